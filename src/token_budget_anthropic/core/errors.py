@@ -1,0 +1,90 @@
+"""Every error that the library raises."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+
+class TokenBudgetError(Exception):
+    """The base of every error that the library raises."""
+
+
+class InputError(TokenBudgetError):
+    """A value has the wrong shape. `path` says where, such as `messages[3].content[1].id`."""
+
+    def __init__(self, problem: str, *steps: str | int) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.steps = steps
+
+    def under(self, *steps: str | int) -> Self:
+        """Put steps in front of the path. Paths are built on the way out, so valid input pays nothing."""
+        self.steps = (*steps, *self.steps)
+        return self
+
+    @property
+    def path(self) -> str:
+        return format_path(self.steps)
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.problem}" if self.steps else self.problem
+
+
+class SpecError(TokenBudgetError):
+    """A spec or a fixture is wrong. The message gives its file, the path inside it and a remedy."""
+
+
+class StreamError(TokenBudgetError):
+    """A stream broke off. `partial` is the reply so far; `body` is the API's error, if it sent one."""
+
+    def __init__(self, problem: str, partial: dict[str, Any] | None = None, body: object = None) -> None:
+        super().__init__(problem)
+        self.partial = partial
+        self.body = body
+
+
+class Fault(NamedTuple):
+    """One reason for the API to refuse a request."""
+
+    rule: str
+    path: str
+    problem: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.problem} [{self.rule}] {self.remedy}"
+
+
+class RequestError(TokenBudgetError):
+    """A request has faults that cannot be mended."""
+
+    def __init__(self, faults: Sequence[Fault]) -> None:
+        super().__init__(faults)
+        self.faults = list(faults)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.faults))
+
+
+class BudgetExceededError(TokenBudgetError):
+    """What must be sent does not fit. `needed` and `available` are in `unit`; `ids` are the messages."""
+
+    def __init__(self, needed: int, available: int, unit: str, ids: Sequence[str]) -> None:
+        super().__init__(needed, available, unit, ids)
+        self.needed = needed
+        self.available = available
+        self.unit = unit
+        self.ids = list(ids)
+
+    def __str__(self) -> str:
+        shown = ", ".join(self.ids[:20]) + (f" and {len(self.ids) - 20} more" if self.ids[20:] else "")
+        return (
+            f"the messages that must stay need {self.needed} {self.unit}, headroom included, but "
+            f"{self.available} are available. Raise the limit, or unpin, edit or remove one of: {shown}"
+        )
+
+
+def format_path(steps: Sequence[str | int]) -> str:
+    """Write steps as `messages[3].content`, leaving out the middle of a very long path."""
+    if len(steps) > 16:
+        return f"{format_path(steps[:10])}...{format_path(steps[-3:])}"
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).removeprefix(".")

@@ -1,0 +1,155 @@
+"""Plain JSON values: copying them in, checking their type, and naming them by content."""
+
+import json
+from collections.abc import Mapping
+from enum import Enum
+from hashlib import blake2b
+from math import isfinite
+from typing import Any, TypeVar
+
+from .errors import InputError
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+MAX_DEPTH = 200
+MAX_VALUES = 2_000_000
+
+_ATOMS = frozenset({str, int, bool, type(None)})
+_NAMES = {
+    str: "a string",
+    int: "an integer",
+    float: "a number",
+    bool: "true or false",
+    list: "a list",
+    dict: "an object",
+    type(None): "null",
+}
+
+as_text = json.JSONEncoder(ensure_ascii=False).encode
+_canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+
+
+def plain(value: Any, depth: int = 0, seen: list[int] | None = None) -> Any:
+    """Return a copy made only of JSON's types, which shares nothing mutable with the value."""
+    kind = type(value)
+    if kind is dict:
+        for key, item in value.items():
+            if type(item) not in _ATOMS or type(key) is not str:
+                return _nested(value, depth, seen or [0])
+        if seen:
+            seen[0] += len(value)
+        return value.copy()
+    if kind in _ATOMS:
+        return value
+    return _nested(value, depth, seen or [0]) if kind is list else _foreign(value, depth, seen)
+
+
+def _nested(value: Any, depth: int, seen: list[int]) -> Any:
+    seen[0] += len(value)
+    if depth >= MAX_DEPTH:
+        raise InputError(f"is nested more than {MAX_DEPTH} levels deep, or contains itself")
+    if seen[0] > MAX_VALUES:
+        raise InputError(f"is part of a value that holds more than {MAX_VALUES:,} others")
+    copy: Any
+    items: Any
+    if type(value) is list:
+        copy, items = value.copy(), enumerate(value)
+    else:
+        copy = {key if type(key) is str else _key(key): item for key, item in value.items()}
+        items = copy.items()
+        if len(copy) < len(value):
+            raise InputError("has two keys that are the same in JSON")
+    for step, item in items:
+        if type(item) not in _ATOMS:
+            try:
+                copy[step] = plain(item, depth + 1, seen)
+            except InputError as error:
+                raise error.under(step) from None
+    return copy
+
+
+def _key(key: object) -> str:
+    if not isinstance(key, str | int | Enum):
+        raise InputError(f"has a key that is {describe(key)}; JSON keys are strings")
+    return str(plain(key))
+
+
+def _foreign(value: Any, depth: int, seen: list[int] | None) -> Any:
+    if isinstance(value, float):
+        if not isfinite(value):
+            raise InputError(f"is {value}, which JSON cannot hold")
+        return float(value)
+    if isinstance(value, Enum):
+        return plain(value.value, depth, seen)
+    if isinstance(value, str):
+        return "".join(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, list | tuple):
+        return _nested(list(value), depth, seen or [0])
+    return _nested(unwrap(value), depth, seen or [0])
+
+
+def unwrap(value: Any) -> Json:
+    """Return a mapping or a Pydantic model as a dict, the way the SDK would send it. Does not copy."""
+    if type(value) is dict:
+        return value
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, type) or not hasattr(value, "model_dump"):
+        raise InputError(f"must be a JSON object or an SDK object, not {describe(value)}")
+    hidden = getattr(value, "__api_exclude__", None)
+    unset = hasattr(value, "to_dict")  # only the SDK's models tell a field that was sent from a default
+    try:
+        dumped = value.model_dump(
+            mode="json", by_alias=True, exclude_unset=unset, exclude=hidden, warnings=False
+        )
+    except (TypeError, ValueError) as error:
+        raise InputError(f"cannot be written as JSON: {error}") from error
+    return expect(dumped, dict)
+
+
+def describe(value: object) -> str:
+    return _NAMES.get(type(value)) or f"a value of type {type(value).__name__}"
+
+
+def mistyped(value: object, *kinds: type) -> InputError:
+    return InputError(f"must be {' or '.join(_NAMES[kind] for kind in kinds)}, not {describe(value)}")
+
+
+def expect(value: Any, kind: type[T], *steps: str | int) -> T:
+    """Return the value if it is of this JSON type; otherwise raise, with the steps as the path."""
+    if type(value) is not kind:
+        raise mistyped(value, kind).under(*steps)
+    return value
+
+
+def copied(value: Any, kind: type[T], *steps: str | int) -> T:
+    """Return a plain copy of a value that must be of this JSON type."""
+    try:
+        return expect(plain(value), kind)
+    except InputError as error:
+        raise error.under(*steps) from None
+
+
+def dig(value: Any, path: tuple[str, ...]) -> Any:
+    """Return what lies at a path of keys, or None."""
+    for key in path:
+        value = value.get(key) if type(value) is dict else None
+    return value
+
+
+def put(value: Json, path: tuple[str, ...], item: Any) -> Json:
+    """Return a shallow copy with the item at a path of keys."""
+    key, rest = path[0], path[1:]
+    return {**value, key: put(value[key], rest, item) if rest else item}
+
+
+def omit(value: Json, *keys: str) -> Json:
+    return {key: item for key, item in value.items() if key not in keys}
+
+
+def digest(value: Any) -> str:
+    """Name a value by its content, whatever the order of its keys. Saved budgets hold these names."""
+    return blake2b(_canonical(value).encode(), digest_size=8).hexdigest()

@@ -1,0 +1,92 @@
+"""What a strategy is given, and what it is."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from .errors import TokenBudgetError
+from .messages import Entry
+from .units import Size, Unit, order_of
+
+T = TypeVar("T")
+Write = Callable[[str, str, Entry], Entry]  # makes a note: its kind, its text, and the entry that it follows
+
+
+class Window(NamedTuple):
+    """A conversation that is over its budget.
+
+    `units` are in order. What a strategy keeps must fit in `limit` tokens; going down to `target`
+    makes the next cut a long way off. Protected units stay, whatever the strategy returns.
+    """
+
+    units: Sequence[Unit]
+    limit: int
+    target: int
+    size: Size
+    write: Write
+    can_wait: bool
+
+    def summary(self, text: str) -> Unit:
+        """Return a new unit that holds this text. It is sent just after the first task."""
+        entries = [entry for unit in self.units for entry in unit.entries]
+        return Unit([self.write("summary", text, next(filter(is_ask, entries), entries[0]))], self.size)
+
+    async def wait(self, value: T | Awaitable[T]) -> T:
+        """Return what a callback gave, whether it is sync or async."""
+        if not isinstance(value, Awaitable):
+            return value
+        if not self.can_wait:
+            if isinstance(value, Coroutine):
+                value.close()
+            raise _needs_async()
+        result: T = await value
+        return result
+
+    async def apply(self, strategy: "Strategy") -> "Window":
+        """Return the window as a strategy leaves it, with the protected units put back."""
+        chosen: Any = strategy(self)
+        if isinstance(chosen, Awaitable):
+            chosen = await chosen
+        given: list[Any] = list(chosen) if isinstance(chosen, Iterable) else [None]
+        if not all(isinstance(unit, Unit) for unit in given):
+            raise TokenBudgetError(f"strategy {name_of(strategy)} must return a list of the window's units")
+        known = {entry.label.id for unit in self.units for entry in unit.entries}
+        kept: list[Unit] = []
+        taken: set[str] = set()
+        for unit in (*(unit for unit in self.units if unit.protected), *given):
+            ids = [entry.label.id for entry in unit.entries]
+            if taken.isdisjoint(ids) and (unit.entries[0].note or known.issuperset(ids)):
+                kept.append(unit)
+                taken.update(ids)
+        kept.sort(key=lambda unit: order_of(unit.entries[0]))
+        return self._replace(units=kept)
+
+
+Strategy = Callable[[Window], Iterable[Unit] | Awaitable[Iterable[Unit]]]
+
+
+def tokens(units: Iterable[Unit]) -> int:
+    return sum(unit.tokens for unit in units)
+
+
+def is_ask(entry: Entry) -> bool:
+    """Tell whether the user typed something in it."""
+    return entry.label.role in ("user", "tool") and not entry.note and entry.speech() is not None
+
+
+def name_of(strategy: Strategy) -> str:
+    return getattr(strategy, "__name__", type(strategy).__name__)
+
+
+def finish(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that has nothing to wait for, so that sync and async callers share one body."""
+    try:
+        work.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    work.close()
+    raise _needs_async()
+
+
+def _needs_async() -> TokenBudgetError:
+    return TokenBudgetError("the strategy or its callback is async: use `await budget.aget_context()`")
