@@ -1,0 +1,6 @@
+type: tool_reference
+summary: Loads a deferred tool. It costs that tool's definition.
+roles: [result]
+fields:
+  tool_name: {type: string, required: true}
+loads_tool: tool_name

@@ -1,0 +1,1 @@
+"""Conversion between a budget's messages and the API's, driven by compiled specs."""

@@ -1,0 +1,119 @@
+"""A block in the API's spelling, as the library holds it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..core.values import Json, dig, digest, omit, put
+from ..specs import Specs
+
+
+class Block:
+    """A block with its spec. `data` never changes; the other attributes are what is known about it."""
+
+    origin: "Block | None" = None  # the block that it was mended from, and costs the same as
+    price: Any = None  # the counter's to fill in
+    media: Any = None  # likewise
+    bytes = 0  # likewise
+    _children: "list[Block] | None" = None
+    _digest = ""
+
+    def __init__(self, data: Json, specs: Specs, at: int = 0) -> None:
+        self.data = data
+        self.specs = specs
+        self.spec = specs.blocks.get(data["type"], specs.unknown)
+        self.at = at
+
+    @property
+    def call(self) -> str | None:
+        """The id of the call that it makes."""
+        id = self.data.get(self.spec.call_id) if self.spec.call_id else None
+        return id if type(id) is str else None
+
+    @property
+    def answer(self) -> str | None:
+        """The id of the call that it answers."""
+        id = self.data.get(self.spec.answer_id) if self.spec.answer_id else None
+        return id if type(id) is str else None
+
+    @property
+    def caller(self) -> str | None:
+        """The id of another call that it depends on."""
+        id = dig(self.data, self.spec.refers) if self.spec.refers else None
+        return id if type(id) is str else None
+
+    @property
+    def is_result(self) -> bool:
+        """Whether it is the caller's answer to a call."""
+        return self.spec.client and bool(self.spec.answer_id)
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self.spec.status) and self.data.get(self.spec.status) == "running"
+
+    @property
+    def is_restart(self) -> bool:
+        """Whether the API ignores everything before it."""
+        return self.spec.restarts is not None and any(map(self.data.get, self.spec.restarts["when"]))
+
+    @property
+    def is_signed_restart(self) -> bool:
+        return self.spec.restarts is not None and bool(self.data.get(self.spec.restarts["signature"]))
+
+    @property
+    def text(self) -> str | None:
+        text = self.data.get(self.spec.prose) if self.spec.prose else None
+        return text if type(text) is str else None
+
+    @property
+    def held(self) -> Any:
+        """Whatever lies where it may hold other blocks."""
+        return dig(self.data, self.spec.holds) if self.spec.holds else None
+
+    @property
+    def children(self) -> "list[Block]":
+        if self._children is None:
+            held = self.held
+            items = held if type(held) is list else [held]
+            self._children = [
+                Block(item, self.specs, at)
+                for at, item in enumerate(items)
+                if type(item) is dict and type(item.get("type")) is str
+            ]
+        return self._children
+
+    @property
+    def digest(self) -> str:
+        """A name for its content. Cache markers are no part of that."""
+        if not self._digest:
+            data = omit(self.data, "cache_control") if "cache_control" in self.data else self.data
+            if self.spec.holds and self.children:
+                data = put(data, self.spec.holds, [child.digest for child in self.children])
+            self._digest = digest(data)
+        return self._digest
+
+    def mended(self, data: Json) -> "Block":
+        """Return it with other data that costs the same."""
+        block = Block(data, self.specs, self.at)
+        block.origin = self.origin or self
+        return block
+
+    def holding(self, held: "str | list[Block]") -> "Block":
+        """Return it with another text, or other blocks, nested in it."""
+        value: Any = held if isinstance(held, str) else [child.data for child in held]
+        if type(self.held) is dict and len(value) == 1:
+            value = value[0]
+        block = Block(put(self.data, self.spec.holds, value), self.specs, self.at)
+        block._children = [] if isinstance(held, str) else held
+        return block
+
+
+def walk(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Yield each block after those nested in it."""
+    for block in blocks:
+        if block.spec.holds:
+            yield from walk(block.children)
+        yield block
+
+
+def text_block(text: str, specs: Specs) -> Block:
+    return Block(specs.text(text), specs)

@@ -1,0 +1,99 @@
+"""Whole requests, to and from lists of a budget's messages."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..core.errors import InputError
+from ..core.messages import Label, Message, entry_of
+from ..core.values import Json, copied, plain
+from ..specs import Specs, default_specs
+from ..specs.compiled import Role
+from .irregular import to_budget
+from .messages import (
+    HINTS,
+    NO_HINTS,
+    Content,
+    as_message,
+    check_system,
+    first_id,
+    hints_in,
+    read_body,
+    read_content,
+    read_message,
+    role_named,
+)
+from .turn import Turn
+
+_KEYS = frozenset({"content", *Label._fields})
+
+
+def from_anthropic_context(request: Any, *, specs: Specs | None = None) -> list[Json]:
+    """Return a request's conversation as dicts, each ready for `add_message(**d)`."""
+    specs = specs or default_specs()
+    _, system, messages = read_body(request)
+    done = [] if system is None else [_imported_system(system, specs)]
+    first, taken, results_role = len(done), set(), specs.results_role
+    try:
+        for message in messages:
+            role, content, hints = read_message(message, specs)
+            item: Json = {"role": role.name, "content": content}
+            if type(content) is list:
+                try:
+                    content, verbatim = to_budget(content, specs)
+                except InputError as error:
+                    raise error.under("content") from None
+                item["content"] = content
+                if verbatim:
+                    hints = {**hints, "verbatim": verbatim}
+                if not results_role or role.name != results_role.sent_as:
+                    if (id := first_id(content, specs.call_ids)) and id not in taken:
+                        taken.add(id)
+                        item["id"] = id
+                elif id := first_id(content, specs.answer_ids):
+                    item["role"], item["tool_call_id"] = results_role.name, id
+                    if done and "tool_call_id" in done[-1]:
+                        hints = {**hints, "apart": True}
+            if hints:
+                item["metadata"] = {HINTS: hints}
+                if role.top_level:
+                    item["pinned"] = True
+            done.append(item)
+    except InputError as error:
+        raise error.under("messages", len(done) - first) from None
+    return done
+
+
+def _imported_system(system: Any, specs: Specs) -> Json:
+    try:
+        content, verbatim = (plain(system), []) if isinstance(system, str) else to_budget(system, specs)
+    except InputError as error:
+        raise error.under("system") from None
+    if type(content) is list:
+        check_system(content, specs, "system")
+    item = {"role": "system", "content": content, "pinned": True}
+    return {**item, "metadata": {HINTS: {"verbatim": verbatim}}} if verbatim else item
+
+
+def parts_of(messages: Iterable[Any], specs: Specs) -> Iterator[tuple[Role, Content, Json]]:
+    """Yield the role, a copy of the API content and the hints of each stored message or dict."""
+    at = 0
+    try:
+        for at, message in enumerate(messages):  # noqa: B007
+            if type(message) is not dict:
+                if isinstance(message, Message) and isinstance(turn := entry_of(message), Turn):
+                    yield turn.role, plain(turn.wire), turn.hints
+                    continue
+                message = as_message(message)
+            if not _KEYS.issuperset(message):
+                unknown = next(key for key in message if key not in _KEYS)
+                raise InputError(f"is not one of a message's keys: {', '.join(sorted(_KEYS))}", str(unknown))
+            role = role_named(message.get("role"), specs)
+            metadata = message.get("metadata")
+            hints = NO_HINTS if metadata is None else hints_in(copied(metadata, dict, "metadata"))
+            yield (
+                role,
+                read_content(message.get("content"), role, message.get("tool_call_id"), hints, specs)[0],
+                hints,
+            )
+    except InputError as error:
+        raise error.under("messages", at) from None

@@ -1,0 +1,169 @@
+"""A message in the API's spelling, as the library holds it."""
+
+from typing import Any, Self
+
+from ..core.errors import InputError
+from ..core.messages import Entry, Label
+from ..core.values import Json, as_text, dig, digest, plain
+from ..specs import Specs
+from ..specs.compiled import Role
+from .block import Block, text_block
+from .interpreter import convert
+from .irregular import to_budget
+from .messages import HINTS, NO_HINTS, Content, check_system, read_message
+
+CLEARED = "[This result was removed to save space.]"
+
+
+class Seen:
+    """What the model had been sent when it wrote a reply."""
+
+    def __init__(self, prefix: str, sources: dict[str, str]) -> None:
+        self.prefix = prefix  # the digest of all of it
+        self.sources = sources  # for each position that the reply cites, the digest of what stood there
+
+
+class Turn(Entry):
+    """A message. `wire` is its content as it is sent, and `blocks` the same, block by block."""
+
+    __slots__ = ("_digest", "blocks", "hints", "marks", "original", "role", "seen", "specs", "tidied", "wire")
+
+    def __init__(
+        self, label: Label, role: Role, wire: Content, hints: Json, specs: Specs, order: int = 0
+    ) -> None:
+        self.label = label
+        self.role = role
+        self.wire = wire
+        self.hints = hints
+        self.specs = specs
+        self.order = order
+        self.note = hints.get("note")
+        if isinstance(wire, str):
+            self.blocks = [Block(specs.text(wire), specs)]
+        else:
+            self.blocks = [Block(data, specs, at) for at, data in enumerate(wire)]
+        self.original: Content | None = None  # the content as given, if `wire` does not tell it
+        self.seen: Seen | None = None
+        self.tidied: Any = None  # the rules' to fill in
+        self.marks = -1  # likewise; until then, it may have any
+        self._digest = ""
+
+    @property
+    def side(self) -> str:
+        """Its role in the API."""
+        return self.role.sent_as
+
+    @property
+    def top_level(self) -> bool:
+        """Whether it goes to the request's `system`."""
+        return self.role.top_level and not self.hints.get("inline")
+
+    @property
+    def digest(self) -> str:
+        if not self._digest:
+            self._digest = digest([self.side, self.hints.get("fields"), *(b.digest for b in self.blocks)])
+        return self._digest
+
+    def rewritten(self, blocks: list[Block]) -> Self:
+        """Return the same message with other blocks: itself, if they are the same."""
+        if blocks == self.blocks:
+            return self
+        label, role = self.label, self.role
+        if role.holds_results and not any(block.is_result for block in blocks):
+            label, role = label._replace(role=role.sent_as, tool_call_id=None), self.specs.roles[role.sent_as]
+        bare = isinstance(self.wire, str) and len(blocks) == 1 and len(blocks[0].data) == 2 and blocks[0].text
+        turn = type(self)(label, role, [], self.hints, self.specs, self.order)
+        turn.wire, turn.blocks, turn.seen = bare or [block.data for block in blocks], blocks, self.seen
+        return turn
+
+    def relabelled(self, label: Label) -> Self:
+        turn = type(self)(label, self.role, [], self.hints, self.specs, self.order)
+        turn.wire, turn.blocks, turn.seen, turn.original = self.wire, self.blocks, self.seen, self.original
+        return turn
+
+    def followed_by(self, kind: str, blocks: list[Block], role: str = "user", hints: Json = NO_HINTS) -> Self:
+        """Return a message of the library's own, to stand next to this one."""
+        label = Label(f"{self.label.id}+{kind}", role, metadata={HINTS: hints} if hints else None)
+        return type(self)(label, self.specs.roles[role], [], hints, self.specs, self.order).rewritten(blocks)
+
+    def unbound(self) -> Self:
+        """Return it without the blocks that are bound to their prefix."""
+        return self.rewritten([block for block in self.blocks if not block.spec.bound])
+
+    def content(self) -> Content:
+        if self.original is not None or isinstance(self.wire, str):
+            content: Content = plain(self.wire if self.original is None else self.original)
+            return content
+        return to_budget(self.wire, self.specs)[0]
+
+    def links(self) -> tuple[list[str], list[str]]:
+        defines, refers = [], []
+        for block in self.blocks:
+            if not block.spec.prose:
+                if (id := block.call) is not None:
+                    defines.append(id)
+                refers += [id for id in (block.answer, block.caller) if id is not None]
+        return defines, refers
+
+    def speech(self) -> Self | None:
+        traffic = False
+        for block in self.blocks:
+            if block.spec.link:
+                if block.spec.client and block.spec.call_id:
+                    return None
+                traffic = True
+        if not traffic:
+            return self
+        said = [block for block in self.blocks if block.spec.prose]
+        return self.rewritten(said) if any((block.text or "").strip() for block in said) else None
+
+    def cleared(self) -> Self:
+        return self.rewritten(
+            [b.holding(CLEARED) if b.is_result and b.held != CLEARED else b for b in self.blocks]
+        )
+
+    def transcript(self) -> str:
+        return f"{self.label.role}: " + "\n".join(filter(None, map(_transcript, self.blocks)))
+
+
+def _transcript(block: Block) -> str:
+    if block.spec.prose or block.spec.bound:
+        return block.text or ""
+    shown = [dig(block.data, at) for at, kind in block.spec.cost if kind not in ("pixels", "pages", "sealed")]
+    parts = [
+        part if type(part) is str else as_text(part) for part in shown if part and part is not block.held
+    ]
+    parts += [block.held] if type(block.held) is str else map(_transcript, block.children)
+    return " ".join([f"[{block.data['type']}]", *parts])
+
+
+def write_note(kind: str, text: str, after: Any) -> Turn:
+    """Return a gap note or a summary."""
+    note: Turn = after.followed_by(kind, [text_block(text, after.specs)], hints={"note": kind})
+    return note
+
+
+def load_message(message: Any, at: int, specs: Specs) -> Turn:
+    """Return a copy of a request's message, exactly as it is spelled there."""
+    try:
+        role, content, hints = read_message(message, specs)
+        wire = load_content(content, specs, "content")
+    except InputError as error:
+        raise error.under("messages", at) from None
+    return Turn(Label(f"messages[{at}]", role.name), role, wire, hints, specs, at)
+
+
+def load_system(system: Any, specs: Specs) -> list[Turn]:
+    if system is None:
+        return []
+    wire = load_content(system, specs, "system")
+    if isinstance(wire, list):
+        check_system(wire, specs, "system")
+    return [Turn(Label("system", "system"), specs.roles["system"], wire, NO_HINTS, specs, -1)]
+
+
+def load_content(content: Any, specs: Specs, where: str) -> Content:
+    try:
+        return plain(content) if isinstance(content, str) else convert(content, specs.unchanged, specs, True)
+    except InputError as error:
+        raise error.under(where) from None

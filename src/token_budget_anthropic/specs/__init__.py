@@ -1,0 +1,71 @@
+"""Loads, validates and compiles `spec/`. Names no block type."""
+
+from collections.abc import Callable
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import SpecError
+from ..core.values import Json
+from .compiled import Specs
+from .files import read_guarded, read_trusted, shipped, spec_files
+
+__all__ = ["Specs", "default_specs", "load_specs"]
+
+
+def load_specs(*folders: str | PathLike[str]) -> Specs:
+    """Validate and compile the shipped specs together with those in your own folders.
+
+    A block or a delta of yours replaces a shipped one of the same type. A `roles.yaml` or a
+    `models.yaml` replaces the whole shipped file.
+    """
+    from .validation import validate
+
+    def read(kind: str, path: Path) -> Any:
+        document = read_guarded(path)
+        validate(kind, document, path)
+        return document
+
+    return _compile([shipped("spec"), *map(Path, folders)], read)
+
+
+@cache
+def default_specs() -> Specs:
+    """Return the shipped specs. CI validates them, so that starting a program need not."""
+    try:
+        return _compile([shipped("spec")], lambda _, path: read_trusted(path))
+    except Exception:  # someone has edited them: validation says what is wrong
+        return load_specs()
+
+
+def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
+    blocks: dict[str, tuple[Path, Json]] = {}
+    others: Json = {"deltas": {}}
+    for folder in folders:
+        for kind, path in spec_files(folder):
+            document = read(kind, path)
+            if kind == "block":
+                blocks[document["type"]] = (path, document)
+            else:
+                others[kind] = others[kind] | document if kind == "deltas" else document
+    for kind in ("roles", "models"):
+        if kind not in others:
+            raise SpecError(f"{folders[0] / kind}.yaml: is missing. Restore it.")
+    _check_together(list(blocks.values()), others["roles"])
+    return Specs([document for _, document in blocks.values()], **others)
+
+
+def _check_together(blocks: list[tuple[Path, Json]], roles: Json) -> None:
+    taken = {block["type"] for _, block in blocks}
+    for path, block in blocks:
+        for key in ("calls", "answers"):
+            if key in block and block[key]["link"] not in roles["links"]:
+                raise SpecError(f"{path}: {key}.link: is not known. Use one of: {', '.join(roles['links'])}.")
+        link = roles["links"].get(block.get("answers", {}).get("link"))
+        if link and link["answered_by"] == "user" and "holds" not in block:
+            raise SpecError(f"{path}: holds: is missing. A caller's result must say where its content is.")
+        if (name := block.get("budget_type", block["type"])) != block["type"]:
+            if name in taken:
+                raise SpecError(f"{path}: budget_type: `{name}` is taken. Choose another name.")
+            taken.add(name)

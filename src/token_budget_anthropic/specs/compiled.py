@@ -1,0 +1,86 @@
+"""A whole set of specs, compiled into the tables that the rest of the library reads."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+from ..core.errors import SpecError
+from ..core.values import Json
+from .blocks import BlockSpec, Link, Mapping
+from .models import Models
+
+_ANYWHERE = ["system", "user", "assistant", "result"]
+
+
+class Role(NamedTuple):
+    name: str
+    sent_as: str
+    top_level: bool = False
+    keeps_unknown: bool = False
+    holds_results: bool = False
+
+
+class Step(NamedTuple):
+    """What one field of a stream delta does to its block."""
+
+    field: str
+    op: str
+    into: str
+    shown: bool
+
+
+class Specs:
+    """Compiled specs. They never change, so threads and budgets can share them."""
+
+    def __init__(self, blocks: list[Json], roles: Json, deltas: Json, models: Json) -> None:
+        links = {name: Link(**link) for name, link in roles["links"].items()}
+        self.echo: Json = roles["echo"]
+        self.blocks = {block["type"]: BlockSpec(block, links, self.echo["never_null"]) for block in blocks}
+        self.roles = {name: Role(name, **role) for name, role in roles["roles"].items()}
+        self.models = Models(models)
+        self.deltas = {
+            type: [
+                Step(name, f["op"], f.get("into", name), f.get("shown", False)) for name, f in fields.items()
+            ]
+            for type, fields in deltas.items()
+        }
+        guess = roles["unknown_blocks"]
+        linking = {"calls": {"id": guess["may_call"]}, "answers": {"id": guess["may_answer"]}}
+        self.unknown = BlockSpec({"roles": _ANYWHERE, "fields": {}, **linking}, links, [])
+        self.verbatim = Mapping(self.unknown, "", {})
+
+        specs = self.blocks.values()
+        self.unchanged = {spec.type: Mapping(spec, spec.type, {}) for spec in specs}
+        self.nestable = {type: way for type, way in self.unchanged.items() if "result" in way.spec.roles}
+        self.inbound = {spec.type: Mapping(spec, spec.budget_type, spec.budget_names, True) for spec in specs}
+        self.outbound = self.unchanged | {
+            spec.budget_type: Mapping(spec, spec.type, {new: old for old, new in spec.budget_names.items()})
+            for spec in specs
+        }
+        client = [(name, way.spec) for name, way in self.outbound.items() if way.spec.client]
+        self.call_ids = {name: spec.call_id for name, spec in client if spec.call_id}
+        self.answer_ids = {name: spec.answer_id for name, spec in client if spec.answer_id}
+        self.results_role = next((role for role in self.roles.values() if role.holds_results), None)
+        self.cited = {kind: spec for spec in specs if spec.citable for kind in spec.citable.kinds}
+
+    @cached_property
+    def prose(self) -> BlockSpec:
+        """The block that a bare string stands for."""
+        return self._only([spec for spec in self.blocks.values() if spec.prose], "prose")
+
+    @cached_property
+    def result(self) -> BlockSpec:
+        """The block with which the caller answers a call."""
+        found = [spec for spec in self.blocks.values() if spec.client and spec.answer_id and spec.holds]
+        return self._only(found, "answers")
+
+    def text(self, text: str) -> Json:
+        return {"type": self.prose.type, self.prose.prose: text}
+
+    def answer(self, call_id: str, content: str | list[Json]) -> Json:
+        return {"type": self.result.type, self.result.answer_id: call_id, self.result.holds[0]: content}
+
+    @staticmethod
+    def _only(found: list[BlockSpec], key: str) -> BlockSpec:
+        if not found:
+            raise SpecError(f"no block spec has `{key}` for the caller's side. Restore the spec that had it.")
+        return found[0]

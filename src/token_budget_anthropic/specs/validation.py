@@ -1,0 +1,77 @@
+"""Checking specs and fixtures against their JSON Schemas. Imported only when there is one to check."""
+
+import json
+from collections.abc import Iterator
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jsonschema import Draft202012Validator, ValidationError
+
+from ..core.errors import SpecError, format_path
+from ..core.values import Json
+from .files import shipped
+
+Problem = tuple[tuple[str | int, ...], str]
+
+_FIELD_KEYS = ("holds", "refers", "prose", "cites", "bound", "loads_tool", "defines_tool")
+
+
+@cache
+def schema(kind: str) -> Json:
+    loaded: Json = json.loads((shipped("spec") / "schemas" / f"{kind}.json").read_bytes())
+    return loaded
+
+
+def validate(kind: str, document: Any, file: Path) -> None:
+    """Raise a SpecError that lists each problem with its file, path and remedy."""
+    problems = [_explain(error) for error in Draft202012Validator(schema(kind)).iter_errors(document)]
+    if kind == "block" and not problems:
+        problems = list(_block_problems(document, file))
+    if problems:
+        raise SpecError("\n".join(f"{file}: {format_path(at) or 'top level'}: {why}" for at, why in problems))
+
+
+def _explain(error: ValidationError) -> Problem:
+    rules: Any = error.schema
+    given: Any = error.instance
+    at = tuple(error.absolute_path)
+    if error.validator == "additionalProperties":
+        known = list(rules["properties"])
+        key = next(key for key in given if key not in known)
+        close = get_close_matches(key, known, n=1)
+        remedy = f"Did you mean `{close[0]}`?" if close else f"Remove it, or use one of: {', '.join(known)}."
+        return (*at, key), f"is not a known key. {remedy}"
+    if error.validator == "oneOf":
+        return at, f"needs exactly one of: {', '.join(option['required'][0] for option in rules['oneOf'])}."
+    found = error.message if len(error.message) < 200 else f"{error.message[:80]} ... {error.message[-80:]}"
+    remedy = "Add it." if error.validator == "required" else f"Change it. {rules.get('description', '')}"
+    return at, f"{found}. {remedy}".strip()
+
+
+def _block_problems(spec: Json, file: Path) -> Iterator[Problem]:
+    """Find what a schema cannot: names that do not agree with each other."""
+    fields = spec["fields"]
+    if spec["type"] != file.stem:
+        yield ("type",), f"does not match the file's name. Name the file {spec['type']}.yaml."
+    names = [
+        "type",
+        "cache_control",
+        *fields,
+        *(f["budget_name"] for f in fields.values() if "budget_name" in f),
+    ]
+    for name in sorted({name for name in names if names.count(name) > 1}):
+        yield ("fields",), f"uses the name `{name}`, which is taken. Remove or rename it."
+
+    used: dict[tuple[str, ...], str] = {(key,): spec[key] for key in _FIELD_KEYS if key in spec}
+    used.update({(key, "id"): spec[key]["id"] for key in ("calls", "answers") if key in spec})
+    used.update({("cost", path): path for path in spec.get("cost", ())})
+    for at, path in used.items():
+        if path.split(".")[0] not in fields:
+            yield at, f"names `{path}`, which is not in `fields`. List the field, or correct the name."
+        elif at[0] in ("calls", "answers", "prose") and fields.get(path) != {
+            "type": "string",
+            "required": True,
+        }:
+            yield at, f"needs `{path}` to be `{{type: string, required: true}}`. Change that field."
