@@ -1,0 +1,1 @@
+"""Token counts: text, media, whole requests, and what `usage` has taught."""

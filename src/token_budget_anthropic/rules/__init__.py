@@ -1,0 +1,69 @@
+"""The API's validity rules. Running them finds faults and mends them; lint is the list of findings."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import attrgetter, or_
+
+from ..convert.turn import Turn
+from ..counting.setup import Setup
+from . import cache, citations, images, order, pairs, tidy, tools
+from .mending import CACHE, CITES, LOADS, MEDIA, RESTART, RUNNING, SERVER, SYSTEM, Mending
+
+_MARKS = attrgetter("marks")
+
+
+def mend(entries: Sequence[Turn], setup: Setup, valid: Sequence[Turn] = ()) -> Mending:
+    """Run the rules until they change nothing. `valid` is an earlier result, which need not be paired again.
+
+    One mend can call for another. Only the first pass's findings are the request's own faults.
+    """
+    system = [turn for turn in entries if turn.role.top_level and turn.top_level]
+    turns = [*entries[len(system) :]]
+    if entries[: len(system)] != system:
+        turns = [turn for turn in entries if not turn.top_level]
+    mending = Mending(setup, system, turns)
+    again = _run(mending, valid)
+    own = len(mending.findings)
+    while again and all(finding.mended for finding in mending.findings):
+        again = _run(mending, ())
+    mending.findings[own:] = [finding for finding in mending.findings[own:] if not finding.mended]
+    return mending
+
+
+def _run(mending: Mending, valid: Sequence[Turn]) -> bool:
+    """Run each rule that has something to look at. Return whether another pass is needed."""
+    tidy.tidy(mending)
+    tidied = len(mending.findings)
+    marks = reduce(or_, {*map(_MARKS, mending.turns), *map(_MARKS, mending.system)}, 0)
+    if marks & RESTART:
+        order.compaction(mending)
+    pairs.pair(mending, 0 if marks & RUNNING else _last_exchange(mending.turns, valid))
+    order.opening(mending)
+    if not mending.turns:
+        return False
+    for mark, rule in (
+        (SERVER, tools.server_calls),
+        (SYSTEM, order.system_messages),
+        (LOADS, tools.references),
+        (MEDIA, images.images),
+        (CITES, citations.citations),
+    ):
+        if marks & mark:
+            rule(mending)
+    if marks & CACHE or mending.whole:
+        cache.cache_markers(mending)
+    if mending.whole:
+        order.ending(mending)
+    return len(mending.findings) > tidied
+
+
+def _last_exchange(turns: list[Turn], valid: Sequence[Turn]) -> int:
+    """Return where the last exchange of the valid turns starts, if these turns start with them."""
+    if turns[: len(valid)] != valid:
+        return 0
+    at = len(valid)
+    while at and valid[at - 1].side != "assistant":
+        at -= 1
+    while at and valid[at - 1].side != "user":
+        at -= 1
+    return at
