@@ -1,0 +1,52 @@
+"""Keep long Claude conversations valid, in budget and cached."""
+
+from . import strategies
+from .budget.budget import Stats, TokenBudget
+from .budget.context import Context, to_anthropic_messages
+from .budget.refusals import from_anthropic_error
+from .budget.replies import from_anthropic_response, from_anthropic_stream
+from .convert.requests import from_anthropic_context
+from .core.buffer import Change
+from .core.errors import (
+    BudgetExceededError,
+    Fault,
+    InputError,
+    RequestError,
+    SpecError,
+    StreamError,
+    TokenBudgetError,
+)
+from .core.events import Event
+from .core.messages import Message
+from .counting.requests import count_anthropic_overhead, count_request_tokens
+from .fitting.requests import fit_request, lint_request, repair_request
+from .specs import Specs, load_specs
+
+__all__ = [
+    "BudgetExceededError",
+    "Change",
+    "Context",
+    "Event",
+    "Fault",
+    "InputError",
+    "Message",
+    "RequestError",
+    "SpecError",
+    "Specs",
+    "Stats",
+    "StreamError",
+    "TokenBudget",
+    "TokenBudgetError",
+    "count_anthropic_overhead",
+    "count_request_tokens",
+    "fit_request",
+    "from_anthropic_context",
+    "from_anthropic_error",
+    "from_anthropic_response",
+    "from_anthropic_stream",
+    "lint_request",
+    "load_specs",
+    "repair_request",
+    "strategies",
+    "to_anthropic_messages",
+]

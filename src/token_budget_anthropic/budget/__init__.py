@@ -1,0 +1,1 @@
+"""`TokenBudget`: joins the converter, the counter and the fitter to the core's buffer."""
