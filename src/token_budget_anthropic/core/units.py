@@ -67,8 +67,8 @@ class Unit:
 
     @property
     def priority(self) -> float:
-        """The highest priority among its messages."""
-        return max(entry.label.priority for entry in self.entries)
+        """The highest priority that one of its messages was given, or 0."""
+        return max(filter(None, (entry.label.priority for entry in self.entries)), default=0)
 
     def speech(self) -> "Unit | None":
         """Return it without tool traffic: itself if it has none, None if it has nothing else."""

@@ -16,7 +16,7 @@ from ..core.units import Unit
 from ..counting.meter import Meter
 from ..counting.setup import Setup
 from ..rules.citations import cites_by_position
-from .fitter import SHORTENED
+from .fitter import SHORTENED, SQUEEZED
 from .gauges import token_gauge
 from .survey import LINK, RESTART, SPOKEN, SYSTEM, USER, Survey
 
@@ -87,8 +87,9 @@ class Shortlist:
     def _size(self, turn: Turn) -> int:
         """Return no more than the turn would take after a cut."""
         size = self._measure(turn if self._thinking_counts else turn.unbound())
-        if size > SHORTENED * self._limit and any(block.is_result for block in turn.blocks):
-            return int(SHORTENED * self._limit)
+        if size > SQUEEZED * self._limit and any(block.is_result for block in turn.blocks):
+            newest = turn.order == len(self._messages) - 1
+            return min(size, int((SQUEEZED if newest else SHORTENED) * self._limit))
         return size
 
     def _overflowing(self, among: Sequence[int], size: Callable[[Turn], int]) -> Sequence[int]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..convert.block import Block, walk
-from ..convert.turn import Turn
+from ..convert.turn import Seen, Turn
 from ..core.values import Json, dig, omit
 from ..specs.blocks import BlockSpec
 from .mending import CITES, Mending
@@ -17,10 +17,11 @@ def citations(mending: Mending) -> None:
     mended = []
     for turn in mending.turns:
         gather(turn.blocks, sources)
-        cites = turn.marks & CITES
-        mended.append(
-            turn.rewritten([_follow(mending, turn, b, sources) for b in turn.blocks]) if cites else turn
-        )
+        if turn.marks & CITES:
+            before, turn = turn, turn.rewritten([_follow(mending, turn, b, sources) for b in turn.blocks])
+            if turn is not before and before.seen:  # its positions are now those of this request
+                turn.seen = Seen(before.seen.prefix, {})
+        mended.append(turn)
     mending.turns = mended
 
 

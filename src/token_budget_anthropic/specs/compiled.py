@@ -32,7 +32,7 @@ class Specs:
     """Compiled specs. They never change, so threads and budgets can share them."""
 
     def __init__(self, blocks: list[Json], roles: Json, deltas: Json, models: Json) -> None:
-        links = {name: Link(**link) for name, link in roles["links"].items()}
+        self.links = links = {name: Link(**link) for name, link in roles["links"].items()}
         self.echo: Json = roles["echo"]
         self.blocks = {block["type"]: BlockSpec(block, links, self.echo["never_null"]) for block in blocks}
         self.roles = {name: Role(name, **role) for name, role in roles["roles"].items()}

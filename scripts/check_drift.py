@@ -1,0 +1,95 @@
+"""Lists what the installed SDK has and the specs lack, and what we send that the SDK's types do not allow.
+
+Usage: python scripts/check_drift.py [SPEC_FOLDER...]
+"""
+
+import sys
+from collections import abc
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import anthropic
+from anthropic.types import beta
+from typing_extensions import get_type_hints, is_typeddict
+
+from token_budget_anthropic import load_specs
+from token_budget_anthropic.harness.fixtures import find_fixtures, run_fixture
+
+
+def options(hint):
+    """Return the members of a union, or the hint alone."""
+    if get_origin(hint) is Annotated:
+        return options(get_args(hint)[0])
+    if get_origin(hint) in (Union, UnionType):
+        return [option for member in get_args(hint) for option in options(member)]
+    return [hint]
+
+
+def fields_of(model):
+    if is_typeddict(model):
+        return get_type_hints(model)
+    return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+
+
+def sdk_types(*unions):
+    """Return the fields of each `type` in these unions."""
+    found = {}
+    for model in (option for union in unions for option in options(union)):
+        fields = fields_of(model)
+        found.setdefault(get_args(fields["type"])[0], set()).update(fields.keys() - {"type", "cache_control"})
+    return found
+
+
+def missing(specs):
+    in_results = get_args(options(get_type_hints(beta.BetaToolResultBlockParam)["content"])[1])[0]
+    blocks = sdk_types(beta.BetaContentBlockParam, beta.BetaContentBlock, in_results)
+    ours = {name: set(spec.fields) for name, spec in specs.blocks.items()}
+    our_deltas = {name: {step.field for step in steps} for name, steps in specs.deltas.items()}
+    for kind, theirs, known in (
+        ("block", blocks, ours),
+        ("delta", sdk_types(beta.BetaRawContentBlockDelta), our_deltas),
+    ):
+        for name, fields in sorted(theirs.items()):
+            if name not in known:
+                yield f"{kind} {name} has no spec"
+            else:
+                yield from (
+                    f"{kind} {name} lacks the field {field}" for field in sorted(fields - known[name])
+                )
+
+
+def allowed(value, hint):
+    """Tell whether a JSON value is of one of the SDK's request types, with no key to spare."""
+    origin = get_origin(hint)
+    if options(hint) != [hint]:
+        return any(allowed(value, option) for option in options(hint))
+    if origin is Literal:
+        return value in get_args(hint)
+    if is_typeddict(hint):
+        fields, marked = get_type_hints(hint), get_type_hints(hint, include_extras=True)
+        required = {name for name, field in marked.items() if "Required[" in str(field)[:30]}
+        known = isinstance(value, dict) and required <= value.keys() <= fields.keys()
+        return known and all(allowed(item, fields[key]) for key, item in value.items())
+    if origin in (abc.Iterable, abc.Sequence, list):
+        return isinstance(value, list) and all(allowed(item, get_args(hint)[0]) for item in value)
+    return hint is Any or isinstance(value, origin or (NoneType if hint is None else hint))
+
+
+def disallowed(specs, fixtures):
+    """Fixtures that hold what the SDK has never heard of are passed over: it cannot judge them."""
+    known = sdk_types(beta.BetaContentBlockParam)
+    for fixture in fixtures:
+        judged = "unlisted" not in fixture.expect and fixture.sample.fixture["origin"] == "authored"
+        for at, message in enumerate(run_fixture(fixture, specs).sent if judged else ()):
+            blocks = message["content"] if isinstance(message["content"], list) else ()
+            if all(block["type"] in known for block in blocks) and not allowed(
+                message, beta.BetaMessageParam
+            ):
+                yield f"fixture {fixture.id}: messages[{at}] does not match the SDK's request types"
+
+
+if __name__ == "__main__":
+    specs = load_specs(*sys.argv[1:])
+    problems = [*missing(specs), *disallowed(specs, find_fixtures())]
+    print("\n".join(problems) or f"The specs cover anthropic {anthropic.__version__}.")
+    sys.exit(1 if problems else 0)

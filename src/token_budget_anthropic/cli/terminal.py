@@ -1,0 +1,41 @@
+"""What the commands share: options, and printing that keeps users' text harmless."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..harness.text import harmless
+
+specs_option = click.option(
+    "--specs", "folders", multiple=True, type=Path, metavar="DIR", help="Add the specs in this folder."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+
+def say(text: str, err: bool = False) -> None:
+    click.echo(harmless(text).encode(), err=err)
+
+
+def say_json(value: Any) -> None:
+    say(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numbers: range) -> None:
+    """The columns in `numbers` are aligned right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for at, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if at in numbers else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(harmless(f"{cell:,}" if type(cell) is int else str(cell))) for cell in row))
+    console = Console()
+    with console.capture() as captured:
+        console.print(table)
+    click.echo(captured.get().encode(), nl=False)

@@ -1,0 +1,1 @@
+"""Runs fixtures and traffic through adapters, and turns the results into reports and the matrix."""

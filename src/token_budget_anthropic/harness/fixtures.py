@@ -1,0 +1,146 @@
+"""Finding fixtures, and holding each to what it says it must show."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..convert.turn import load_message
+from ..core.errors import SpecError
+from ..core.units import linked
+from ..core.values import Json
+from ..specs import Specs
+from ..specs.files import shipped
+from ..specs.validation import validate
+from .diffs import differences, render
+from .invariants import Trip, blocks_in, take_trip
+from .results import Result
+from .traffic import Sample, files_under, read_samples
+
+
+class Fixture(NamedTuple):
+    """Its id is its path without `.json`, such as `blocks/text/request`. Its folder names its matrix row."""
+
+    id: str
+    sample: Sample
+    part: str
+    body: Any
+    claim: str
+    expect: Json
+
+    @property
+    def row(self) -> str:
+        return self.id.rpartition("/")[0].rpartition("/")[2]
+
+
+def as_fixture(sample: Sample, id: str) -> Fixture:
+    source = sample.fixture or {}
+    validate("fixture", source, Path(sample.name))
+    ((part, body),) = sample.parts.items()
+    return Fixture(id, sample, part, body, source["claim"], source.get("expect", {}))
+
+
+def fixture_folders(spec_folders: Sequence[Path]) -> list[Path]:
+    """Return the shipped folder, and each `fixtures` folder that stands beside a user's specs."""
+    beside = (folder.resolve().parent / "fixtures" for folder in spec_folders)
+    return list(dict.fromkeys([shipped("fixtures").resolve(), *filter(Path.is_dir, beside)]))
+
+
+def find_fixtures(folder: Path | None = None) -> list[Fixture]:
+    folder = folder or shipped("fixtures")
+    found = [
+        as_fixture(sample, path.relative_to(folder).with_suffix("").as_posix())
+        for path in files_under(folder)
+        for sample in read_samples(path)
+    ]
+    if not found:
+        raise SpecError(f"{folder}: holds no fixtures. An empty corpus proves nothing; add one.")
+    return found
+
+
+def run_fixture(fixture: Fixture, specs: Specs) -> Trip:
+    trip, expect = take_trip(fixture.sample, fixture.part, specs), fixture.expect
+    if "error" in expect:
+        refused = expect["error"] in (trip.error or "")
+        problem = f"must be refused with {expect['error']!r}, but got: {trip.error or 'no error'}"
+        return trip._replace(result=Result("exact") if refused else Result("failed", problem))
+    if not trip.result.passed:
+        return trip
+    stated = {key: value for key, value in observed(trip, specs).items() if value}
+    wanted = {key: expect[key] for key in ("spelling", "linked", "unlisted") if expect.get(key)}
+    if fixture.part != "request":
+        stated["content"] = trip.sent[0]["content"]
+        wanted["content"] = expect.get(
+            "content", fixture.body["content"] if fixture.part == "response" else None
+        )
+    found = list(differences(wanted, stated, ("expect",)))
+    return trip._replace(result=Result("failed", "is not as `expect` says", render(found))) if found else trip
+
+
+def observed(trip: Trip, specs: Specs) -> Json:
+    """Return what a fixture's `expect` would have to say about this trip."""
+    spelling: dict[str, Json] = {}
+    stored = trip.stored[trip.system is not None :]
+    for mine, theirs in zip(stored, trip.sent, strict=True):
+        pairs = (
+            zip(mine["content"], theirs["content"], strict=True)
+            if type(theirs.get("content")) is list
+            else ()
+        )
+        for spelled, block in pairs:
+            if renamed := _renamed(block, spelled):
+                spelling.setdefault(block["type"], {}).update(renamed)
+    turns = [load_message(message, at, specs) for at, message in enumerate(trip.sent)]
+    groups = [[turn.order for turn in group] for group in linked(turns) if len(group) > 1]
+    return {"spelling": spelling, "linked": groups, "unlisted": sorted(set(unlisted(trip.sent, specs)))}
+
+
+def _renamed(block: Json, spelled: Json) -> Json:
+    new = [key for key in spelled if key not in block]
+    renamed = {
+        old: next((key for key in new if spelled[key] == block[old]), None)
+        for old in block
+        if old not in spelled
+    }
+    return renamed if spelled["type"] == block["type"] else {"type": spelled["type"], **renamed}
+
+
+def unlisted(messages: list[Json], specs: Specs) -> Iterator[str]:
+    """Yield each block type with no spec, and each `type.field` that its spec does not list."""
+    for block in blocks_in(messages, specs):
+        spec = specs.blocks.get(block["type"])
+        if spec is None:
+            yield block["type"]
+        else:
+            yield from (
+                f"{spec.type}.{key}" for key in block if key not in (*spec.fields, "type", "cache_control")
+            )
+
+
+def corpus_problems(runs: list[tuple[Fixture, Trip]], specs: Specs) -> Iterator[str]:
+    """Yield what the specs say that no fixture shows."""
+    shown = {
+        (block["type"], key): None
+        for _, trip in runs
+        for block in blocks_in(trip.sent, specs)
+        for key in block
+    }
+    rows = {
+        fixture.row
+        for fixture, trip in runs
+        if any(b["type"] == fixture.row for b in blocks_in(trip.sent, specs))
+    }
+    for name, spec in specs.blocks.items():
+        if name not in rows:
+            yield f"spec {name} has no fixture; add one that holds such a block to fixtures/blocks/{name}/"
+        for field in spec.fields:
+            if (name, field) not in shown and name in rows:
+                yield f"spec {name} lists `{field}`, which no fixture shows; add it to one, or correct it"
+    streams = [fixture.body for fixture, trip in runs if fixture.part == "stream" and not trip.error]
+    deltas = [
+        event["delta"] for events in streams for event in events if event["type"] == "content_block_delta"
+    ]
+    carried = {(delta["type"], key) for delta in deltas for key in delta}
+    for name, steps in specs.deltas.items():
+        for step in steps:
+            if (name, step.field) not in carried:
+                yield f"delta {name} lists `{step.field}`, which no fixture shows; add it, or correct it"

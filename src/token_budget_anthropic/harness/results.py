@@ -1,0 +1,22 @@
+"""The outcome of one check."""
+
+from typing import Literal, NamedTuple
+
+from .diffs import Difference, render, summary
+
+Status = Literal["exact", "lossy", "failed", "errored", "n/a"]
+WORST_LAST: tuple[str, ...] = ("n/a", "exact", "lossy", "failed", "errored")
+
+
+class Result(NamedTuple):
+    status: Status
+    detail: str = ""
+    diff: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.status in ("exact", "n/a")
+
+
+def compared(found: list[Difference], otherwise: Status = "failed") -> Result:
+    return Result(otherwise, summary(found), render(found)) if found else Result("exact")

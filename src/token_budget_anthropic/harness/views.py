@@ -1,0 +1,57 @@
+"""Views of a results file: Markdown, JSON, an HTML page and a badge."""
+
+import json
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+
+from ..core.values import Json
+from .matrix import DIRECTIONS, Cell, cells, worse_cells
+from .text import harmless
+
+FILES = {"json": "results.json", "markdown": "README.md", "html": "index.html", "badge": "badge.svg"}
+
+
+def view(results: Json, kind: str) -> str:
+    if kind == "json":
+        return harmless(json.dumps(results, indent=1, ensure_ascii=False)) + "\n"
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=select_autoescape(["html", "svg"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters.update(md=as_markdown, url=quote)
+    table = cells(results)
+    every = [cell for row in table.values() for cell in row]
+    ours = [cell.status for cell in every if cell.column in DIRECTIONS and cell.status != "n/a"]
+    names = [column["name"] for column in results["columns"]]
+
+    def anchor(cell: Cell) -> str:
+        return f"{re.sub(r'[^a-z0-9_]+', '-', cell.row.lower())}-{names.index(cell.column) + 1}"
+
+    figures = {"exact": ours.count("exact"), "total": len(ours), "directions": len(DIRECTIONS)}
+    return harmless(
+        templates.get_template(FILES[kind]).render(results, table=table, anchor=anchor, **figures)
+    )
+
+
+def stale_files(results: Json, committed: Json, folder: Path) -> list[str]:
+    """Return what is wrong with a committed matrix. A new version of a peer alone does not make it stale."""
+    versions = {column["name"]: column for column in committed["columns"] if column["name"] not in DIRECTIONS}
+    results = {**results, "columns": [versions.get(column["name"], column) for column in results["columns"]]}
+    problems = [f"worse: {cell}" for cell in worse_cells(results, committed)]
+    for kind, name in FILES.items():
+        path = folder / name
+        if not path.is_file() or path.read_text("utf-8", "replace") != view(results, kind):
+            problems.append(f"stale: {path}; run `token-budget matrix --write`")
+    return problems
+
+
+def as_markdown(text: str) -> str:
+    """Return text that stays text in a table cell. An underscore inside a word needs no escape."""
+    return re.sub(r"[\\`*\[\]<>|&~#!$]|(?<![^\W_])_|_(?![^\W_])|:(?=/)", r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,268 @@
+"""Lint and repair, rule by rule."""
+
+import pytest
+from build import (
+    BINDING,
+    MANUAL,
+    A,
+    S,
+    U,
+    blocks_in,
+    budget_of,
+    citation,
+    doc,
+    found,
+    image,
+    request,
+    res,
+    search,
+    sent,
+    text,
+    th,
+    use,
+    web_citation,
+)
+
+from token_budget_anthropic import RequestError, fit_request, lint_request, repair_request
+from token_budget_anthropic.rules.catalogue import REMEDIES
+
+GO, SYSTEM_MODEL = U("Go."), "claude-opus-5"
+SHORT, LONG = {"type": "ephemeral"}, {"type": "ephemeral", "ttl": "1h"}
+FALLBACK = {"type": "fallback", "from": {"model": "a"}, "to": {"model": "b"}}
+SIGNED = {"type": "compaction", "content": "So far.", "signature": "sig"}
+CODE = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "code_execution", "input": {}}
+BY_CODE = use("a", caller={"type": "code_execution_20260120", "tool_id": "srvtoolu_1"})
+READ, WAIT, WEB = (
+    {"name": "read"},
+    {"type": "wait_20261101", "name": "wait"},
+    {"type": "web_search_20250305", "name": "web_search"},
+)
+ASYNC = [GO, A(use("a")), U(res("a", status="running")), A("Waiting."), U(res("a", "Finished."))]
+
+# The rule, the path of its fault, the request, and the messages after repair (None if they are not checked).
+MENDABLE = [
+    ("pair", "messages[1].content[0]", request(GO, A(use("a"))), None),
+    ("orphan", "messages[0].content[0]", request(U(res("a"))), [U(text("[Result of tool call a]\nok"))]),
+    (
+        "orphan",
+        "messages[4].content[0]",
+        request(GO, A(use("a")), U(res("a")), A("Done."), U(res("a"))),
+        None,
+    ),
+    ("orphan", "messages[1].content[0]", request(GO, A(found(), "x"), GO), [GO, A(text("x")), GO]),
+    (
+        "single",
+        "messages[2].content[1]",
+        request(GO, A(use("a")), U(res("a"), res("a"))),
+        [GO, A(use("a")), U(res("a"))],
+    ),
+    ("unique", "messages[2].content[0]", request(GO, A(use("a")), A(use("a")), U(res("a"), res("a"))), None),
+    ("id", "messages[1].content[0]", request(GO, A(use("a.b"), use("a:b")), U(res("a:b"), res("a.b"))), None),
+    ("id", "messages[1].content[0]", request(GO, A(search("1"), found("1"), "x"), GO), None),
+    (
+        "server",
+        "messages[1].content[1]",
+        request(GO, A("x", search()), GO, tools=[WEB]),
+        [GO, A(text("x")), GO],
+    ),
+    (
+        "server",
+        "messages[1].content[0]",
+        request(GO, A(CODE, BY_CODE), U(res("a"), "Stop.")),
+        [GO, A(use("a")), U(res("a"), "Stop.")],
+    ),
+    ("server", "messages[1].content[0]", request(GO, A(search(), use("a")), U(res("a")), tools=[READ]), None),
+    (
+        "code",
+        "messages[2].content[0]",
+        request(GO, A(CODE, BY_CODE), U(res("a", [image()])), container="c"),
+        None,
+    ),
+    (
+        "ref",
+        "messages[2].content[0]",
+        request(GO, A(use("a")), U(res("a", [{"type": "tool_reference", "tool_name": "x"}]))),
+        None,
+    ),
+    ("first", "messages[0]", request(A("Hi."), GO, model="us.anthropic.claude-opus-4-6-v1"), None),
+    ("empty", "messages[1]", request(GO, A(" \n"), GO), [GO, GO]),
+    ("empty", "messages[2]", request(GO, A("x"), U("")), None),
+    ("empty", "system[0]", request(GO, system=[text(""), text("x")]), [GO]),
+    ("empty", "messages[2].content[0]", request(GO, A(use("a")), U(res("a", [text("")]))), None),
+    ("is-error", "messages[2].content[0]", request(GO, A(use("a")), U(res("a", "", is_error=True))), None),
+    (
+        "is-error",
+        "messages[2].content[0]",
+        request(GO, A(use("a")), U(res("a", [text("x"), image()], is_error=True))),
+        [GO, A(use("a")), U(res("a", [text("x")], is_error=True), image())],
+    ),
+    (
+        "is-error",
+        "messages[2].content[0]",
+        request(GO, A(use("a")), U(res("a", is_error=True, status="completed"))),
+        [GO, A(use("a")), U(res("a", status="failed"))],
+    ),
+    ("trail", "messages[1]", request(GO, A("It is "), model=MANUAL), [GO, A("It is")]),
+    ("think-edit", "messages[1].content[0]", request(GO, A(th(""), "x"), GO), [GO, A(text("x")), GO]),
+    ("think-last", "messages[1].content[1]", request(GO, A("x", th()), GO), [GO, A(text("x")), GO]),
+    ("cite", "messages[1].content[0]", request(U(doc("c")), A(text("x", citations=[citation(1)])), GO), None),
+    (
+        "cite",
+        "messages[1].content[0]",
+        request(GO, A(text("x", citations=[web_citation()])), GO),
+        [GO, A(text("x")), GO],
+    ),
+    (
+        "cite",
+        "messages[0].content[1]",
+        request(U(doc("c"), text("x", citations=[citation(0)]))),
+        [U(doc("c"), "x")],
+    ),
+    (
+        "cache-4",
+        "messages[0].content[0]",
+        request(U(*[text("x", cache_control=SHORT)] * 4), cache_control=SHORT),
+        None,
+    ),
+    (
+        "cache-4",
+        "messages[1].content[0]",
+        request(GO, A({**th(), "cache_control": SHORT}, "x"), GO),
+        [GO, A(th(), "x"), GO],
+    ),
+    (
+        "cache-ttl",
+        "messages[0].content[1]",
+        request(U(text("x", cache_control=SHORT), text("y", cache_control=LONG))),
+        None,
+    ),
+    (
+        "cache-ttl",
+        "cache_control",
+        request(GO, tools=[{**READ, "cache_control": SHORT}], cache_control=LONG),
+        [GO],
+    ),
+    (
+        "cache-ttl",
+        "messages[0].content[0]",
+        request(U(text("x", cache_control=LONG)), cache_control=SHORT),
+        [U(text("x"))],
+    ),
+    ("compact", "messages[1].content[0]", request(U("Old."), A(SIGNED), GO), [A(SIGNED), GO]),
+    (
+        "fallback",
+        "messages[1].content[0]",
+        request(GO, A(th("1"), "x", use("a"), search(), FALLBACK, th("2"), "y"), GO, model=BINDING),
+        [GO, A("x", FALLBACK, th("2"), "y"), GO],
+    ),
+    ("surrogate", "tools", request(GO, tools=[{**READ, "description": "\ud83d"}]), [GO]),
+    (
+        "extra",
+        "messages[1].content[0]",
+        request(GO, A(use("a", caller=None)), U(res("a"))),
+        [GO, A(use("a")), U(res("a"))],
+    ),
+    (
+        "role",
+        "messages[1].content[1]",
+        request(GO, A("x", doc("c")), GO),
+        [GO, A(text("x")), U(doc("c")), GO],
+    ),
+    ("system", "messages[0]", request(S("x"), GO, model=SYSTEM_MODEL), [GO, S("x")]),
+    (
+        "system",
+        "messages[2]",
+        request(GO, A(use("a")), S("x"), U(res("a")), model=SYSTEM_MODEL),
+        [GO, A(use("a")), U(res("a")), S("x")],
+    ),
+    ("system", "messages[2]", request(GO, A("y"), S("x"), model=SYSTEM_MODEL), None),
+    ("system", "messages[1]", request(GO, S("x")), [GO, U(text("x"))]),
+    ("image", "messages[2].content[0]", request(GO, A(use("a")), U(res("a", [image(9000, 10)]))), None),
+]
+
+UNMENDABLE = [
+    ("empty", "messages", request()),
+    ("prefill", "messages[1]", request(GO, A("It is"))),
+    ("async", "messages[2].content[0]", request(*ASYNC, tools=[READ])),
+    ("async", "messages[2].content[0]", request(*ASYNC, tools=[WAIT])),
+    ("code", "container", request(GO, A(CODE, BY_CODE), U(res("a")))),
+    ("image", "messages[0].content[0]", request(U(image(10, 8001)))),
+    (
+        "image",
+        "messages[0].content[0]",
+        request(U(image(padding=4_000_000)), model="claude-opus-5-5@default"),
+    ),
+    ("limit", "messages", request(U(*[image()] * 101), model=MANUAL)),
+    ("limit", "messages", request(U(*[image()] * 20, image(2001, 10)))),
+    ("limit", "messages", request(U("x" * 20_000_000), model="anthropic.claude-opus-5-5")),
+]
+
+VALID = [
+    request(A("Hi."), GO),
+    request(GO, A("It is"), model=MANUAL),
+    request(GO, A()),
+    request(GO, A("Searching.", search()), tools=[WEB]),
+    request(GO, A(search(), use("a")), U(res("a")), A(found(), "x"), GO, tools=[WEB, READ]),
+    request(*ASYNC, tools=[READ, WAIT]),
+    request(GO, A(use("a")), U(res("a")), A(use("a")), U(res("a", "")), system=""),
+    request(GO, A(search(), {"type": "new_tool_result", "tool_use_id": "srvtoolu_1"}), GO),
+    request(GO, A({"type": "new_tool_use", "id": "a"}), U(res("a"))),
+    request(GO, {**S(), "output_config": {"effort": "low"}}, GO, S("x"), S("y"), model=SYSTEM_MODEL),
+    request(GO, thread={"type": "create"}, system=None, tools=None),
+    {"messages": [GO, A(use("a")), U(res("a", [{"type": "tool_reference", "tool_name": "x"}])), A("It is")]},
+]
+
+
+def named(cases):
+    return [pytest.param(*case, id=f"{case[0]}-{at}") for at, case in enumerate(cases)]
+
+
+@pytest.mark.parametrize(("rule", "path", "body", "mended"), named(MENDABLE))
+def test_a_fault_is_found_and_mended(rule, path, body, mended):
+    assert (rule, path) == lint_request(body)[0][:2]
+    repaired = repair_request(body)
+    assert lint_request(repaired) == []
+    assert repair_request(repaired) == fit_request(body) == repaired
+    assert mended in (None, repaired["messages"])
+
+
+@pytest.mark.parametrize(("rule", "path", "body"), named(UNMENDABLE))
+def test_a_fault_that_cannot_be_mended_raises(rule, path, body):
+    assert [fault[:2] for fault in lint_request(body)] == [(rule, path)]
+    with pytest.raises(RequestError, match=rule):
+        repair_request(body)
+
+
+@pytest.mark.parametrize("body", VALID)
+def test_what_the_api_accepts_is_left_alone(body):
+    assert lint_request(body) == []
+    assert repair_request(body) == fit_request(body) == body
+
+
+def test_every_rule_has_a_case():
+    assert {case[0] for case in MENDABLE + UNMENDABLE} | {"shape", "thread"} == set(REMEDIES)
+
+
+def test_lint_reports_a_wrong_shape():
+    assert [fault[:2] for fault in lint_request(request(GO, A({"type": "tool_use"})))] == [
+        ("shape", "messages[1].content[0].id")
+    ]
+
+
+@pytest.mark.parametrize("function", [lint_request, repair_request, fit_request])
+def test_a_request_that_continues_a_thread_is_refused(function):
+    with pytest.raises(RequestError, match="thread=False"):
+        function(request(U(res("a")), thread={"type": "continue", "previous_message_id": "msg_1"}))
+
+
+def test_a_mend_makes_later_thinking_stale_unless_the_server_is_to_decide():
+    messages = [GO, A(th("1"), use("a")), GO, A(th("2"), "x"), GO]
+    assert blocks_in(repair_request(request(*messages, model=BINDING))["messages"], "thinking") == [th("1")]
+    lenient = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+    repaired = repair_request(request(*messages, model=BINDING, thinking=lenient))
+    assert blocks_in(repaired["messages"], "thinking") == [th("1"), th("2")]
+
+
+@pytest.mark.parametrize("final", [A("It is "), A(use("a"), use("a")), A("x", th()), A(search())])
+def test_a_budget_leaves_a_final_assistant_turn_alone(final):
+    assert sent(budget_of(GO, final, model=BINDING, tools=[])) == [GO, final]

@@ -1,0 +1,102 @@
+import asyncio
+import json
+
+import pytest
+from build import A, U, blocks_in, budget_of, loop, prose, res, sent, use
+from server import check
+
+from token_budget_anthropic import TokenBudget, TokenBudgetError, strategies, to_anthropic_messages
+
+CHAT = [message for n in range(1, 31) for message in (U(f"Question {n}?"), A(prose(200, n)))] + [U("Last?")]
+
+
+def test_drop_oldest_does_not_spare_what_was_typed():
+    messages = sent(
+        budget_of(
+            U("Task."),
+            *loop(2),
+            U("Typed."),
+            *loop(30, start=2),
+            U("Last."),
+            max_tokens=4000,
+            strategy=strategies.drop_oldest(),
+        )
+    )
+    assert messages[0] == U("Task.")
+    assert U("Typed.") not in messages
+
+
+def test_a_sliding_window_keeps_the_last_turns_once_it_is_needed():
+    assert sent(budget_of(*CHAT, strategy=strategies.sliding_window(3))) == CHAT
+    assert sent(budget_of(*CHAT, max_tokens=4000, strategy=strategies.sliding_window(3)))[2:] == CHAT[-5:]
+
+
+def test_priority_drops_the_lowest_first():
+    budget = budget_of(U("Task."), *loop(30), max_tokens=4000, strategy=strategies.priority())
+    budget.edit_message("t1", priority=5)
+    budget.edit_message("t28", priority=-1)
+    calls = [block["id"] for block in blocks_in(sent(budget), "tool_use")]
+    assert (calls[0], calls[-2:]) == ("t1", ["t27", "t29"])
+
+
+def test_clearing_results_keeps_the_calls_and_a_chain_stops_when_it_is_enough():
+    chained = strategies.chain(strategies.clear_tool_results(keep=2), lambda _: 1 / 0)
+    budget = budget_of(U("Task."), *loop(12, 1000), max_tokens=9000, strategy=chained)
+    results = [block["content"] for block in blocks_in(sent(budget), "tool_result")]
+    assert ["removed" in result for result in results] == [True] * 10 + [False] * 2
+    assert budget.get_context().strategy_applied == "chain(clear_tool_results, <lambda>)"
+    assert len(budget.recover()) == 10
+
+
+def test_an_async_summariser_needs_aget_context_and_loses_nothing_added_meanwhile():
+    async def summary(_):
+        await asyncio.sleep(0)
+        if "late" not in json.dumps(budget.serialize()["live"]):
+            budget.add_message("user", "Meanwhile.", id="late")
+        return "They asked many questions."
+
+    budget = budget_of(*CHAT, max_tokens=4000, strategy=strategies.summarize(summary))
+    with pytest.raises(TokenBudgetError, match="aget_context"):
+        budget.get_context()
+    messages = to_anthropic_messages(asyncio.run(budget.aget_context()))["messages"]
+    assert "many questions" in json.dumps(messages[1])
+    assert messages[-2:] == [U("Last?"), U("Meanwhile.")]
+
+
+def test_a_summary_is_folded_into_the_next_and_a_long_one_is_cut():
+    pieces = []
+    summarize = strategies.summarize(
+        lambda piece: pieces.append(piece) or f"Note {len(pieces)}. {prose(9000)}"
+    )
+    budget = budget_of(U("Task."), max_tokens=4000, strategy=summarize)
+    for message in loop(60):
+        budget.add_message(**message)
+        budget = TokenBudget.deserialize(budget.serialize(), strategy=summarize)
+        assert budget.get_context().tokens_used <= 4000
+    assert "Note 1." in pieces[1]
+    assert json.dumps(sent(budget)).count("Summary of") == 1
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        lambda _: [],
+        lambda window: window.units,
+        lambda window: [*window.units[::-3]] * 2,
+        lambda w: [w.summary(prose(9000))],
+    ],
+)
+def test_whatever_a_strategy_returns_the_request_is_valid_and_fits(strategy):
+    budget = budget_of(U("Task."), *loop(30), A(use("a")), U(res("a")), max_tokens=4000, strategy=strategy)
+    budget.edit_message("t3", pinned=True)
+    messages = sent(budget)
+    check({"messages": messages})
+    assert budget.get_context().tokens_used <= 4000
+    assert (messages[0], messages[-1]) == (U("Task."), U(res("a")))
+    assert A(use("t3")) in messages
+
+
+@pytest.mark.parametrize("returned", [None, "text", [U("x")]])
+def test_a_strategy_that_returns_something_else_gets_a_clear_error(returned):
+    with pytest.raises(TokenBudgetError, match="must return a list of the window's units"):
+        budget_of(*CHAT, max_tokens=4000, strategy=lambda _: returned).get_context()
