@@ -4,6 +4,7 @@ Needs the `peers` and `test` extras. Each figure is the best of several runs, ta
 """
 
 import argparse
+import compileall
 import gc
 import subprocess
 import sys
@@ -95,6 +96,7 @@ def streams(folder):
 
 
 def start():
+    compileall.compile_dir(Path(tba.__file__).parent, quiet=1)  # as pip has done for the peer
     return [
         lambda code=code: subprocess.run([sys.executable, "-c", code], check=True)
         for code in (OUR_START, PEER_START)

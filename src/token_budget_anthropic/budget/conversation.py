@@ -7,7 +7,7 @@ from ..core.events import Event, Listeners
 from ..core.window import Strategy
 from ..counting.meter import Meter
 from ..counting.setup import Setup
-from ..counting.tally import framing
+from ..counting.tally import Tally, framing
 from ..fitting.draft import Draft, starts_with
 from ..fitting.fitter import Fitted, Fitter
 from .context import Context
@@ -100,6 +100,10 @@ class Conversation:
             self._unstamped.append(turn)
             self.sent = None
         self._outcome = None
+
+    def anchor(self, tally: Tally, true: int) -> None:
+        if self.meter.anchor(tally, true, self.limit):
+            self.draft = None
 
     def fitter(self, strategy: Strategy | None = None, can_wait: bool = False) -> Fitter:
         self.stamp()

@@ -16,7 +16,7 @@ _EDITABLE = ("content", "role", "name", "pinned", "priority", "tool_call_id", "m
 def new_turn(conversation: Conversation, content: Any, label: Label) -> Turn:
     """Return a checked message. Its id, unless given, and its tool_call_id come from the content."""
     specs = conversation.setup.specs
-    label, role = read_label(label), role_named(label.role, specs)
+    label, role = read_label(label), role_named(label.role, specs.roles)
     hints = hints_in(label.metadata)
     wire, original = read_content(content, role, label.tool_call_id, hints, specs)
     id = free_id(conversation, wire) if label.id is None else label.id

@@ -70,4 +70,4 @@ def _learn_size(conversation: Conversation, draft: Draft, sizes: re.Match[str] |
         refusals.window, refusals.reserve = window or None, max(refusals.reserve, reserve)
     else:
         true = int(max(conversation.meter.used(draft.tally), conversation.limit) * _UNTOLD_EXCESS)
-    conversation.meter.anchor(draft.tally, true, conversation.limit)
+    conversation.anchor(draft.tally, true)

@@ -96,7 +96,7 @@ def _store(conversation: Conversation, reply: Reply) -> Message:
     if setup is not conversation.setup:
         conversation.use(setup)
     if tally:
-        conversation.meter.anchor(tally, usage.whole or usage.prompt, conversation.limit)
+        conversation.anchor(tally, usage.whole or usage.prompt)
     conversation.add(turn, is_reply=True)
     if any(block.is_signed_restart for block in turn.blocks):
         conversation.changing()

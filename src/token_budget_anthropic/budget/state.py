@@ -151,7 +151,7 @@ def load(state: Json, conversation: Conversation) -> None:
 def _turn(record: Json, specs: Specs, *steps: str | int) -> Turn:
     try:
         label = read_label(Label(**{key: record[key] for key in Label._fields if key in record}))
-        role, wire = role_named(label.role, specs), load_content(record["content"], specs, "content")
+        role, wire = role_named(label.role, specs.roles), load_content(record["content"], specs, "content")
         turn = Turn(label, role, wire, hints_in(label.metadata), specs, record["order"])
         turn.original = plain(record.get("original"))
         if role.holds_results and not any(block.is_result for block in turn.blocks):

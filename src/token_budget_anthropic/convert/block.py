@@ -73,7 +73,7 @@ class Block:
     def children(self) -> "list[Block]":
         if self._children is None:
             held = self.held
-            items = held if type(held) is list else [held]
+            items = held if type(held) is list else [held] if type(held) is dict else ()
             self._children = [
                 Block(item, self.specs, at)
                 for at, item in enumerate(items)

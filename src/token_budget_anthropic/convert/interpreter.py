@@ -28,25 +28,29 @@ def convert(
                 way = table[block["type"]]
             except (KeyError, TypeError):
                 way = _unlisted(block, specs, verbatim)
-            copy = block.copy()
-            strings = way.strings
-            for key, value in block.items():
-                if type(value) is not str or key not in strings:
-                    copy[key] = _field(key, value, way, specs, verbatim, depth)
-            if way.renames:
-                for old, new in way.renames:
-                    if old in copy:
-                        if new in copy:
-                            raise InputError(f"has both `{old}` and `{new}`; give one of them")
-                        copy[new] = copy.pop(old)
-            copy["type"] = way.type or str(plain(block["type"]))
-            for key in way.required:
-                if key not in copy:
-                    raise InputError("is missing", next((old for old, new in way.renames if new == key), key))
-            done.append(copy)
+            # Most blocks hold the first few of their spec's fields, each of its usual type, and no others.
+            usual = way.usual.get(len(block))
+            copy = {"type": way.type} if way.respells else {**block, "type": way.type}
+            try:
+                for old, new, kind in usual or ():
+                    if type(value := block.get(old)) is not kind:
+                        usual = None
+                        break
+                    copy[new] = value if kind is str else plain(value)
+            except InputError:  # the thorough way finds it again, with its path
+                usual = None
+            done.append(copy if usual else _unusual(block, way, specs, verbatim, depth))
     except InputError as error:
         raise error.under(len(done)) from None
     return done
+
+
+def load_blocks(blocks: Any, specs: Specs, where: str) -> list[Json]:
+    """Return checked copies of API blocks, spelled as they are. `where` names the list in an error."""
+    try:
+        return convert(blocks, specs.unchanged, specs, verbatim=True)
+    except InputError as error:
+        raise error.under(where) from None
 
 
 def _unlisted(block: Json, specs: Specs, verbatim: bool) -> Mapping:
@@ -59,31 +63,42 @@ def _unlisted(block: Json, specs: Specs, verbatim: bool) -> Mapping:
     return specs.verbatim
 
 
+def _unusual(block: Json, way: Mapping, specs: Specs, verbatim: bool, depth: int) -> Json:
+    copy = {}
+    for key, value in block.items():
+        name = way.renames.get(key, key)
+        if name != key and name in block:
+            raise InputError(f"has both `{key}` and `{name}`; give one of them")
+        try:
+            copy[name] = _field(key, value, way, specs, verbatim, depth)
+        except InputError as error:
+            raise error.under(str(key)) from None
+    for old, new in way.required:
+        if new not in copy:
+            raise InputError("is missing", old)
+    return copy | {"type": way.type} if way.respells else copy
+
+
 def _field(key: str, value: Any, way: Mapping, specs: Specs, verbatim: bool, depth: int) -> Any:
     if type(key) is not str:
-        raise InputError(f"has the key {key!r}; JSON keys are strings")
-    try:
-        if key in way.special:
-            if key in way.taken:
-                raise InputError("has a name that a budget uses for another field")
-            if type(value) is list and depth < MAX_NESTING and (value or verbatim):
-                return convert(
-                    value, specs.unchanged if verbatim else specs.nestable, specs, verbatim, depth + 1
-                )
-            if not verbatim and (value is None or isinstance(value, list | tuple)):
-                raise InputError("is neither text nor blocks")
-        value = plain(value)
-        if key in way.types and type(value) not in way.types[key]:
-            raise mistyped(value, *way.types[key])
-    except InputError as error:
-        raise error.under(key) from None
+        raise InputError("is not a string, as JSON keys must be")
+    if key in way.taken:
+        raise InputError("has a name that a budget uses for another field")
+    if key in way.nested:
+        if type(value) is list and depth < MAX_NESTING and (value or verbatim):
+            return convert(value, specs.unchanged if verbatim else specs.nestable, specs, verbatim, depth + 1)
+        if not verbatim and (value is None or isinstance(value, list | tuple)):
+            raise InputError("is neither text nor blocks")
+    value = plain(value)
+    if key in way.types and type(value) not in way.types[key]:
+        raise mistyped(value, *way.types[key])
     return value
 
 
 def sendable(block: Json, specs: Specs) -> Json:
     """Return the block without what SDK objects hold and the API refuses: itself, if it has none."""
     spec = specs.blocks.get(block["type"]) if type(block.get("type")) is str else None
-    if spec is None:
+    if spec is None or (spec.watched.isdisjoint(block) and None not in block.values()):
         return block
     echo = specs.echo
     for key, value in block.items():

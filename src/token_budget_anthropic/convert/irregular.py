@@ -7,15 +7,15 @@ from ..core.errors import InputError
 from ..core.values import Json, as_text, expect
 from ..specs import Specs
 from ..specs.compiled import Role
-from .interpreter import convert
+from .interpreter import convert, load_blocks
 
 
-def to_budget(blocks: Any, specs: Specs) -> tuple[list[Json], list[str]]:
+def to_budget(blocks: Any, specs: Specs, where: str) -> tuple[list[Json], list[str]]:
     """Return API blocks as a budget spells them, and the types among them that were left verbatim."""
     try:
         return convert(blocks, specs.inbound, specs), []
     except InputError:
-        checked = convert(blocks, specs.unchanged, specs, verbatim=True)
+        checked = load_blocks(blocks, specs, where)
     odd = {block["type"] for block in checked if not _regular(block, specs)}
     return [b if b["type"] in odd else convert([b], specs.inbound, specs)[0] for b in checked], sorted(odd)
 

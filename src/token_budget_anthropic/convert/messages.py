@@ -35,11 +35,11 @@ class Request(TypedDict):
     messages: list[Any]
 
 
-def role_named(name: Any, specs: Specs) -> Role:
+def role_named(name: Any, roles: dict[str, Role]) -> Role:
     try:
-        return specs.roles[name]
+        return roles[name]
     except (KeyError, TypeError):
-        raise InputError(f"must be one of {', '.join(specs.roles)}, not {name!r}", "role") from None
+        raise InputError(f"must be one of {', '.join(roles)}, not {name!r:.60}", "role") from None
 
 
 def read_label(label: Label) -> Label:
@@ -139,9 +139,7 @@ def read_message(message: Any, specs: Specs) -> tuple[Role, Any, Json]:
     """Return the role, the content (not copied) and the hints of a message in a request."""
     if type(message) is not dict:
         message = as_message(message)
-    role = role_named(message.get("role"), specs)
-    if role.name != role.sent_as:
-        raise InputError(f"must be {role.sent_as!r} in a request, not {role.name!r}", "role")
+    role = role_named(message.get("role"), specs.sent_roles)
     content = message.get("content")
     if type(content) is not list and type(content) is not str:
         if "content" not in message and role.top_level:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from ..core.errors import InputError
 from ..core.values import Json, dig, mistyped, unwrap
 from ..specs import Specs
-from .interpreter import convert, sendable
+from .interpreter import load_blocks, sendable
 from .messages import refuse_error_body
 
 # Stop reasons after which the last block may be unfinished. None means that the user stopped the stream.
@@ -71,11 +71,7 @@ def _read_blocks(body: Json, specs: Specs) -> list[Json]:
         content = [specs.text(content)]
     if not isinstance(content, list | tuple):
         raise mistyped(content, list).under("content")
-    try:
-        given = [sendable(block, specs) if type(block) is dict else block for block in content]
-        return convert(given, specs.unchanged, specs, verbatim=True)
-    except InputError as error:
-        raise error.under("content") from None
+    return load_blocks([sendable(b, specs) if type(b) is dict else b for b in content], specs, "content")
 
 
 def _unfinished(block: Json, specs: Specs) -> bool:

@@ -8,6 +8,7 @@ from ..core.messages import Label, Message, entry_of
 from ..core.values import Json, copied, plain
 from ..specs import Specs, default_specs
 from ..specs.compiled import Role
+from .interpreter import convert
 from .irregular import to_budget
 from .messages import (
     HINTS,
@@ -32,31 +33,32 @@ def from_anthropic_context(request: Any, *, specs: Specs | None = None) -> list[
     specs = specs or default_specs()
     _, system, messages = read_body(request)
     done = [] if system is None else [_imported_system(system, specs)]
-    first, taken, results_role = len(done), set(), specs.results_role
+    first, taken, tool = len(done), set(), specs.results_role
+    answering = specs.roles[tool.sent_as] if tool else None
     try:
         for message in messages:
             role, content, hints = read_message(message, specs)
-            item: Json = {"role": role.name, "content": content}
-            if type(content) is list:
+            item: Json
+            if type(content) is str:
+                item = {"role": role.name, "content": content}
+            else:
                 try:
-                    content, verbatim = to_budget(content, specs)
-                except InputError as error:
-                    raise error.under("content") from None
-                item["content"] = content
-                if verbatim:
-                    hints = {**hints, "verbatim": verbatim}
-                if not results_role or role.name != results_role.sent_as:
-                    if (id := first_id(content, specs.call_ids)) and id not in taken:
-                        taken.add(id)
-                        item["id"] = id
-                elif id := first_id(content, specs.answer_ids):
-                    item["role"], item["tool_call_id"] = results_role.name, id
+                    content = convert(content, specs.inbound, specs)
+                except InputError:
+                    content, verbatim = to_budget(content, specs, "content")
+                    hints = {**hints, "verbatim": verbatim} if verbatim else hints
+                id = first_id(content, specs.answer_ids if role is answering else specs.call_ids)
+                if id and tool and role is answering:
+                    item = {"role": tool.name, "content": content, "tool_call_id": id}
                     if done and "tool_call_id" in done[-1]:
                         hints = {**hints, "apart": True}
+                elif id and id not in taken:
+                    item = {"role": role.name, "content": content, "id": id}
+                    taken.add(id)
+                else:
+                    item = {"role": role.name, "content": content}
             if hints:
-                item["metadata"] = {HINTS: hints}
-                if role.top_level:
-                    item["pinned"] = True
+                item |= {"metadata": {HINTS: hints}, **({"pinned": True} if role.top_level else {})}
             done.append(item)
     except InputError as error:
         raise error.under("messages", len(done) - first) from None
@@ -64,10 +66,7 @@ def from_anthropic_context(request: Any, *, specs: Specs | None = None) -> list[
 
 
 def _imported_system(system: Any, specs: Specs) -> Json:
-    try:
-        content, verbatim = (plain(system), []) if isinstance(system, str) else to_budget(system, specs)
-    except InputError as error:
-        raise error.under("system") from None
+    content, verbatim = (plain(system), []) if isinstance(system, str) else to_budget(system, specs, "system")
     if type(content) is list:
         check_system(content, specs, "system")
     item = {"role": "system", "content": content, "pinned": True}
@@ -87,13 +86,11 @@ def parts_of(messages: Iterable[Any], specs: Specs) -> Iterator[tuple[Role, Cont
             if not _KEYS.issuperset(message):
                 unknown = next(key for key in message if key not in _KEYS)
                 raise InputError(f"is not one of a message's keys: {', '.join(sorted(_KEYS))}", str(unknown))
-            role = role_named(message.get("role"), specs)
-            metadata = message.get("metadata")
-            hints = NO_HINTS if metadata is None else hints_in(copied(metadata, dict, "metadata"))
-            yield (
-                role,
-                read_content(message.get("content"), role, message.get("tool_call_id"), hints, specs)[0],
-                hints,
-            )
+            role = role_named(message.get("role"), specs.roles)
+            hints = NO_HINTS
+            if "metadata" in message and message["metadata"] is not None:
+                hints = hints_in(copied(message["metadata"], dict, "metadata"))
+            wire, _ = read_content(message.get("content"), role, message.get("tool_call_id"), hints, specs)
+            yield role, wire, hints
     except InputError as error:
         raise error.under("messages", at) from None

@@ -8,7 +8,7 @@ from ..core.values import Json, as_text, dig, digest, plain
 from ..specs import Specs
 from ..specs.compiled import Role
 from .block import Block, text_block
-from .interpreter import convert
+from .interpreter import load_blocks
 from .irregular import to_budget
 from .messages import HINTS, NO_HINTS, Content, check_system, read_message
 
@@ -26,13 +26,20 @@ class Seen:
 class Turn(Entry):
     """A message. `wire` is its content as it is sent, and `blocks` the same, block by block."""
 
-    __slots__ = ("_digest", "blocks", "hints", "marks", "original", "role", "seen", "specs", "tidied", "wire")
+    __slots__ = (
+        *("_digest", "blocks", "hints", "marks", "original", "role"),
+        *("seen", "side", "specs", "tidied", "top_level", "wire"),
+    )
 
     def __init__(
         self, label: Label, role: Role, wire: Content, hints: Json, specs: Specs, order: int = 0
     ) -> None:
         self.label = label
         self.role = role
+        self.side = role.sent_as  # its role in the API
+        self.top_level = role.top_level and not hints.get(
+            "inline"
+        )  # whether it goes to the request's `system`
         self.wire = wire
         self.hints = hints
         self.specs = specs
@@ -49,19 +56,11 @@ class Turn(Entry):
         self._digest = ""
 
     @property
-    def side(self) -> str:
-        """Its role in the API."""
-        return self.role.sent_as
-
-    @property
-    def top_level(self) -> bool:
-        """Whether it goes to the request's `system`."""
-        return self.role.top_level and not self.hints.get("inline")
-
-    @property
     def digest(self) -> str:
+        """A name for what the API is shown of it."""
         if not self._digest:
-            self._digest = digest([self.side, self.hints.get("fields"), *(b.digest for b in self.blocks)])
+            fields = digest(self.hints["fields"]) if "fields" in self.hints else ""
+            self._digest = " ".join([self.side, fields, *[block.digest for block in self.blocks]])
         return self._digest
 
     def rewritten(self, blocks: list[Block]) -> Self:
@@ -94,7 +93,7 @@ class Turn(Entry):
         if self.original is not None or isinstance(self.wire, str):
             content: Content = plain(self.wire if self.original is None else self.original)
             return content
-        return to_budget(self.wire, self.specs)[0]
+        return to_budget(self.wire, self.specs, "content")[0]
 
     def links(self) -> tuple[list[str], list[str]]:
         defines, refers = [], []
@@ -163,7 +162,5 @@ def load_system(system: Any, specs: Specs) -> list[Turn]:
 
 
 def load_content(content: Any, specs: Specs, where: str) -> Content:
-    try:
-        return plain(content) if isinstance(content, str) else convert(content, specs.unchanged, specs, True)
-    except InputError as error:
-        raise error.under(where) from None
+    loaded: Content = plain(content) if isinstance(content, str) else load_blocks(content, specs, where)
+    return loaded

@@ -1,32 +1,46 @@
-"""Fast repeated deep copies of a list that only grows."""
+"""Fast repeated deep copies of a list of objects that only grows."""
 
 from typing import Any
 
+from .values import Json
+
 
 class Stencil:
-    """A list of JSON values, flattened once so that each copy takes two tight loops and no recursion."""
+    """JSON objects, flattened once by depth, so that each copy takes a few tight loops and no recursion.
 
-    __slots__ = ("_containers", "_links")
+    Each level holds its containers, and links that say which of the next level's go where. A list of
+    objects is not copied at all: it is a slice of the next level's copies.
+    """
 
-    def __init__(self, values: list[Any], earlier: "Stencil | None" = None) -> None:
+    __slots__ = ("_levels",)
+
+    def __init__(self, values: list[Json], earlier: "Stencil | None" = None) -> None:
         """Hold the earlier stencil's values, then these. Nobody may change them afterwards."""
-        self._containers: list[Any] = earlier._containers.copy() if earlier else [[]]
-        self._links: list[tuple[int, Any, int]] = earlier._links.copy() if earlier else []
-        held = self._containers[0]
-        self._containers[0] = held + values
-        self._flatten(0, enumerate(values, len(held)))
+        levels = [(containers[:], links[:]) for containers, links in earlier._levels] if earlier else []
+        self._levels: list[tuple[list[Any], list[tuple[int, Any, int | slice]]]] = levels
+        self._add(values, 0)
 
-    def _flatten(self, parent: int, items: Any) -> None:
-        for key, item in items:
-            if type(item) is dict or type(item) is list:
-                child = len(self._containers)
-                self._containers.append(item)
-                self._links.append((parent, key, child))
-                self._flatten(child, item.items() if type(item) is dict else enumerate(item))
+    def _add(self, values: list[Any], depth: int) -> int:
+        """Return where the values start in their level."""
+        if depth == len(self._levels):
+            self._levels.append(([], []))
+        containers, links = self._levels[depth]
+        start = len(containers)
+        containers += values
+        for at, container in enumerate(values, start):
+            for key, item in container.items() if type(container) is dict else enumerate(container):
+                if type(item) is list and all(type(each) is dict for each in item):
+                    first = self._add(item, depth + 1)
+                    links.append((at, key, slice(first, first + len(item))))
+                elif type(item) is dict or type(item) is list:
+                    links.append((at, key, self._add([item], depth + 1)))
+        return start
 
     def copy(self) -> list[Any]:
-        copies: list[Any] = [container.copy() for container in self._containers]
-        for parent, key, child in self._links:
-            copies[parent][key] = copies[child]
-        values: list[Any] = copies[0]
-        return values
+        below: list[Any] = []
+        for containers, links in reversed(self._levels):
+            copies = [container.copy() for container in containers]
+            for at, key, where in links:
+                copies[at][key] = below[where]
+            below = copies
+        return below

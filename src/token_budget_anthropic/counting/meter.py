@@ -34,19 +34,22 @@ class Meter:
 
     def fixed(self, setup: Setup) -> int:
         """Return the tokens that no cut can free, headroom included."""
-        known = sum(setup.surroundings.values())
+        known = setup.overhead
         return known + self.hidden + (0 if self.anchored else round(known * self.doubt(setup)))
 
     def needed(self, tally: Tally) -> int:
         """Return the tokens used, with headroom."""
-        content = tally.tokens - sum(tally.setup.surroundings.values())
+        content = tally.tokens - tally.setup.overhead
         return self.fixed(tally.setup) + content + round(tally.guessed * self.doubt(tally.setup))
 
-    def anchor(self, tally: Tally, true: int, limit: int) -> None:
-        """Make the tally come to the true size, by correcting what is most likely to be wrong."""
-        setup, prices = tally.setup, tally.prices
+    def anchor(self, tally: Tally, true: int, limit: int) -> bool:
+        """Make the tally come to the true size, by correcting what is most likely to be wrong.
+
+        Return True if that changed prices that were settled, so that no tally can be built on.
+        """
+        setup = tally.setup
         gap = true - self.used(tally)
-        new = [price for price in prices if price.guess]
+        new = [price for price in tally.unsettled if price.guess]
         unseen = [price for price in new if price.unseen]
         size = sum(price.tokens for price in unseen or new)
         if unseen:
@@ -62,10 +65,12 @@ class Meter:
 
         # What is left is hidden, as far as that is plausible. Beyond that, everything was misjudged.
         hidden = self.hidden + gap - taken
-        self.hidden = min(max(hidden, -sum(setup.surroundings.values())), limit // 2)
-        if hidden != self.hidden:
-            _settle(prices, sum(price.tokens for price in prices) + hidden - self.hidden)
+        self.hidden = min(max(hidden, -setup.overhead), limit // 2)
         self.anchored = True
+        if hidden != self.hidden:
+            _settle(tally.prices, sum(price.tokens for price in tally.prices) + hidden - self.hidden)
+            tally.sure = tally.sure_tokens = 0
+        return hidden != self.hidden
 
     def resized(self, old: Setup, new: Setup) -> None:
         """Carry what was learned over to other settings."""
@@ -74,7 +79,7 @@ class Meter:
         elif old.model.tokenizer != new.model.tokenizer:
             ratio = _NEW_OVER_OLD if new.model.tokenizer == "new" else 1 / _NEW_OVER_OLD
             self.hidden = round(self.hidden * ratio)
-        self.hidden = max(self.hidden, -sum(new.surroundings.values())) if self.hidden < 0 else self.hidden
+        self.hidden = max(self.hidden, -new.overhead) if self.hidden < 0 else self.hidden
         self.anchored = self.anchored and (old.tools, old.model) == (new.tools, new.model)
 
 

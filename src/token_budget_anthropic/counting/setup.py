@@ -49,6 +49,10 @@ class Setup:
         return self.counter.surroundings(self.model, self.tools or [], self.options or {})
 
     @cached_property
+    def overhead(self) -> int:
+        return sum(self.surroundings.values())
+
+    @cached_property
     def digest(self) -> str:
         """A name for the tools that are in the prompt from the start."""
         loaded = [tool for tool in self.tools or () if not tool.get("defer_loading")]
@@ -56,7 +60,7 @@ class Setup:
 
     def deferred(self, name: object) -> Json | None:
         """Return the definition of the deferred tool with this name."""
-        tools = self.tools or ()
+        tools = self.tools if self.tools and name else ()
         return next((tool for tool in tools if tool.get("defer_loading") and tool.get("name") == name), None)
 
 

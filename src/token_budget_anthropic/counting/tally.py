@@ -1,7 +1,7 @@
 """The tokens of a conversation."""
 
 from collections.abc import Iterable
-from copy import copy
+from itertools import takewhile
 from operator import attrgetter
 from typing import Self
 
@@ -22,6 +22,7 @@ class Tally:
         self.frames = 0
         self.side = ""
         self.system: list[Price] = []
+        self.sure = self.sure_tokens = 0  # the lasting prices that `usage` has settled come first: their sum
         self.lasting: list[Price] = []
         self.this_turn: list[Price] = []  # thinking that the model forgets when the user next types
         self.fleeting: list[Price] = []  # system text that is hidden after the next user message
@@ -32,20 +33,30 @@ class Tally:
         return self.system + self.lasting + self.this_turn + self.fleeting
 
     @property
+    def unsettled(self) -> list[Price]:
+        """The prices that `sure_tokens` leaves out."""
+        return self.system + self.lasting[self.sure :] + self.this_turn + self.fleeting
+
+    @property
     def tokens(self) -> int:
         """The tokens of the whole request, by the estimate and by what each block has learned."""
         prompt = 0 if self.side in ("assistant", "") else self.setup.counter.costs["turn"]
-        return sum(self.setup.surroundings.values()) + self.frames + prompt + sum(map(_TOKENS, self.prices))
+        return (
+            self.setup.overhead + self.frames + prompt + self.sure_tokens + sum(map(_TOKENS, self.unsettled))
+        )
 
     @property
     def guessed(self) -> int:
         """How many of the content's tokens nothing has confirmed."""
-        return sum(map(_GUESS, self.prices))
+        return sum(map(_GUESS, self.unsettled))
 
     def extended(self, turns: Iterable[Turn]) -> Self:
-        tally = copy(self)
+        tally = object.__new__(type(self))
+        vars(tally).update(vars(self))
         tally.system, tally.lasting = self.system[:], self.lasting[:]
         tally.this_turn, tally.fleeting = self.this_turn[:], self.fleeting[:]
+        for price in takewhile(lambda price: not price.guess, self.lasting[self.sure :]):
+            tally.sure, tally.sure_tokens = tally.sure + 1, tally.sure_tokens + price.tokens
         for turn in turns:
             tally._add(turn)
         return tally
@@ -87,6 +98,7 @@ class Tally:
 
     def _restart(self) -> None:
         self.lasting, self.this_turn, self.fleeting = [], [], []
+        self.sure = self.sure_tokens = 0
         self.frames = 2 * self.setup.counter.costs["turn"]
         self.once = frozenset()
 

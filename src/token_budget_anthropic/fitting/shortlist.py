@@ -21,6 +21,7 @@ from .gauges import token_gauge
 from .survey import LINK, RESTART, SPOKEN, SYSTEM, USER, Survey
 
 STRIDE = 0.4  # of the window, between places
+_LEAST_TALK = 0.4  # of the window stays talk, even when talk is cut
 _SAMPLE = 24  # messages from which the tokens in a rough byte are judged
 
 
@@ -41,14 +42,19 @@ class Shortlist:
 
     def candidates(self) -> list[Turn] | None:
         """Return all that a cut could keep, with a note at each gap; None if that may be everything."""
-        count = len(self._messages)
-        start = min(self._overflowing(range(count), self._size), default=0)
+        count, kinds = len(self._messages), self._survey.kinds
+        if any(kind & RESTART for kind in set(kinds)):
+            return None
+        spoken = [at for at, kind in enumerate(kinds) if SPOKEN[kind]]
+        said, talk = self._newest(spoken, self._limit, lambda turn: self._size(turn.speech()))
+        oldest = said[0] if talk > self._limit else 0  # no traffic outlasts the talk around it
+        room = self._limit - min(talk, int(_LEAST_TALK * self._limit))
+        recent, traffic = self._newest(range(oldest, count), room, self._traffic_size)
+        start = recent[0] if traffic > room else oldest
         while start and self.load(start).links()[1]:
             start -= 1
-        if not start or any(kind & RESTART for kind in set(self._survey.kinds)):
+        if not start:
             return None
-        spoken = [at for at, kind in enumerate(self._survey.kinds) if SPOKEN[kind]]
-        said = self._overflowing(spoken, lambda turn: self._size(speech) if (speech := turn.speech()) else 0)
         turns = {at: speech for at in said if at < start and (speech := self.load(at).speech())}
         turns |= {at: self.load(at) for at in (*self._protected(spoken), *range(start, count))}
         if cites_by_position(turns.values()):
@@ -84,22 +90,28 @@ class Shortlist:
         bytes_per_token = sum(sizes[at] for at in sample) / tokens if tokens > self._limit / 500 else 3
         return int(STRIDE * self._limit * min(max(bytes_per_token, 1.5), 6))
 
-    def _size(self, turn: Turn) -> int:
+    def _size(self, turn: Turn | None) -> int:
         """Return no more than the turn would take after a cut."""
-        size = self._measure(turn if self._thinking_counts else turn.unbound())
-        if size > SQUEEZED * self._limit and any(block.is_result for block in turn.blocks):
+        size = self._measure(turn if self._thinking_counts else turn.unbound()) if turn else 0
+        if turn and size > SQUEEZED * self._limit and any(block.is_result for block in turn.blocks):
             newest = turn.order == len(self._messages) - 1
             return min(size, int((SQUEEZED if newest else SHORTENED) * self._limit))
         return size
 
-    def _overflowing(self, among: Sequence[int], size: Callable[[Turn], int]) -> Sequence[int]:
-        """Return the shortest run at the end that overflows the window."""
-        room = self._limit
+    def _traffic_size(self, turn: Turn) -> int:
+        kind = self._survey.kinds[turn.order]
+        return self._size(turn) - (self._size(turn.speech()) if SPOKEN[kind] else 0) if kind & LINK else 0
+
+    def _newest(
+        self, among: Sequence[int], room: int, size: Callable[[Turn], int]
+    ) -> tuple[Sequence[int], int]:
+        """Return the shortest run at the end that overflows the room, or all there is, and its size."""
+        total = 0
         for first in range(len(among) - 1, -1, -1):
-            room -= size(self.load(among[first]))
-            if room < 0:
-                return among[first:]
-        return among
+            total += size(self.load(among[first]))
+            if total > room:
+                return among[first:], total
+        return among, total
 
     def _protected(self, spoken: list[int]) -> Iterable[int]:
         """Yield system messages, and the exchanges around the first request and the latest ones."""

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from operator import attrgetter, or_
+from operator import or_
 
 from ..convert.turn import Turn
 from ..counting.setup import Setup
 from . import cache, citations, images, order, pairs, tidy, tools
 from .mending import CACHE, CITES, LOADS, MEDIA, RESTART, RUNNING, SERVER, SYSTEM, Mending
-
-_MARKS = attrgetter("marks")
 
 
 def mend(entries: Sequence[Turn], setup: Setup, valid: Sequence[Turn] = ()) -> Mending:
@@ -17,10 +15,9 @@ def mend(entries: Sequence[Turn], setup: Setup, valid: Sequence[Turn] = ()) -> M
 
     One mend can call for another. Only the first pass's findings are the request's own faults.
     """
-    system = [turn for turn in entries if turn.role.top_level and turn.top_level]
-    turns = [*entries[len(system) :]]
-    if entries[: len(system)] != system:
-        turns = [turn for turn in entries if not turn.top_level]
+    system = [turn for turn in entries if turn.top_level]
+    leading = entries[: len(system)] == system
+    turns = [*entries[len(system) :]] if leading else [turn for turn in entries if not turn.top_level]
     mending = Mending(setup, system, turns)
     again = _run(mending, valid)
     own = len(mending.findings)
@@ -32,9 +29,8 @@ def mend(entries: Sequence[Turn], setup: Setup, valid: Sequence[Turn] = ()) -> M
 
 def _run(mending: Mending, valid: Sequence[Turn]) -> bool:
     """Run each rule that has something to look at. Return whether another pass is needed."""
-    tidy.tidy(mending)
+    marks = tidy.tidy(mending)
     tidied = len(mending.findings)
-    marks = reduce(or_, {*map(_MARKS, mending.turns), *map(_MARKS, mending.system)}, 0)
     if marks & RESTART:
         order.compaction(mending)
     pairs.pair(mending, 0 if marks & RUNNING else _last_exchange(mending.turns, valid))

@@ -10,41 +10,62 @@ from ..convert.interpreter import sendable
 from ..convert.turn import Turn
 from ..core.values import as_text, dig, digest, omit, put
 from ..specs.blocks import Link
-from . import mending as marks
-from .mending import Finding, Mending, rewrite_nested
+from .mending import (
+    ANY,
+    CACHE,
+    CITES,
+    LOADS,
+    MEDIA,
+    RESTART,
+    RUNNING,
+    SERVER,
+    SYSTEM,
+    UNTIDY,
+    Finding,
+    Mending,
+    rewrite_nested,
+)
 
 FAILED = "[The tool failed and gave no message.]"
 
 Report = Callable[[str, str], None]
 
 
-def tidy(mending: Mending) -> None:
-    """Tidy each turn that is new, and replay what was found in those that are not."""
+def tidy(mending: Mending) -> int:
+    """Tidy each turn that is new, and replay what was found in the others. Return all their marks."""
     last = mending.turns[-1] if mending.turns else None
+    marks = 0
 
-    def tidied(turn: Turn) -> list[Turn]:
-        final = turn is last and turn.side == "assistant"
-        turns, findings = _tidy(turn, final, mending.whole) if final or not turn.tidied else turn.tidied
-        if findings and not final:
-            turn.tidied = turns, findings
-        for each in turns:
-            each.marks = _marks(each) | (marks.UNTIDY if final else 0)
-        mending.findings += findings
-        return turns
+    def tidied(turns: list[Turn]) -> list[Turn]:
+        nonlocal marks
+        done: list[Turn] = []
+        start = 0
+        for at in [at for at, turn in enumerate(turns) if turn.marks != ANY]:
+            new = (
+                _tidy_once(mending, turns[at], turns[at] is last) if turns[at].marks & UNTIDY else [turns[at]]
+            )
+            for turn in new:
+                marks |= turn.marks
+            done += turns[start:at] + new
+            start = at + 1
+        return done + turns[start:]
 
-    mending.system = _flat(mending.system, tidied)
-    mending.turns = _flat(mending.turns, tidied)
+    mending.system, mending.turns = tidied(mending.system), tidied(mending.turns)
     if last and last.side == "user" and mending.turns and mending.turns[-1].side == "assistant":
         mending.turns = [*mending.turns, mending.filler(last)]  # or the reply before it would be a prefill
+    return marks
 
 
-def _flat(turns: list[Turn], tidied: Callable[[Turn], list[Turn]]) -> list[Turn]:
-    untidy = [at for at, turn in enumerate(turns) if turn.marks & marks.UNTIDY]
-    done, start = [], 0
-    for at in untidy:
-        done += turns[start:at] + tidied(turns[at])
-        start = at + 1
-    return done + turns[start:]
+def _tidy_once(mending: Mending, turn: Turn, last: bool) -> list[Turn]:
+    """A final assistant turn is judged more leniently, so it is looked at again when it is no longer final."""
+    final = last and turn.side == "assistant"
+    turns, findings = _tidy(turn, final, mending.whole) if final or not turn.tidied else turn.tidied
+    if findings and not final:
+        turn.tidied = turns, findings
+    for each in turns:
+        each.marks = _marks(each) | (UNTIDY if final else 0)
+    mending.findings += findings
+    return turns
 
 
 def _tidy(turn: Turn, final: bool, whole: bool) -> tuple[list[Turn], list[Finding]]:
@@ -56,7 +77,7 @@ def _tidy(turn: Turn, final: bool, whole: bool) -> tuple[list[Turn], list[Findin
         findings.append(Finding(rule, problem, turn, block))
 
     block: Block | None
-    voided = _voided(turn.blocks)
+    voided = _voided(turn.blocks) if turn.blocks[1:] else ()
     for block in turn.blocks:
         if block in voided:
             report("fallback", "comes before a fallback")
@@ -117,7 +138,9 @@ def _tidy_block(block: Block, turn: Turn, report: Report, as_it_came: bool) -> l
     if (data := mend_surrogates(block.data)) is not block.data:
         report("surrogate", "holds a lone surrogate")
         block = block.mended(data)
-    block = rewrite_nested(_tidy_fields(block, report), lambda child: _tidy_child(child, report))
+    block = _tidy_fields(block, report)
+    if spec.holds and block.children:
+        block = rewrite_nested(block, lambda child: _tidy_child(child, report))
     if spec.link and not as_it_came:
         block = _tidy_ids(block, spec.link, report)
     if spec.cites and turn.side == "user" and block.data.get(spec.cites):
@@ -201,18 +224,18 @@ def _without_surrogates(value: Any) -> Any:
 
 
 def _marks(turn: Turn) -> int:
-    found = marks.ANY | (marks.SYSTEM if turn.side == "system" and not turn.top_level else 0)
+    found = ANY | (SYSTEM if turn.side == "system" and not turn.top_level else 0)
     for block in walk(turn.blocks):
         spec, data = block.spec, block.data
         if data.get("cache_control"):
-            found |= marks.CACHE
+            found |= CACHE
         if spec.prose:
-            found |= marks.CITES if data.get(spec.cites) else 0
+            found |= CITES if data.get(spec.cites) else 0
         elif spec.client:
-            found |= (marks.RUNNING if block.is_running else 0) | (marks.SERVER if block.caller else 0)
+            found |= (RUNNING if block.is_running else 0) | (SERVER if block.caller else 0)
         else:
-            found |= marks.SERVER if spec.link or not spec.type else 0
-            found |= marks.RESTART if spec.restarts else 0
-            found |= marks.LOADS if spec.loads_tool or spec.defines_tool else 0
-            found |= marks.MEDIA if spec.media else 0
+            found |= SERVER if spec.link or not spec.type else 0
+            found |= RESTART if spec.restarts else 0
+            found |= LOADS if spec.loads_tool or spec.defines_tool else 0
+            found |= MEDIA if spec.media else 0
     return found

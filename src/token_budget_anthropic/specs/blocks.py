@@ -1,6 +1,7 @@
 """A block's spec, compiled. `spec/schemas/block.json` says what each key means."""
 
 import re
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from ..core.values import Json
@@ -36,14 +37,14 @@ class Citable(NamedTuple):
 class BlockSpec:
     """What conversion, linking, counting and lint know about one block type."""
 
-    def __init__(self, source: Json, links: dict[str, Link], never_null: list[str]) -> None:
+    def __init__(self, source: Json, links: dict[str, Link], echo: Json) -> None:
         calls, answers = source.get("calls", {}), source.get("answers", {})
         self.source = source
         self.type: str = source.get("type", "")
         self.budget_type: str = source.get("budget_type") or self.type
         self.roles = frozenset(source["roles"])
         self.fields: dict[str, Json] = source["fields"]
-        self.never_null = {name for name in never_null if name not in self.fields}
+        self.never_null = {name for name in echo["never_null"] if name not in self.fields}
         self.never_null |= {name for name, field in self.fields.items() if not field.get("nullable", True)}
         self.holds = path(source.get("holds"))
 
@@ -60,6 +61,7 @@ class BlockSpec:
 
         self.prose: str = source.get("prose", "")
         self.cites: str = source.get("cites", "")
+        self.watched = frozenset({*echo["client_only"], *echo["sdk_names"], self.cites})  # see `sendable`
         self.citable = Citable(**source["citable"]) if "citable" in source else None
         self.bound: str = source.get("bound", "")
         self.restarts: Json | None = source.get("restarts")
@@ -80,22 +82,27 @@ class BlockSpec:
 class Mapping:
     """How a block is checked and respelled in one direction."""
 
-    __slots__ = ("renames", "required", "spec", "special", "strings", "taken", "type", "types")
+    __slots__ = ("nested", "renames", "required", "respells", "spec", "taken", "type", "types", "usual")
 
     def __init__(self, spec: BlockSpec, type: str, renames: dict[str, str], taken: bool = False) -> None:
         """`taken` says that a block which already has one of the new names cannot be respelled."""
         before = {new: old for old, new in renames.items()}
-        declared = {**spec.fields, **{before[new]: spec.fields[new] for new in before if new in spec.fields}}
+        fields = sorted(spec.fields.items(), key=lambda item: not item[1].get("required"))
+        names = [(before.get(name, name), renames.get(name, name), field) for name, field in fields]
         self.spec = spec
         self.type = type
-        self.renames = tuple(renames.items())
+        self.renames = renames
+        self.respells = bool(renames) or spec.type != spec.budget_type
         self.taken = frozenset(before if taken else ())
-        self.types = {name: _types(field) for name, field in declared.items() if "type" in field}
-        self.strings = frozenset({"type", *(name for name in declared if str in self.types.get(name, [str]))})
-        self.required = tuple(renames.get(name, name) for name, f in spec.fields.items() if f.get("required"))
-        # Fields that need more than a copy: the taken names, and a result's nested blocks.
-        holder = spec.holds[0] if spec.client and spec.holds else None
-        self.special = self.taken.union(filter(None, [holder, before.get(holder or "")]))
+        self.required = [(old, new) for old, new, field in names if field.get("required")]
+        self.types = {name: _types(field) for *both, field in names if "type" in field for name in both}
+        holder = spec.holds[0] if spec.client and spec.holds else ""
+        self.nested = frozenset(filter(None, [holder, before.get(holder)]))  # a result's own blocks
+
+        # By a block's number of keys: the fields that it most likely has, and their types.
+        likely = [(old, new, self.types.get(old, [str])[0]) for old, new, _ in names]
+        likely = [*takewhile(lambda field: field[2] is str or field[0] not in self.nested, likely)]
+        self.usual = {count + 1: likely[:count] for count in range(len(self.required), len(likely) + 1)}
 
 
 def path(dotted: str | None) -> Path:

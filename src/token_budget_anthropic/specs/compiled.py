@@ -34,8 +34,9 @@ class Specs:
     def __init__(self, blocks: list[Json], roles: Json, deltas: Json, models: Json) -> None:
         self.links = links = {name: Link(**link) for name, link in roles["links"].items()}
         self.echo: Json = roles["echo"]
-        self.blocks = {block["type"]: BlockSpec(block, links, self.echo["never_null"]) for block in blocks}
+        self.blocks = {block["type"]: BlockSpec(block, links, self.echo) for block in blocks}
         self.roles = {name: Role(name, **role) for name, role in roles["roles"].items()}
+        self.sent_roles = {name: role for name, role in self.roles.items() if name == role.sent_as}
         self.models = Models(models)
         self.deltas = {
             type: [
@@ -45,7 +46,7 @@ class Specs:
         }
         guess = roles["unknown_blocks"]
         linking = {"calls": {"id": guess["may_call"]}, "answers": {"id": guess["may_answer"]}}
-        self.unknown = BlockSpec({"roles": _ANYWHERE, "fields": {}, **linking}, links, [])
+        self.unknown = BlockSpec({"roles": _ANYWHERE, "fields": {}, **linking}, links, self.echo)
         self.verbatim = Mapping(self.unknown, "", {})
 
         specs = self.blocks.values()
