@@ -103,10 +103,10 @@ def start():
     ]
 
 
-def best(jobs, runs=5):
-    """Return each job's shortest time, in milliseconds."""
+def best(jobs):
+    """Return each job's shortest time in milliseconds, over 5 to 40 runs."""
     times = [[] for _ in jobs]
-    for _ in range(runs):
+    while len(times[0]) < 5 or (sum(map(sum, times)) < 3 and len(times[0]) < 40):
         for job, taken in zip(jobs, times, strict=True):
             gc.collect()
             began = time.perf_counter()

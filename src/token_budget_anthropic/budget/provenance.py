@@ -1,7 +1,6 @@
 """What each reply was written for, so that stale thinking is known before it is sent."""
 
 from collections.abc import Sequence
-from hashlib import blake2b
 
 from ..convert.block import walk
 from ..convert.turn import Seen, Turn
@@ -23,14 +22,14 @@ class Chain:
 
     def digests(self, setup: Setup, system: Sequence[Turn], turns: list[Turn]) -> list[str]:
         """Return one digest for each turn's prefix, and a last one for the whole."""
-        head = digest([setup.digest, *(turn.digest for turn in system)])
+        head = digest(" ".join([setup.digest, *[turn.digest for turn in system]]))
         if setup is not self._setup or head != self._digests[0] or not starts_with(turns, self._turns):
             self._setup, self._turns, self._digests, self._sound = setup, [], [head], 0
         for turn in turns[len(self._turns) :]:
             link = (
                 self._digests[-1] + turn.digest + (_loaded_tools(turn, setup) if turn.marks & LOADS else "")
             )
-            self._digests.append(blake2b(link.encode(), digest_size=8).hexdigest())
+            self._digests.append(digest(link))
         self._turns = turns
         return self._digests
 

@@ -10,18 +10,19 @@ from ..specs import Specs
 class Block:
     """A block with its spec. `data` never changes; the other attributes are what is known about it."""
 
-    origin: "Block | None" = None  # the block that it was mended from, and costs the same as
-    price: Any = None  # the counter's to fill in
-    media: Any = None  # likewise
-    bytes = 0  # likewise
-    _children: "list[Block] | None" = None
-    _digest = ""
+    __slots__ = ("_children", "_digest", "at", "bytes", "data", "media", "origin", "price", "spec", "specs")
 
     def __init__(self, data: Json, specs: Specs, at: int = 0) -> None:
         self.data = data
         self.specs = specs
         self.spec = specs.blocks.get(data["type"], specs.unknown)
         self.at = at
+        self.origin: Block | None = None  # the block that it was mended from, and costs the same as
+        self.price: Any = None  # this and the next two are filled in when it is measured
+        self.media: Any = None
+        self.bytes = 0
+        self._children: list[Block] | None = None
+        self._digest = ""
 
     @property
     def call(self) -> str | None:

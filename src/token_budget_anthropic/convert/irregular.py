@@ -31,18 +31,14 @@ def _regular(block: Json, specs: Specs) -> bool:
 def to_wire(blocks: list[Any], role: Role, verbatim: Collection[str], specs: Specs) -> list[Json]:
     """Return a user's plain blocks as the API spells them, losing no content."""
     done: list[Json] = []
-    for block in blocks:
+    for at, block in enumerate(blocks):
+        kind = expect(block, dict, at).get("type")
+        as_it_is = type(kind) is str and kind in verbatim
         try:
-            kind = expect(block, dict).get("type")
-            as_it_is = type(kind) is str and kind in verbatim
-            if not as_it_is:
-                block = _regularised(block, role, specs)
+            table = specs.unchanged if as_it_is else specs.outbound_lenient
+            done += convert([block if as_it_is else _regularised(block, role, specs)], table, specs)
         except InputError as error:
-            raise error.under(len(done)) from None
-        try:
-            done += convert([block], specs.unchanged if as_it_is else specs.outbound, specs, verbatim=True)
-        except InputError as error:
-            error.steps = (len(done), *error.steps[1:])
+            error.steps = (at, *error.steps[1:])
             raise
     return done
 
@@ -51,9 +47,9 @@ def _regularised(block: Json, role: Role, specs: Specs) -> Json:
     kind = block.get("type")
     if not kind or type(kind) is not str:
         return block  # conversion says what is wrong
-    if kind not in specs.outbound:
+    if kind not in specs.outbound.ways:
         return block if role.keeps_unknown else specs.text(as_text(block))
-    spec = specs.outbound[kind].spec
+    spec = specs.outbound.ways[kind].spec
     if not (spec.client and spec.holds):
         return block
     wire_name = spec.holds[0]
@@ -79,6 +75,6 @@ def result_content(result: Any, specs: Specs) -> str | list[Json]:
 
 def _nested(item: Any, specs: Specs) -> Json | None:
     try:
-        return convert([item], specs.nestable, specs)[0]
+        return convert([item], specs.outbound.inner or specs.outbound, specs)[0]
     except InputError:
         return None

@@ -139,9 +139,11 @@ def read_message(message: Any, specs: Specs) -> tuple[Role, Any, Json]:
     """Return the role, the content (not copied) and the hints of a message in a request."""
     if type(message) is not dict:
         message = as_message(message)
-    role = role_named(message.get("role"), specs.sent_roles)
-    content = message.get("content")
-    if type(content) is not list and type(content) is not str:
+    role, content = role_named(message.get("role"), specs.sent_roles), message.get("content")
+    if type(content) is list or type(content) is str:
+        if len(message) == 2 and not role.top_level:
+            return role, content, NO_HINTS
+    else:
         if "content" not in message and role.top_level:
             return role, [], {"inline": True, "contentless": True, "fields": plain(omit(message, "role"))}
         if not isinstance(content, str | list | tuple):

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from enum import Enum
-from hashlib import blake2b
+from hashlib import sha256
 from math import isfinite
 from typing import Any, TypeVar
 
@@ -152,4 +152,12 @@ def omit(value: Json, *keys: str) -> Json:
 
 def digest(value: Any) -> str:
     """Name a value by its content, whatever the order of its keys. Saved budgets hold these names."""
-    return blake2b(_canonical(value).encode(), digest_size=8).hexdigest()
+    if type(value) is dict:  # long texts are hashed as they are, which is faster than escaping them
+        value = "".join(
+            [
+                f"{key}={len(item)}:{item}" if type(item) is str else f"{key}:{_canonical(item)}"
+                for key, item in sorted(value.items())
+            ]
+        )
+    text = value if type(value) is str else _canonical(value)
+    return sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:16]

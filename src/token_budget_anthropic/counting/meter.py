@@ -39,8 +39,8 @@ class Meter:
 
     def needed(self, tally: Tally) -> int:
         """Return the tokens used, with headroom."""
-        content = tally.tokens - tally.setup.overhead
-        return self.fixed(tally.setup) + content + round(tally.guessed * self.doubt(tally.setup))
+        setup, (tokens, guessed) = tally.setup, tally.read()
+        return self.fixed(setup) + tokens - setup.overhead + round(guessed * self.doubt(setup))
 
     def anchor(self, tally: Tally, true: int, limit: int) -> bool:
         """Make the tally come to the true size, by correcting what is most likely to be wrong.

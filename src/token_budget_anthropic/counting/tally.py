@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import takewhile
-from operator import attrgetter
 from typing import Self
 
 from ..convert.block import Block, walk
@@ -10,8 +9,6 @@ from ..convert.turn import Turn
 from ..core.values import dig
 from .counter import Price, cites_enabled
 from .setup import Setup
-
-_TOKENS, _GUESS = attrgetter("tokens"), attrgetter("guess")
 
 
 class Tally:
@@ -40,15 +37,16 @@ class Tally:
     @property
     def tokens(self) -> int:
         """The tokens of the whole request, by the estimate and by what each block has learned."""
-        prompt = 0 if self.side in ("assistant", "") else self.setup.counter.costs["turn"]
-        return (
-            self.setup.overhead + self.frames + prompt + self.sure_tokens + sum(map(_TOKENS, self.unsettled))
-        )
+        return self.read()[0]
 
-    @property
-    def guessed(self) -> int:
-        """How many of the content's tokens nothing has confirmed."""
-        return sum(map(_GUESS, self.unsettled))
+    def read(self) -> tuple[int, int]:
+        """Return the tokens, and how many of the content's nothing has confirmed."""
+        prompt = 0 if self.side in ("assistant", "") else self.setup.counter.costs["turn"]
+        tokens, guessed = self.setup.overhead + self.frames + prompt + self.sure_tokens, 0
+        for price in self.unsettled:
+            tokens += price.tokens
+            guessed += price.guess
+        return tokens, guessed
 
     def extended(self, turns: Iterable[Turn]) -> Self:
         tally = object.__new__(type(self))

@@ -47,7 +47,9 @@ class Estimator:
         self._numpy: tuple[Any, ...] = ()
 
     def count(self, text: str) -> int:
-        if len(text) <= 300 and len(text.encode("utf-8", "surrogatepass")) - len(text) <= 12:
+        if len(text) <= 300 and (
+            text.isascii() or len(text.encode("utf-8", "surrogatepass")) - len(text) <= 12
+        ):
             return max(sum(map(self._piece, pieces(text))), 1) if text else 0
         self._patience -= len(text)
         weight = 0
@@ -76,10 +78,10 @@ class Estimator:
         if not self._numpy:
             np = import_module("numpy")
             columns = np.array([HASHES, (0, 0x10000, 0x20000)], "u4")[..., None]
-            self._numpy = np.ndarray, np.asarray(self._table), *columns
-        ndarray, weights, hashes, parts = self._numpy
-        slots = ndarray(len(data) - 3, "<u4", data, strides=1).copy() * hashes >> 16 | parts
-        return int(weights.take(slots, mode="wrap").sum(dtype="i4"))
+            self._numpy = np.ndarray, np.add.reduce, np.asarray(self._table), *columns
+        ndarray, add_up, weights, hashes, parts = self._numpy
+        slots = ndarray(len(data) - 3, "<u4", data, 0, 1).copy() * hashes >> 16 | parts
+        return int(add_up(weights.take(slots, mode="wrap"), None, "i4"))
 
 
 @cache

@@ -54,7 +54,7 @@ class Fitter(NamedTuple):
         stale = self.first_stale(draft.mending) if self.binds else None
         if stale is None:
             return Fitted([], draft)
-        turns = [turn.unbound() if turn.order >= stale else turn for turn in turns]
+        turns = without_thinking(turns, stale)
         step = Step(turns, "its thinking was signed for a prefix that has since changed")
         return Fitted([step], Draft(turns, self.setup))
 
@@ -135,6 +135,10 @@ class Fitter(NamedTuple):
         allowance = int(_SURE * (sum(map(gauge.of_block, results)) - used + gauge.limit))
         shorter = shorten(results, allowance, gauge.of_block)
         return Step(with_blocks(turns, shorter), f"nothing else could go to meet {_limit(gauge)}")
+
+
+def without_thinking(turns: list[Turn], since: int) -> list[Turn]:
+    return [turn.unbound() if turn.order >= since else turn for turn in turns]
 
 
 def _stays_in_front(turn: Turn) -> bool:

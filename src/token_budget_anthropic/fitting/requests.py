@@ -18,10 +18,12 @@ from ..rules.mending import Mending
 from ..rules.tidy import mend_surrogates
 from ..specs import Specs
 from .draft import Draft, refuse_unmended
-from .fitter import Fitter
+from .fitter import Fitter, without_thinking
 from .gauges import Bulk
 from .shortlist import Shortlist
 from .stateless import first_change, note_sources
+
+_BYTE_MARGIN = 1.25  # for the framing of many tiny blocks
 
 
 def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
@@ -42,13 +44,7 @@ def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
 def repair_request(request: Any, *, specs: Specs | None = None) -> Json:
     """Return a copy that the API accepts, changed as little as can be. Raise if there is none."""
     body, setup, system, messages = _read(request, specs)
-    turns = [load_message(message, at, setup.specs) for at, message in enumerate(messages)]
-    if cites_by_position(turns):
-        note_sources(turns, after_cuts=False)
-    mending = mend(system + turns, setup)
-    stale = first_change(system, dict(enumerate(turns)))(mending) if _binds(setup) else None
-    if stale is not None:
-        mending = mend(system + [turn.unbound() if turn.order >= stale else turn for turn in turns], setup)
+    mending = _repaired(system, [load_message(m, at, setup.specs) for at, m in enumerate(messages)], setup)
     _check_limits(mending)
     refuse_unmended(mending)
     return _written(body, mending)
@@ -70,6 +66,11 @@ def fit_request(
         setup, meter, limit, binds, first_change(system, shortlist.loaded), settle=shortlist.settle
     )
 
+    if shortlist.rough_bytes < limit and _too_short_to_count(
+        whole := _repaired(system, shortlist.everything(), setup), limit
+    ):
+        refuse_unmended(whole)
+        return _written(body, whole)
     candidates = shortlist.candidates()
     turns = candidates or shortlist.everything()
     if not candidates and cites_by_position(turns):
@@ -92,6 +93,21 @@ def _binds(setup: Setup) -> bool:
     """Whether stale thinking is ours to leave out. With `drop_block`, the server does it."""
     behaviour = dig(setup.options, ("thinking", "block_binding", "prefix_mismatch_behavior"))
     return setup.binds and behaviour != "drop_block"
+
+
+def _repaired(system: list[Turn], turns: list[Turn], setup: Setup) -> Mending:
+    if cites_by_position(turns):
+        note_sources(turns, after_cuts=False)
+    mending = mend(system + turns, setup)
+    stale = first_change(system, dict(enumerate(turns)))(mending) if _binds(setup) else None
+    return mending if stale is None else mend(system + without_thinking(turns, stale), setup)
+
+
+def _too_short_to_count(mending: Mending, limit: int) -> bool:
+    """A token is at least a byte, so a request of few enough bytes fits whatever it says."""
+    setup, bulk = mending.setup, Bulk().extended(mending.system + mending.turns)
+    most = _BYTE_MARGIN * (bulk.weight + setup.bytes + setup.overhead) + setup.counter.costs["citations"]
+    return most <= limit and not bulk.media and not callable(setup.tokenizer)
 
 
 def _check_limits(mending: Mending) -> None:

@@ -31,6 +31,7 @@ class Shortlist:
         self._thinking_counts = setup.model.keeps_thinking and not binds
         self._measure = token_gauge([], setup, Meter(), limit).of_turn
         self.loaded: dict[int, Turn] = {}
+        self._survey = Survey(messages, self.load, self._specs, self._thinking_counts, largest=self._limit)
 
     def load(self, at: int) -> Turn:
         if at not in self.loaded:
@@ -39,6 +40,10 @@ class Shortlist:
 
     def everything(self) -> list[Turn]:
         return [self.load(at) for at in range(len(self._messages))]
+
+    @property
+    def rough_bytes(self) -> int:
+        return sum(self._survey.sizes)
 
     def candidates(self) -> list[Turn] | None:
         """Return all that a cut could keep, with a note at each gap; None if that may be everything."""
@@ -75,10 +80,6 @@ class Shortlist:
                 return [unit for unit in units if offsets[unit.entries[0].order] >= place]
             stride //= 2
         return units
-
-    @cached_property
-    def _survey(self) -> Survey:
-        return Survey(self._messages, self.load, self._specs, self._thinking_counts, largest=self._limit)
 
     @cached_property
     def _stride(self) -> int:

@@ -1,6 +1,7 @@
 """A quick look at every message of a long list: its rough size and its kind. Nothing is copied or checked."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any
 
 from ..convert.turn import Turn
@@ -12,6 +13,7 @@ SPOKEN = [not kind & CALL and bool(kind & PROSE or not kind & LINK) for kind in 
 
 _SIDES = {"user": USER, "assistant": 0, "system": SYSTEM}
 _MEDIA, _FRAME = 5000, 60  # rough bytes for an image or a PDF, and around a message
+_BREADTH = 100  # items of a list or an object that are looked at
 _UNKNOWN = (None, 0)
 
 
@@ -70,6 +72,6 @@ def _rough(value: Any, depth: int = 3) -> int:
     elif type(value) is not list:
         return 0
     size = 0
-    for item in value if depth else ():
+    for item in islice(value, _BREADTH) if depth else ():
         size += len(item) if type(item) is str and item.isascii() else _rough(item, depth - 1)
     return size

@@ -79,29 +79,24 @@ def run_fixture(fixture: Fixture, specs: Specs) -> Trip:
 def observed(trip: Trip, specs: Specs) -> Json:
     """Return what a fixture's `expect` would have to say about this trip."""
     spelling: dict[str, Json] = {}
-    stored = trip.stored[trip.system is not None :]
-    for mine, theirs in zip(stored, trip.sent, strict=True):
-        pairs = (
-            zip(mine["content"], theirs["content"], strict=True)
-            if type(theirs.get("content")) is list
-            else ()
-        )
-        for spelled, block in pairs:
-            if renamed := _renamed(block, spelled):
-                spelling.setdefault(block["type"], {}).update(renamed)
+    for mine, theirs in zip(trip.stored[trip.system is not None :], trip.sent, strict=True):
+        _note_spelling(theirs.get("content"), mine["content"], spelling)
     turns = [load_message(message, at, specs) for at, message in enumerate(trip.sent)]
     groups = [[turn.order for turn in group] for group in linked(turns) if len(group) > 1]
     return {"spelling": spelling, "linked": groups, "unlisted": sorted(set(unlisted(trip.sent, specs)))}
 
 
-def _renamed(block: Json, spelled: Json) -> Json:
-    new = [key for key in spelled if key not in block]
-    renamed = {
-        old: next((key for key in new if spelled[key] == block[old]), None)
-        for old in block
-        if old not in spelled
-    }
-    return renamed if spelled["type"] == block["type"] else {"type": spelled["type"], **renamed}
+def _note_spelling(blocks: Any, spelled: Any, spelling: dict[str, Json]) -> None:
+    """Note each name that differs between blocks as they are sent and as they are stored."""
+    for block, mine in (
+        zip(blocks, spelled, strict=True) if type(blocks) is list and blocks != spelled else ()
+    ):
+        old, new = [key for key in block if key not in mine], [key for key in mine if key not in block]
+        names = dict(zip(old, new, strict=True))
+        if renamed := names | ({"type": mine["type"]} if mine["type"] != block["type"] else {}):
+            spelling.setdefault(block["type"], {}).update(renamed)
+        for key, value in block.items():
+            _note_spelling(value, mine[names.get(key, key)], spelling)
 
 
 def unlisted(messages: list[Json], specs: Specs) -> Iterator[str]:

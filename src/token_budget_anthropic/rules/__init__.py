@@ -1,8 +1,6 @@
 """The API's validity rules. Running them finds faults and mends them; lint is the list of findings."""
 
 from collections.abc import Sequence
-from functools import reduce
-from operator import or_
 
 from ..convert.turn import Turn
 from ..counting.setup import Setup

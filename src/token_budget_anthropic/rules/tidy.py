@@ -57,7 +57,7 @@ def tidy(mending: Mending) -> int:
 
 
 def _tidy_once(mending: Mending, turn: Turn, last: bool) -> list[Turn]:
-    """A final assistant turn is judged more leniently, so it is looked at again when it is no longer final."""
+    """A final assistant turn is judged more leniently, so it is looked at again once it is not final."""
     final = last and turn.side == "assistant"
     turns, findings = _tidy(turn, final, mending.whole) if final or not turn.tidied else turn.tidied
     if findings and not final:

@@ -82,7 +82,7 @@ class BlockSpec:
 class Mapping:
     """How a block is checked and respelled in one direction."""
 
-    __slots__ = ("nested", "renames", "required", "respells", "spec", "taken", "type", "types", "usual")
+    __slots__ = ("nested", "renames", "required", "spec", "taken", "type", "types", "usual")
 
     def __init__(self, spec: BlockSpec, type: str, renames: dict[str, str], taken: bool = False) -> None:
         """`taken` says that a block which already has one of the new names cannot be respelled."""
@@ -92,7 +92,6 @@ class Mapping:
         self.spec = spec
         self.type = type
         self.renames = renames
-        self.respells = bool(renames) or spec.type != spec.budget_type
         self.taken = frozenset(before if taken else ())
         self.required = [(old, new) for old, new, field in names if field.get("required")]
         self.types = {name: _types(field) for *both, field in names if "type" in field for name in both}

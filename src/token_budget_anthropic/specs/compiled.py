@@ -11,12 +11,15 @@ from .models import Models
 _ANYWHERE = ["system", "user", "assistant", "result"]
 
 
-class Role(NamedTuple):
-    name: str
-    sent_as: str
-    top_level: bool = False
-    keeps_unknown: bool = False
-    holds_results: bool = False
+class Role:
+    __slots__ = ("holds_results", "keeps_unknown", "name", "sent_as", "top_level")
+
+    def __init__(self, name: str, source: Json) -> None:
+        self.name = name
+        self.sent_as: str = source["sent_as"]
+        self.top_level: bool = source.get("top_level", False)
+        self.keeps_unknown: bool = source.get("keeps_unknown", False)
+        self.holds_results: bool = source.get("holds_results", False)
 
 
 class Step(NamedTuple):
@@ -28,6 +31,18 @@ class Step(NamedTuple):
     shown: bool
 
 
+class Table:
+    """The mappings for one direction, by a block's type. `inner` is for the blocks in a result."""
+
+    __slots__ = ("inner", "strict", "ways")
+
+    def __init__(self, ways: dict[str, Mapping], strict: bool, outer: bool = True) -> None:
+        self.ways = ways
+        self.strict = strict
+        nested = {type: way for type, way in ways.items() if "result" in way.spec.roles or not strict}
+        self.inner: Table | None = Table(nested, strict, outer=False) if outer else None
+
+
 class Specs:
     """Compiled specs. They never change, so threads and budgets can share them."""
 
@@ -35,7 +50,7 @@ class Specs:
         self.links = links = {name: Link(**link) for name, link in roles["links"].items()}
         self.echo: Json = roles["echo"]
         self.blocks = {block["type"]: BlockSpec(block, links, self.echo) for block in blocks}
-        self.roles = {name: Role(name, **role) for name, role in roles["roles"].items()}
+        self.roles = {name: Role(name, role) for name, role in roles["roles"].items()}
         self.sent_roles = {name: role for name, role in self.roles.items() if name == role.sent_as}
         self.models = Models(models)
         self.deltas = {
@@ -50,14 +65,17 @@ class Specs:
         self.verbatim = Mapping(self.unknown, "", {})
 
         specs = self.blocks.values()
-        self.unchanged = {spec.type: Mapping(spec, spec.type, {}) for spec in specs}
-        self.nestable = {type: way for type, way in self.unchanged.items() if "result" in way.spec.roles}
-        self.inbound = {spec.type: Mapping(spec, spec.budget_type, spec.budget_names, True) for spec in specs}
-        self.outbound = self.unchanged | {
+        same = {spec.type: Mapping(spec, spec.type, {}) for spec in specs}
+        inbound = {spec.type: Mapping(spec, spec.budget_type, spec.budget_names, True) for spec in specs}
+        outbound = same | {
             spec.budget_type: Mapping(spec, spec.type, {new: old for old, new in spec.budget_names.items()})
             for spec in specs
         }
-        client = [(name, way.spec) for name, way in self.outbound.items() if way.spec.client]
+        self.unchanged = Table(same, strict=False)
+        self.inbound = Table(inbound, strict=True)
+        self.outbound = Table(outbound, strict=True)
+        self.outbound_lenient = Table(outbound, strict=False)
+        client = [(name, way.spec) for name, way in outbound.items() if way.spec.client]
         self.call_ids = {name: spec.call_id for name, spec in client if spec.call_id}
         self.answer_ids = {name: spec.answer_id for name, spec in client if spec.answer_id}
         self.results_role = next((role for role in self.roles.values() if role.holds_results), None)

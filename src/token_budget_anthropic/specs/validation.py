@@ -64,6 +64,8 @@ def _block_problems(spec: Json, file: Path) -> Iterator[Problem]:
     for name in sorted({name for name in names if names.count(name) > 1}):
         yield ("fields",), f"uses the name `{name}`, which is taken. Remove or rename it."
 
+    if not spec["roles"] and ("budget_type" in spec or any("budget_name" in f for f in fields.values())):
+        yield ("roles",), "is empty, so the block is never respelled. Remove `budget_type` and `budget_name`."
     used: dict[tuple[str, ...], str] = {(key,): spec[key] for key in _FIELD_KEYS if key in spec}
     used.update({(key, "id"): spec[key]["id"] for key in ("calls", "answers") if key in spec})
     used.update({("cost", path): path for path in spec.get("cost", ())})

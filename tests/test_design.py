@@ -1,0 +1,49 @@
+"""The shape of the code."""
+
+import ast
+import importlib.util
+import subprocess
+import sys
+
+from conftest import ROOT
+
+from token_budget_anthropic import load_specs
+
+PACKAGE = ROOT / "src" / "token_budget_anthropic"
+LAYERS = ["core", "specs", "convert", "counting", "rules", "fitting", "budget", "harness", "cli"]
+
+
+def nodes(layer, kind):
+    for path in (PACKAGE / layer).glob("*.py"):
+        yield from (
+            (path.name, node) for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, kind)
+        )
+
+
+def test_imports_point_toward_the_core():
+    for at, layer in enumerate(LAYERS):
+        for file, node in nodes(layer, ast.ImportFrom):
+            if node.level:
+                name = importlib.util.resolve_name("." * node.level + (node.module or ""), f"package.{layer}")
+                assert name.split(".")[1] in LAYERS[: at + 1], f"{layer}/{file} imports {name}"
+
+
+def test_the_interpreter_names_no_block_type():
+    types = {name for spec in load_specs().blocks.values() for name in (spec.type, spec.budget_type)}
+    # These are also the names of a request's option, a cost, a source, a rule or a count in `usage`.
+    words = {"thinking", "text", "document", "image", "fallback", "server_tool_use"}
+    for layer in LAYERS[:-2]:
+        for file, node in nodes(layer, ast.Constant):
+            allowed = words if layer not in ("core", "specs") else ()
+            assert node.value not in types or node.value in allowed, f"{layer}/{file} names {node.value}"
+
+
+def test_a_first_request_imports_nothing_heavy():
+    program = """
+import sys, token_budget_anthropic as tba
+budget = tba.TokenBudget()
+budget.add_message("user", "Hello.")
+tba.to_anthropic_messages(budget.get_context())
+print({"anthropic", "pydantic", "numpy", "jsonschema", "click", "rich", "jinja2", "pypdf"} & set(sys.modules))
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"

@@ -1,0 +1,108 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from markdown_it import MarkdownIt
+
+from token_budget_anthropic.harness import peers
+from token_budget_anthropic.harness.views import view
+
+HOSTILE = "<img src=x> | [a](b) *x* `y` _z_ </pre><script>document.title=1</script>\x1b[2J"
+PROBE = """
+<iframe src="index.html#thinking-1" width=WIDTH></iframe><iframe src="hostile.html"></iframe><script>
+onload = () => {
+  const [page, hostile] = [0, 1].map(n => frames[n].document), all = q => [...page.querySelectorAll(q)];
+  document.body.innerText = JSON.stringify({
+    fits: page.documentElement.scrollWidth <= page.documentElement.clientWidth,
+    shown: all("section").filter(section => section.offsetHeight).map(section => section.id),
+    dead: all("a[href^='#']").filter(link => !page.getElementById(link.hash.slice(1))).length,
+    active: hostile.querySelectorAll("img, script, link").length,
+  });
+};</script>"""
+QUIET = "disable-gpu disable-quic disable-background-networking disable-component-update disable-sync"
+
+
+@pytest.fixture
+def saved(cli, tmp_path, monkeypatch):
+    """A committed matrix, with no peers."""
+    monkeypatch.setattr(peers, "installed_peers", list)
+    assert cli("matrix", "--write", "--dir", tmp_path).exit_code == 0
+    return tmp_path / "results.json"
+
+
+@pytest.fixture
+def hostile(saved):
+    results = json.loads(saved.read_bytes())
+    results["columns"].append({"name": HOSTILE, "version": HOSTILE, "note": HOSTILE})
+    result = {"status": "lossy", "detail": HOSTILE, "diff": f"{HOSTILE}\n```\n{HOSTILE}"}
+    results["fixtures"][HOSTILE] = {
+        "row": HOSTILE,
+        "claim": HOSTILE,
+        "digest": "",
+        "results": {HOSTILE: result},
+    }
+    return results
+
+
+def test_each_view_is_made_from_the_results_file(cli, saved):
+    for kind, name in [
+        ("markdown", "README.md"),
+        ("html", "index.html"),
+        ("badge", "badge.svg"),
+        ("json", saved.name),
+    ]:
+        assert cli("matrix", "--no-run", "--dir", saved.parent, "--format", kind).stdout == (
+            saved.parent / name
+        ).read_text("utf-8")
+    assert "| thinking | [exact](../../fixtures/blocks/thinking/" in cli("matrix").stdout
+
+
+def test_check_fails_on_a_stale_view_a_cut_file_and_a_worse_cell(cli, saved, tmp_path_factory):
+    def check(*more):
+        return cli("matrix", "--check", "--dir", saved.parent, *more)
+
+    assert check().exit_code == 0
+    broken = tmp_path_factory.mktemp("own") / "spec"
+    broken.mkdir()
+    (broken / "deltas.yaml").write_text("signature_delta: {signature: {op: ignore}}")
+    assert "worse: thinking, stream: was exact, is now failed" in check("--specs", broken).stdout
+    (saved.parent / "README.md").write_text("Old.")
+    assert (check().exit_code, "stale" in check().stdout) == (1, True)
+    saved.write_bytes(saved.read_bytes()[:-99])
+    assert (check().exit_code, "not a whole results file" in check().stderr) == (2, True)
+
+
+def test_a_column_that_cannot_be_run_is_kept(cli, saved):
+    results = json.loads(saved.read_bytes())
+    results["columns"].append({"name": "Peer", "version": "1", "note": ""})
+    results["fixtures"]["blocks/text/request"]["results"]["Peer"] = {"status": "lossy"}
+    saved.write_text(json.dumps(results))
+    cli("matrix", "--write", "--dir", saved.parent)
+    assert json.loads(saved.read_bytes()) == results
+
+
+def test_text_stays_text_in_markdown(hostile):
+    page = MarkdownIt().enable("table").render(view(hostile, "markdown"))
+    assert not re.search(r'<(img|script|em)|href="b"|\x1b', page)
+    assert page.count("<th>") == 1 + len(hostile["columns"])
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+@pytest.mark.parametrize("width", [1200, 375])
+def test_the_page_fits_and_its_text_stays_text_in_a_browser(saved, hostile, tmp_path, width):
+    (tmp_path / "hostile.html").write_text(view(hostile, "html"), "utf-8")
+    (tmp_path / "probe.html").write_text(PROBE.replace("WIDTH", str(width)))
+    flags = [*QUIET.split(), "headless", "no-first-run", "allow-file-access-from-files", "dump-dom"]
+    flags.append(f"user-data-dir={tmp_path / 'profile'}")
+    flags += ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = ["chromium", *(f"--{flag}" for flag in flags), (tmp_path / "probe.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    assert json.loads(re.search(r"<body>(.*?)\s*</body>", dom, re.S)[1]) == {
+        "fits": True,
+        "shown": ["thinking-1"],
+        "dead": 0,
+        "active": 0,
+    }

@@ -1,0 +1,69 @@
+import json
+
+import pytest
+from build import U, blocks_in, budget_of, sent, text, th
+from conftest import ROOT
+
+from token_budget_anthropic import InputError, TokenBudget, from_anthropic_response, load_specs, strategies
+
+
+def test_a_budget_saved_in_format_1_opens_whole():
+    """The file stands for what users have stored. It must never be regenerated."""
+    budget = TokenBudget.deserialize(json.loads((ROOT / "tests/data/budget-format-1.json").read_bytes()))
+    messages = budget.get_messages()
+    assert (len(messages), budget.max_tokens, budget.reserve, budget.model) == (
+        15,
+        2600,
+        100,
+        "claude-opus-5-6",
+    )
+    assert (messages[1].name, messages[1].priority, messages[1].metadata) == ("harbour", 2, {"ticket": 7})
+    assert messages[-2].content[0]["result"] == {"metres": 4.2}
+    assert [message.id for message in budget.recover()] == [
+        "t0",
+        "msg_4",
+        "t1",
+        "msg_6",
+        "t2",
+        "t3",
+        "msg_12",
+    ]
+    from_anthropic_response({"content": [th("s6"), text("Done.")]}, budget)
+    request = sent(budget)
+    assert [block["signature"] for block in blocks_in(request, "thinking")] == ["s4", "s5", "s6"]
+    assert request[-4]["content"][1]["citations"][0]["document_index"] == 0
+    assert request[-1] == U("Meanwhile.")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("strategy", strategies.priority()), ("tokenizer", len), ("specs", load_specs())]
+)
+def test_what_is_not_saved_must_be_given_again(name, value):
+    state = budget_of(U("Hi."), **{name: value}).serialize()
+    with pytest.raises(InputError, match=f"pass {name}= again"):
+        TokenBudget.deserialize(state)
+    assert TokenBudget.deserialize(state, **{name: value}).serialize() == state
+
+
+def test_options_override_what_was_saved():
+    assert TokenBudget.deserialize(TokenBudget(1000).serialize(), max_tokens=2000).max_tokens == 2000
+
+
+@pytest.mark.parametrize(
+    ("damage", "path"),
+    [
+        (json.dumps, "state"),
+        (lambda state: {**state, "format": 2}, "state.format"),
+        (lambda state: {**state, "messages": state["messages"] * 2}, "state.messages"),
+        (
+            lambda state: {**state, "messages": [{**state["messages"][0], "content": [{}]}]},
+            "state.messages[0].content[0].type",
+        ),
+        (lambda state: {**state, "live": []}, "state.changes"),
+        (lambda state: {**state, "messages": []}, "state.live[0]"),
+    ],
+)
+def test_damage_is_named(damage, path):
+    with pytest.raises(InputError) as caught:
+        TokenBudget.deserialize(damage(budget_of(U("Hi.")).serialize()))
+    assert caught.value.path == path

@@ -1,0 +1,134 @@
+import json
+import runpy
+import shutil
+
+import pytest
+from build import A, use
+from conftest import ROOT
+from jsonschema import Draft202012Validator
+
+from token_budget_anthropic import SpecError, TokenBudget, from_anthropic_context, load_specs, specs
+from token_budget_anthropic.harness.fixtures import corpus_problems, find_fixtures, run_fixture
+from token_budget_anthropic.specs.files import read_trusted
+from token_budget_anthropic.specs.validation import validate
+
+GOOD = "type: audio\nsummary: A clip.\nroles: [user]\nfields:\n  data: {type: string, budget_name: clip}\n"
+FIXTURES = find_fixtures()
+SOURCES = {path: read_trusted(path) for path in ROOT.glob("spec/**/*.yaml")}
+
+
+def own_specs(folder, text):
+    (folder / "audio.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return load_specs(folder)
+
+
+@pytest.mark.parametrize("saved", [GOOD, "\ufeff" + GOOD.replace("\n", "\r\n\r\n"), GOOD.encode("utf-16")])
+def test_a_users_own_spec_is_loaded_however_it_was_saved(tmp_path, saved):
+    own = own_specs(tmp_path, saved)
+    budget = TokenBudget(specs=own)
+    budget.add_message("user", [{"type": "audio", "clip": "x"}])
+    assert budget.serialize()["messages"][0]["content"] == [{"type": "audio", "data": "x"}]
+    assert "audio" not in load_specs().blocks
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (GOOD.replace("roles", "role"), "role: is not a known key. Did you mean `roles`?"),
+        (GOOD.replace("string", "str"), "fields.data.type: "),
+        (GOOD.replace("audio", "sound"), "type: does not match the file's name"),
+        (GOOD + "cost: {date: text}", "cost.date: names `date`, which is not in `fields`"),
+        (GOOD + "budget_type: tool_call", "`tool_call` is taken"),
+        (GOOD + "format: 2", "format: 1 was expected"),
+        (GOOD + "a: [", "line 7"),
+        (GOOD + "a: &a [*a]", "contains itself"),
+        ("a: " + "[" * 100 + "]" * 100, "more than 32 levels"),
+        ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)), "30 aliases"),
+        ("#" * 1_000_001, "larger than"),
+        ("a: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
+    ],
+    ids=range(12),
+)
+def test_a_bad_spec_gives_its_file_path_and_remedy(tmp_path, text, message):
+    with pytest.raises(SpecError) as caught:
+        own_specs(tmp_path, text)
+    assert message in str(caught.value)
+    assert str(tmp_path) in str(caught.value) or "taken" in message
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("spec/schemas/*.json")), ids=lambda path: path.stem)
+def test_a_schema_is_closed_and_described(path):
+    def objects(node):
+        if isinstance(node, dict):
+            yield from [node] if node.get("type") == "object" and "properties" in node else []
+            for child in node.values():
+                yield from objects(child)
+
+    schema = json.loads(path.read_bytes())
+    Draft202012Validator.check_schema(schema)
+    for node in objects(schema):
+        assert node["additionalProperties"] is False
+        assert all(child.keys() & {"description", "$ref"} for child in node["properties"].values())
+
+
+def test_deleting_a_spec_removes_its_mapping(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "spec", tmp_path / "spec")
+    (tmp_path / "spec/blocks/tool_use.yaml").unlink()
+    monkeypatch.setattr(specs, "shipped", lambda name: tmp_path / name)
+    assert from_anthropic_context({"messages": [A(use("a"))]}, specs=load_specs())[0]["content"] == [use("a")]
+
+
+def breakages():
+    """Yield each spec with one field misnamed, respelled or forgotten, or one delta misrouted."""
+    for path, source in sorted(SOURCES.items()):
+        if path.parent.name == "blocks":
+            yield path, {**source, "budget_type": "wrong"}
+            for name, field in source["fields"].items():
+                others = {key: value for key, value in source["fields"].items() if key != name}
+                for changed in ({}, {"wrong": field}, {name: {**field, "budget_name": "wrong"}}):
+                    yield path, {**source, "fields": others | changed}
+        elif path.stem == "deltas":
+            for kind, fields in source.items():
+                for name, field in fields.items():
+                    if field["op"] != "ignore":
+                        yield path, {**source, kind: {**fields, name: {**field, "into": "wrong"}}}
+
+
+def test_breaking_any_mapping_is_caught_without_snapshots():
+    for path, broken in breakages():
+        compiled = specs._compile(
+            [ROOT / "spec"], lambda _, file, new={path: broken}: new.get(file, SOURCES[file])
+        )
+        named = "_delta" if path.stem == "deltas" else f'"{path.stem}"'
+        trips = (run_fixture(fixture, compiled) for fixture in FIXTURES if named in json.dumps(fixture.body))
+        if all(trip.result.passed for trip in trips):
+            with pytest.raises(SpecError):
+                validate("block", broken, path)
+
+
+def test_a_spec_with_no_fixture_and_an_empty_corpus_fail(tmp_path):
+    own = own_specs(tmp_path, GOOD)
+    runs = [(fixture, run_fixture(fixture, own)) for fixture in FIXTURES]
+    assert ["spec audio has no fixture" in problem for problem in corpus_problems(runs, own)] == [True]
+    with pytest.raises(SpecError, match="holds no fixtures"):
+        find_fixtures(tmp_path)
+
+
+def test_the_drift_check_finds_what_the_specs_lack():
+    drift = runpy.run_path(str(ROOT / "scripts/check_drift.py"))
+    compiled = load_specs()
+    known = set(drift["missing"](compiled))
+    assert list(drift["disallowed"](compiled, FIXTURES)) == []
+    del compiled.blocks["image"], compiled.blocks["text"].fields["citations"], compiled.deltas["text_delta"]
+    lacking = {
+        "block image has no spec",
+        "block text lacks the field citations",
+        "delta text_delta has no spec",
+    }
+    assert set(drift["missing"](compiled)) - known == lacking
+    message = drift["beta"].BetaMessageParam
+    assert drift["allowed"](A(use("a")), message)
+    assert not any(
+        drift["allowed"](A(block), message)
+        for block in (use("a", caller=None), use("a", x=1), {"type": "text"})
+    )
