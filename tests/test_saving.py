@@ -1,3 +1,4 @@
+import copy
 import json
 
 import pytest
@@ -67,3 +68,10 @@ def test_damage_is_named(damage, path):
     with pytest.raises(InputError) as caught:
         TokenBudget.deserialize(damage(budget_of(U("Hi.")).serialize()))
     assert caught.value.path == path
+
+
+def test_a_deep_copy_goes_its_own_way():
+    budget = budget_of(U("Hi."), tokenizer=len)
+    fork, context = copy.deepcopy((budget, budget.get_context()))
+    fork.add_message("assistant", "Hello.")
+    assert budget.get_messages() == copy.deepcopy(context.messages) == fork.get_messages()[:1]

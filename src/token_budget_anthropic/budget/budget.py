@@ -222,6 +222,13 @@ class TokenBudget:
             budget._configure(**options)
         return budget
 
+    def __deepcopy__(self, _: object) -> Self:
+        """Return a budget that goes its own way from here, with no listeners."""
+        strategy, setup = self._conversation.strategy, self._conversation.setup
+        return self.deserialize(
+            self.serialize(), strategy=strategy, tokenizer=setup.tokenizer, specs=setup.specs
+        )
+
     def _view(self, turn: Turn) -> Message:
         return Message(turn, self._conversation.count)
 

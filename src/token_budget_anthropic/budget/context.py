@@ -1,9 +1,9 @@
 """What `get_context` hands out, and turning that or a list of messages into a request."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
-from ..convert.messages import Request, assemble
+from ..convert.assemble import Request, assemble
 from ..convert.requests import parts_of
 from ..convert.turn import Turn
 from ..core.errors import InputError
@@ -66,6 +66,9 @@ class Context:
         if not isinstance(other, Context):
             return NotImplemented
         return (self._figures, self.messages, self.evicted) == (other._figures, other.messages, other.evicted)
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self  # it never changes
 
     def __repr__(self) -> str:
         return f"<Context of {len(self._draft.turns)} messages, {self.tokens_used} tokens>"

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from ..convert.messages import HINTS, first_id, hints_in, read_content, read_label, role_named
+from ..convert.given import read_content, read_label
+from ..convert.hints import HINTS, hints_in
+from ..convert.messages import first_id, role_named
 from ..convert.turn import Seen, Turn
 from ..core.errors import InputError
 from ..core.messages import Label

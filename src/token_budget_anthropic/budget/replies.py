@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
 from typing import Any, overload
 
-from ..convert.messages import NO_HINTS
+from ..convert.hints import NO_HINTS
 from ..convert.reply import Reply, Usage, read_reply
 from ..convert.stream import Accumulator
 from ..convert.turn import Turn

@@ -3,7 +3,9 @@
 from itertools import pairwise
 from typing import Any
 
-from ..convert.messages import hints_in, read_label, role_named
+from ..convert.given import read_label
+from ..convert.hints import hints_in
+from ..convert.messages import role_named
 from ..convert.turn import Seen, Turn, load_content
 from ..core.buffer import Change
 from ..core.errors import InputError

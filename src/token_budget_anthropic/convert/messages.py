@@ -1,38 +1,14 @@
-"""One message: reading what a user gives and what a request holds, and putting a request together."""
+"""Reading a request's body and its messages."""
 
-from collections.abc import Iterable
-from math import isfinite
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
 from ..core.errors import InputError
-from ..core.messages import Label
-from ..core.shapes import check_at
-from ..core.values import Json, copied, mistyped, omit, plain, unwrap
+from ..core.values import Json, mistyped, omit, plain, unwrap
 from ..specs import Specs
 from ..specs.compiled import Role
-from .interpreter import convert, sendable
-from .irregular import result_content, to_wire
+from .hints import NO_HINTS
 
 Content = str | list[Json]
-
-# What a round trip needs beyond role and content travels in a message's metadata, under this key.
-HINTS = "token_budget_anthropic"
-NO_HINTS: Json = {}
-_HINTS_SHAPE = {
-    "inline?": bool,  # a system message that keeps its place in `messages`
-    "apart?": bool,  # tool results that stay a message of their own
-    "contentless?": bool,  # it has no `content` key
-    "fields?": dict,  # its keys other than `role` and `content`
-    "verbatim?": [str],  # block types that are in the API's spelling, to be sent as they are
-    "note?": {"gap", "summary"},  # the library wrote it
-}
-
-
-class Request(TypedDict):
-    """The part of a request that holds the conversation. Pass it to the SDK as `**request`."""
-
-    system: NotRequired[Any]
-    messages: list[Any]
 
 
 def role_named(name: Any, roles: dict[str, Role]) -> Role:
@@ -40,67 +16,6 @@ def role_named(name: Any, roles: dict[str, Role]) -> Role:
         return roles[name]
     except (KeyError, TypeError):
         raise InputError(f"must be one of {', '.join(roles)}, not {name!r:.60}", "role") from None
-
-
-def read_label(label: Label) -> Label:
-    """Check a label's types, and return it with its own copy of the metadata."""
-    for name, value in (("id", label.id), ("name", label.name), ("tool_call_id", label.tool_call_id)):
-        if value is not None and type(value) is not str:
-            raise mistyped(value, str).under(name)
-    if type(label.pinned) is not bool:
-        raise mistyped(label.pinned, bool).under("pinned")
-    if type(label.priority) is not int and not (type(label.priority) is float and isfinite(label.priority)):
-        raise InputError(f"must be a finite number, not {label.priority!r}", "priority")
-    return (
-        label if label.metadata is None else label._replace(metadata=copied(label.metadata, dict, "metadata"))
-    )
-
-
-def hints_in(metadata: Json | None) -> Json:
-    if not metadata or HINTS not in metadata:
-        return NO_HINTS
-    hints: Json = metadata[HINTS]
-    check_at(hints, _HINTS_SHAPE, "metadata", HINTS)
-    return hints
-
-
-def read_content(content: Any, role: Role, call_id: Any, hints: Json, specs: Specs) -> tuple[Content, Any]:
-    """Return a user's content as it is sent, and also as it came if converting back would not restore it."""
-    original = None
-    try:
-        if type(content) is str:
-            wire: Content = content
-        elif type(content) is list and "verbatim" not in hints:
-            try:
-                wire = convert(content, specs.outbound, specs)
-            except InputError:
-                wire, original = _read_irregular(content, role, hints, specs)
-        else:
-            wire, original = _read_irregular(content, role, hints, specs)
-    except InputError as error:
-        raise error.under("content") from None
-    if role.holds_results and not first_id(wire, specs.answer_ids):
-        if not call_id or type(call_id) is not str:
-            raise InputError(
-                "is needed for a tool message whose content holds no tool result", "tool_call_id"
-            )
-        original = plain(content)
-        return [specs.answer(call_id, result_content(original, specs))], original
-    if role.top_level and type(wire) is list and not hints.get("inline"):
-        check_system(wire, specs, "content")
-    return wire, original
-
-
-def _read_irregular(content: Any, role: Role, hints: Json, specs: Specs) -> tuple[Content, Any]:
-    if isinstance(content, str):
-        return plain(content), None
-    if not isinstance(content, list | tuple):
-        raise mistyped(content, str, list)
-    blocks = [
-        block if type(given) is dict or type(block) is not dict else sendable(block, specs)
-        for given, block in zip(content, plain(content), strict=True)
-    ]
-    return to_wire(blocks, role, hints.get("verbatim", ()), specs), blocks
 
 
 def check_system(blocks: list[Json], specs: Specs, where: str) -> None:
@@ -140,19 +55,16 @@ def read_message(message: Any, specs: Specs) -> tuple[Role, Any, Json]:
     if type(message) is not dict:
         message = as_message(message)
     role, content = role_named(message.get("role"), specs.sent_roles), message.get("content")
-    if type(content) is list or type(content) is str:
-        if len(message) == 2 and not role.top_level:
-            return role, content, NO_HINTS
-    else:
-        if "content" not in message and role.top_level:
-            return role, [], {"inline": True, "contentless": True, "fields": plain(omit(message, "role"))}
-        if not isinstance(content, str | list | tuple):
-            raise mistyped(content, str, list).under("content")
-        content = plain(content) if isinstance(content, str) else list(content)
-    hints = {"inline": True} if role.top_level else NO_HINTS
-    if len(message) > 2:
-        hints = {**hints, "fields": plain(omit(message, "role", "content"))}
-    return role, content, hints
+    if len(message) == 2 and (type(content) is list or type(content) is str) and not role.top_level:
+        return role, content, NO_HINTS
+    hints: Json = {"inline": True} if role.top_level else {}
+    if fields := omit(message, "role", "content"):
+        hints["fields"] = plain(fields)
+    if role.top_level and "content" not in message:
+        return role, [], {**hints, "contentless": True}
+    if not isinstance(content, str | list | tuple):
+        raise mistyped(content, str, list).under("content")
+    return role, plain(content) if isinstance(content, str) else list(content), hints
 
 
 def as_message(message: Any) -> Json:
@@ -168,34 +80,3 @@ def refuse_error_body(body: Json) -> None:
         raise InputError(
             f"the API sent an error: {error.get('message') if type(error) is dict else error}", "error"
         )
-
-
-def assemble(parts: Iterable[tuple[Role, Content, Json]], specs: Specs) -> Request:
-    """Put messages' roles, API content and hints together. The request takes over the content."""
-    system: list[Content] = []
-    messages: list[Json] = []
-    joinable = False
-    for role, content, hints in parts:
-        if role.top_level and not hints.get("inline"):
-            system.append(content)
-            continue
-        message = {"role": role.sent_as, "content": content}
-        if hints:
-            message |= omit(plain(hints.get("fields", {})), "role", "content")
-            if hints.get("contentless") and not content:
-                del message["content"]
-        if joinable and role.holds_results and len(message) == 2 and not hints.get("apart"):
-            messages[-1]["content"] = messages[-1]["content"] + content
-        else:
-            messages.append(message)
-        joinable = role.holds_results
-    return {"system": _joined(system, specs), "messages": messages} if system else {"messages": messages}
-
-
-def _joined(system: list[Content], specs: Specs) -> Content:
-    texts = [part for part in system if isinstance(part, str)]
-    if len(texts) == len(system):
-        return "\n\n".join(texts)
-    return [
-        block for part in system if part for block in ([specs.text(part)] if isinstance(part, str) else part)
-    ]

@@ -8,21 +8,11 @@ from ..core.messages import Label, Message, entry_of
 from ..core.values import Json, copied, plain
 from ..specs import Specs, default_specs
 from ..specs.compiled import Role
+from .given import read_content
+from .hints import HINTS, NO_HINTS, hints_in
 from .interpreter import convert
 from .irregular import to_budget
-from .messages import (
-    HINTS,
-    NO_HINTS,
-    Content,
-    as_message,
-    check_system,
-    first_id,
-    hints_in,
-    read_body,
-    read_content,
-    read_message,
-    role_named,
-)
+from .messages import Content, as_message, check_system, first_id, read_body, read_message, role_named
 from .turn import Turn
 
 _KEYS = frozenset({"content", *Label._fields})

@@ -8,15 +8,18 @@ from ..core.values import Json, as_text, dig, digest, plain
 from ..specs import Specs
 from ..specs.compiled import Role
 from .block import Block, text_block
+from .hints import HINTS, NO_HINTS
 from .interpreter import load_blocks
 from .irregular import to_budget
-from .messages import HINTS, NO_HINTS, Content, check_system, read_message
+from .messages import Content, check_system, read_message
 
 CLEARED = "[This result was removed to save space.]"
 
 
 class Seen:
     """What the model had been sent when it wrote a reply."""
+
+    __slots__ = ("prefix", "sources")
 
     def __init__(self, prefix: str, sources: dict[str, str]) -> None:
         self.prefix = prefix  # the digest of all of it
@@ -27,8 +30,18 @@ class Turn(Entry):
     """A message. `wire` is its content as it is sent, and `blocks` the same, block by block."""
 
     __slots__ = (
-        *("_digest", "blocks", "hints", "marks", "original", "role"),
-        *("seen", "side", "specs", "tidied", "top_level", "wire"),
+        "_digest",
+        "blocks",
+        "hints",
+        "marks",
+        "original",
+        "role",
+        "seen",
+        "side",
+        "specs",
+        "tidied",
+        "top_level",
+        "wire",
     )
 
     def __init__(
@@ -37,9 +50,7 @@ class Turn(Entry):
         self.label = label
         self.role = role
         self.side = role.sent_as  # its role in the API
-        self.top_level = role.top_level and not hints.get(
-            "inline"
-        )  # whether it goes to the request's `system`
+        self.top_level = role.top_level and not hints.get("inline")  # whether it goes to `system`
         self.wire = wire
         self.hints = hints
         self.specs = specs
@@ -51,8 +62,8 @@ class Turn(Entry):
             self.blocks = [Block(data, specs, at) for at, data in enumerate(wire)]
         self.original: Content | None = None  # the content as given, if `wire` does not tell it
         self.seen: Seen | None = None
-        self.tidied: Any = None  # the rules' to fill in
-        self.marks = -1  # likewise; until then, it may have any
+        self.tidied: Any = None  # what the rules made of it, if they changed it
+        self.marks = -1  # which rules concern it: all of them, until they have seen it
         self._digest = ""
 
     @property
@@ -70,9 +81,10 @@ class Turn(Entry):
         label, role = self.label, self.role
         if role.holds_results and not any(block.is_result for block in blocks):
             label, role = label._replace(role=role.sent_as, tool_call_id=None), self.specs.roles[role.sent_as]
-        bare = isinstance(self.wire, str) and len(blocks) == 1 and len(blocks[0].data) == 2 and blocks[0].text
         turn = type(self)(label, role, [], self.hints, self.specs, self.order)
-        turn.wire, turn.blocks, turn.seen = bare or [block.data for block in blocks], blocks, self.seen
+        turn.wire, turn.blocks, turn.seen = [block.data for block in blocks], blocks, self.seen
+        if isinstance(self.wire, str) and len(blocks) == 1 and blocks[0].text:  # a string stays a string
+            turn.wire = blocks[0].text
         return turn
 
     def relabelled(self, label: Label) -> Self:

@@ -109,6 +109,9 @@ class Message:
     def __hash__(self) -> int:
         return hash(self.id)
 
+    def __deepcopy__(self, _: object) -> Self:
+        return self  # it never changes
+
     def __repr__(self) -> str:
         return f"Message(id={self.id!r}, role={self.role!r}, content={self.content!r})"
 

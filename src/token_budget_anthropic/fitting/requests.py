@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ..convert.messages import assemble, read_body
+from ..convert.assemble import assemble
+from ..convert.messages import read_body
 from ..convert.turn import Turn, load_message, load_system
 from ..core.errors import Fault, InputError, RequestError
 from ..core.strategies import at_least
@@ -15,7 +16,7 @@ from ..rules import mend
 from ..rules.catalogue import REMEDIES
 from ..rules.citations import cites_by_position
 from ..rules.mending import Mending
-from ..rules.tidy import mend_surrogates
+from ..rules.surrogates import mend_surrogates
 from ..specs import Specs
 from .draft import Draft, refuse_unmended
 from .fitter import Fitter, without_thinking

@@ -1,4 +1,4 @@
-"""Drafting specs and fixtures from a captured sample."""
+"""Writing specs and fixtures for a captured sample."""
 
 import json
 import re
@@ -7,13 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import yaml
-
 from ..convert.block import Block, walk
 from ..core.errors import TokenBudgetError
 from ..core.values import Json, digest
 from ..specs import Specs, load_specs
 from ..specs.validation import schema
+from .drafting import draft_spec
 from .fixtures import observed
 from .invariants import Trip, blocks_in, take_trip
 from .text import harmless, write_whole
@@ -27,7 +26,6 @@ _SECRET_KEY = re.compile(
     r"authorization.*|(x-)?api[-_]?key|(access|auth|refresh)_token|password|cookie", re.I
 )
 _SECRET_TEXT = re.compile(r"sk-ant-[\w-]+|(?<=Bearer )[\w.~+/=-]{8,}")
-_TYPE_NAMES = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}
 
 
 def scaffold(samples: list[Sample], into: Path) -> list[Path]:
@@ -38,28 +36,35 @@ def scaffold(samples: list[Sample], into: Path) -> list[Path]:
     trips = [(part, body, trip) for part, body in parts if not (trip := _trip(part, body, specs)).error]
     if not trips:
         raise TokenBudgetError(f"{samples[0].name}: {_trip(*parts[0], specs).error}")
-    new: dict[str, list[tuple[str, Json]]] = {}
-    for role, block in (found for *_, trip in trips for found in _unknown(trip, specs)):
-        new.setdefault(_safe_name(block["type"]), []).append((role, block))
-
-    files = {Path("spec", "blocks", f"{name}.yaml"): _draft(name, seen, specs) for name, seen in new.items()}
+    drafts = _drafts([message for *_, trip in trips for message in trip.sent], specs)
     with TemporaryDirectory() as folder:
-        for path, text in files.items():
-            write_whole(Path(folder, path.name), text)
+        for name, text in drafts.items():
+            write_whole(Path(folder, f"{name}.yaml"), text)
         specs = load_specs(*own, folder)
-    for part, body, trip in trips if new else trips[:2]:
-        held = new.keys() & {block["type"] for block in blocks_in(trip.sent, specs)}
-        rows = [Path("blocks", name) for name in sorted(held)] if new else [Path("behaviours", "captured")]
-        for row in rows:
-            files[Path("fixtures", row, f"{part}-{digest(body)[:6]}.json")] = _fixture(
-                part, body, row.name, specs
-            )
 
-    if taken := [into / path for path in files if (into / path).exists() or (into / path).is_symlink()]:
+    files = {into / "spec" / "blocks" / f"{name}.yaml": text for name, text in drafts.items()}
+    for part, body, trip in trips if drafts else trips[:2]:
+        held = drafts.keys() & {block["type"] for block in blocks_in(trip.sent, specs)}
+        for row in [f"blocks/{name}" for name in sorted(held)] if drafts else ["behaviours/captured"]:
+            files[into / "fixtures" / row / f"{part}-{digest(body)[:6]}.json"] = _fixture(part, body, specs)
+    if taken := [path for path in files if path.exists() or path.is_symlink()]:
         raise FileError(f"{taken[0]}: exists already, so nothing was written")
     for path, text in files.items():
-        write_whole(into / path, text)
-    return [into / path for path in files]
+        write_whole(path, text)
+    return list(files)
+
+
+def _drafts(messages: list[Json], specs: Specs) -> dict[str, str]:
+    answered = [
+        Block(data, specs).answer for data in blocks_in(messages, specs) if Block(data, specs).is_result
+    ]
+    found: dict[str, list[tuple[str, Json]]] = {}
+    for role, block in _unknown(messages, specs):
+        found.setdefault(_safe_name(block["type"]), []).append((role, block))
+    return {
+        name: draft_spec([block for _, block in seen], sorted({role for role, _ in seen}), [*answered], specs)
+        for name, seen in found.items()
+    }
 
 
 def _trip(part: str, body: Any, specs: Specs) -> Trip:
@@ -81,9 +86,9 @@ def _without_secrets(value: Json) -> Json:
     }
 
 
-def _unknown(trip: Trip, specs: Specs) -> Iterator[tuple[str, Json]]:
+def _unknown(messages: list[Json], specs: Specs) -> Iterator[tuple[str, Json]]:
     """Yield each block with no spec, and who carries it. Only a caller's result holds blocks of any type."""
-    for message in trip.sent:
+    for message in messages:
         for data in message["content"] if type(message.get("content")) is list else ():
             outer = Block(data, specs)
             for block in walk([outer]) if outer.is_result else [outer]:
@@ -99,46 +104,13 @@ def _safe_name(name: str) -> str:
     return name
 
 
-def _draft(name: str, seen: list[tuple[str, Json]], specs: Specs) -> str:
-    blocks = [block for _, block in seen]
-    roles = sorted({role for role, _ in seen})
-    fields: Json = {}
-    for key in dict.fromkeys(
-        key for block in blocks for key in block if key not in ("type", "cache_control")
-    ):
-        types = sorted({_TYPE_NAMES[type(block[key])] for block in blocks if block.get(key) is not None})
-        fields[key] = {"type": types[0] if len(types) == 1 else types} if types else {}
-    spec = {"type": name, "summary": f"A {name} block.", "roles": roles, "fields": fields}
-    for verb, key in (("answers", specs.unknown.answer_id), ("calls", specs.unknown.call_id)):
-        ids = [block.get(key) for block in blocks]
-        called = verb == "answers" or "input" in fields
-        if roles == ["assistant"] and called and all(type(id) is str for id in ids) and "answers" not in spec:
-            links = [
-                (len(link.prefix), name)
-                for name, link in specs.links.items()
-                if not link.client and link.allows(str(ids[0]))
-            ]
-            if links:
-                spec[verb], fields[key] = (
-                    {"link": max(links)[1], "id": key},
-                    {"type": "string", "required": True},
-                )
-    spec["cost"] = {
-        key: "text" for key, field in fields.items() if not field.get("required") and key and "." not in key
-    }
-    heading = (
-        "# A draft. Write the summary, mark the required fields, and keep in `cost` what the model reads.\n"
-    )
-    return heading + yaml.safe_dump(spec, sort_keys=False, default_flow_style=None)
-
-
-def _fixture(part: str, body: Any, row: str, specs: Specs) -> str:
+def _fixture(part: str, body: Any, specs: Specs) -> str:
     trip = _trip(part, body, specs)
     expect = {key: value for key, value in observed(trip, specs).items() if value}
     if part == "stream" or (part == "response" and trip.sent[0]["content"] != body["content"]):
         expect["content"] = trip.sent[0]["content"]
     fixture = {
-        "claim": f"A captured {part} ({row[:100]}) comes back unchanged.",
+        "claim": f"A captured {part} comes back unchanged.",
         "origin": "captured",
         part: body,
     }

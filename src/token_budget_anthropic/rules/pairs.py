@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ..convert.block import Block, text_block
 from ..convert.turn import Turn
 from ..core.values import dig
+from .blocks import as_user_block
 from .mending import Mending
-from .tidy import as_user_block
 
 INTERRUPTED = "The tool call was interrupted and returned no result."
 
@@ -68,21 +68,19 @@ def _renamed(mending: Mending, said: list[Turn], heard: list[Turn]) -> tuple[lis
 
 def _answered(mending: Mending, said: list[Turn], heard: list[Turn], running: dict[str, Block]) -> list[Turn]:
     """Return the user turn with one result for each call, ahead of everything else."""
-    calls = {
-        id: (turn, b)
-        for turn in said
-        for b in turn.blocks
-        if not b.spec.link or b.spec.client
-        if (id := b.call)
-    }
+    calls: dict[str, tuple[Turn, Block]] = {}  # the caller's to answer; one of an unknown type may be
+    for turn in said:
+        calls |= {id: (turn, b) for b in turn.blocks if (b.spec.client or not b.spec.type) and (id := b.call)}
     waiting = dict(calls)
-    strays: dict[Block, list[Block]] = {}
+    given: dict[str | None, Block] = {}
+    strays: dict[Block, list[Block]] = {}  # results that cannot stand, and what replaces each
     late = spoken = False
     for turn in heard:
         for block in turn.blocks if turn.side == "user" else ():
             id = block.answer
             if id is not None and (id in waiting or id in running):
                 call = waiting.pop(id)[1] if id in waiting else running.pop(id)
+                given[id] = block
                 if block.is_running:
                     running[id] = call
                     _check_async(mending, turn, block, call)
@@ -92,7 +90,7 @@ def _answered(mending: Mending, said: list[Turn], heard: list[Turn], running: di
             elif block.is_result:
                 rule, problem = ("single", "is a second result") if id in calls else ("orphan", "has no call")
                 mending.report(rule, f"{problem} for the id {id}", turn, block)
-                strays[block] = _as_text(block, [b for t in heard for b in t.blocks] if id in calls else [])
+                strays[block] = [] if id in given and given[id].data == block.data else _as_text(block)
             else:
                 spoken = True
     missing = []
@@ -124,12 +122,8 @@ def _reordered(
     return [new.get(turn, turn) for turn in heard if turn not in new or new[turn].blocks]
 
 
-def _as_text(result: Block, neighbours: list[Block]) -> list[Block]:
-    """Return a result's content as blocks that need no call, unless an earlier result says the same."""
-    if any(
-        block.data == result.data for block in neighbours[: neighbours.index(result) if neighbours else 0]
-    ):
-        return []
+def _as_text(result: Block) -> list[Block]:
+    """Return a result's content as blocks that need no call."""
     heading = f"[Result of tool call {result.answer}]"
     if type(result.held) is str:
         return [text_block(f"{heading}\n{result.held}", result.specs)]
@@ -138,10 +132,10 @@ def _as_text(result: Block, neighbours: list[Block]) -> list[Block]:
 
 def _interrupted(id: str, call: Block) -> Block:
     specs, spec = call.specs, call.specs.result
-    echoed = {field: call.data[field] for field in spec.echoes if call.data.get(field)}
-    return Block(
-        {**specs.answer(id, INTERRUPTED), **({spec.error: True} if spec.error else {}), **echoed}, specs
-    )
+    data = specs.answer(id, INTERRUPTED) | {
+        field: call.data[field] for field in spec.echoes if call.data.get(field)
+    }
+    return Block(data | {spec.error: True} if spec.error else data, specs)
 
 
 def _check_async(mending: Mending, turn: Turn, result: Block, call: Block) -> None:
@@ -149,10 +143,10 @@ def _check_async(mending: Mending, turn: Turn, result: Block, call: Block) -> No
         return
     wait = mending.specs.models.limits["async_tool"]
     name = dig(call.data, (call.spec.call_name,))
-    defined = [
+    defined = (
         dig(b.data, b.spec.defines_tool) for t in mending.turns for b in t.blocks if b.spec.defines_tool
-    ]
+    )
     if not any(str(tool.get("type")).startswith(wait) for tool in mending.tools):
         mending.report("async", "is still running, but `tools` has no wait tool", turn, result, mended=False)
-    elif name not in [tool.get("name") for tool in mending.tools] + defined:
+    elif name not in [tool.get("name") for tool in mending.tools] and name not in defined:
         mending.report("async", f"is still running, but `tools` lacks {name}", turn, result, mended=False)

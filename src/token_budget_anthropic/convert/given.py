@@ -1,0 +1,66 @@
+"""Reading a message as a user gives it."""
+
+from math import isfinite
+from typing import Any
+
+from ..core.errors import InputError
+from ..core.messages import Label
+from ..core.values import Json, copied, mistyped, plain
+from ..specs import Specs
+from ..specs.compiled import Role
+from .interpreter import convert, sendable
+from .irregular import result_content, to_wire
+from .messages import Content, check_system, first_id
+
+
+def read_label(label: Label) -> Label:
+    """Check a label's types, and return it with its own copy of the metadata."""
+    for name, value in (("id", label.id), ("name", label.name), ("tool_call_id", label.tool_call_id)):
+        if value is not None and type(value) is not str:
+            raise mistyped(value, str).under(name)
+    if type(label.pinned) is not bool:
+        raise mistyped(label.pinned, bool).under("pinned")
+    if type(label.priority) is not int and not (type(label.priority) is float and isfinite(label.priority)):
+        raise InputError(f"must be a finite number, not {label.priority!r}", "priority")
+    return (
+        label if label.metadata is None else label._replace(metadata=copied(label.metadata, dict, "metadata"))
+    )
+
+
+def read_content(content: Any, role: Role, call_id: Any, hints: Json, specs: Specs) -> tuple[Content, Any]:
+    """Return a user's content as it is sent, and also as it came if converting back would not restore it."""
+    original = None
+    try:
+        if type(content) is str:
+            wire: Content = content
+        elif type(content) is list and "verbatim" not in hints:
+            try:
+                wire = convert(content, specs.outbound, specs)
+            except InputError:
+                wire, original = _read_irregular(content, role, hints, specs)
+        else:
+            wire, original = _read_irregular(content, role, hints, specs)
+    except InputError as error:
+        raise error.under("content") from None
+    if role.holds_results and not first_id(wire, specs.answer_ids):
+        if not call_id or type(call_id) is not str:
+            raise InputError(
+                "is needed for a tool message whose content holds no tool result", "tool_call_id"
+            )
+        original = plain(content)
+        return [specs.answer(call_id, result_content(original, specs))], original
+    if role.top_level and type(wire) is list and not hints.get("inline"):
+        check_system(wire, specs, "content")
+    return wire, original
+
+
+def _read_irregular(content: Any, role: Role, hints: Json, specs: Specs) -> tuple[Content, Any]:
+    if isinstance(content, str):
+        return plain(content), None
+    if not isinstance(content, list | tuple):
+        raise mistyped(content, str, list)
+    blocks = [
+        block if type(given) is dict or type(block) is not dict else sendable(block, specs)
+        for given, block in zip(content, plain(content), strict=True)
+    ]
+    return to_wire(blocks, role, hints.get("verbatim", ()), specs), blocks
