@@ -63,6 +63,8 @@ def keys(node, prefix=""):
             yield from keys(child, f"{prefix}{name}.")
     for child in (node.get("additionalProperties"), node.get("items")):
         if isinstance(child, dict):
+            if "enum" in child and "description" in child:
+                yield [code([f"{prefix}*"]), "", child["description"]]
             yield from keys(child, f"{prefix}*.")
 
 

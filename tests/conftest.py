@@ -7,10 +7,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from build import NON_BINDING, budget_of, sent
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
-from server import Refused, Server, events_of
+from server import Refused, Server, check, events_of
 
+from token_budget_anthropic import count_request_tokens, fit_request, lint_request
 from token_budget_anthropic.cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -19,6 +21,25 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["get_context", "fit_request"])
+def fit(request):
+    """Returns the messages that are sent, once two judges have found them valid and they fit."""
+
+    def fitted(*messages, window=100_000, model=NON_BINDING, judge=check):
+        body = {"model": model, "max_tokens": 100, "messages": list(messages)}
+        if request.param == "fit_request":
+            body = fit_request(body, window)
+        else:
+            body["messages"] = sent(budget_of(*messages, max_tokens=window, reserve=100, model=model))
+        if judge:
+            judge(body)
+        assert lint_request(body) == []
+        assert count_request_tokens(body) <= window - 100
+        return body["messages"]
+
+    return fitted
 
 
 @pytest.fixture

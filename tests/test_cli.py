@@ -79,7 +79,7 @@ def test_check_shows_a_diff_for_what_would_be_lost(cli):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (None, "No such file"),
+        (None, "in.json"),
         (b"", "is empty"),
         (b"hello", "neither JSON nor an event stream"),
         (b'{"messages": [}', "line 1 column 15"),
@@ -104,6 +104,29 @@ def test_a_bad_file_gets_a_message_that_names_the_cause(cli, tmp_path, monkeypat
     assert {path.name for path in tmp_path.iterdir()} <= {"in.json"}
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "HTTP/2 200\r\ncontent-type: text/event-stream\r\n\r\n" + SSE,
+        json.dumps({"custom_id": "a", "params": REQUEST}),
+        json.dumps([U("Go."), REPLY]),
+        json.dumps(U("Go.")),
+    ],
+    ids=["with headers", "batch", "messages and a reply", "one message"],
+)
+def test_other_ordinary_files_are_read(cli, content):
+    assert "1 passed, 0 failed" in cli("check", "-", input=content).stdout
+
+
+def test_a_bad_line_fails_alone_and_only_a_400_excuses_a_shape(cli):
+    bad = {"messages": ["x"]}
+    lines = [{"request": REQUEST}, {"request": bad, "status": 400}, {"request": bad, "status": 429}]
+    report = json.loads(
+        cli("check", "--json", "-", input="\n".join(map(json.dumps, lines)) + '\n{"req').stdout
+    )
+    assert (report["passed"], len(report["refused"]), len(report["failures"])) == (2, 1, 2)
+
+
 def test_an_empty_folder_fails(cli, tmp_path):
     assert cli("check", tmp_path).exit_code == 1
 
@@ -126,7 +149,9 @@ def test_fit_writes_the_whole_file_or_none(cli, tmp_path):
     assert cli("fit", file, "--window", 150, "-o", file).exit_code == 2
     assert json.loads(file.read_bytes()) == body
     printed = cli("fit", file, "--window", 3000).stdout
+    file.chmod(0o600)
     cli("fit", file, "--window", 3000, "-o", file)
+    assert (file.stat().st_mode & 0o777, cli("fit", file, "-o", tmp_path).exit_code) == (0o600, 2)
     assert json.loads(file.read_bytes()) == json.loads(printed) == fit_request(body, 3000)
     assert "\x9b" not in printed
     assert list(tmp_path.iterdir()) == [file]

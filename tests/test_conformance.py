@@ -53,6 +53,11 @@ class LosesPins(OurAdapter):
         return super().fit(request, max_tokens, [])
 
 
+class NeverCuts(OurAdapter):
+    def fit(self, request, max_tokens, pinned):
+        return request
+
+
 class IgnoresTools(OurAdapter):
     def count(self, request):
         return super().count({**request, "tools": []})
@@ -80,6 +85,7 @@ def test_ours_conforms(case):
             {"search_result": "errored"},
         ),
         (SplitsPairs(), {"atomicity": "failed"}),
+        (NeverCuts(), dict.fromkeys(["atomicity", "pinned", "accounting"], "failed")),
         (LosesPins(), {"pinned": "failed"}),
         (IgnoresTools(), {"accounting": "failed"}),
     ],
@@ -108,8 +114,9 @@ def test_another_version_of_the_protocol_is_refused():
         ProcessAdapter([*NODE, "future"])
 
 
-def test_a_program_that_is_not_there_errs_in_every_cell():
-    assert set(red(ProcessAdapter(["no-such-program"])).values()) == {"errored"}
+def test_a_program_that_is_not_there_is_refused():
+    with pytest.raises(TokenBudgetError, match="cannot be started"):
+        ProcessAdapter(["no-such-program"])
 
 
 def test_the_peers_really_run():

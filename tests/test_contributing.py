@@ -9,7 +9,7 @@ import pytest
 from build import A, U, request, text
 from conftest import ROOT
 
-NEW = {"type": "tide_table", "port": "Brest", "heights": [4.2, 1.1]}
+NEW = {"type": "made_up_table", "port": "Brest", "heights": [4.2, 1.1]}
 
 
 def test_following_the_guide_adds_a_row_to_the_matrix(checkout):
@@ -46,11 +46,11 @@ def stream_of(block, delta):
         request(
             U("Go."),
             A({**NEW, "id": "a", "input": {}}),
-            A({"type": "tide_result", "tool_use_id": "a"}),
+            A({"type": "made_up_result", "tool_use_id": "a"}),
             U("More."),
         ),
         {"request": request(U("Go.")), "response": {"content": [NEW, text("x", parsed_output=None)]}},
-        stream_of({**NEW, "port": ""}, {"type": "tide_table_delta", "port": "Brest"}),
+        stream_of({**NEW, "port": ""}, {"type": "port_delta", "port": "Brest"}),
     ],
 )
 def test_a_draft_works_from_a_users_own_folder(cli, tmp_path, sample):
@@ -58,7 +58,7 @@ def test_a_draft_works_from_a_users_own_folder(cli, tmp_path, sample):
     checked = cli("check", "--json", "--specs", tmp_path / "spec")
     assert json.loads(checked.stdout)["failures"] == []
     assert (
-        "tide_table"
+        "made_up_table"
         in json.loads(checked.stdout)["blocks"].keys() - json.loads(checked.stdout)["without_spec"]
     )
 
@@ -75,7 +75,7 @@ def test_keys_and_headers_stay_out_and_nothing_is_overwritten(cli, tmp_path):
     written = {path: path.read_text() for path in tmp_path.rglob("*.*")}
     assert len(written) == 2
     assert "SECRET" not in str(written)
-    (tmp_path / "spec/blocks/tide_table.yaml").unlink()
+    (tmp_path / "spec/blocks/made_up_table.yaml").unlink()
     assert "exists already" in cli("new", "-", "--into", tmp_path, input=sample).stderr
     assert list(tmp_path.rglob("*.yaml")) == []
 

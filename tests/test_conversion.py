@@ -4,6 +4,7 @@ from enum import StrEnum
 
 import pydantic
 import pytest
+from anthropic import NOT_GIVEN, omit
 from anthropic.types import Message, TextBlock, ToolUseBlock
 from build import A, S, U, budget_of, image, request, res, sent, text, th, use
 
@@ -59,7 +60,7 @@ def test_a_result_that_is_neither_text_nor_blocks_is_sent_as_json(result):
 
 
 def test_a_users_unknown_block_becomes_text_but_an_assistants_stays():
-    odd = {"type": "audio", "id": 7}
+    odd = {"type": "made_up_clip", "id": 7}
     assert wire("user", [odd]) == [text(json.dumps(odd))]
     assert wire("tool", [res("a", [text("x"), odd])]) == [res("a", [text("x"), text(json.dumps(odd))])]
     assert wire("assistant", [odd]) == [odd]
@@ -120,6 +121,10 @@ def test_sdk_objects_and_other_mappings_are_understood():
     assert wire("assistant", [*blocks, call]) == [*map(text, "xyzw"), use("a")]
     reply = Message.construct(type="message", role="assistant", id="msg_1", content=[use("a")])
     assert fit_request(request(U("Go."), reply, U(res("a"))))["messages"][1] == A(use("a"))
+
+
+def test_the_sdks_markers_for_absent_arguments_are_left_out():
+    assert fit_request(request(U("Go."), system=NOT_GIVEN, tools=omit)) == request(U("Go."))
 
 
 def scribble(value):

@@ -14,7 +14,7 @@ def examples(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M))
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_a_pages_examples_run_in_order(page, api, tmp_path):
     (tmp_path / "test_page.py").write_text(examples(page), "utf-8")
     runner = ["-m", "pytest", "-q"] if "def test_" in examples(page) else []

@@ -28,7 +28,7 @@ from build import (
     use,
     web_citation,
 )
-from server import Refused, Server, check
+from server import Refused, Server
 
 from token_budget_anthropic import (
     BudgetExceededError,
@@ -38,30 +38,11 @@ from token_budget_anthropic import (
     fit_request,
     from_anthropic_error,
     from_anthropic_response,
-    lint_request,
     strategies,
     to_anthropic_messages,
 )
 
 MARK = {"type": "ephemeral"}
-
-
-@pytest.fixture(params=["get_context", "fit_request"])
-def fit(request):
-    """Returns the messages that are sent, once two judges have found them valid and they fit."""
-
-    def fitted(*messages, window=100_000, model=NON_BINDING):
-        body = {"model": model, "max_tokens": 100, "messages": list(messages)}
-        if request.param == "fit_request":
-            body = fit_request(body, window)
-        else:
-            body["messages"] = sent(budget_of(*messages, max_tokens=window, reserve=100, model=model))
-        check(body)
-        assert lint_request(body) == []
-        assert count_request_tokens(body) <= window - 100
-        return body["messages"]
-
-    return fitted
 
 
 @pytest.mark.parametrize("window", range(600, 3000, 300))

@@ -17,7 +17,8 @@ from token_budget_anthropic import (
     repair_request,
     to_anthropic_messages,
 )
-from token_budget_anthropic.harness.fixtures import corpus_problems, find_fixtures, run_fixture
+from token_budget_anthropic.harness.coverage import corpus_problems
+from token_budget_anthropic.harness.fixtures import find_fixtures, run_fixture
 
 SPECS, FIXTURES = load_specs(), find_fixtures()
 

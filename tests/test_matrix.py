@@ -3,8 +3,10 @@ import os
 import re
 import shutil
 import subprocess
+from urllib.parse import unquote
 
 import pytest
+from conftest import ROOT
 from markdown_it import MarkdownIt
 
 from token_budget_anthropic.harness import peers
@@ -29,6 +31,7 @@ QUIET = "disable-gpu disable-quic disable-background-networking disable-componen
 def saved(cli, tmp_path, monkeypatch):
     """A committed matrix, with no peers."""
     monkeypatch.setattr(peers, "installed_peers", list)
+    monkeypatch.chdir(tmp_path)
     assert cli("matrix", "--write", "--dir", tmp_path).exit_code == 0
     return tmp_path / "results.json"
 
@@ -41,6 +44,7 @@ def hostile(saved):
     results["fixtures"][HOSTILE] = {
         "row": HOSTILE,
         "claim": HOSTILE,
+        "file": HOSTILE,
         "digest": "",
         "results": {HOSTILE: result},
     }
@@ -57,7 +61,8 @@ def test_each_view_is_made_from_the_results_file(cli, saved):
         assert cli("matrix", "--no-run", "--dir", saved.parent, "--format", kind).stdout == (
             saved.parent / name
         ).read_text("utf-8")
-    assert "| thinking | [exact](../../fixtures/blocks/thinking/" in cli("matrix").stdout
+    link = re.search(r"\| thinking \| \[exact\]\((.*?)\)", cli("matrix").stdout)[1]
+    assert "thinking" in (saved.parent / unquote(link)).read_text("utf-8")
 
 
 def test_check_fails_on_a_stale_view_a_cut_file_and_a_worse_cell(cli, saved, tmp_path_factory):
@@ -85,7 +90,7 @@ def test_a_column_that_cannot_be_run_is_kept(cli, saved):
 
 
 def test_text_stays_text_in_markdown(hostile):
-    page = MarkdownIt().enable("table").render(view(hostile, "markdown"))
+    page = MarkdownIt().enable("table").render(view(hostile, "markdown", ROOT))
     assert not re.search(r'<(img|script|em)|href="b"|\x1b', page)
     assert page.count("<th>") == 1 + len(hostile["columns"])
 
@@ -93,7 +98,7 @@ def test_text_stays_text_in_markdown(hostile):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 @pytest.mark.parametrize("width", [1200, 375])
 def test_the_page_fits_and_its_text_stays_text_in_a_browser(saved, hostile, tmp_path, width):
-    (tmp_path / "hostile.html").write_text(view(hostile, "html"), "utf-8")
+    (tmp_path / "hostile.html").write_text(view(hostile, "html", ROOT), "utf-8")
     (tmp_path / "probe.html").write_text(PROBE.replace("WIDTH", str(width)))
     flags = [*QUIET.split(), "headless", "no-first-run", "allow-file-access-from-files", "dump-dom"]
     flags.append(f"user-data-dir={tmp_path / 'profile'}")

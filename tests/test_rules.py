@@ -201,6 +201,7 @@ VALID = [
     request(A("Hi."), GO),
     request(GO, A("It is"), model=MANUAL),
     request(GO, A()),
+    request(GO, A(search(), found(), "Paused here."), tools=[WEB]),
     request(GO, A("Searching.", search()), tools=[WEB]),
     request(GO, A(search(), use("a")), U(res("a")), A(found(), "x"), GO, tools=[WEB, READ]),
     request(*ASYNC, tools=[READ, WAIT]),

@@ -8,17 +8,18 @@ from conftest import ROOT
 from jsonschema import Draft202012Validator
 
 from token_budget_anthropic import SpecError, TokenBudget, from_anthropic_context, load_specs, specs
-from token_budget_anthropic.harness.fixtures import corpus_problems, find_fixtures, run_fixture
+from token_budget_anthropic.harness.coverage import corpus_problems
+from token_budget_anthropic.harness.fixtures import find_fixtures, run_fixture
 from token_budget_anthropic.specs.files import read_trusted
 from token_budget_anthropic.specs.validation import validate
 
-GOOD = "type: audio\nsummary: A clip.\nroles: [user]\nfields:\n  data: {type: string, budget_name: clip}\n"
+GOOD = "type: made_up\nsummary: A clip.\nroles: [user]\nfields:\n  data: {type: string, budget_name: clip}\n"
 FIXTURES = find_fixtures()
 SOURCES = {path: read_trusted(path) for path in ROOT.glob("spec/**/*.yaml")}
 
 
 def own_specs(folder, text):
-    (folder / "audio.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    (folder / "made_up.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
     return load_specs(folder)
 
 
@@ -26,9 +27,9 @@ def own_specs(folder, text):
 def test_a_users_own_spec_is_loaded_however_it_was_saved(tmp_path, saved):
     own = own_specs(tmp_path, saved)
     budget = TokenBudget(specs=own)
-    budget.add_message("user", [{"type": "audio", "clip": "x"}])
-    assert budget.serialize()["messages"][0]["content"] == [{"type": "audio", "data": "x"}]
-    assert "audio" not in load_specs().blocks
+    budget.add_message("user", [{"type": "made_up", "clip": "x"}])
+    assert budget.serialize()["messages"][0]["content"] == [{"type": "made_up", "data": "x"}]
+    assert "made_up" not in load_specs().blocks
 
 
 @pytest.mark.parametrize(
@@ -36,9 +37,10 @@ def test_a_users_own_spec_is_loaded_however_it_was_saved(tmp_path, saved):
     [
         (GOOD.replace("roles", "role"), "role: is not a known key. Did you mean `roles`?"),
         (GOOD.replace("string", "str"), "fields.data.type: "),
-        (GOOD.replace("audio", "sound"), "type: does not match the file's name"),
+        (GOOD.replace("made_up", "sound"), "type: does not match the file's name"),
         (GOOD + "cost: {date: text}", "cost.date: names `date`, which is not in `fields`"),
         (GOOD + "budget_type: tool_call", "`tool_call` is taken"),
+        (GOOD + "fields: {}", "line 6: has the key `fields` twice"),
         (GOOD + "format: 2", "format: 1 was expected"),
         (GOOD + "a: [", "line 7"),
         (GOOD + "a: &a [*a]", "contains itself"),
@@ -47,7 +49,7 @@ def test_a_users_own_spec_is_loaded_however_it_was_saved(tmp_path, saved):
         ("#" * 1_000_001, "larger than"),
         ("a: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_bad_spec_gives_its_file_path_and_remedy(tmp_path, text, message):
     with pytest.raises(SpecError) as caught:
@@ -109,7 +111,7 @@ def test_breaking_any_mapping_is_caught_without_snapshots():
 def test_a_spec_with_no_fixture_and_an_empty_corpus_fail(tmp_path):
     own = own_specs(tmp_path, GOOD)
     runs = [(fixture, run_fixture(fixture, own)) for fixture in FIXTURES]
-    assert ["spec audio has no fixture" in problem for problem in corpus_problems(runs, own)] == [True]
+    assert ["spec made_up has no fixture" in problem for problem in corpus_problems(runs, own)] == [True]
     with pytest.raises(SpecError, match="holds no fixtures"):
         find_fixtures(tmp_path)
 

@@ -8,13 +8,12 @@ from ..core.buffer import Change
 from ..core.errors import InputError
 from ..core.events import Event, Kind
 from ..core.messages import Label, Message
-from ..core.strategies import at_least
 from ..core.units import order_of
 from ..core.values import Json, describe, plain
 from ..core.window import Strategy, finish
 from ..counting.counter import Tokenizer, check_tokenizer
 from ..counting.setup import Setup
-from ..specs import Specs, default_specs
+from ..specs import Specs, chosen
 from .context import Context
 from .conversation import Conversation
 from .editing import edit, new_turn
@@ -53,10 +52,8 @@ class TokenBudget:
     ) -> None:
         if strategy is not None and not callable(strategy):
             raise InputError("must be a strategy, such as strategies.drop_oldest()", "strategy")
-        if not isinstance(specs, Specs | None):
-            raise InputError("must be what load_specs() returns", "specs")
-        setup = Setup(specs or default_specs(), model, tools, None, check_tokenizer(tokenizer))
-        _check_room(setup, max_tokens, reserve)
+        setup = Setup(chosen(specs), model, tools, None, check_tokenizer(tokenizer))
+        setup.room(max_tokens, reserve)
         self._conversation = Conversation(setup, max_tokens, reserve, strategy)
 
     @property
@@ -98,7 +95,7 @@ class TokenBudget:
             old.specs, new.get("model", old.model_id), new.get("tools", old.tools), None, old.tokenizer
         )
         room = new.get("max_tokens", conversation.max_tokens), new.get("reserve", conversation.reserve)
-        _check_room(setup, *room)
+        setup.room(*room)
         if (setup.model_id, setup.tools) != (old.model_id, old.tools):
             conversation.use(setup)
         if room != (conversation.max_tokens, conversation.reserve):
@@ -238,9 +235,3 @@ def conversation_of(budget: TokenBudget) -> Conversation:
     if not isinstance(budget, TokenBudget):
         raise InputError(f"must be a TokenBudget, not {describe(budget)}", "budget")
     return budget._conversation
-
-
-def _check_room(setup: Setup, max_tokens: Any, reserve: Any) -> None:
-    window = setup.window(None if max_tokens is None else at_least(1, max_tokens, "max_tokens"))
-    if at_least(0, reserve, "reserve") >= window:
-        raise InputError(f"is {reserve}, which leaves nothing of a window of {window} tokens", "reserve")

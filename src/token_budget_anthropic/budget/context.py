@@ -12,7 +12,7 @@ from ..core.stencil import Stencil
 from ..core.units import order_of
 from ..core.values import describe, plain
 from ..fitting.draft import Draft, starts_with
-from ..specs import Specs, default_specs
+from ..specs import Specs, chosen
 
 
 class Context:
@@ -92,5 +92,5 @@ def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | Non
         return request
     if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
         raise InputError(f"must be a context or a list of messages, not {describe(source)}", "messages")
-    specs = specs or default_specs()
+    specs = chosen(specs)
     return assemble(parts_of(source, specs), specs)

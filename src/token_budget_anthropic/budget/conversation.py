@@ -158,5 +158,5 @@ class Conversation:
         self._outcome = self._context = Context(
             draft, figures, self.buffer.evicted, self.count, self._context
         )
-        self.sent = Sent(self.buffer.added, self.setup.model_id, draft, self.chain)
+        self.sent = Sent(self.buffer.added, self.setup.model_id, used, draft, self.chain)
         return self.watch.context(used, self.limit)

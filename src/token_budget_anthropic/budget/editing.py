@@ -5,11 +5,10 @@ from typing import Any
 from ..convert.given import read_content, read_label
 from ..convert.hints import HINTS, hints_in
 from ..convert.messages import first_id, role_named
-from ..convert.turn import Seen, Turn
+from ..convert.turn import Turn
 from ..core.errors import InputError
 from ..core.messages import Label
 from ..core.values import Json, copied
-from ..fitting.stateless import signed_part
 from .conversation import Conversation
 
 _EDITABLE = ("content", "role", "name", "pinned", "priority", "tool_call_id", "metadata")
@@ -72,8 +71,6 @@ def _edited_version(old: Turn, sent: Turn, new: Turn) -> Turn:
     before, was_sent, now = ([b.digest for b in turn.blocks if b.spec.bound] for turn in (old, sent, new))
     if now and (now != before or was_sent != before):
         return new.unbound()
-    if new.seen and signed_part(new) != signed_part(old):
-        new.seen = Seen("", new.seen.sources)
     for kept, block in zip(old.blocks, new.blocks, strict=False):
         if kept.digest == block.digest:
             block.price = kept.price

@@ -39,7 +39,7 @@ class Chain:
         digests = self.digests(mending.setup, mending.system, turns)
         for at in range(self._sound, len(turns)):
             seen = turns[at].seen
-            if seen and seen.prefix != digests[at] and any(block.spec.bound for block in turns[at].blocks):
+            if seen and (signed := turns[at].signed_part()) and seen.prefix != digests[at] + signed:
                 return turns[at].order
             self._sound = at + 1
         return None
@@ -52,7 +52,7 @@ class Chain:
         citing = any(block.data.get(block.spec.cites) for reply in replies for block in reply.blocks)
         for turn, prefix in zip(turns, digests, strict=False):
             if turn in waiting:
-                turn.seen = Seen(prefix, cited_sources(turn, sources) if citing else {})
+                turn.seen = Seen(prefix + turn.signed_part(), cited_sources(turn, sources) if citing else {})
             for type, names in source_digests([turn]).items() if citing else ():
                 sources.setdefault(type, []).extend(names)
 
@@ -60,9 +60,10 @@ class Chain:
 class Sent:
     """The last context handed out, until its reply is stored. `since` is the order of the next message."""
 
-    def __init__(self, since: int, model: str | None, draft: Draft | None, chain: Chain) -> None:
+    def __init__(self, since: int, model: str | None, used: int, draft: Draft | None, chain: Chain) -> None:
         self.since = since
         self.model = model
+        self.used = used  # its size as it was reckoned then
         self.draft = draft  # None after loading
         self._chain = chain
         self._prefix: str | None = None
@@ -85,7 +86,9 @@ class Sent:
 
     def stamp(self, reply: Turn) -> None:
         citing = any(block.data.get(block.spec.cites) for block in reply.blocks)
-        reply.seen = Seen(self.prefix, cited_sources(reply, self.sources) if citing else {})
+        reply.seen = Seen(
+            self.prefix + reply.signed_part(), cited_sources(reply, self.sources) if citing else {}
+        )
 
 
 def prefix_of(draft: Draft, chain: Chain) -> str:

@@ -38,7 +38,7 @@ def from_anthropic_error(error: Any, budget: TokenBudget) -> bool:
     sent = conversation.sent
     if sent and sent.model != conversation.setup.model_id:
         return True
-    draft = sent_draft(conversation, conversation.setup)
+    draft, growth = sent_draft(conversation, conversation.setup)
     conversation.changing()
     if _STALE.search(text):
         _drop_thinking(conversation, binds="different conversation" in text)
@@ -46,7 +46,7 @@ def from_anthropic_error(error: Any, budget: TokenBudget) -> bool:
         size = byte_gauge(conversation.setup, 0).of_all(draft.system + draft.turns)
         conversation.refusals.bytes = int(size / _UNTOLD_EXCESS)
     elif draft:
-        _learn_size(conversation, draft, sizes)
+        _learn_size(conversation, draft, sizes, growth)
     refused = sent.prefix if sent else draft and prefix_of(draft, Chain())
     try:
         retry = finish(conversation.fitter().fit(conversation.buffer.live[:])).draft
@@ -62,7 +62,7 @@ def _drop_thinking(conversation: Conversation, binds: bool) -> None:
     buffer.keep([turn.unbound() for turn in buffer.live], "the API refused the request's thinking")
 
 
-def _learn_size(conversation: Conversation, draft: Draft, sizes: re.Match[str] | None) -> None:
+def _learn_size(conversation: Conversation, draft: Draft, sizes: re.Match[str] | None, growth: int) -> None:
     refusals = conversation.refusals
     if sizes:
         figures = [int(figure.replace(",", "") or 0) for figure in sizes.groups() if figure is not None]
@@ -70,4 +70,4 @@ def _learn_size(conversation: Conversation, draft: Draft, sizes: re.Match[str] |
         refusals.window, refusals.reserve = window or None, max(refusals.reserve, reserve)
     else:
         true = int(max(conversation.meter.used(draft.tally), conversation.limit) * _UNTOLD_EXCESS)
-    conversation.anchor(draft.tally, true)
+    conversation.anchor(draft.tally, max(true + growth, 1))

@@ -44,7 +44,12 @@ def from_anthropic_stream(
     if isinstance(events, AsyncIterable):
         return _from_async_stream(events, conversation, on_text)
     if isinstance(events, str | bytes | Mapping) or not isinstance(events, Iterable):
-        raise InputError(f"must be an iterable of events, not {describe(events)}", "events")
+        hint = (
+            "; enter it with `with` first"
+            if hasattr(events, "__enter__") or hasattr(events, "__aenter__")
+            else ""
+        )
+        raise InputError(f"must be an iterable of events, not {describe(events)}{hint}", "events")
     accumulator, source = Accumulator(conversation.setup.specs), iter(events)
     while True:
         try:
@@ -88,7 +93,7 @@ def _store(conversation: Conversation, reply: Reply) -> Message:
     turn = Turn(
         Label(free_id(conversation, reply.blocks), role.name), role, reply.blocks, NO_HINTS, setup.specs
     )
-    request = sent_draft(conversation, setup) if usage.prompt or usage.whole else None
+    request, growth = sent_draft(conversation, setup) if usage.prompt or usage.whole else (None, 0)
     tally = request and (request.tally.extended([turn]) if usage.whole else request.tally)
     if usage.output:
         price_reply(turn, usage, setup)
@@ -96,7 +101,7 @@ def _store(conversation: Conversation, reply: Reply) -> Message:
     if setup is not conversation.setup:
         conversation.use(setup)
     if tally:
-        conversation.anchor(tally, usage.whole or usage.prompt)
+        conversation.anchor(tally, max((usage.whole or usage.prompt) + growth, 1))
     conversation.add(turn, is_reply=True)
     if any(block.is_signed_restart for block in turn.blocks):
         conversation.changing()
@@ -122,13 +127,15 @@ def _setup_for(model: str | None, setup: Setup) -> Setup:
     )
 
 
-def sent_draft(conversation: Conversation, setup: Setup) -> Draft | None:
-    """Return the request that is being answered, or None if it can no longer be told."""
+def sent_draft(conversation: Conversation, setup: Setup) -> tuple[Draft | None, int]:
+    """Return the request that is being answered, and the tokens by which edits have since made it larger."""
     sent, live = conversation.sent, conversation.buffer.live
     if sent and sent.draft and sent.draft.setup is setup:
-        return sent.draft
+        return sent.draft, 0
     turns = [turn for turn in live if turn.order < sent.since] if sent else live
     if not turns:
-        return None
-    draft = Draft(turns, setup, conversation.draft)
-    return draft if not sent or prefix_of(draft, Chain()) == sent.prefix else None
+        return None, 0
+    now = Draft(turns, conversation.setup, conversation.draft)
+    edited = sent and prefix_of(now, Chain()) != sent.prefix
+    growth = conversation.meter.used(now.tally) - sent.used if sent and edited else 0
+    return now if setup is conversation.setup else Draft(turns, setup), growth

@@ -45,7 +45,10 @@ _SHAPE = {
     "meter": {"hidden": range(-(10**12), 10**12), "error": _NUMBER, "anchored": bool},
     "refusals": {"window": (_POSITIVE, NULL), "reserve": _COUNT, "bytes": (_COUNT, NULL), "binds": bool},
     "watch": {"full": bool, "misses": _COUNT, "last_prompt": _COUNT},
-    "sent": (NULL, {"since": _COUNT, "model": (str, NULL), "prefix": str, "sources": {str: [str]}}),
+    "sent": (
+        NULL,
+        {"since": _COUNT, "model": (str, NULL), "used": int, "prefix": str, "sources": {str: [str]}},
+    ),
 }
 
 
@@ -78,7 +81,13 @@ def save(conversation: Conversation) -> Json:
         "refusals": dict(vars(conversation.refusals)),
         "watch": dict(vars(conversation.watch)),
         "sent": sent
-        and {"since": sent.since, "model": sent.model, "prefix": sent.prefix, "sources": plain(sent.sources)},
+        and {
+            "since": sent.since,
+            "model": sent.model,
+            "used": sent.used,
+            "prefix": sent.prefix,
+            "sources": plain(sent.sources),
+        },
     }
 
 
@@ -146,7 +155,7 @@ def load(state: Json, conversation: Conversation) -> None:
     if sent := state["sent"]:
         later = [turn for turn in buffer.live if turn.order >= sent["since"]]
         _require(all(turn.label.id in buffer.stored for turn in later), "is too early", "sent", "since")
-        conversation.sent = Sent(sent["since"], sent["model"], None, conversation.chain)
+        conversation.sent = Sent(sent["since"], sent["model"], sent["used"], None, conversation.chain)
         conversation.sent.recall(sent["prefix"], plain(sent["sources"]))
 
 

@@ -15,7 +15,9 @@ _COLUMNS = ("request", "response", "stream", "failed")
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=Path, metavar="[PATH]...")
+@click.argument(
+    "paths", nargs=-1, type=click.Path(exists=True, allow_dash=True, path_type=Path), metavar="[PATH]..."
+)
 @specs_option
 @json_option
 def check(paths: tuple[Path, ...], folders: tuple[Path, ...], as_json: bool) -> None:
@@ -34,7 +36,7 @@ def check(paths: tuple[Path, ...], folders: tuple[Path, ...], as_json: bool) -> 
     if as_json:
         say_json(result)
     else:
-        _show(result, "exchanges" if paths else "fixtures")
+        _show(result, "exchange" if paths else "fixture")
     sys.exit(0 if result["ok"] else 1)
 
 
@@ -61,10 +63,10 @@ def _show(report: Json, noun: str) -> None:
         more = f" and {len(ignored) - 1} more" if ignored[1:] else ""
         say(f"Not traffic, so passed over: {ignored[0]}{more}")
     for refusal in report["refused"]:
-        say(f"Refused for its shape, as the API refused it: {refusal['name']}: {refusal['reason']}")
+        say(f"Refused, as it was by the API: {refusal['name']}: {refusal['reason']}")
     for failure in report["failures"]:
         say(f"FAILED {failure['problem']}\n{indent(failure['diff'], '    ')}".rstrip())
-    others = (
-        f"; {len(report['failures'])} problems in all" if len(report["failures"]) > report["failed"] else ""
-    )
-    say(f"{report['total']:,} {noun}: {report['passed']:,} passed, {report['failed']:,} failed{others}")
+    total, problems = report["total"], len(report["failures"])
+    others = f"; problems in all: {problems}" if problems > report["failed"] else ""
+    counted = f"{total:,} {noun}{'s' * (total != 1)}"
+    say(f"{counted}: {report['passed']:,} passed, {report['failed']:,} failed{others}")

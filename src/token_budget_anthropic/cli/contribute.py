@@ -9,7 +9,7 @@ import click
 
 from ..core.values import Json
 from ..harness.text import write_whole
-from ..harness.traffic import read_samples
+from ..harness.traffic import read_samples, sound
 from ..specs import load_specs
 from ..specs.files import shipped
 from .terminal import say, specs_option
@@ -26,7 +26,7 @@ def new(sample: Path, into: Path) -> None:
     """Draft a spec and a fixture for each new block type in a captured request, response or stream."""
     from ..harness.scaffold import scaffold
 
-    written = scaffold(read_samples(sample), into)
+    written = scaffold(sound(read_samples(sample)), into)
     say("\n".join(f"wrote {path}" for path in written))
     say("\nA fixture's text will be public once you share it. Headers and keys were left out, but read it.")
     if not any(path.suffix == ".yaml" for path in written):
@@ -62,7 +62,7 @@ def new(sample: Path, into: Path) -> None:
 @click.option("--adapter", "commands", multiple=True, metavar="COMMAND", help="Add a program's column.")
 @click.option(
     "--timeout",
-    type=click.FloatRange(0, 3600, min_open=True),
+    type=click.IntRange(1, 3600),
     default=10,
     help="Seconds for each of its answers.",
     show_default=True,
@@ -80,11 +80,14 @@ def matrix(
 ) -> None:
     """Run the fixtures through us and the installed peers, and show what each supports.
 
-    With --write and --check, a committed column that cannot be run here is kept as it is.
+    With --write and --check, a committed column that cannot be run here is kept as it is. To drop one,
+    delete DIR/results.json first.
     """
     from ..harness.matrix import carried_over, read_results
     from ..harness.views import FILES, stale_files, view
 
+    if write and compare:
+        raise click.UsageError("give --write or --check, not both")
     saved = folder / FILES["json"]
     committed = read_results(saved) if no_run or compare or (write and saved.exists()) else None
     results = committed if committed and no_run else _run(commands, timeout, folders)
@@ -95,10 +98,10 @@ def matrix(
         sys.exit(1 if problems else 0)
     if write:
         for each, name in FILES.items():
-            write_whole(folder / name, view(results, each))
+            write_whole(folder / name, view(results, each, folder))
         say(f"wrote {', '.join(FILES.values())} to {folder}", err=True)
     else:
-        say(view(results, kind).rstrip())
+        say(view(results, kind, Path()).rstrip())
 
 
 def _run(commands: tuple[str, ...], timeout: float, folders: tuple[Path, ...]) -> Json:

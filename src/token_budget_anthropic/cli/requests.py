@@ -10,7 +10,7 @@ from ..core.values import Json
 from ..counting.requests import token_breakdown
 from ..fitting.requests import fit_request, lint_request
 from ..harness.text import harmless, write_whole
-from ..harness.traffic import FileError, read_samples
+from ..harness.traffic import FileError, read_samples, sound
 from ..specs import Specs, load_specs
 from .terminal import json_option, say, say_json, say_table, specs_option
 
@@ -66,12 +66,12 @@ def fit(
     """Mend a request and cut it to fit. FILE defaults to standard input."""
     request = _only(file, model)
     fitted = fit_request(request, window, specs=_specs(folders))
-    if output:
+    if output and str(output) != "-":
         write_whole(output, harmless(json.dumps(fitted, indent=2, ensure_ascii=False)) + "\n")
     else:
         say_json(fitted)
     sizes = f"{len(request['messages']):,} messages in, {len(fitted['messages']):,} out."
-    say("Valid and within the window; unchanged." if fitted == request else sizes, err=True)
+    say("It was already valid and within the window." if fitted == request else sizes, err=True)
 
 
 def _specs(folders: tuple[Path, ...]) -> Specs | None:
@@ -80,7 +80,9 @@ def _specs(folders: tuple[Path, ...]) -> Specs | None:
 
 def _requests(file: Path, model: str | None) -> list[tuple[str, Json]]:
     found = [
-        (sample.name, sample.parts["request"]) for sample in read_samples(file) if "request" in sample.parts
+        (sample.name, sample.parts["request"])
+        for sample in sound(read_samples(file))
+        if "request" in sample.parts
     ]
     if not found:
         raise FileError(f"{file}: holds a reply, not a request")

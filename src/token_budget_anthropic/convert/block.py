@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..core.values import Json, dig, digest, omit, put
+from ..core.values import Json, as_text, dig, digest, omit, put
 from ..specs import Specs
 
 
@@ -91,6 +91,21 @@ class Block:
                 data = put(data, self.spec.holds, [child.digest for child in self.children])
             self._digest = digest(data)
         return self._digest
+
+    def transcript(self) -> str:
+        """Return what can be read in it as plain text."""
+        if self.spec.prose or self.spec.bound:
+            return self.text or ""
+        parts = [f"[{self.data['type']}]"]
+        for at, kind in self.spec.cost:
+            value = dig(self.data, at)
+            if kind == "content" and self.children:
+                parts += [child.transcript() for child in self.children]
+            elif kind == "pages" and dig(value, ("type",)) == "text":
+                parts.append(str(value.get("data")))
+            elif value and kind not in ("pixels", "pages", "sealed"):
+                parts.append(value if type(value) is str else as_text(value))
+        return " ".join(parts)
 
     def mended(self, data: Json) -> "Block":
         """Return it with other data that costs the same."""

@@ -40,6 +40,7 @@ def read_body(request: Any) -> tuple[Json, Any, Any]:
         body = unwrap(request)
     except InputError as error:
         raise error.under("request") from None
+    body = {key: value for key, value in body.items() if not is_omitted(value)}
     refuse_error_body(body)
     if "messages" not in body:
         raise InputError("is missing", "messages")
@@ -48,6 +49,11 @@ def read_body(request: Any) -> tuple[Json, Any, Any]:
     if not isinstance(body.get("system"), str | list | tuple | None):
         raise mistyped(body["system"], str, list).under("system")
     return body, body.get("system"), body["messages"]
+
+
+def is_omitted(value: object) -> bool:
+    """Tell whether it is one of the SDK's markers for an argument that is not given."""
+    return type(value).__name__ in ("Omit", "NotGiven")
 
 
 def read_message(message: Any, specs: Specs) -> tuple[Role, Any, Json]:

@@ -6,7 +6,7 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.messages import Label, Message, entry_of
 from ..core.values import Json, copied, plain
-from ..specs import Specs, default_specs
+from ..specs import Specs, chosen
 from ..specs.compiled import Role
 from .given import read_content
 from .hints import HINTS, NO_HINTS, hints_in
@@ -20,7 +20,7 @@ _KEYS = frozenset({"content", *Label._fields})
 
 def from_anthropic_context(request: Any, *, specs: Specs | None = None) -> list[Json]:
     """Return a request's conversation as dicts, each ready for `add_message(**d)`."""
-    specs = specs or default_specs()
+    specs = chosen(specs)
     _, system, messages = read_body(request)
     done = [] if system is None else [_imported_system(system, specs)]
     first, taken, tool = len(done), set(), specs.results_role

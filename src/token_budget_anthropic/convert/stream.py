@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from ..core.errors import InputError, StreamError
-from ..core.values import Json, copied, dig, expect, plain, unwrap
+from ..core.values import Json, copied, dig, expect, omit, plain, unwrap
 from ..specs import Specs
 from ..specs.blocks import path
 from ..specs.compiled import Step
@@ -60,7 +60,7 @@ class Accumulator:
             delta = delta if type(delta) is dict else _fields(delta)
             steps = self._specs.deltas.get(expect(delta.get("type"), str, "type"))
             shown = None
-            for step in self._guess(delta, self._blocks[index]) if steps is None else steps:
+            for step in guessed_steps(delta, self._blocks[index], self._specs) if steps is None else steps:
                 if step.op in ("append", "parse"):
                     piece = expect(delta.get(step.field), str, step.field)
                     self._pieces.setdefault((index, step), []).append(piece)
@@ -70,13 +70,6 @@ class Accumulator:
         except InputError as error:
             raise error.under("delta") from None
         return shown
-
-    def _guess(self, delta: Json, block: Json) -> list[Step]:
-        """A delta with no spec most likely adds text to a new kind of block. Any other is skipped."""
-        if block["type"] in self._specs.blocks and delta["type"] != f"{block['type']}_delta":
-            return []
-        texts = [key for key, value in delta.items() if type(value) is str and key != "type"]
-        return [Step(key, "append", key, False) for key in texts]
 
     def _other(self, kind: str, event: Json) -> str | None:
         if kind == "error":
@@ -152,6 +145,18 @@ class Accumulator:
 
 
 _EVENTS = {"message_start", "content_block_start", "content_block_stop", "message_delta", "message_stop"}
+
+
+def guessed_steps(delta: Json, block: Json, specs: Specs) -> list[Step]:
+    """Say what a delta with no spec most likely does to a new kind of block. A known block skips it."""
+    if block["type"] in specs.blocks:
+        return []
+    steps = []
+    for key, value in omit(delta, "type").items():
+        listed = next((name for name in (key, f"{key}s") if type(block.get(name)) is list), None)
+        op = "push" if listed else "append" if type(value) is str else "ignore" if value is None else "set"
+        steps.append(Step(key, op, listed or key, False))
+    return steps
 
 
 def _fields(event: Any) -> Json:

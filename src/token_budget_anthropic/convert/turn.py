@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from ..core.errors import InputError
 from ..core.messages import Entry, Label
-from ..core.values import Json, as_text, dig, digest, plain
+from ..core.values import Json, digest, plain
 from ..specs import Specs
 from ..specs.compiled import Role
 from .block import Block, text_block
@@ -22,7 +22,7 @@ class Seen:
     __slots__ = ("prefix", "sources")
 
     def __init__(self, prefix: str, sources: dict[str, str]) -> None:
-        self.prefix = prefix  # the digest of all of it
+        self.prefix = prefix  # the digest of all of it, and the reply's own signed part
         self.sources = sources  # for each position that the reply cites, the digest of what stood there
 
 
@@ -74,6 +74,12 @@ class Turn(Entry):
             self._digest = " ".join([self.side, fields, *[block.digest for block in self.blocks]])
         return self._digest
 
+    def signed_part(self) -> str:
+        """Return a name for the blocks that its last thinking block vouches for, itself included."""
+        start = max((at for at, block in enumerate(self.blocks) if block.spec.hands_over), default=0)
+        end = max((at + 1 for at, block in enumerate(self.blocks) if block.spec.bound), default=0)
+        return "".join([block.digest for block in self.blocks[start:end]])
+
     def rewritten(self, blocks: list[Block]) -> Self:
         """Return the same message with other blocks: itself, if they are the same."""
         if blocks == self.blocks:
@@ -107,13 +113,14 @@ class Turn(Entry):
             return content
         return to_budget(self.wire, self.specs, "content")[0]
 
-    def links(self) -> tuple[list[str], list[str]]:
+    def links(self, near: bool = False) -> tuple[list[str], list[str]]:
         defines, refers = [], []
         for block in self.blocks:
             if not block.spec.prose:
                 if (id := block.call) is not None:
                     defines.append(id)
-                refers += [id for id in (block.answer, block.caller) if id is not None]
+                answer = None if near and not block.spec.client else block.answer
+                refers += [id for id in (answer, block.caller) if id is not None]
         return defines, refers
 
     def speech(self) -> Self | None:
@@ -125,8 +132,10 @@ class Turn(Entry):
                 traffic = True
         if not traffic:
             return self
-        said = [block for block in self.blocks if block.spec.prose]
-        return self.rewritten(said) if any((block.text or "").strip() for block in said) else None
+        said = [block for block in self.blocks if not block.spec.link and not block.spec.bound]
+        # A picture alone beside a result is most likely the tool's.
+        meant = any(block.spec.citable or (block.text or "").strip() for block in said)
+        return self.rewritten(said) if meant else None
 
     def cleared(self) -> Self:
         return self.rewritten(
@@ -134,18 +143,7 @@ class Turn(Entry):
         )
 
     def transcript(self) -> str:
-        return f"{self.label.role}: " + "\n".join(filter(None, map(_transcript, self.blocks)))
-
-
-def _transcript(block: Block) -> str:
-    if block.spec.prose or block.spec.bound:
-        return block.text or ""
-    shown = [dig(block.data, at) for at, kind in block.spec.cost if kind not in ("pixels", "pages", "sealed")]
-    parts = [
-        part if type(part) is str else as_text(part) for part in shown if part and part is not block.held
-    ]
-    parts += [block.held] if type(block.held) is str else map(_transcript, block.children)
-    return " ".join([f"[{block.data['type']}]", *parts])
+        return f"{self.label.role}: " + "\n".join(filter(None, (block.transcript() for block in self.blocks)))
 
 
 def write_note(kind: str, text: str, after: Any) -> Turn:

@@ -87,6 +87,8 @@ class Buffer(Generic[E]):
     def restore(self, entries: Iterable[E]) -> None:
         """Send these versions of stored messages again."""
         back = {entry.label.id: entry for entry in entries}
+        if not back:
+            return
         self.evicted = [entry for entry in self.evicted if entry.label.id not in back]
         others = [entry for entry in self.live if entry.label.id not in back]
         self.live = sorted([*others, *back.values()], key=order_of)
@@ -103,10 +105,16 @@ class Buffer(Generic[E]):
             for entry in self.live
             if (id := entry.label.id) in self.stored and now.get(id) is not entry
         ]
+        self.restore(
+            entry for id, entry in now.items() if entry.note and self._is_evicted(id)
+        )  # written anew
         self.changes.update((change.id, change) for change in changes)
         self.evicted += [self.stored[change.id] for change in changes if change.action == "evicted"]
         self.live = kept
         return changes
+
+    def _is_evicted(self, id: str) -> bool:
+        return id in self.changes and self.changes[id].action == "evicted"
 
     def commit(self) -> None:
         self.stored = {entry.label.id: entry for entry in self.live}

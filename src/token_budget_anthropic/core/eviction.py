@@ -7,16 +7,12 @@ from .window import Window, is_ask, tokens
 
 TALK_SHARE = 0.85  # past this share of the window, old turns go, so that tools have room to work
 
-# Given the units that could stay, and whether they are talk, returns those that do.
-Settle = Callable[[Sequence[Unit], bool], Sequence[Unit]]
+# Given the units that could stay, whether they are talk, and the room for their kind, returns those that do.
+Settle = Callable[[Sequence[Unit], bool, float], Sequence[Unit]]
 
 
 def evict(window: Window, settle: Settle | None = None) -> list[Unit]:
     """Return the units to keep. `settle` may move each cut to a later place."""
-
-    def newest(units: Sequence[Unit], room: float, size: Callable[[Unit], int], talk: bool) -> Sequence[Unit]:
-        fitting = _newest(units, room, size)
-        return settle(fitting, talk) if settle and len(fitting) < len(units) else fitting
 
     def spoken(unit: Unit) -> int:
         return speech[unit].tokens if unit in speech else 0
@@ -25,16 +21,21 @@ def evict(window: Window, settle: Settle | None = None) -> list[Unit]:
     fixed = [unit for unit in window.units if unit.protected]
     free = [unit for unit in window.units if not unit.protected]
     goal = window.target - tokens(fixed)
+    room = window.limit - sum(map(spoken, fixed))
 
     talk: Sequence[Unit] = [unit for unit in free if unit in speech]
-    most = min(window.limit - tokens(fixed), TALK_SHARE * (window.limit - sum(map(spoken, fixed))))
+    most = min(window.limit - tokens(fixed), TALK_SHARE * room)
     if len(_newest(talk, most, spoken)) < len(talk):
-        staying = _whole_turns(newest(talk, min(goal, most), spoken, True))
+        staying = _newest(talk, min(goal, most), spoken)
+        staying = _whole_turns(settle(staying, True, room) if settle else staying)
         free = free[free.index(talk[-len(staying) - 1]) + 1 :]
         talk = staying
 
+    talking = sum(map(spoken, talk))
     traffic = [unit for unit in free if speech.get(unit) is not unit]
-    whole = newest(traffic, goal - sum(map(spoken, talk)), lambda unit: unit.tokens - spoken(unit), False)
+    whole = _newest(traffic, goal - talking, lambda unit: unit.tokens - spoken(unit))
+    if settle and len(whole) < len(traffic):
+        whole = settle(whole, False, room - talking)
     intact = set(whole)
     return [*fixed, *whole, *(speech[unit] for unit in talk if unit not in intact)]
 

@@ -36,8 +36,11 @@ class Entry(ABC):
         """Return a fresh copy of the content."""
 
     @abstractmethod
-    def links(self) -> tuple[list[str], list[str]]:
-        """Return the call ids that it defines, and those that it refers to."""
+    def links(self, near: bool = False) -> tuple[list[str], list[str]]:
+        """Return the call ids that it defines, and those that it refers to.
+
+        With `near`, leave out those of its own results that the API can do without.
+        """
 
     @abstractmethod
     def speech(self) -> Self | None:

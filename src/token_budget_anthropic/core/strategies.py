@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from .errors import InputError
 from .units import Unit
+from .values import at_least
 from .window import Strategy, Window, is_ask, name_of, tokens
 
 
@@ -74,9 +75,3 @@ def without(window: Window, candidates: Iterable[Unit], spare: int = 0) -> list[
             gone.add(unit)
             excess -= unit.tokens
     return [unit for unit in window.units if unit not in gone]
-
-
-def at_least(minimum: int, value: object, name: str) -> int:
-    if type(value) is not int or value < minimum:
-        raise InputError(f"must be an integer of at least {minimum}, not {value!r}", name)
-    return value

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 
 from .errors import InputError, TokenBudgetError
-from .strategies import at_least, without
+from .strategies import without
 from .units import Unit
-from .values import describe
+from .values import at_least, describe
 from .window import Strategy, Window
 
 SUMMARY_SHARE = 0.15  # of the window, at most

@@ -9,12 +9,20 @@ E = TypeVar("E", bound=Entry)
 Size = Callable[[Any], int]
 
 
-def linked(entries: Iterable[E]) -> list[list[E]]:
-    """Group each call with its results. An id that was used again refers to the nearest earlier call."""
+def linked(entries: Iterable[E], near: bool = False) -> list[list[E]]:
+    """Group each call with its results. An id that was used again refers to the nearest earlier call.
+
+    With `near`, a result that comes turns later is not linked, so overlapping calls form no chain.
+    """
     groups: list[list[E]] = []
     group_of: dict[str, list[E]] = {}
+    latest: list[str] = []  # the calls of the latest reply
     for entry in entries:
-        defines, refers = entry.links()
+        defines, refers = entry.links(near)
+        if entry.label.role == "assistant":
+            latest = defines or latest
+        elif near:
+            refers = [call for call in refers if call in latest]
         group: list[E] = []
         for call in refers:
             found = None if call in defines else group_of.get(call)

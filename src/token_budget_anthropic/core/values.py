@@ -72,7 +72,8 @@ def _nested(value: Any, depth: int, seen: list[int]) -> Any:
 def _key(key: object) -> str:
     if not isinstance(key, str | int | Enum):
         raise InputError(f"has a key that is {describe(key)}; JSON keys are strings")
-    return str(plain(key))
+    key = plain(key)
+    return key if type(key) is str else as_text(key)
 
 
 def _foreign(value: Any, depth: int, seen: list[int] | None) -> Any:
@@ -122,6 +123,12 @@ def expect(value: Any, kind: type[T], *steps: str | int) -> T:
     """Return the value if it is of this JSON type; otherwise raise, with the steps as the path."""
     if type(value) is not kind:
         raise mistyped(value, kind).under(*steps)
+    return value
+
+
+def at_least(minimum: int, value: object, name: str) -> int:
+    if type(value) is not int or value < minimum:
+        raise InputError(f"must be an integer of at least {minimum}, not {value!r}", name)
     return value
 
 

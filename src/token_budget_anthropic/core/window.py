@@ -23,12 +23,12 @@ class Window(NamedTuple):
     target: int
     size: Size
     write: Write
+    opening: Entry  # the first task, or where the API has restarted the conversation
     can_wait: bool
 
     def summary(self, text: str) -> Unit:
         """Return a new unit that holds this text. It is sent just after the first task."""
-        entries = [entry for unit in self.units for entry in unit.entries]
-        return Unit([self.write("summary", text, next(filter(is_ask, entries), entries[0]))], self.size)
+        return Unit([self.write("summary", text, self.opening)], self.size)
 
     async def wait(self, value: T | Awaitable[T]) -> T:
         """Return what a callback gave, whether it is sync or async."""

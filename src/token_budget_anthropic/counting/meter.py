@@ -65,7 +65,8 @@ class Meter:
 
         # What is left is hidden, as far as that is plausible. Beyond that, everything was misjudged.
         hidden = self.hidden + gap - taken
-        self.hidden = min(max(hidden, -setup.overhead), limit // 2)
+        plausible = true if true <= limit else max(self.hidden, limit // 2)
+        self.hidden = min(max(hidden, -setup.overhead), plausible)
         self.anchored = True
         if hidden != self.hidden:
             _settle(tally.prices, sum(price.tokens for price in tally.prices) + hidden - self.hidden)

@@ -8,7 +8,7 @@ from ..convert.requests import parts_of
 from ..convert.turn import Turn, load_message, load_system
 from ..core.errors import InputError
 from ..core.messages import Label
-from ..specs import Specs, default_specs
+from ..specs import Specs, chosen
 from .counter import Tokenizer, check_tokenizer
 from .setup import Setup, setup_of
 from .tally import Tally, framing
@@ -40,7 +40,7 @@ def count_anthropic_overhead(
     message: Any, tools: Any = None, *, model: str | None = None, specs: Specs | None = None
 ) -> int:
     """Return the tokens that the API adds around a message, plus what the tools cost."""
-    setup = Setup(specs or default_specs(), model, tools, None)
+    setup = Setup(chosen(specs), model, tools, None)
     try:
         ((role, wire, hints),) = parts_of([message], setup.specs)
     except InputError as error:

@@ -4,9 +4,10 @@ from functools import cached_property
 from json import dumps
 from typing import Any
 
+from ..convert.messages import is_omitted
 from ..core.errors import InputError
-from ..core.values import Json, copied, digest, expect, omit, plain
-from ..specs import Specs, default_specs
+from ..core.values import Json, at_least, copied, digest, expect, omit, plain
+from ..specs import Specs, chosen
 from .counter import Counter, Tokenizer, counter_for
 
 
@@ -22,7 +23,7 @@ class Setup:
         self.specs = specs
         self.model_id = None if model_id is None else copied(model_id, str, "model")
         self.model = specs.models.find(self.model_id)
-        self.tools = None if tools is None else _read_tools(tools)
+        self.tools = None if tools is None or is_omitted(tools) else _read_tools(tools)
         self.options = options
         self.tokenizer = tokenizer
         self.counter: Counter = counter_for(specs, self.model.tokenizer, tokenizer)
@@ -37,6 +38,13 @@ class Setup:
         if self.model_id is None:
             return wanted or self.specs.models.smallest_window
         return min(wanted or self.model.window, self.model.window)
+
+    def room(self, wanted: Any, reserve: Any, names: tuple[str, str] = ("max_tokens", "reserve")) -> int:
+        """Check a window and a reserve, which the user knows by these names, and return the tokens left."""
+        window = self.window(None if wanted is None else at_least(1, wanted, names[0]))
+        if at_least(0, reserve, names[1]) >= window:
+            raise InputError(f"is {reserve}, which leaves nothing of a window of {window} tokens", names[1])
+        return int(window - reserve)
 
     @cached_property
     def bytes(self) -> int:
@@ -68,7 +76,7 @@ def setup_of(body: Json, specs: Specs | None, tokenizer: Tokenizer = None) -> Se
     """Return a request's setup. A body with no `model` is a fragment, so missing tools are unknown."""
     options = plain(omit(body, "system", "messages", "tools"))
     tools = [] if body.get("tools") is None and "model" in body else body.get("tools")
-    return Setup(specs or default_specs(), options.get("model"), tools, options, tokenizer)
+    return Setup(chosen(specs), options.get("model"), tools, options, tokenizer)
 
 
 def _read_tools(tools: Any) -> list[Json]:

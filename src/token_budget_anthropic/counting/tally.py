@@ -90,7 +90,7 @@ class Tally:
     def _list_for(self, turn: Turn, block: Block) -> list[Price]:
         if block.spec.bound and not self.setup.model.keeps_thinking:
             return self.this_turn
-        if turn.hints and is_fleeting(turn, block):
+        if turn.hints and _is_fleeting(turn, block):
             return self.fleeting
         return self.system if turn.top_level else self.lasting
 
@@ -116,7 +116,7 @@ class Tally:
             self.frames += tokens
 
 
-def is_fleeting(turn: Turn, block: Block) -> bool:
+def _is_fleeting(turn: Turn, block: Block) -> bool:
     return bool(block.spec.prose) and dig(turn.hints, ("fields", "clear_at")) == "next_user_message"
 
 

@@ -12,6 +12,7 @@ from ..core.eviction import TALK_SHARE, Settle, evict
 from ..core.window import Strategy, name_of, tokens
 from ..counting.meter import Meter
 from ..counting.setup import Setup
+from ..counting.tally import Tally
 from ..rules.mending import Mending
 from .draft import Draft, refuse_unmended
 from .gauges import Gauge, token_gauge
@@ -62,34 +63,37 @@ class Fitter(NamedTuple):
         """`overfull` says that the turns are only part of a conversation that is known not to fit."""
         steps: list[Step] = []
         if overfull:
-            gauge = token_gauge(turns, self.setup, self.meter, self.limit)
+            gauge = token_gauge(turns, Tally(self.setup).extended(turns), self.meter, self.limit)
             turns = (await self._cut(self._trim(turns, gauge, None), gauge, None, None)).turns
-        strategy = self.strategy
+        strategy, draft = self.strategy, earlier
         while True:
-            stale, earlier = self.render(turns, earlier)
-            refuse_unmended(earlier.mending)
-            steps += stale
-            turns = stale[-1].turns if stale else turns
-            if not (over := self.excess(earlier)):
-                return Fitted(steps, earlier)
-            gauge, used = over
-            step = Step(self._trim(turns, gauge, used), f"its result was too large for {_limit(gauge)}")
-            if step.turns == turns:
-                step = await self._cut(turns, gauge, used, strategy if gauge.unit == "tokens" else None)
-                strategy = None
-            if step.turns == turns and (step := self._crush(turns, gauge, used)).turns == turns:
-                ids = [
-                    turn.label.id for turn in sorted(turns, key=gauge.of_turn, reverse=True) if not turn.note
-                ]
-                raise BudgetExceededError(used, gauge.limit, gauge.unit, ids)
+            unbinding, draft = self.render(turns, draft)
+            refuse_unmended(draft.mending)
+            steps += unbinding
+            turns = unbinding[-1].turns if unbinding else turns
+            if not (over := self.excess(draft)):
+                return Fitted(steps, draft)
+            step = await self._relieve(turns, *over, strategy)
             steps.append(step)
-            turns = step.turns
+            turns, strategy = step.turns, None if step.strategy else strategy  # the user's runs once
+
+    async def _relieve(self, turns: list[Turn], gauge: Gauge, used: int, strategy: Strategy | None) -> Step:
+        """Return the first step that changes anything."""
+        step = Step(self._trim(turns, gauge, used), f"its result was too large for {_limit(gauge)}")
+        if step.turns == turns:
+            step = await self._cut(turns, gauge, used, strategy if gauge.unit == "tokens" else None)
+        if step.turns == turns:
+            step = self._crush(turns, gauge, used)._replace(strategy=step.strategy)
+        if step.turns == turns:
+            largest = sorted((turn for turn in turns if not turn.note), key=gauge.of_turn, reverse=True)
+            raise BudgetExceededError(used, gauge.limit, gauge.unit, [turn.label.id for turn in largest])
+        return step
 
     def excess(self, draft: Draft) -> tuple[Gauge, int] | None:
         """Return the first gauge that is over its limit, and its reading."""
         used = self.meter.needed(draft.tally)
         if used > self.limit:
-            return token_gauge(draft.turns, self.setup, self.meter, self.limit), used
+            return token_gauge(draft.turns, draft.tally, self.meter, self.limit), used
         for gauge in draft.bulk.gauges(self.setup, len(draft.turns), self.most_bytes):
             if (used := gauge.of_all(draft.system + draft.turns)) > gauge.limit:
                 return gauge, used
@@ -118,8 +122,9 @@ class Fitter(NamedTuple):
         if self.binds:  # the cut will make it stale, so it must not be counted
             opening = len([*takewhile(_stays_in_front, turns)])
             turns = turns[:opening] + [turn.unbound() for turn in turns[opening:]]
-        units = protect(turns, gauge.of_turn, room, *needs(turns, self.binds))
-        window = window_of(units, gauge.of_turn, room, write_note, self.can_wait)
+        needed = needs(turns, self.binds)
+        units = protect(turns, gauge.of_turn, room, needed)
+        window = window_of(units, gauge.of_turn, room, write_note, needed, self.can_wait)
         name = name_of(strategy) if strategy else "default"
         if strategy:
             window = await window.apply(strategy)
@@ -127,7 +132,7 @@ class Fitter(NamedTuple):
         if not strategy or tokens(kept) > TALK_SHARE * room:
             kept = evict(window._replace(target=room) if self.settle else window, self.settle)
         reason = f"the conversation was over {_limit(gauge)}; strategy: {name}"
-        return Step(cast(list[Turn], close_gaps(turns, kept, write_note)), reason, name)
+        return Step(cast(list[Turn], close_gaps(turns, kept, window)), reason, name)
 
     def _crush(self, turns: list[Turn], gauge: Gauge, used: int) -> Step:
         """Only what must stay is left, so its results give way."""

@@ -11,7 +11,7 @@ from ..convert.turn import Turn
 from ..counting.media import is_image, media_of
 from ..counting.meter import Meter
 from ..counting.setup import Setup
-from ..counting.tally import framing, is_fleeting
+from ..counting.tally import Tally, framing
 from ..rules.mending import MEDIA
 
 _WORST_ESCAPE = 6  # bytes of JSON for one byte of text
@@ -64,42 +64,23 @@ class Bulk(NamedTuple):
             yield Gauge("messages", limits["messages"], 0, lambda _: 0, lambda turn: int(not turn.top_level))
 
 
-def token_gauge(turns: Sequence[Turn], setup: Setup, meter: Meter, limit: int) -> Gauge:
-    """Measure tokens with headroom, leaving out what the model will not be shown."""
+def token_gauge(turns: Sequence[Turn], tally: Tally, meter: Meter, limit: int) -> Gauge:
+    """Measure tokens with headroom. A block that the turns' tally leaves out costs nothing."""
+    setup, shown = tally.setup, set(tally.prices)
     doubt, price = meter.doubt(setup), setup.counter.price
-    newest = turns[::-1]
-    restart = next((t.order for t in newest if any(b.spec.restarts and b.is_restart for b in t.blocks)), -1)
-    heard = next((turn.order for turn in newest if turn.side == "user"), -1)
-    typed = -1 if setup.model.keeps_thinking else turn_start(turns)
+    blocks = (block.origin or block for turn in turns for block in turn.blocks)
+    unshown = {block for block in blocks if block.price not in shown}
 
     def of_block(block: Block) -> int:
+        if block in unshown:
+            return 0
         priced = price(block)
         return priced.tokens + ceil(priced.guess * doubt)
 
     def of_turn(turn: Turn) -> int:
-        if turn.order < restart and not turn.top_level:
-            return 0
-        tokens = framing(turn, setup)
-        for block in turn.blocks:
-            forgotten = block.spec.bound and turn.order < typed
-            if not forgotten and not (turn.hints and turn.order < heard and is_fleeting(turn, block)):
-                tokens += of_block(block)
-        return tokens
+        return framing(turn, setup) + sum(map(of_block, turn.blocks))
 
     return Gauge("tokens", limit, meter.fixed(setup), of_block, of_turn)
-
-
-def turn_start(turns: Sequence[Turn]) -> int:
-    """Return the order of the last user turn that holds no result, where the current tool loop began."""
-    typed = None
-    for turn in reversed(turns):
-        if turn.side == "user":
-            typed = -1 if typed == -1 or any(block.is_result for block in turn.blocks) else turn.order
-        elif turn.side == "assistant":
-            if typed is not None and typed >= 0:
-                break
-            typed = None
-    return -1 if typed is None else typed
 
 
 def byte_gauge(setup: Setup, limit: int) -> Gauge:

@@ -1,20 +1,20 @@
 """Messages that the API's own features need a cut to keep."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from ..convert.turn import Turn
+from ..core.cut import Needs
 from ..core.window import is_ask
-from ..rules.mending import RUNNING
-from .gauges import turn_start
+from ..rules.mending import RESTART, RUNNING
+
+_ASIDES = 4  # past this many messages they are a harness's reminders, and keeping them would fill the window
 
 
-def needs(turns: Sequence[Turn], binds: bool) -> tuple[list[Turn], list[Turn]]:
-    """Return the messages that must stay, and those that should if there is room."""
-    summary = [
-        turn for turn in turns if any(block.spec.restarts and block.is_restart for block in turn.blocks)
-    ]
+def needs(turns: Sequence[Turn], binds: bool) -> Needs:
+    restarts = [turn for turn in turns if turn.marks & RESTART and any(b.is_restart for b in turn.blocks)]
     opener, asides = ([], []) if binds else _loop(turns)
-    return summary[-1:] + opener, asides + _still_running(turns)
+    return Needs(opener, asides + _still_running(turns), restarts[-1] if restarts else None)
 
 
 def _loop(turns: Sequence[Turn]) -> tuple[list[Turn], list[Turn]]:
@@ -22,21 +22,19 @@ def _loop(turns: Sequence[Turn]) -> tuple[list[Turn], list[Turn]]:
 
     What the user typed beside later results keeps those results, or it would start a new turn.
     """
-    start = turn_start(turns)
-    opener: list[Turn] = []
+    spoken = (turn for turn in turns if turn.side != "system")
+    runs = [[*run] for _, run in groupby(spoken, lambda turn: turn.side)]
+    if runs and runs[-1][0].side == "user" and not any(b.is_result for turn in runs[-1] for b in turn.blocks):
+        return [], []  # a new turn is about to begin
     asides: list[Turn] = []
-    heard: list[Turn] = []
-    for turn in turns:
-        if turn.order < start:
-            continue
-        if turn.side == "user":
-            heard.append(turn)
-        elif turn.side == "assistant":
-            if any(map(is_ask, heard)):
-                thinks = bool(turn.blocks and turn.blocks[0].spec.bound)
-                opener, asides = ([turn], []) if thinks else (opener, asides + heard)
-            heard = []
-    return opener, asides if opener else []
+    for heard, said in zip(runs[-2::-1], runs[::-1], strict=False):
+        if heard[0].side == "user" and any(map(is_ask, heard)):
+            if said[0].blocks and said[0].blocks[0].spec.bound:
+                return said[:1], asides if len(asides) <= _ASIDES else []
+            if not any(block.is_result for turn in heard for block in turn.blocks):
+                break
+            asides += heard
+    return [], []
 
 
 def _still_running(turns: Sequence[Turn]) -> list[Turn]:

@@ -6,7 +6,6 @@ from ..convert.assemble import assemble
 from ..convert.messages import read_body
 from ..convert.turn import Turn, load_message, load_system
 from ..core.errors import Fault, InputError, RequestError
-from ..core.strategies import at_least
 from ..core.values import Json, as_text, dig, plain
 from ..core.window import finish
 from ..counting.counter import Tokenizer, check_tokenizer
@@ -59,8 +58,7 @@ def fit_request(
     It keeps no state, but called on a growing list it cuts seldom and in the same places.
     """
     body, setup, system, messages = _read(request, specs, check_tokenizer(tokenizer))
-    window = None if window is None else at_least(1, window, "window")
-    limit = setup.window(window) - at_least(0, body.get("max_tokens") or 0, "max_tokens")
+    limit = setup.room(window, body.get("max_tokens") or 0, names=("window", "max_tokens"))
     binds, meter = _binds(setup), Meter()
     shortlist = Shortlist(messages, setup, limit, binds)
     fitter = Fitter(
@@ -74,6 +72,8 @@ def fit_request(
         return _written(body, whole)
     candidates = shortlist.candidates()
     turns = candidates or shortlist.everything()
+    if binds and not candidates and shortlist.was_cut_before_restart():
+        turns = without_thinking(turns, 0)
     if not candidates and cites_by_position(turns):
         note_sources(turns, after_cuts=fitter.excess(Draft(system + turns, setup)) is not None)
     return _written(body, finish(fitter.fit(system + turns, overfull=bool(candidates))).draft.mending)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from ..convert.block import Block, text_block
 from ..convert.turn import Turn
 from ..counting.counter import Price
+from ..counting.media import media_of
 
 Measure = Callable[[Block], int]
 
@@ -40,11 +41,13 @@ def with_blocks(turns: Sequence[Turn], new: dict[Block, Block]) -> list[Turn]:
 def _shortened(result: Block, allowance: int, measure: Measure) -> Block:
     held, learned = result.held, result.price
     parts = [text_block(held, result.specs)] if type(held) is str else result.children
+    parts = [
+        _divisible(part) if part.text is None and measure(part) > allowance / 2 else part for part in parts
+    ]
     sizes = [measure(result)] if type(held) is str else list(map(measure, parts))
-    if learned and learned.unseen and learned.scale > 1:  # the API has shown that those are the large ones
-        sizes = [
-            measure(result) if p.price and p.price.unseen else n for p, n in zip(parts, sizes, strict=True)
-        ]
+    for at, part in enumerate(parts) if learned and learned.scale > 1 else ():
+        if part.price and part.price.unseen:  # the API has shown that this is the large one
+            sizes[at] = measure(result)
     half = allowance / 2
     while True:
         short = _ends(result, parts, sizes, half)
@@ -54,6 +57,11 @@ def _shortened(result: Block, allowance: int, measure: Measure) -> Block:
         if size <= allowance or half < 1:
             return short
         half *= 0.95 * allowance / size
+
+
+def _divisible(part: Block) -> Block:
+    """Return a text document or a search result as text, which has a head and a tail."""
+    return part if media_of(part) else text_block(part.transcript(), part.specs)
 
 
 def _ends(result: Block, parts: list[Block], sizes: list[int], half: float) -> Block:

@@ -15,12 +15,14 @@ from ..core.cut import GAP
 from ..core.units import Unit
 from ..counting.meter import Meter
 from ..counting.setup import Setup
+from ..counting.tally import Tally
 from ..rules.citations import cites_by_position
 from .fitter import SHORTENED, SQUEEZED
 from .gauges import token_gauge
 from .survey import LINK, RESTART, SPOKEN, SYSTEM, USER, Survey
 
 STRIDE = 0.4  # of the window, between places
+_MOST_OF_ROOM = 0.9  # that a stride may take
 _LEAST_TALK = 0.4  # of the window stays talk, even when talk is cut
 _SAMPLE = 24  # messages from which the tokens in a rough byte are judged
 
@@ -29,7 +31,7 @@ class Shortlist:
     def __init__(self, messages: Sequence[Any], setup: Setup, limit: int, binds: bool) -> None:
         self._messages, self._specs, self._limit = messages, setup.specs, max(limit, 1)
         self._thinking_counts = setup.model.keeps_thinking and not binds
-        self._measure = token_gauge([], setup, Meter(), limit).of_turn
+        self._measure = token_gauge([], Tally(setup), Meter(), limit).of_turn
         self.loaded: dict[int, Turn] = {}
         self._survey = Survey(messages, self.load, self._specs, self._thinking_counts, largest=self._limit)
 
@@ -62,18 +64,26 @@ class Shortlist:
             return None
         turns = {at: speech for at in said if at < start and (speech := self.load(at).speech())}
         turns |= {at: self.load(at) for at in (*self._protected(spoken), *range(start, count))}
-        if cites_by_position(turns.values()):
+        called_by_code = any(b.spec.client and b.caller for turn in turns.values() for b in turn.blocks)
+        if called_by_code or cites_by_position(turns.values()):  # these can be judged only in the whole list
             return None
         listed = []
         for at, following in pairwise([*sorted(turns), count]):
             listed += [turns[at], write_note("gap", GAP, turns[at])] if following > at + 1 else [turns[at]]
         return listed
 
-    def settle(self, units: Sequence[Unit], talk: bool) -> Sequence[Unit]:
-        """Move a cut on to the next place. Where there is none yet, a finer grid is used."""
+    def was_cut_before_restart(self) -> bool:
+        """Tell whether the list had outgrown the window when the API last summarised it."""
+        restarts = [at for at, kind in enumerate(self._survey.kinds) if kind & RESTART]
+        return bool(restarts) and self._newest(range(restarts[-1]), self._limit, self._size)[1] > self._limit
+
+    def settle(self, units: Sequence[Unit], talk: bool, room: float) -> Sequence[Unit]:
+        """Move a cut on to the next place. A finer grid serves where room is short, or no place is near."""
         kinds, sizes = self._survey.kinds, self._survey.sizes
         counted = [size * SPOKEN[kind] for size, kind in zip(sizes, kinds, strict=True)] if talk else sizes
-        offsets, stride = [0, *accumulate(counted)], self._stride
+        offsets, stride, share = [0, *accumulate(counted)], self._stride, STRIDE
+        while stride and share * self._limit > _MOST_OF_ROOM * room:
+            stride, share = stride // 2, share / 2
         while units and stride:
             place = -(-offsets[units[0].entries[0].order] // stride) * stride
             if place <= offsets[-2]:
@@ -86,15 +96,18 @@ class Shortlist:
         """The rough bytes between places. It is judged by the list's start, which never changes."""
         sizes = self._survey.sizes
         early = min(bisect_left([*accumulate(sizes[: self._limit // 50 + 1])], self._limit), len(sizes))
-        sample = range(0, early, early // _SAMPLE | 1)
+        step = early // _SAMPLE // 2 * 2 + 1  # odd, so that both sides are sampled
+        sample = range(0, early, step)
         tokens = sum(self._size(self.load(at)) for at in sample)
         bytes_per_token = sum(sizes[at] for at in sample) / tokens if tokens > self._limit / 500 else 3
         return int(STRIDE * self._limit * min(max(bytes_per_token, 1.5), 6))
 
     def _size(self, turn: Turn | None) -> int:
         """Return no more than the turn would take after a cut."""
-        size = self._measure(turn if self._thinking_counts else turn.unbound()) if turn else 0
-        if turn and size > SQUEEZED * self._limit and any(block.is_result for block in turn.blocks):
+        if turn is None or turn.side == "system":  # it may be hidden by now
+            return 0
+        size = self._measure(turn if self._thinking_counts else turn.unbound())
+        if size > SQUEEZED * self._limit and any(block.is_result for block in turn.blocks):
             newest = turn.order == len(self._messages) - 1
             return min(size, int((SQUEEZED if newest else SHORTENED) * self._limit))
         return size

@@ -22,18 +22,10 @@ def first_change(system: Sequence[Turn], given: dict[int, Turn]) -> Callable[[Me
             if original is None or turn.order != at or turn.note:
                 return _thinking_from(mending, at)
             if turn.digest != original.digest:
-                return _thinking_from(mending, at + (signed_part(turn) == signed_part(original)))
+                return _thinking_from(mending, at + (turn.signed_part() == original.signed_part()))
         return None
 
     return first_stale
-
-
-def signed_part(turn: Turn) -> list[str]:
-    """Return the digests of the blocks that its last thinking block vouches for, itself included."""
-    blocks = turn.blocks
-    start = max((at for at, block in enumerate(blocks) if block.spec.hands_over), default=0)
-    end = max((at + 1 for at, block in enumerate(blocks) if block.spec.bound), default=0)
-    return [block.digest for block in blocks[start:end]]
 
 
 def _thinking_from(mending: Mending, at: int) -> int | None:

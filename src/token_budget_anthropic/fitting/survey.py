@@ -58,7 +58,7 @@ class Survey:
 def _entry(spec: BlockSpec, bound_counts: bool) -> tuple[str | None, int]:
     """Return the field that makes up most of a block's size, and the block's kind."""
     main = spec.media or (spec.cost[-1] if spec.cost and (bound_counts or not spec.bound) else None)
-    kind = PROSE * bool(spec.prose) | LINK * bool(spec.link) | RESTART * bool(spec.restarts)
+    kind = PROSE * bool(spec.prose or spec.citable) | LINK * bool(spec.link) | RESTART * bool(spec.restarts)
     return main[0][0] if main else None, kind | CALL * bool(spec.client and spec.call_id)
 
 

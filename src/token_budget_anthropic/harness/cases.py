@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ..core.errors import TokenBudgetError
 from ..core.values import Json, as_text, omit, plain
 from ..fitting.requests import lint_request
-from ..specs import Specs, default_specs
+from ..specs import Specs, chosen
 from .adapters import Adapter, OurAdapter
 from .diffs import differences
 from .fixtures import Fixture, find_fixtures
@@ -14,6 +14,10 @@ from .invariants import conversation_in
 from .results import Result, compared
 
 _SHARES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4)  # of the conversation's size, as budgets to cut it to
+
+
+class _NothingCutError(Exception):
+    pass
 
 
 class Case(NamedTuple):
@@ -38,6 +42,8 @@ class Case(NamedTuple):
             return Result("failed", problem) if problem else Result("exact")
         except NotImplementedError:
             return Result("n/a")
+        except _NothingCutError as error:
+            return Result("failed", str(error))
         except TokenBudgetError as error:
             return Result("failed", f"refused: {error}")
         except Exception as error:  # whatever an adapter does is a result
@@ -102,12 +108,16 @@ class Case(NamedTuple):
         except NotImplementedError:
             size = OurAdapter(self.specs).count(request)
         for share in _SHARES:
+            budget = int(size * share)
             try:
-                budget = int(size * share)
-                yield budget, adapter.fit(plain(request), budget, self.fixture.expect.get("pinned", []))
+                cut = adapter.fit(plain(request), budget, self.fixture.expect.get("pinned", []))
             except TokenBudgetError:
                 if share == _SHARES[0]:
                     raise
+                return
+            yield budget, cut
+        if self._meaning(cut)["messages"] == self._meaning(request)["messages"]:
+            raise _NothingCutError(f"given {budget} tokens for {size}, it cuts nothing")
 
     def _links(self, request: Json) -> dict[str, list[Json]]:
         links: dict[str, list[Json]] = {}
@@ -143,7 +153,7 @@ def _blocks(request: Json) -> list[Json]:
 
 def cases(specs: Specs | None = None) -> list[Case]:
     """Return one case for each shipped request that an adapter should accept."""
-    return [Case(fixture, specs or default_specs()) for fixture in find_fixtures() if applies_to_all(fixture)]
+    return [Case(fixture, chosen(specs)) for fixture in find_fixtures() if applies_to_all(fixture)]
 
 
 def applies_to_all(fixture: Fixture) -> bool:

@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from ..core.errors import SpecError
 from ..core.values import Json
 from ..specs import Specs
-from .fixtures import as_fixture, corpus_problems, find_fixtures, run_fixture
+from .coverage import corpus_problems
+from .fixtures import as_fixture, find_fixtures, run_fixture
 from .invariants import Trip, blocks_in, take_trip
+from .results import Result
 from .traffic import FileError, NotTrafficError, Sample, files_under, read_samples
 
 Track = Callable[[Sequence[Path]], Iterable[Path]]
@@ -33,7 +36,7 @@ class Report:
                 )
             if not trip.result.passed:
                 self.fail(f"{sample.name}: {part}: {trip.result.detail}", trip.result.diff)
-            elif trip.error and part == "request" and not sample.fixture:
+            elif trip.error and part != "response" and not sample.fixture:
                 self.refused.append({"name": sample.name, "reason": trip.error})
 
     def fail(self, problem: str, diff: str = "") -> None:
@@ -79,12 +82,19 @@ def check_traffic(paths: Sequence[Path], specs: Specs, track: Track) -> Report:
             continue
         for sample in samples:
             if sample.fixture:
-                fixture = as_fixture(sample, sample.name)
-                report.add(sample, {fixture.part: run_fixture(fixture, specs)})
+                report.add(sample, _as_fixture(sample, specs))
             elif sample.parts:
                 report.add(sample, {part: take_trip(sample, part, specs) for part in sample.parts})
             else:
-                report.fail(f"{sample.name}: holds no request, response or stream")
+                report.fail(sample.problem)
     if not report.samples and not report.failures:
         report.fail(f"{', '.join(map(str, paths))}: no traffic was found")
     return report
+
+
+def _as_fixture(sample: Sample, specs: Specs) -> dict[str, Trip]:
+    try:
+        fixture = as_fixture(sample, sample.name)
+    except SpecError as error:
+        return {"fixture": Trip(Result("failed", "does not match its schema", str(error)), [], [])}
+    return {fixture.part: run_fixture(fixture, specs)}

@@ -2,6 +2,7 @@
 
 import yaml
 
+from ..convert.stream import guessed_steps
 from ..core.values import Json
 from ..specs import Specs
 
@@ -11,7 +12,9 @@ _HEADING = (
 _TYPE_NAMES = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}
 
 
-def draft_spec(blocks: list[Json], roles: list[str], answered: list[object], specs: Specs) -> str:
+def draft_spec(
+    blocks: list[Json], roles: list[str], answered: list[object], deltas: Json, specs: Specs
+) -> str:
     """Return YAML for blocks of one type. `answered` are the call ids that the caller's results name."""
     name = blocks[0]["type"]
     keys = dict.fromkeys(key for block in blocks for key in block if key not in ("type", "cache_control"))
@@ -28,7 +31,24 @@ def draft_spec(blocks: list[Json], roles: list[str], answered: list[object], spe
         **link,
         "cost": cost,
     }
-    return _HEADING + yaml.safe_dump(spec, sort_keys=False, default_flow_style=None)
+    return _HEADING + yaml.safe_dump(
+        {**spec, "deltas": deltas} if deltas else spec, sort_keys=False, default_flow_style=None
+    )
+
+
+def draft_deltas(events: list[Json], name: str, specs: Specs) -> Json:
+    """Return specs for the new deltas that a stream sends to blocks of this type."""
+    starts: dict[int, Json] = {}
+    deltas: Json = {}
+    for event in events:
+        if event["type"] == "content_block_start":
+            starts[event["index"]] = event["content_block"]
+        elif event["type"] == "content_block_delta" and event["delta"]["type"] not in specs.deltas:
+            block, delta = starts[event["index"]], event["delta"]
+            for step in guessed_steps(delta, block, specs) if block["type"] == name else ():
+                if step.op != "ignore":
+                    deltas.setdefault(delta["type"], {})[step.field] = {"op": step.op, "into": step.into}
+    return deltas
 
 
 def _field(blocks: list[Json], key: str) -> Json:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..convert.turn import load_message
 from ..core.errors import SpecError
 from ..core.units import linked
-from ..core.values import Json
+from ..core.values import Json, omit
 from ..specs import Specs
 from ..specs.files import shipped
 from ..specs.validation import validate
@@ -67,6 +67,8 @@ def run_fixture(fixture: Fixture, specs: Specs) -> Trip:
         return trip
     stated = {key: value for key, value in observed(trip, specs).items() if value}
     wanted = {key: expect[key] for key in ("spelling", "linked", "unlisted") if expect.get(key)}
+    if set(stated.get("unlisted", ())) <= set(wanted.get("unlisted", ())):  # some may since have got a spec
+        stated, wanted = omit(stated, "unlisted"), omit(wanted, "unlisted")
     if fixture.part != "request":
         stated["content"] = trip.sent[0]["content"]
         wanted["content"] = expect.get(
@@ -109,33 +111,3 @@ def unlisted(messages: list[Json], specs: Specs) -> Iterator[str]:
             yield from (
                 f"{spec.type}.{key}" for key in block if key not in (*spec.fields, "type", "cache_control")
             )
-
-
-def corpus_problems(runs: list[tuple[Fixture, Trip]], specs: Specs) -> Iterator[str]:
-    """Yield what the specs say that no fixture shows."""
-    shown = {
-        (block["type"], key): None
-        for _, trip in runs
-        for block in blocks_in(trip.sent, specs)
-        for key in block
-    }
-    rows = {
-        fixture.row
-        for fixture, trip in runs
-        if any(b["type"] == fixture.row for b in blocks_in(trip.sent, specs))
-    }
-    for name, spec in specs.blocks.items():
-        if name not in rows:
-            yield f"spec {name} has no fixture; add one that holds such a block to fixtures/blocks/{name}/"
-        for field in spec.fields:
-            if (name, field) not in shown and name in rows:
-                yield f"spec {name} lists `{field}`, which no fixture shows; add it to one, or correct it"
-    streams = [fixture.body for fixture, trip in runs if fixture.part == "stream" and not trip.error]
-    deltas = [
-        event["delta"] for events in streams for event in events if event["type"] == "content_block_delta"
-    ]
-    carried = {(delta["type"], key) for delta in deltas for key in delta}
-    for name, steps in specs.deltas.items():
-        for step in steps:
-            if (name, step.field) not in carried:
-                yield f"delta {name} lists `{step.field}`, which no fixture shows; add it, or correct it"

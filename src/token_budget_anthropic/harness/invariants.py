@@ -10,7 +10,7 @@ from ..budget.replies import from_anthropic_response, from_anthropic_stream
 from ..convert.block import Block, walk
 from ..convert.requests import from_anthropic_context
 from ..core.errors import StreamError, TokenBudgetError
-from ..core.values import Json
+from ..core.values import Json, dig
 from ..specs import Specs
 from .diffs import differences
 from .losses import reply_losses, stream_losses
@@ -41,7 +41,8 @@ def take_trip(sample: Sample, part: str, specs: Specs) -> Trip:
             from_anthropic_stream(body, budget)
         budget = TokenBudget.deserialize(json.loads(json.dumps(budget.serialize())), specs=specs)
     except TokenBudgetError as error:
-        rightly = sample.refused or (isinstance(error, StreamError) and error.body is not None)
+        told = error.body if isinstance(error, StreamError) else dig(body, ("error",))  # the API's own error
+        rightly = sample.refused if part == "request" else told is not None
         return Trip(Result("exact" if rightly else "failed", f"refused: {error}"), [], [], error=str(error))
     stored = [message.to_dict() for message in budget.get_messages()]
     sent = to_anthropic_messages(budget.get_messages())

@@ -1,6 +1,7 @@
 """The compatibility matrix: one run's results as a JSON value, and how two of them compare."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +23,7 @@ _RESULT = {"status": set(WORST_LAST), "detail?": str, "diff?": str}
 _SHAPE = {
     "format": range(FORMAT, FORMAT + 1),
     "columns": [{"name": str, "version": str, "note": str}],
-    "fixtures": {str: {"row": str, "claim": str, "digest": str, "results": {str: _RESULT}}},
+    "fixtures": {str: {"row": str, "claim": str, "file": str, "digest": str, "results": {str: _RESULT}}},
 }
 
 
@@ -50,9 +51,18 @@ def run_matrix(fixtures: Sequence[Fixture], specs: Specs, others: Sequence[Adapt
             case = Case(fixture, specs)
             results["request"] = case.run(ours) if results["request"].passed else results["request"]
             results |= {name: case.run(adapter) for name, adapter in named.items()}
-        facts = {"row": fixture.row, "claim": fixture.claim, "digest": digest(fixture.sample.fixture)}
+        facts = {
+            "row": fixture.row,
+            "claim": fixture.claim,
+            "file": relative(fixture.sample.name, Path()),
+            "digest": digest(fixture.sample.fixture),
+        }
         rows[fixture.id] = {**facts, "results": {name: _stored(result) for name, result in results.items()}}
     return {"format": FORMAT, "columns": columns, "fixtures": rows}
+
+
+def relative(path: str, start: Path) -> str:
+    return Path(os.path.relpath(path, start)).as_posix()
 
 
 def _stored(result: Result) -> Json:

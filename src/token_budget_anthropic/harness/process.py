@@ -35,6 +35,10 @@ class ProcessAdapter(Adapter):
         self._timeouts = 0
         self.name = " ".join(command)
         try:
+            self._process = self._start()
+        except OSError as error:
+            raise TokenBudgetError(f"{self.name}: cannot be started: {error.strerror}") from None
+        try:
             hello = self._ask("hello", dict)
         except (ProtocolError, TokenBudgetError, NotImplementedError):
             return  # each case will show what is wrong
@@ -68,6 +72,10 @@ class ProcessAdapter(Adapter):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _start(self) -> "subprocess.Popen[bytes]":
+        pipe = subprocess.PIPE
+        return subprocess.Popen(self._command, stdin=pipe, stdout=pipe, start_new_session=True)
+
     def _ask(self, op: str, kind: type, **arguments: Any) -> Any:
         line = self._exchange(json.dumps({"protocol": PROTOCOL, "op": op, **arguments}).encode() + b"\n")
         try:
@@ -87,13 +95,7 @@ class ProcessAdapter(Adapter):
     def _exchange(self, line: bytes) -> bytes:
         if self._timeouts >= _PATIENCE:
             raise ProtocolError(f"it gave no answer {_PATIENCE} times in a row")
-        try:
-            pipe = subprocess.PIPE
-            self._process = self._process or subprocess.Popen(
-                self._command, stdin=pipe, stdout=pipe, start_new_session=True
-            )
-        except OSError as error:
-            raise ProtocolError(f"it cannot be started: {error}") from None
+        self._process = self._process or self._start()
         answers: SimpleQueue[bytes] = SimpleQueue()
         Thread(target=_talk, args=(self._process, line, answers), daemon=True).start()
         try:

@@ -11,8 +11,9 @@ from ..convert.block import Block, walk
 from ..core.errors import TokenBudgetError
 from ..core.values import Json, digest
 from ..specs import Specs, load_specs
+from ..specs.files import spec_files
 from ..specs.validation import schema
-from .drafting import draft_spec
+from .drafting import draft_deltas, draft_spec
 from .fixtures import observed
 from .invariants import Trip, blocks_in, take_trip
 from .text import harmless, write_whole
@@ -23,24 +24,29 @@ _KEPT = {
     "response": ("type", "role", "model", "content", "stop_reason"),
 }
 _SECRET_KEY = re.compile(
-    r"authorization.*|(x-)?api[-_]?key|(access|auth|refresh)_token|password|cookie", re.I
+    r"authorization.*|(x-)?api[-_]?key|(access|auth|refresh)_token|password|cookie|headers", re.I
 )
 _SECRET_TEXT = re.compile(r"sk-ant-[\w-]+|(?<=Bearer )[\w.~+/=-]{8,}")
 
 
 def scaffold(samples: list[Sample], into: Path) -> list[Path]:
     """Write a spec and fixtures for each block type with no spec, or only a fixture if there is none."""
-    own = [into / "spec"] if (into / "spec").is_dir() else []
+    own = [into / "spec"] if spec_files(into / "spec") else []
     specs = load_specs(*own)
-    parts = [(part, _cleaned(part, body)) for sample in samples for part, body in sample.parts.items()]
-    trips = [(part, body, trip) for part, body in parts if not (trip := _trip(part, body, specs)).error]
-    if not trips:
-        raise TokenBudgetError(f"{samples[0].name}: {_trip(*parts[0], specs).error}")
-    drafts = _drafts([message for *_, trip in trips for message in trip.sent], specs)
+    trips = []
+    for sample in samples:
+        for part, given in sample.parts.items():
+            trip = _trip(part, body := _cleaned(part, given), specs)
+            if not trip.error:
+                trips.append((part, body, trip))
+            elif len(samples) == 1 == len(sample.parts) or not sample.refused:
+                raise TokenBudgetError(f"{sample.name}: {trip.error}")
+    events = [event for part, body, _ in trips if part == "stream" for event in body]
+    drafts = _drafts([message for *_, trip in trips for message in trip.sent], events, specs)
     with TemporaryDirectory() as folder:
         for name, text in drafts.items():
             write_whole(Path(folder, f"{name}.yaml"), text)
-        specs = load_specs(*own, folder)
+        specs = load_specs(*own, folder) if drafts else specs
 
     files = {into / "spec" / "blocks" / f"{name}.yaml": text for name, text in drafts.items()}
     for part, body, trip in trips if drafts else trips[:2]:
@@ -54,7 +60,7 @@ def scaffold(samples: list[Sample], into: Path) -> list[Path]:
     return list(files)
 
 
-def _drafts(messages: list[Json], specs: Specs) -> dict[str, str]:
+def _drafts(messages: list[Json], events: list[Json], specs: Specs) -> dict[str, str]:
     answered = [
         Block(data, specs).answer for data in blocks_in(messages, specs) if Block(data, specs).is_result
     ]
@@ -62,7 +68,13 @@ def _drafts(messages: list[Json], specs: Specs) -> dict[str, str]:
     for role, block in _unknown(messages, specs):
         found.setdefault(_safe_name(block["type"]), []).append((role, block))
     return {
-        name: draft_spec([block for _, block in seen], sorted({role for role, _ in seen}), [*answered], specs)
+        name: draft_spec(
+            [block for _, block in seen],
+            sorted({role for role, _ in seen}),
+            [*answered],
+            draft_deltas(events, name, specs),
+            specs,
+        )
         for name, seen in found.items()
     }
 
@@ -79,11 +91,12 @@ def _cleaned(part: str, body: Any) -> Any:
 
 
 def _without_secrets(value: Json) -> Json:
-    kept = {key: item for key, item in value.items() if key != "headers"}
-    return {
-        key: "REDACTED" if type(item) is str and _SECRET_KEY.fullmatch(key) else item
-        for key, item in kept.items()
-    }
+    for key, item in value.items():
+        if key == "headers" and type(item) in (dict, list):
+            value[key] = type(item)()
+        elif type(item) is str and _SECRET_KEY.fullmatch(key):
+            value[key] = "REDACTED"
+    return value
 
 
 def _unknown(messages: list[Json], specs: Specs) -> Iterator[tuple[str, Json]]:
@@ -106,6 +119,8 @@ def _safe_name(name: str) -> str:
 
 def _fixture(part: str, body: Any, specs: Specs) -> str:
     trip = _trip(part, body, specs)
+    if not trip.result.passed:
+        raise TokenBudgetError(f"the {part} does not survive, so nothing was written: {trip.result.detail}")
     expect = {key: value for key, value in observed(trip, specs).items() if value}
     if part == "stream" or (part == "response" and trip.sent[0]["content"] != body["content"]):
         expect["content"] = trip.sent[0]["content"]

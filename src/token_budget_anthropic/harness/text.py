@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 from .traffic import FileError
@@ -16,13 +17,20 @@ def harmless(text: str) -> str:
 
 
 def write_whole(path: Path, text: str) -> None:
-    """Write a file completely or not at all."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    """Write a file completely or not at all. It keeps its permissions, and a link to it stays a link."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():  # a pipe or a device, or else a folder, which is an error
+            path.write_bytes(text.encode())
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
         try:
+            partial.touch()
+            if target.exists():
+                shutil.copymode(target, partial)
             partial.write_bytes(text.encode())
-            partial.replace(path)
+            partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:

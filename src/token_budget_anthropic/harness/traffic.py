@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import TokenBudgetError
-from ..core.values import Json
+from ..core.values import Json, dig
 
 MAX_BYTES = 256 * 2**20
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".sse", ".txt")
+_PARTS = ("request", "response", "stream")
 _EVENTS = ("message_start", "message_delta", "message_stop", "ping", "content_block_")
 _STREAM = re.compile(r"\s*(event:|data:|id:|retry:|:)")
+_HEADERS = re.compile(r"\AHTTP/.*?\r?\n\r?\n", re.DOTALL)  # as `curl -i` saves them
 _BLANK = re.compile(r"[\s\ufeff]*")  # files that were joined keep their byte order marks
 
 
@@ -34,8 +36,9 @@ class Sample(NamedTuple):
 
     name: str
     parts: Json
-    refused: bool = False  # by the API
+    refused: bool = False  # by the API, as a bad request
     fixture: Json | None = None
+    problem: str = ""  # why it has no parts
 
 
 def files_under(path: Path) -> list[Path]:
@@ -47,7 +50,7 @@ def files_under(path: Path) -> list[Path]:
 def read_samples(path: Path) -> list[Sample]:
     """Return what a file holds. The path "-" is standard input."""
     name = "standard input" if str(path) == "-" else str(path)
-    text = _read_text(path, name)
+    text = _HEADERS.sub("", _read_text(path, name), 1)
     if _STREAM.match(text):
         documents: list[tuple[int, Any]] = [(1, event) for event in parse_stream(text, name)]
     elif text.lstrip().startswith(("{", "[")):
@@ -58,14 +61,22 @@ def read_samples(path: Path) -> list[Sample]:
     else:
         raise FileError(f"{name}: is empty")
     if len(documents) == 1 and type(listed := documents[0][1]) is list:
-        if listed and all(type(item) is dict and "role" in item and "type" not in item for item in listed):
+        if any(type(item) is dict and item.get("role") == "user" for item in listed):
             return [Sample(name, {"request": {"messages": listed}})]
         documents = list(enumerate(listed, 1))
     if documents and _is_event(documents[0][1]):
+        _refuse_broken(documents)
         return _streams([event for _, event in documents], name)
     samples = [_sample(body, name if len(documents) == 1 else f"{name}:{line}") for line, body in documents]
     if not any(sample.parts for sample in samples):
         raise NotTrafficError(f"{name}: holds no request, response or stream")
+    return samples
+
+
+def sound(samples: list[Sample]) -> list[Sample]:
+    """Return the samples, unless one of them could not be read."""
+    if problems := [sample.problem for sample in samples if sample.problem]:
+        raise FileError(problems[0])
     return samples
 
 
@@ -85,14 +96,20 @@ def _read_text(path: Path, name: str) -> str:
 
 
 def _documents(text: str, name: str) -> Iterator[tuple[int, Any]]:
-    """Yield each JSON value with its line: one for a JSON file, many for JSON Lines."""
+    """Yield each JSON value with its line: one for a JSON file, many for JSON Lines.
+
+    After the first, a line that cannot be read is yielded as an error, so that it costs only itself.
+    """
     decode, end, counted, line = json.JSONDecoder().raw_decode, 0, 0, 1
     while (blank := _BLANK.match(text, end)) and (start := blank.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:
             document, end = decode(text, start)
         except (ValueError, RecursionError) as error:
-            raise FileError(f"{name}: is not valid JSON: {_reason(error)}") from None
+            document = FileError(f"{name}: is not valid JSON: {_reason(error)}")
+            if not end:
+                raise document from None
+            end = text.find("\n", start) + 1 or len(text)
         yield line, document
 
 
@@ -101,7 +118,15 @@ def parse_stream(text: str, name: str) -> list[Any]:
 
     chunks: Any = [text.lstrip().encode("utf-8", "replace") + b"\n\n"]
     data = "\n".join(event.data for event in SSEClient(chunks).events() if event.data != "[DONE]")
-    return [event for _, event in _documents(data, f"{name}: the events' data")]
+    documents = list(_documents(data, f"{name}: the events' data"))
+    _refuse_broken(documents)
+    return [event for _, event in documents]
+
+
+def _refuse_broken(documents: list[tuple[int, Any]]) -> None:
+    for _, document in documents:
+        if isinstance(document, FileError):
+            raise document
 
 
 def _reason(error: Exception) -> str:
@@ -124,21 +149,31 @@ def _streams(events: list[Any], name: str) -> list[Sample]:
 
 
 def _sample(body: Any, name: str) -> Sample:
-    if type(body) is not dict:
-        return Sample(name, {})
+    if isinstance(body, FileError):
+        return Sample(name, {}, problem=str(body))
+    body = body if type(body) is dict else {}
     if "claim" in body:
-        return Sample(
-            name, {key: body[key] for key in ("request", "response", "stream") if key in body}, False, body
-        )
+        return Sample(name, {key: body[key] for key in _PARTS if key in body}, fixture=body)
     if body.keys() & {"messages", "max_tokens"}:
         return Sample(name, {"request": body})
+    if body.get("role") == "user":
+        return Sample(name, {"request": {"messages": [body]}})
     if body.get("type") in ("message", "error") or "content" in body:
-        return Sample(name, {"response": body}, refused=body.get("type") == "error")
-    parts = {key: body[key] for key in ("request", "response") if body.get(key) is not None}
-    name = f"{name} ({body['id']})" if "id" in body else name
-    if body.get("sse"):
-        parts["stream"] = parse_stream(body["sse"], name) if type(body["sse"]) is str else body["sse"]
-    if type(response := parts.get("response")) is dict and "input_tokens" in response:
-        del parts["response"]  # a token count is no reply
-    failed = type(response) is dict and response.get("type") == "error"
-    return Sample(name, parts, refused=failed or body.get("status") not in (None, 200))
+        return Sample(name, {"response": body})
+    return _exchange(body, f"{name} ({body['id']})" if "id" in body else name)
+
+
+def _exchange(body: Json, name: str) -> Sample:
+    """Read a recorded exchange, or a line of a batch or of its results."""
+    request, response = (
+        body.get("request") or body.get("params"),
+        body.get("response") or dig(body, ("result", "message")),
+    )
+    stream = parse_stream(body["sse"], name) if type(body.get("sse")) is str else body.get("sse")
+    if dig(response, ("input_tokens",)) is not None:  # a token count is no reply
+        response = None
+    parts = {key: part for key, part in zip(_PARTS, (request, response, stream), strict=True) if part}
+    refused = str(body.get("status")) == "400" or dig(response, ("error", "type")) == "invalid_request_error"
+    return Sample(
+        name, parts, refused, problem="" if parts else f"{name}: holds no request, response or stream"
+    )

@@ -8,13 +8,14 @@ from urllib.parse import quote
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
 from ..core.values import Json
-from .matrix import DIRECTIONS, Cell, cells, worse_cells
+from .matrix import DIRECTIONS, Cell, cells, relative, worse_cells
 from .text import harmless
 
 FILES = {"json": "results.json", "markdown": "README.md", "html": "index.html", "badge": "badge.svg"}
 
 
-def view(results: Json, kind: str) -> str:
+def view(results: Json, kind: str, folder: Path) -> str:
+    """Return one view, with links that lead to the fixtures from this folder."""
     if kind == "json":
         return harmless(json.dumps(results, indent=1, ensure_ascii=False)) + "\n"
     templates = Environment(
@@ -25,7 +26,9 @@ def view(results: Json, kind: str) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters.update(md=as_markdown, url=quote)
+    templates.filters.update(
+        md=as_markdown, link=lambda id: quote(relative(results["fixtures"][id]["file"], folder))
+    )
     table = cells(results)
     every = [cell for row in table.values() for cell in row]
     ours = [cell.status for cell in every if cell.column in DIRECTIONS and cell.status != "n/a"]
@@ -47,7 +50,7 @@ def stale_files(results: Json, committed: Json, folder: Path) -> list[str]:
     problems = [f"worse: {cell}" for cell in worse_cells(results, committed)]
     for kind, name in FILES.items():
         path = folder / name
-        if not path.is_file() or path.read_text("utf-8", "replace") != view(results, kind):
+        if not path.is_file() or path.read_text("utf-8", "replace") != view(results, kind, folder):
             problems.append(f"stale: {path}; run `token-budget matrix --write`")
     return problems
 

@@ -72,13 +72,13 @@ def opening(mending: Mending) -> None:
 
 
 def ending(mending: Mending) -> None:
-    """A final assistant turn that ends in text is a prefill, unless a server tool paused it."""
+    """A final assistant turn that ends in text is a prefill, unless a server tool may have paused it."""
     turn = mending.turns[-1]
     text = turn.blocks[-1].text if turn.side == "assistant" and turn.blocks else None
     if not text:
         return
     block = turn.blocks[-1]
-    paused = {b.call for b in turn.blocks if b.spec.link} - {b.answer for b in turn.blocks} - {None}
+    paused = any(each.spec.link and not each.spec.client for each in turn.blocks)
     if mending.setup.model_id and not mending.setup.model.prefill and not paused:
         mending.report("prefill", f"is a prefill, which {mending.setup.model_id} refuses", turn, mended=False)
     elif text != text.rstrip():

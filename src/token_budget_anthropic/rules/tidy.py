@@ -34,6 +34,8 @@ def tidy(mending: Mending) -> int:
             new = (
                 _tidy_once(mending, turns[at], turns[at] is last) if turns[at].marks & UNTIDY else [turns[at]]
             )
+            if not new and _answers_a_reply(done + turns[start:at], turns[at:]):
+                new = [mending.filler(turns[at])]
             for turn in new:
                 marks |= turn.marks
             done += turns[start:at] + new
@@ -41,9 +43,17 @@ def tidy(mending: Mending) -> int:
         return done + turns[start:]
 
     mending.system, mending.turns = tidied(mending.system), tidied(mending.turns)
-    if last and last.side == "user" and mending.turns and mending.turns[-1].side == "assistant":
-        mending.turns = [*mending.turns, mending.filler(last)]  # or the reply before it would be a prefill
     return marks
+
+
+def _answers_a_reply(before: list[Turn], rest: list[Turn]) -> bool:
+    """Tell whether `rest[0]` is all that keeps a reply from being a prefill, or from joining the next."""
+    return (
+        rest[0].side == "user"
+        and bool(before)
+        and before[-1].side == "assistant"
+        and not (rest[1:] and rest[1].side == "user")
+    )
 
 
 def _tidy_once(mending: Mending, turn: Turn, last: bool) -> list[Turn]:

@@ -18,7 +18,7 @@ def server_calls(mending: Mending) -> None:
                 dropped.append(call)
 
     open_ended = not mending.whole and mending.turns[-1].side == "assistant"
-    for turn in mending.turns[:-1] if open_ended else mending.turns:
+    for turn in mending.turns:
         if turn.side == "user":
             if pending and any(block.answer is None for block in turn.blocks):
                 abandon(list(pending), "has no result before the user's next message")
@@ -29,6 +29,8 @@ def server_calls(mending: Mending) -> None:
             if block.answer is not None and not pending.pop(block.answer, None) and block.spec.link:
                 mending.report("orphan", f"has no call for the id {block.answer}", turn, block)
                 dropped.append(block)
+            if block.call is not None and open_ended and turn is mending.turns[-1]:
+                break  # from here on it owes nothing to earlier messages, so it is left alone
             if block.call is not None:
                 pending[block.call] = (turn, block)
     if not open_ended:

@@ -6,12 +6,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import SpecError
+from ..core.errors import InputError, SpecError
 from ..core.values import Json
 from .compiled import Specs
 from .files import read_guarded, read_trusted, shipped, spec_files
 
-__all__ = ["Specs", "default_specs", "load_specs"]
+__all__ = ["Specs", "chosen", "default_specs", "load_specs"]
 
 
 def load_specs(*folders: str | PathLike[str]) -> Specs:
@@ -21,6 +21,9 @@ def load_specs(*folders: str | PathLike[str]) -> Specs:
     `models.yaml` replaces the whole shipped file.
     """
     from .validation import validate
+
+    if not all(isinstance(folder, str | PathLike) for folder in folders):
+        raise InputError("must be paths, each an argument of its own", "folders")
 
     def read(kind: str, path: Path) -> Any:
         document = read_guarded(path)
@@ -39,11 +42,20 @@ def default_specs() -> Specs:
         return load_specs()
 
 
+def chosen(specs: Specs | None) -> Specs:
+    """Return what a `specs=` option stands for."""
+    if not isinstance(specs, Specs | None):
+        raise InputError("must be what load_specs() returns", "specs")
+    return specs or default_specs()
+
+
 def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
     blocks: dict[str, tuple[Path, Json]] = {}
     others: Json = {"deltas": {}}
     for folder in folders:
-        for kind, path in spec_files(folder):
+        if not (files := spec_files(folder)):
+            raise SpecError(f"{folder}: holds no specs. Give a folder with *.yaml or blocks/*.yaml in it.")
+        for kind, path in files:
             document = read(kind, path)
             if kind == "block":
                 blocks[document["type"]] = (path, document)

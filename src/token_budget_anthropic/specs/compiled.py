@@ -53,6 +53,9 @@ class Specs:
         self.roles = {name: Role(name, role) for name, role in roles["roles"].items()}
         self.sent_roles = {name: role for name, role in self.roles.items() if name == role.sent_as}
         self.models = Models(models)
+        deltas = {
+            type: fields for block in blocks for type, fields in block.get("deltas", {}).items()
+        } | deltas
         self.deltas = {
             type: [
                 Step(name, f["op"], f.get("into", name), f.get("shown", False)) for name, f in fields.items()
