@@ -76,9 +76,11 @@ class Turn(Entry):
 
     def signed_part(self) -> str:
         """Return a name for the blocks that its last thinking block vouches for, itself included."""
-        start = max((at for at, block in enumerate(self.blocks) if block.spec.hands_over), default=0)
-        end = max((at + 1 for at, block in enumerate(self.blocks) if block.spec.bound), default=0)
-        return "".join([block.digest for block in self.blocks[start:end]])
+        signed = part = ""
+        for block in self.blocks:
+            part = block.digest if block.spec.hands_over else part + block.digest
+            signed = part if block.spec.bound else "" if block.spec.hands_over else signed
+        return signed
 
     def rewritten(self, blocks: list[Block]) -> Self:
         """Return the same message with other blocks: itself, if they are the same."""
@@ -101,10 +103,14 @@ class Turn(Entry):
     def followed_by(self, kind: str, blocks: list[Block], role: str = "user", hints: Json = NO_HINTS) -> Self:
         """Return a message of the library's own, to stand next to this one."""
         label = Label(f"{self.label.id}+{kind}", role, metadata={HINTS: hints} if hints else None)
-        return type(self)(label, self.specs.roles[role], [], hints, self.specs, self.order).rewritten(blocks)
+        turn = type(self)(label, self.specs.roles[role], [], hints, self.specs, self.order)
+        turn.wire, turn.blocks = [block.data for block in blocks], blocks
+        return turn
 
     def unbound(self) -> Self:
         """Return it without the blocks that are bound to their prefix."""
+        if self.side != "assistant":
+            return self
         return self.rewritten([block for block in self.blocks if not block.spec.bound])
 
     def content(self) -> Content:

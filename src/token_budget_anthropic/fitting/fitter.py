@@ -1,7 +1,7 @@
 """Makes a conversation valid and small enough, by the gentlest step that helps."""
 
 from collections.abc import Callable
-from itertools import groupby, takewhile
+from itertools import groupby
 from typing import NamedTuple, cast
 
 from ..convert.block import Block
@@ -63,6 +63,7 @@ class Fitter(NamedTuple):
         """`overfull` says that the turns are only part of a conversation that is known not to fit."""
         steps: list[Step] = []
         if overfull:
+            turns = self._unbound(turns)
             gauge = token_gauge(turns, Tally(self.setup).extended(turns), self.meter, self.limit)
             turns = (await self._cut(self._trim(turns, gauge, None), gauge, None, None)).turns
         strategy, draft = self.strategy, earlier
@@ -119,9 +120,7 @@ class Fitter(NamedTuple):
     ) -> Step:
         unexplained = 0 if used is None else used - gauge.of_all(turn for turn in turns if turn.note != "gap")
         room = gauge.limit - gauge.fixed - max(unexplained, 0)
-        if self.binds:  # the cut will make it stale, so it must not be counted
-            opening = len([*takewhile(_stays_in_front, turns)])
-            turns = turns[:opening] + [turn.unbound() for turn in turns[opening:]]
+        turns = self._unbound(turns)
         needed = needs(turns, self.binds)
         units = protect(turns, gauge.of_turn, room, needed)
         window = window_of(units, gauge.of_turn, room, write_note, needed, self.can_wait)
@@ -134,6 +133,11 @@ class Fitter(NamedTuple):
         reason = f"the conversation was over {_limit(gauge)}; strategy: {name}"
         return Step(cast(list[Turn], close_gaps(turns, kept, window)), reason, name)
 
+    def _unbound(self, turns: list[Turn]) -> list[Turn]:
+        """Leave out the thinking that a cut will make stale, so that it is not counted."""
+        first = next((t.order for t in turns if t.side == "assistant" and not t.label.pinned), None)
+        return without_thinking(turns, first) if self.binds and first is not None else turns
+
     def _crush(self, turns: list[Turn], gauge: Gauge, used: int) -> Step:
         """Only what must stay is left, so its results give way."""
         results = results_in(turns)
@@ -144,10 +148,6 @@ class Fitter(NamedTuple):
 
 def without_thinking(turns: list[Turn], since: int) -> list[Turn]:
     return [turn.unbound() if turn.order >= since else turn for turn in turns]
-
-
-def _stays_in_front(turn: Turn) -> bool:
-    return turn.label.pinned or turn.side != "assistant"
 
 
 def _limit(gauge: Gauge) -> str:

@@ -31,7 +31,7 @@ class Shortlist:
     def __init__(self, messages: Sequence[Any], setup: Setup, limit: int, binds: bool) -> None:
         self._messages, self._specs, self._limit = messages, setup.specs, max(limit, 1)
         self._thinking_counts = setup.model.keeps_thinking and not binds
-        self._measure = token_gauge([], Tally(setup), Meter(), limit).of_turn
+        self._measure = token_gauge([], Tally(setup), Meter(), limit).of_block
         self.loaded: dict[int, Turn] = {}
         self._survey = Survey(messages, self.load, self._specs, self._thinking_counts, largest=self._limit)
 
@@ -106,7 +106,9 @@ class Shortlist:
         """Return no more than the turn would take after a cut."""
         if turn is None or turn.side == "system":  # it may be hidden by now
             return 0
-        size = self._measure(turn if self._thinking_counts else turn.unbound())
+        size = 1
+        for block in turn.blocks:
+            size += self._measure(block) if self._thinking_counts or not block.spec.bound else 0
         if size > SQUEEZED * self._limit and any(block.is_result for block in turn.blocks):
             newest = turn.order == len(self._messages) - 1
             return min(size, int((SQUEEZED if newest else SHORTENED) * self._limit))

@@ -72,6 +72,6 @@ def _rough(value: Any, depth: int = 3) -> int:
     elif type(value) is not list:
         return 0
     size = 0
-    for item in islice(value, _BREADTH) if depth else ():
+    for item in () if not depth else value if len(value) <= _BREADTH else islice(value, _BREADTH):
         size += len(item) if type(item) is str and item.isascii() else _rough(item, depth - 1)
     return size
