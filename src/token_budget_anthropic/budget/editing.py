@@ -4,7 +4,7 @@ from typing import Any
 
 from ..convert.given import read_content, read_label
 from ..convert.hints import HINTS, hints_in
-from ..convert.messages import first_id, role_named
+from ..convert.messages import first_id
 from ..convert.turn import Turn
 from ..core.errors import InputError
 from ..core.messages import Label
@@ -17,7 +17,7 @@ _EDITABLE = ("content", "role", "name", "pinned", "priority", "tool_call_id", "m
 def new_turn(conversation: Conversation, content: Any, label: Label) -> Turn:
     """Return a checked message. Its id, unless given, and its tool_call_id come from the content."""
     specs = conversation.setup.specs
-    label, role = read_label(label), role_named(label.role, specs.roles)
+    label, role = read_label(label), specs.roles[str(label.role)]
     hints = hints_in(label.metadata)
     wire, original = read_content(content, role, label.tool_call_id, hints, specs)
     id = free_id(conversation, wire) if label.id is None else label.id

@@ -5,7 +5,6 @@ from typing import Any
 
 from ..convert.given import read_label
 from ..convert.hints import hints_in
-from ..convert.messages import role_named
 from ..convert.turn import Seen, Turn, load_content
 from ..core.buffer import Change
 from ..core.errors import InputError
@@ -162,7 +161,7 @@ def load(state: Json, conversation: Conversation) -> None:
 def _turn(record: Json, specs: Specs, *steps: str | int) -> Turn:
     try:
         label = read_label(Label(**{key: record[key] for key in Label._fields if key in record}))
-        role, wire = role_named(label.role, specs.roles), load_content(record["content"], specs, "content")
+        role, wire = specs.roles[label.role], load_content(record["content"], specs, "content")
         turn = Turn(label, role, wire, hints_in(label.metadata), specs, record["order"])
         turn.original = plain(record.get("original"))
         if role.holds_results and not any(block.is_result for block in turn.blocks):

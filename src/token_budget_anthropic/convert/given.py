@@ -30,18 +30,16 @@ def read_label(label: Label) -> Label:
 def read_content(content: Any, role: Role, call_id: Any, hints: Json, specs: Specs) -> tuple[Content, Any]:
     """Return a user's content as it is sent, and also as it came if converting back would not restore it."""
     original = None
-    try:
-        if type(content) is str:
-            wire: Content = content
-        elif type(content) is list and "verbatim" not in hints:
-            try:
-                wire = convert(content, specs.outbound, specs)
-            except InputError:
-                wire, original = _read_irregular(content, role, hints, specs)
-        else:
+    wire: Content
+    if type(content) is list and "verbatim" not in hints:
+        try:
+            wire = convert(content, specs.outbound, specs)
+        except InputError:
             wire, original = _read_irregular(content, role, hints, specs)
-    except InputError as error:
-        raise error.under("content") from None
+    elif type(content) is str:
+        wire = content
+    else:
+        wire, original = _read_irregular(content, role, hints, specs)
     if role.holds_results and not first_id(wire, specs.answer_ids):
         if not call_id or type(call_id) is not str:
             raise InputError(
@@ -58,9 +56,12 @@ def _read_irregular(content: Any, role: Role, hints: Json, specs: Specs) -> tupl
     if isinstance(content, str):
         return plain(content), None
     if not isinstance(content, list | tuple):
-        raise mistyped(content, str, list)
+        raise mistyped(content, str, list).under("content")
     blocks = [
         block if type(given) is dict or type(block) is not dict else sendable(block, specs)
-        for given, block in zip(content, plain(content), strict=True)
+        for given, block in zip(content, copied(content, list, "content"), strict=True)
     ]
-    return to_wire(blocks, role, hints.get("verbatim", ()), specs), blocks
+    try:
+        return to_wire(blocks, role, hints.get("verbatim", ()), specs), blocks
+    except InputError as error:
+        raise error.under("content") from None

@@ -9,6 +9,8 @@ from ..specs import Specs
 from ..specs.blocks import Mapping
 from ..specs.compiled import Table
 
+_UNUSUAL = [("type", "type", object)]  # a field that no block has with this type
+
 
 def convert(blocks: Iterable[Any], table: Table, specs: Specs) -> list[Json]:
     """Return converted copies.
@@ -27,17 +29,17 @@ def convert(blocks: Iterable[Any], table: Table, specs: Specs) -> list[Json]:
             except (KeyError, TypeError):
                 way = _unlisted(block, strict, specs)
             # Most blocks hold the first few of their spec's fields, each of its usual type, and no others.
-            usual = way.usual.get(len(block))
-            copy = {"type": way.type} if strict or way.renames else {**block, "type": way.type}
-            try:
-                for old, new, kind in usual or ():
-                    if type(value := block.get(old)) is not kind:
-                        usual = None
-                        break
+            copy = {"type": way.type} if strict else {**block, "type": way.type}
+            for old, new, kind in way.usual.get(len(block), _UNUSUAL):
+                value = block.get(old)
+                if type(value) is not kind:
+                    copy = _unusual(block, way, table, specs)
+                    break
+                try:
                     copy[new] = value if kind is str else plain(value)
-            except InputError:  # the thorough way finds it again, with its path
-                usual = None
-            done.append(copy if usual else _unusual(block, way, table, specs))
+                except InputError as error:
+                    raise error.under(old) from None
+            done.append(copy)
     except InputError as error:
         raise error.under(len(done)) from None
     return done

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.values import Json, as_text, expect
+from ..core.values import Json, as_text, expect, plain
 from ..specs import Specs
 from ..specs.compiled import Role
 from .interpreter import convert, load_blocks
@@ -32,33 +32,29 @@ def to_wire(blocks: list[Any], role: Role, verbatim: Collection[str], specs: Spe
     """Return a user's plain blocks as the API spells them, losing no content."""
     done: list[Json] = []
     for at, block in enumerate(blocks):
-        kind = expect(block, dict, at).get("type")
-        as_it_is = type(kind) is str and kind in verbatim
+        expect(block, dict, at)
         try:
-            table = specs.unchanged if as_it_is else specs.outbound_lenient
-            done += convert([block if as_it_is else _regularised(block, role, specs)], table, specs)
+            done += _one_to_wire(block, role, verbatim, specs)
         except InputError as error:
             error.steps = (at, *error.steps[1:])
             raise
     return done
 
 
-def _regularised(block: Json, role: Role, specs: Specs) -> Json:
+def _one_to_wire(block: Json, role: Role, verbatim: Collection[str], specs: Specs) -> list[Json]:
     kind = block.get("type")
-    if not kind or type(kind) is not str:
-        return block  # conversion says what is wrong
+    if not kind or type(kind) is not str or kind in verbatim:
+        return convert([block], specs.unchanged, specs)  # which says what is wrong with a bad type
     if kind not in specs.outbound.ways:
-        return block if role.keeps_unknown else specs.text(as_text(block))
+        return [plain(block) if role.keeps_unknown else specs.text(as_text(block))]
     spec = specs.outbound.ways[kind].spec
-    if not (spec.client and spec.holds):
-        return block
-    wire_name = spec.holds[0]
-    name = spec.budget_names.get(wire_name, wire_name)
-    if name in block:
-        return {**block, name: result_content(block[name], specs)}
-    if block.get(wire_name) not in (None, []):
-        return {**block, wire_name: result_content(block[wire_name], specs)}
-    return block
+    field = spec.holds[0] if spec.client and spec.holds else ""
+    name = next((name for name in (spec.budget_names.get(field), field) if name and name in block), None)
+    if name is None:
+        return convert([block], specs.outbound, specs)
+    (result,) = convert([{**block, name: ""}], specs.outbound, specs)
+    nothing = name == field and block[name] in (None, [])  # in the API's spelling, that is what it means
+    return [{**result, field: plain(block[name]) if nothing else result_content(block[name], specs)}]
 
 
 def result_content(result: Any, specs: Specs) -> str | list[Json]:

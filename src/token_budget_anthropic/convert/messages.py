@@ -11,13 +11,6 @@ from .hints import NO_HINTS
 Content = str | list[Json]
 
 
-def role_named(name: Any, roles: dict[str, Role]) -> Role:
-    try:
-        return roles[name]
-    except (KeyError, TypeError):
-        raise InputError(f"must be one of {', '.join(roles)}, not {name!r:.60}", "role") from None
-
-
 def check_system(blocks: list[Json], specs: Specs, where: str) -> None:
     for at, block in enumerate(blocks):
         spec = specs.blocks.get(block["type"])
@@ -60,7 +53,7 @@ def read_message(message: Any, specs: Specs) -> tuple[Role, Any, Json]:
     """Return the role, the content (not copied) and the hints of a message in a request."""
     if type(message) is not dict:
         message = as_message(message)
-    role, content = role_named(message.get("role"), specs.sent_roles), message.get("content")
+    role, content = specs.sent_roles[str(message.get("role"))], message.get("content")
     if len(message) == 2 and (type(content) is list or type(content) is str) and not role.top_level:
         return role, content, NO_HINTS
     hints: Json = {"inline": True} if role.top_level else {}

@@ -12,7 +12,7 @@ from .given import read_content
 from .hints import HINTS, NO_HINTS, hints_in
 from .interpreter import convert
 from .irregular import to_budget
-from .messages import Content, as_message, check_system, first_id, read_body, read_message, role_named
+from .messages import Content, as_message, check_system, first_id, read_body, read_message
 from .turn import Turn
 
 _KEYS = frozenset({"content", *Label._fields})
@@ -76,7 +76,7 @@ def parts_of(messages: Iterable[Any], specs: Specs) -> Iterator[tuple[Role, Cont
             if not _KEYS.issuperset(message):
                 unknown = next(key for key in message if key not in _KEYS)
                 raise InputError(f"is not one of a message's keys: {', '.join(sorted(_KEYS))}", str(unknown))
-            role = role_named(message.get("role"), specs.roles)
+            role = specs.roles[str(message.get("role"))]
             hints = NO_HINTS
             if "metadata" in message and message["metadata"] is not None:
                 hints = hints_in(copied(message["metadata"], dict, "metadata"))

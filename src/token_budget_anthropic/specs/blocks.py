@@ -101,7 +101,7 @@ class Mapping:
         # By a block's number of keys: the fields that it most likely has, and their types.
         likely = [(old, new, self.types.get(old, [str])[0]) for old, new, _ in names]
         likely = [*takewhile(lambda field: field[2] is str or field[0] not in self.nested, likely)]
-        self.usual = {count + 1: likely[:count] for count in range(len(self.required), len(likely) + 1)}
+        self.usual = {count + 1: likely[:count] for count in range(len(self.required) or 1, len(likely) + 1)}
 
 
 def path(dotted: str | None) -> Path:

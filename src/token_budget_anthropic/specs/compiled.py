@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from ..core.errors import SpecError
+from ..core.errors import InputError, SpecError
 from ..core.values import Json
 from .blocks import BlockSpec, Link, Mapping
 from .models import Models
@@ -20,6 +20,11 @@ class Role:
         self.top_level: bool = source.get("top_level", False)
         self.keeps_unknown: bool = source.get("keeps_unknown", False)
         self.holds_results: bool = source.get("holds_results", False)
+
+
+class Roles(dict[str, Role]):
+    def __missing__(self, name: str) -> Role:
+        raise InputError(f"must be one of {', '.join(self)}, not {name!r:.60}", "role")
 
 
 class Step(NamedTuple):
@@ -50,8 +55,8 @@ class Specs:
         self.links = links = {name: Link(**link) for name, link in roles["links"].items()}
         self.echo: Json = roles["echo"]
         self.blocks = {block["type"]: BlockSpec(block, links, self.echo) for block in blocks}
-        self.roles = {name: Role(name, role) for name, role in roles["roles"].items()}
-        self.sent_roles = {name: role for name, role in self.roles.items() if name == role.sent_as}
+        self.roles = Roles({name: Role(name, role) for name, role in roles["roles"].items()})
+        self.sent_roles = Roles({name: role for name, role in self.roles.items() if name == role.sent_as})
         self.models = Models(models)
         deltas = {
             type: fields for block in blocks for type, fields in block.get("deltas", {}).items()
@@ -77,7 +82,6 @@ class Specs:
         self.unchanged = Table(same, strict=False)
         self.inbound = Table(inbound, strict=True)
         self.outbound = Table(outbound, strict=True)
-        self.outbound_lenient = Table(outbound, strict=False)
         client = [(name, way.spec) for name, way in outbound.items() if way.spec.client]
         self.call_ids = {name: spec.call_id for name, spec in client if spec.call_id}
         self.answer_ids = {name: spec.answer_id for name, spec in client if spec.answer_id}
