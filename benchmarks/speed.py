@@ -8,7 +8,7 @@ import compileall
 import gc
 import subprocess
 import sys
-import time
+import timeit
 from pathlib import Path
 
 import httpx2
@@ -104,14 +104,12 @@ def start():
 
 
 def best(jobs):
-    """Return each job's shortest time in milliseconds, over 5 to 40 runs."""
+    """Return each job's shortest time in milliseconds. They take turns, three runs at a time."""
     times = [[] for _ in jobs]
-    while len(times[0]) < 5 or (sum(map(sum, times)) < 3 and len(times[0]) < 40):
+    while len(times[0]) < 6 or (sum(map(sum, times)) < 4 and len(times[0]) < 60):
         for job, taken in zip(jobs, times, strict=True):
-            gc.collect()
-            began = time.perf_counter()
-            job()
-            taken.append(time.perf_counter() - began)
+            gc.collect()  # so that neither pays for the other's garbage
+            taken += timeit.repeat(job, setup=gc.enable, number=1, repeat=3)
     return [1000 * min(taken) for taken in times]
 
 

@@ -128,7 +128,7 @@ class Conversation:
                 events.append(Event("overflow", "overflow", str(error), tuple(error.ids)))
                 break
             # While a summariser was at work, the conversation may have been added to, or changed.
-            if revision == self._revision and starts_with(self.buffer.live, live):
+            if not fitted.steps or (revision == self._revision and starts_with(self.buffer.live, live)):
                 added = self.buffer.live[len(live) :]
                 events += self._adopt(fitted, added)
                 if not added:

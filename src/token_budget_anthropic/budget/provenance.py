@@ -16,12 +16,15 @@ class Chain:
 
     def __init__(self) -> None:
         self._turns: list[Turn] = []
+        self._system: Sequence[Turn] = []
         self._digests = [""]
         self._setup: Setup | None = None
         self._sound = 0  # how many of the turns are known to have no stale thinking
 
     def digests(self, setup: Setup, system: Sequence[Turn], turns: list[Turn]) -> list[str]:
         """Return one digest for each turn's prefix, and a last one for the whole."""
+        if turns is self._turns and system is self._system and setup is self._setup:
+            return self._digests
         head = digest(" ".join([setup.digest, *[turn.digest for turn in system]]))
         if setup is not self._setup or head != self._digests[0] or not starts_with(turns, self._turns):
             self._setup, self._turns, self._digests, self._sound = setup, [], [head], 0
@@ -30,7 +33,7 @@ class Chain:
                 self._digests[-1] + turn.digest + (_loaded_tools(turn, setup) if turn.marks & LOADS else "")
             )
             self._digests.append(digest(link))
-        self._turns = turns
+        self._system, self._turns = system, turns
         return self._digests
 
     def first_stale(self, mending: Mending) -> int | None:

@@ -126,7 +126,7 @@ class Block:
 def walk(blocks: Iterable[Block]) -> Iterator[Block]:
     """Yield each block after those nested in it."""
     for block in blocks:
-        if block.spec.holds:
+        if block.spec.holds and block.children:
             yield from walk(block.children)
         yield block
 

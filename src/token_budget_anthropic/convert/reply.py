@@ -91,15 +91,15 @@ def _read_usage(usage: Any, first_usage: Any, passes: bool) -> Usage:
         return Usage(whole=_prompt(own[-1]) and _prompt(own[-1]) + _figure(own[-1], "output_tokens"))
     if passes:
         return Usage(prompt=_prompt(first_usage))
-    reasoning = _figure(usage, "output_tokens_details", "thinking_tokens")
+    reasoning = _figure(usage.get("output_tokens_details"), "thinking_tokens")
     cached = _figure(usage, "cache_read_input_tokens")
     return Usage(_prompt(usage), _figure(usage, "output_tokens"), reasoning, cached=cached)
 
 
 def _prompt(usage: Any) -> int:
-    return sum(_figure(usage, part) for part in _PROMPT)
+    return sum([_figure(usage, part) for part in _PROMPT])
 
 
-def _figure(usage: Any, *path: str) -> int:
-    value = dig(usage, path)
+def _figure(usage: Any, name: str) -> int:
+    value = usage.get(name) if type(usage) is dict else None
     return value if type(value) is int and 0 < value < 10**9 else 0

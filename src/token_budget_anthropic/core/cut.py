@@ -11,7 +11,7 @@ from .window import Window, Write, is_ask, tokens
 # A cut costs one cache miss, and a deep one costs context. So it makes room for about this many more
 # units, but frees between these shares of the room that protected messages leave.
 UNITS_BETWEEN_CUTS = 22
-SHALLOW, DEEP = 0.38, 0.5
+SHALLOW, DEEP = 0.4, 0.5
 
 GAP = "[Messages were removed here to save space. Work done in them need not be repeated.]"
 

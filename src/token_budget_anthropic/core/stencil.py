@@ -29,7 +29,9 @@ class Stencil:
         containers += values
         for at, container in enumerate(values, start):
             for key, item in container.items() if type(container) is dict else enumerate(container):
-                if type(item) is list and all(type(each) is dict for each in item):
+                if type(item) is str:
+                    continue
+                if type(item) is list and set(map(type, item)) <= {dict}:
                     first = self._add(item, depth + 1)
                     links.append((at, key, slice(first, first + len(item))))
                 elif type(item) is dict or type(item) is list:

@@ -47,6 +47,7 @@ class Counter:
         self.costs = specs.models.tokenizers[generation]
         self.error = ESTIMATE_ERROR if tokenizer is None else GIVEN_ERROR
         self.text = _text_counter(generation, tokenizer)
+        self._name = lru_cache(1024)(self.text)  # tools' and arguments' names come again and again
 
     def price(self, block: Block) -> Price:
         block = block.origin or block
@@ -57,7 +58,7 @@ class Counter:
             price.estimate = self.estimate(block)
             price.tokens = round(price.estimate * price.scale)
             price.guess = 0 if price.measured == self.generation else price.tokens
-            price.unseen = (bool(block.spec.media) or type(block.held) in (list, dict)) and _unseen(block)
+            price.unseen = bool(block.spec.media or (block.spec.holds and block.children)) and _unseen(block)
             price.counter = self
         return price
 
@@ -86,10 +87,10 @@ class Counter:
             return sum(self.price(child).tokens for child in block.children)
         if kind == "arguments" and type(value) is dict:
             return sum(
-                self.costs["argument"] + self.text(key) + self.json(item) for key, item in value.items()
+                self.costs["argument"] + self._name(key) + self.json(item) for key, item in value.items()
             )
-        if kind == "name":
-            return 2 * self.json(value)
+        if kind == "name" and type(value) is str:
+            return 2 * self._name(value)
         if kind in ("sealed", "reasoning") and type(value) is str:
             return self._sealed(block, kind, value)
         if kind == "pixels":

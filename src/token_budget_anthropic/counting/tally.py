@@ -70,7 +70,7 @@ class Tally:
             spec = block.spec
             if spec.restarts and block.is_restart:
                 self._restart()
-            if spec.loads_tool or spec.citable or (spec.holds and type(block.held) is not str):
+            if spec.loads_tool or spec.citable or (spec.holds and block.children):
                 self._look_inside(block)
             if spec.client and block.caller:
                 self.once |= {("programmatic", block.call)}
@@ -121,12 +121,8 @@ def _is_fleeting(turn: Turn, block: Block) -> bool:
 
 
 def parallel_cost(turn: Turn, setup: Setup) -> int:
-    if (
-        len(turn.blocks) < 2
-        or sum(bool(block.spec.client and block.spec.call_id) for block in turn.blocks) < 2
-    ):
-        return 0
-    return int(setup.counter.costs["parallel_calls"])
+    calls = [block for block in turn.blocks if block.spec.client and block.spec.call_id]
+    return setup.counter.costs["parallel_calls"] if len(calls) > 1 else 0
 
 
 def framing(turn: Turn, setup: Setup) -> int:

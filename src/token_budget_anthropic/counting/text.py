@@ -80,7 +80,9 @@ class Estimator:
             columns = np.array([HASHES, (0, 0x10000, 0x20000)], "u4")[..., None]
             self._numpy = np.ndarray, np.add.reduce, np.asarray(self._table), *columns
         ndarray, add_up, weights, hashes, parts = self._numpy
-        slots = ndarray(len(data) - 3, "<u4", data, 0, 1).copy() * hashes >> 16 | parts
+        slots = ndarray(len(data) - 3, "<u4", data, 0, 1).copy() * hashes
+        slots >>= 16
+        slots |= parts
         return int(add_up(weights.take(slots, mode="wrap"), None, "i4"))
 
 

@@ -1,7 +1,5 @@
 """A conversation as it would be sent: mended and measured."""
 
-from collections.abc import Sequence
-
 from ..convert.turn import Turn
 from ..core.errors import RequestError
 from ..counting.setup import Setup
@@ -14,7 +12,7 @@ from .gauges import Bulk
 class Draft:
     """When it only adds to an earlier draft, only the new turns are paired and measured."""
 
-    def __init__(self, entries: Sequence[Turn], setup: Setup, earlier: "Draft | None" = None) -> None:
+    def __init__(self, entries: list[Turn], setup: Setup, earlier: "Draft | None" = None) -> None:
         if earlier and earlier.setup is not setup:
             earlier = None
         self.setup: Setup = setup

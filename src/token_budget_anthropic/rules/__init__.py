@@ -8,14 +8,14 @@ from . import cache, citations, images, order, pairs, tidy, tools
 from .mending import CACHE, CITES, LOADS, MEDIA, RESTART, RUNNING, SERVER, SYSTEM, Mending
 
 
-def mend(entries: Sequence[Turn], setup: Setup, valid: Sequence[Turn] = ()) -> Mending:
+def mend(entries: list[Turn], setup: Setup, valid: Sequence[Turn] = ()) -> Mending:
     """Run the rules until they change nothing. `valid` is an earlier result, which need not be paired again.
 
     One mend can call for another. Only the first pass's findings are the request's own faults.
     """
     system = [turn for turn in entries if turn.top_level]
     leading = entries[: len(system)] == system
-    turns = [*entries[len(system) :]] if leading else [turn for turn in entries if not turn.top_level]
+    turns = entries[len(system) :] if leading else [turn for turn in entries if not turn.top_level]
     mending = Mending(setup, system, turns)
     again = _run(mending, valid)
     own = len(mending.findings)

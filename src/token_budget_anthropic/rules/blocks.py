@@ -21,6 +21,8 @@ def tidy_block(block: Block, side: str, report: Report, keep_ids: bool) -> list[
     if (data := mend_surrogates(block.data)) is not block.data:
         report("surrogate", "holds a lone surrogate")
         block = block.mended(data)
+    if len(block.data) == 2 and spec.prose:  # plain text
+        return [block]
     block = _tidy_fields(block, report)
     if spec.holds and block.children:
         block = rewrite_nested(block, lambda child: _tidy_child(child, report))

@@ -14,14 +14,15 @@ INTERRUPTED = "The tool call was interrupted and returned no result."
 
 def pair(mending: Mending, start: int) -> None:
     """Check each exchange from turn `start` on."""
-    done = mending.turns[:start]
+    done: list[Turn] = []
     running: dict[str, Block] = {}
     for said, heard in _exchanges(mending.turns[start:]):
         if heard or mending.whole:
             said, heard = _renamed(mending, said, heard)
             heard = _answered(mending, said, heard, running)
         done += said + heard
-    mending.turns = done
+    if done != mending.turns[start:]:
+        mending.turns = mending.turns[:start] + done
 
 
 def _exchanges(turns: list[Turn]) -> Iterator[tuple[list[Turn], list[Turn]]]:

@@ -38,9 +38,11 @@ def tidy(mending: Mending) -> int:
                 new = [mending.filler(turns[at])]
             for turn in new:
                 marks |= turn.marks
-            done += turns[start:at] + new
+            done += turns[start:at]
+            done += new
             start = at + 1
-        return done + turns[start:]
+        done += turns[start:]
+        return done
 
     mending.system, mending.turns = tidied(mending.system), tidied(mending.turns)
     return marks
