@@ -120,7 +120,7 @@ class Conversation:
     async def context(self, can_wait: bool) -> Context:
         events: list[Event] = []
         while self._outcome is None:
-            live, revision = self.buffer.live[:], self._revision
+            live, revision = self.buffer.live[:] if self.strategy else self.buffer.live, self._revision
             try:
                 fitted = await self.fitter(self.strategy, can_wait).fit(live, self.draft)
             except BudgetExceededError as error:

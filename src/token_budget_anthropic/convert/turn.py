@@ -122,7 +122,7 @@ class Turn(Entry):
     def links(self, near: bool = False) -> tuple[list[str], list[str]]:
         defines, refers = [], []
         for block in self.blocks:
-            if not block.spec.prose:
+            if block.spec.call_id or block.spec.answer_id or block.spec.refers:
                 if (id := block.call) is not None:
                     defines.append(id)
                 answer = None if near and not block.spec.client else block.answer

@@ -2,6 +2,7 @@
 
 import marshal
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from json import dumps
 from math import ceil
 from typing import NamedTuple
@@ -77,6 +78,7 @@ def token_gauge(turns: Sequence[Turn], tally: Tally, meter: Meter, limit: int) -
         priced = price(block)
         return priced.tokens + ceil(priced.guess * doubt)
 
+    @cache
     def of_turn(turn: Turn) -> int:
         return framing(turn, setup) + sum(map(of_block, turn.blocks))
 

@@ -31,7 +31,7 @@ def _run(mending: Mending, valid: Sequence[Turn]) -> bool:
     tidied = len(mending.findings)
     if marks & RESTART:
         order.compaction(mending)
-    pairs.pair(mending, 0 if marks & RUNNING else _last_exchange(mending.turns, valid))
+    pairs.pair(mending, 0 if marks & RUNNING else _first_new_exchange(mending.turns, valid))
     order.opening(mending)
     if not mending.turns:
         return False
@@ -51,11 +51,13 @@ def _run(mending: Mending, valid: Sequence[Turn]) -> bool:
     return len(mending.findings) > tidied
 
 
-def _last_exchange(turns: list[Turn], valid: Sequence[Turn]) -> int:
-    """Return where the last exchange of the valid turns starts, if these turns start with them."""
+def _first_new_exchange(turns: list[Turn], valid: Sequence[Turn]) -> int:
+    """Return where the first exchange that may have changed starts."""
     if turns[: len(valid)] != valid:
         return 0
     at = len(valid)
+    if 0 < at < len(turns) and (valid[-1].side, turns[at].side) == ("user", "assistant"):
+        return at
     while at and valid[at - 1].side != "assistant":
         at -= 1
     while at and valid[at - 1].side != "user":

@@ -29,20 +29,19 @@ def tidy(mending: Mending) -> int:
     def tidied(turns: list[Turn]) -> list[Turn]:
         nonlocal marks
         done: list[Turn] = []
-        start = 0
+        start = 0  # of the turns that are not in `done`
         for at in [at for at, turn in enumerate(turns) if turn.marks != ANY]:
-            new = (
-                _tidy_once(mending, turns[at], turns[at] is last) if turns[at].marks & UNTIDY else [turns[at]]
-            )
-            if not new and _answers_a_reply(done + turns[start:at], turns[at:]):
-                new = [mending.filler(turns[at])]
-            for turn in new:
-                marks |= turn.marks
-            done += turns[start:at]
-            done += new
-            start = at + 1
-        done += turns[start:]
-        return done
+            turn = turns[at]
+            new = _tidy_once(mending, turn, turn is last) if turn.marks & UNTIDY else [turn]
+            if new != [turn]:
+                done += turns[start:at]
+                done += (
+                    [mending.filler(turn)] if not new and _answers_a_reply(done, turns[at : at + 2]) else new
+                )
+                start = at + 1
+            for each in new:
+                marks |= each.marks
+        return done + turns[start:] if start else turns
 
     mending.system, mending.turns = tidied(mending.system), tidied(mending.turns)
     return marks
