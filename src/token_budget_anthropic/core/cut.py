@@ -8,10 +8,10 @@ from .messages import Entry
 from .units import Size, Unit, linked, order_of
 from .window import Window, Write, is_ask, tokens
 
-# A cut costs one cache miss, and a deep one costs context. So it makes room for about this many more
-# units, but frees between these shares of the room that protected messages leave.
-UNITS_BETWEEN_CUTS = 22
-SHALLOW, DEEP = 0.4, 0.5
+# A cut costs one cache miss, and a deep one costs context. So it makes room for some more units, and goes
+# further only while plenty would be left. It frees between these shares of what protected messages leave.
+UNITS_BETWEEN_CUTS, PLENTY_OF_UNITS = 20, 100
+SHALLOW, DEEP = 0.35, 0.5
 
 GAP = "[Messages were removed here to save space. Work done in them need not be repeated.]"
 
@@ -68,7 +68,8 @@ def window_of(
 ) -> Window:
     room = max(limit - tokens(unit for unit in units if unit.protected), 0)
     recent = [unit for unit in units if not unit.protected][-UNITS_BETWEEN_CUTS:]
-    freed = min(max(tokens(recent), SHALLOW * room), DEEP * room)
+    usual = sorted(unit.tokens for unit in recent)[len(recent) // 2] if recent else 0
+    freed = min(max(UNITS_BETWEEN_CUTS * usual, room - PLENTY_OF_UNITS * usual, SHALLOW * room), DEEP * room)
     entries = [entry for unit in units for entry in unit.entries]
     restarts = (unit.entries[-1] for unit in units if needs.restart in unit.entries)
     opening = next(restarts, None) or next(filter(is_ask, entries), entries[0])

@@ -12,6 +12,7 @@ from .tally import Tally
 _FIRST_DOUBT = 0.1  # while the tools are unknown and nothing has been measured
 _LATER_DOUBT = 0.5
 _SAMPLE = 200  # tokens of new text from which the estimate's error is judged
+_SLACK = 0.005  # of every token: the framing of what was measured shifts a little as messages follow it
 _FADE = 0.95  # of a past error, with each reply
 _UNBILLED = 45  # tokens around a forced or a parallel call that the output leaves out
 _NEW_OVER_OLD = 1.3
@@ -40,7 +41,9 @@ class Meter:
     def needed(self, tally: Tally) -> int:
         """Return the tokens used, with headroom."""
         setup, (tokens, guessed) = tally.setup, tally.read()
-        return self.fixed(setup) + tokens - setup.overhead + round(guessed * self.doubt(setup))
+        return (
+            self.fixed(setup) + tokens - setup.overhead + round(guessed * self.doubt(setup) + tokens * _SLACK)
+        )
 
     def anchor(self, tally: Tally, true: int, limit: int) -> bool:
         """Make the tally come to the true size, by correcting what is most likely to be wrong.
