@@ -9,9 +9,9 @@ from ..convert.turn import Turn
 from ..core.errors import InputError
 from ..core.messages import Message
 from ..core.stencil import Stencil
-from ..core.units import order_of
+from ..core.units import order_of, starts_with
 from ..core.values import describe, plain
-from ..fitting.draft import Draft, starts_with
+from ..fitting.draft import Draft
 from ..specs import Specs, chosen
 
 

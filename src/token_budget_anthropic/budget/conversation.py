@@ -4,11 +4,12 @@ from ..convert.turn import Turn
 from ..core.buffer import Buffer
 from ..core.errors import BudgetExceededError
 from ..core.events import Event, Listeners
+from ..core.units import starts_with
 from ..core.window import Strategy
 from ..counting.meter import Meter
 from ..counting.setup import Setup
 from ..counting.tally import Tally, framing
-from ..fitting.draft import Draft, starts_with
+from ..fitting.draft import Draft
 from ..fitting.fitter import Fitted, Fitter
 from .context import Context
 from .provenance import Chain, Sent, depends_on_prefix

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from ..convert.block import walk
 from ..convert.turn import Seen, Turn
+from ..core.units import starts_with
 from ..core.values import dig, digest, omit
 from ..counting.setup import Setup
-from ..fitting.draft import Draft, starts_with
-from ..rules.citations import cited_sources, source_digests
+from ..fitting.draft import Draft
+from ..rules.citations import cited_sources, cites_by_position, source_digests
 from ..rules.mending import LOADS, Mending
 
 
@@ -52,7 +53,7 @@ class Chain:
         turns = [turn for turn in live if not turn.top_level]
         digests = self.digests(setup, [turn for turn in live if turn.top_level], turns)
         waiting, sources = set(replies), dict[str, list[str]]()
-        citing = any(block.data.get(block.spec.cites) for reply in replies for block in reply.blocks)
+        citing = cites_by_position(replies)
         for turn, prefix in zip(turns, digests, strict=False):
             if turn in waiting:
                 turn.seen = Seen(prefix + turn.signed_part(), cited_sources(turn, sources) if citing else {})
@@ -88,7 +89,7 @@ class Sent:
         return self._sources or {}
 
     def stamp(self, reply: Turn) -> None:
-        citing = any(block.data.get(block.spec.cites) for block in reply.blocks)
+        citing = cites_by_position([reply])
         reply.seen = Seen(
             self.prefix + reply.signed_part(), cited_sources(reply, self.sources) if citing else {}
         )

@@ -1,6 +1,5 @@
 """`token-budget count`, `lint` and `fit`."""
 
-import json
 import sys
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import click
 from ..core.values import Json
 from ..counting.requests import token_breakdown
 from ..fitting.requests import fit_request, lint_request
-from ..harness.text import harmless, write_whole
+from ..harness.text import harmless_json, write_whole
 from ..harness.traffic import FileError, read_samples, sound
 from ..specs import Specs, load_specs
 from .terminal import json_option, say, say_json, say_table, specs_option
@@ -67,7 +66,7 @@ def fit(
     request = _only(file, model)
     fitted = fit_request(request, window, specs=_specs(folders))
     if output and str(output) != "-":
-        write_whole(output, harmless(json.dumps(fitted, indent=2, ensure_ascii=False)) + "\n")
+        write_whole(output, harmless_json(fitted) + "\n")
     else:
         say_json(fitted)
     sizes = f"{len(request['messages']):,} messages in, {len(fitted['messages']):,} out."

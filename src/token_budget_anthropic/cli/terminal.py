@@ -1,13 +1,12 @@
 """What the commands share: options, and printing that keeps users' text harmless."""
 
-import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from ..harness.text import harmless
+from ..harness.text import harmless, harmless_json
 
 specs_option = click.option(
     "--specs", "folders", multiple=True, type=Path, metavar="DIR", help="Add the specs in this folder."
@@ -20,7 +19,7 @@ def say(text: str, err: bool = False) -> None:
 
 
 def say_json(value: Any) -> None:
-    say(json.dumps(value, indent=2, ensure_ascii=False))
+    click.echo(harmless_json(value).encode())
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numbers: range) -> None:

@@ -1,5 +1,6 @@
 """A message in the API's spelling, as the library holds it."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 from ..core.errors import InputError
@@ -166,6 +167,10 @@ def load_message(message: Any, at: int, specs: Specs) -> Turn:
     except InputError as error:
         raise error.under("messages", at) from None
     return Turn(Label(f"messages[{at}]", role.name), role, wire, hints, specs, at)
+
+
+def load_messages(messages: Iterable[Any], specs: Specs) -> list[Turn]:
+    return [load_message(message, at, specs) for at, message in enumerate(messages)]
 
 
 def load_system(system: Any, specs: Specs) -> list[Turn]:

@@ -41,6 +41,11 @@ def linked(entries: Iterable[E], near: bool = False) -> list[list[E]]:
     return sorted(filter(None, groups), key=lambda group: group[0].order)
 
 
+def starts_with(entries: Sequence[Entry], start: Sequence[Entry]) -> bool:
+    """Tell whether a list only adds to another. Entries never change, so they compare by identity."""
+    return entries[: len(start)] == start
+
+
 def order_of(entry: Entry) -> tuple[int, bool]:
     """A sort key. A note shares the order of the message that it follows."""
     return entry.order, entry.note is not None

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..convert.messages import read_body
 from ..convert.requests import parts_of
-from ..convert.turn import Turn, load_message, load_system
+from ..convert.turn import Turn, load_messages, load_system
 from ..core.errors import InputError
 from ..core.messages import Label
 from ..specs import Specs, chosen
@@ -56,6 +56,5 @@ def count_anthropic_overhead(
 def _tally(request: Any, tokenizer: Tokenizer, specs: Specs | None) -> tuple[Tally, list[Turn]]:
     body, system, messages = read_body(request)
     setup = setup_of(body, specs, check_tokenizer(tokenizer))
-    turns = load_system(system, setup.specs)
-    turns += [load_message(message, at, setup.specs) for at, message in enumerate(messages)]
+    turns = load_system(system, setup.specs) + load_messages(messages, setup.specs)
     return Tally(setup).extended(turns), turns

@@ -2,6 +2,7 @@
 
 from ..convert.turn import Turn
 from ..core.errors import RequestError
+from ..core.units import starts_with
 from ..counting.setup import Setup
 from ..counting.tally import Tally
 from ..rules import mend
@@ -25,10 +26,6 @@ class Draft:
             tally, bulk, new = Tally(setup), Bulk(), self.system + self.turns
         self.tally: Tally = tally.extended(new)
         self.bulk: Bulk = bulk.extended(new)
-
-
-def starts_with(turns: list[Turn], start: list[Turn]) -> bool:
-    return turns[: len(start)] == start
 
 
 def refuse_unmended(mending: Mending) -> None:

@@ -4,9 +4,9 @@ from typing import Any
 
 from ..convert.assemble import assemble
 from ..convert.messages import read_body
-from ..convert.turn import Turn, load_message, load_system
+from ..convert.turn import Turn, load_messages, load_system
 from ..core.errors import Fault, InputError, RequestError
-from ..core.values import Json, as_text, dig, plain
+from ..core.values import Json, as_text, dig
 from ..core.window import finish
 from ..counting.counter import Tokenizer, check_tokenizer
 from ..counting.meter import Meter
@@ -30,7 +30,7 @@ def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
     """Return what the API would refuse in the request's conversation. Empty if nothing."""
     try:
         body, setup, system, messages = _read(request, specs)
-        turns = [load_message(message, at, setup.specs) for at, message in enumerate(messages)]
+        turns = load_messages(messages, setup.specs)
     except InputError as error:
         return [Fault("shape", error.path, error.problem, REMEDIES["shape"])]
     mending = mend(system + turns, setup)
@@ -44,7 +44,7 @@ def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
 def repair_request(request: Any, *, specs: Specs | None = None) -> Json:
     """Return a copy that the API accepts, changed as little as can be. Raise if there is none."""
     body, setup, system, messages = _read(request, specs)
-    mending = _repaired(system, [load_message(m, at, setup.specs) for at, m in enumerate(messages)], setup)
+    mending = _repaired(system, load_messages(messages, setup.specs), setup)
     _check_limits(mending)
     refuse_unmended(mending)
     return _written(body, mending)
@@ -126,5 +126,5 @@ def _written(body: Json, mending: Mending) -> Json:
     parts = ((turn.role, turn.wire, turn.hints) for turn in mending.system + mending.turns)
     done = {**mend_surrogates(mending.options), **assemble(parts, mending.specs)}
     if body.get("tools") is not None:
-        done["tools"] = mend_surrogates(plain(mending.tools))
+        done["tools"] = mend_surrogates(mending.tools)
     return {key: done.get(key) for key in body if key in done or body[key] is None}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from ..convert.block import Block
 from ..convert.turn import Seen, Turn
 from ..core.values import Json, as_text
-from ..rules.citations import gather, positions
+from ..rules.citations import gather, positions, source_key
 from ..rules.mending import Mending
 
 
@@ -47,7 +47,7 @@ def note_sources(turns: Sequence[Turn], after_cuts: bool) -> None:
         for spec, at, citation in positions(turn):
             candidates = sources.get(spec.type, [])[at:] if at >= 0 else []
             meant = max(candidates if after_cuts else candidates[:1], key=_agreement(citation), default=None)
-            found[f"{spec.type} {at}"] = meant.digest if meant else ""
+            found[source_key(spec, at)] = meant.digest if meant else ""
         turn.seen = Seen("", found) if found else None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..convert.turn import load_message
+from ..convert.turn import load_messages
 from ..core.errors import SpecError
 from ..core.units import linked
 from ..core.values import Json, omit
@@ -83,7 +83,7 @@ def observed(trip: Trip, specs: Specs) -> Json:
     spelling: dict[str, Json] = {}
     for mine, theirs in zip(trip.stored[trip.system is not None :], trip.sent, strict=True):
         _note_spelling(theirs.get("content"), mine["content"], spelling)
-    turns = [load_message(message, at, specs) for at, message in enumerate(trip.sent)]
+    turns = load_messages(trip.sent, specs)
     groups = [[turn.order for turn in group] for group in linked(turns) if len(group) > 1]
     return {"spelling": spelling, "linked": groups, "unlisted": sorted(set(unlisted(trip.sent, specs)))}
 

@@ -16,7 +16,7 @@ from ..specs.validation import schema
 from .drafting import draft_deltas, draft_spec
 from .fixtures import observed
 from .invariants import Trip, blocks_in, take_trip
-from .text import harmless, write_whole
+from .text import harmless_json, write_whole
 from .traffic import FileError, Sample
 
 _KEPT = {
@@ -129,4 +129,4 @@ def _fixture(part: str, body: Any, specs: Specs) -> str:
         "origin": "captured",
         part: body,
     }
-    return harmless(json.dumps({**fixture, "expect": expect}, indent=2, ensure_ascii=False)) + "\n"
+    return harmless_json({**fixture, "expect": expect}) + "\n"

@@ -1,5 +1,6 @@
 """Users' text on its way to a terminal or a file."""
 
+import json
 import os
 import re
 import shutil
@@ -14,6 +15,10 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 def harmless(text: str) -> str:
     """Return the text with what could steer a terminal written as JSON's escapes."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def harmless_json(value: object, indent: int = 2) -> str:
+    return harmless(json.dumps(value, indent=indent, ensure_ascii=False))
 
 
 def write_whole(path: Path, text: str) -> None:

@@ -1,6 +1,5 @@
 """Views of a results file: Markdown, JSON, an HTML page and a badge."""
 
-import json
 import re
 from pathlib import Path
 from urllib.parse import quote
@@ -9,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoes
 
 from ..core.values import Json
 from .matrix import DIRECTIONS, Cell, cells, relative, worse_cells
-from .text import harmless
+from .text import harmless, harmless_json
 
 FILES = {"json": "results.json", "markdown": "README.md", "html": "index.html", "badge": "badge.svg"}
 
@@ -17,7 +16,7 @@ FILES = {"json": "results.json", "markdown": "README.md", "html": "index.html", 
 def view(results: Json, kind: str, folder: Path) -> str:
     """Return one view, with links that lead to the fixtures from this folder."""
     if kind == "json":
-        return harmless(json.dumps(results, indent=1, ensure_ascii=False)) + "\n"
+        return harmless_json(results, indent=1) + "\n"
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=select_autoescape(["html", "svg"]),

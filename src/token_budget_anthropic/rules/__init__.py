@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..convert.turn import Turn
+from ..core.units import starts_with
 from ..counting.setup import Setup
 from . import cache, citations, images, order, pairs, tidy, tools
 from .mending import CACHE, CITES, LOADS, MEDIA, RESTART, RUNNING, SERVER, SYSTEM, Mending
@@ -14,7 +15,7 @@ def mend(entries: list[Turn], setup: Setup, valid: Sequence[Turn] = ()) -> Mendi
     One mend can call for another. Only the first pass's findings are the request's own faults.
     """
     system = [turn for turn in entries if turn.top_level]
-    leading = entries[: len(system)] == system
+    leading = starts_with(entries, system)
     turns = entries[len(system) :] if leading else [turn for turn in entries if not turn.top_level]
     mending = Mending(setup, system, turns)
     again = _run(mending, valid)
@@ -53,7 +54,7 @@ def _run(mending: Mending, valid: Sequence[Turn]) -> bool:
 
 def _first_new_exchange(turns: list[Turn], valid: Sequence[Turn]) -> int:
     """Return where the first exchange that may have changed starts."""
-    if turns[: len(valid)] != valid:
+    if not starts_with(turns, valid):
         return 0
     at = len(valid)
     if 0 < at < len(turns) and (valid[-1].side, turns[at].side) == ("user", "assistant"):

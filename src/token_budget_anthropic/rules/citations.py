@@ -40,6 +40,11 @@ def positions(turn: Turn) -> Iterable[tuple[BlockSpec, int, Json]]:
                 yield spec, at, citation
 
 
+def source_key(spec: BlockSpec, at: int) -> str:
+    """Return the key in `Seen.sources` for a position. Saved budgets hold these."""
+    return f"{spec.type} {at}"
+
+
 def cites_by_position(turns: Iterable[Turn]) -> bool:
     citing = (turn for turn in turns for block in turn.blocks if block.data.get(block.spec.cites))
     return any(True for turn in citing for _ in positions(turn))
@@ -61,7 +66,7 @@ def cited_sources(turn: Turn, digests: dict[str, list[str]]) -> dict[str, str]:
     found = {}
     for spec, at, _ in positions(turn):
         names = digests.get(spec.type, []) + own.get(spec.type, [])
-        found[f"{spec.type} {at}"] = names[at] if 0 <= at < len(names) else ""
+        found[source_key(spec, at)] = names[at] if 0 <= at < len(names) else ""
     return found
 
 
@@ -91,7 +96,7 @@ def _followed(citation: Any, turn: Turn, sources: _Sources) -> Any:
     at = citation.get(field)
     if type(at) is not int:
         return None
-    meant = turn.seen.sources.get(f"{spec.type} {at}") if turn.seen else None
+    meant = turn.seen.sources.get(source_key(spec, at)) if turn.seen else None
     if 0 <= at < len(present) and meant in (None, present[at].digest):
         return citation
     return next(
