@@ -10,7 +10,7 @@ from conftest import ROOT
 from token_budget_anthropic import load_specs
 
 PACKAGE = ROOT / "src" / "token_budget_anthropic"
-LAYERS = ["core", "specs", "convert", "counting", "rules", "fitting", "budget", "harness", "cli"]
+LAYERS = ["core", "specs", "model", "convert", "counting", "rules", "engine", "budget", "harness", "cli"]
 
 
 def nodes(layer, kind):
@@ -23,7 +23,7 @@ def nodes(layer, kind):
 def test_imports_point_toward_the_core():
     for at, layer in enumerate(LAYERS):
         for file, node in nodes(layer, ast.ImportFrom):
-            if node.level:
+            if node.level and (node.module or at < LAYERS.index("harness")):  # those use the public names
                 name = importlib.util.resolve_name("." * node.level + (node.module or ""), f"package.{layer}")
                 assert name.split(".")[1] in LAYERS[: at + 1], f"{layer}/{file} imports {name}"
 

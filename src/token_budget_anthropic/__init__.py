@@ -19,7 +19,7 @@ from .core.errors import (
 from .core.events import Event
 from .core.messages import Message
 from .counting.requests import count_anthropic_overhead, count_request_tokens
-from .fitting.requests import fit_request, lint_request, repair_request
+from .engine.requests import fit_request, lint_request, repair_request
 from .specs import Specs, load_specs
 
 __all__ = [

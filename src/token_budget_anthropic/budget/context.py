@@ -11,7 +11,7 @@ from ..core.messages import Message
 from ..core.stencil import Stencil
 from ..core.units import order_of, starts_with
 from ..core.values import describe, plain
-from ..fitting.draft import Draft
+from ..engine.draft import Draft
 from ..specs import Specs, chosen
 
 

@@ -9,8 +9,8 @@ from ..core.window import Strategy
 from ..counting.meter import Meter
 from ..counting.setup import Setup
 from ..counting.tally import Tally, framing
-from ..fitting.draft import Draft
-from ..fitting.fitter import Fitted, Fitter
+from ..engine.draft import Draft
+from ..engine.fitter import Fitted, Fitter
 from .context import Context
 from .provenance import Chain, Sent, depends_on_prefix
 from .watch import Watch

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from ..convert.block import walk
 from ..convert.turn import Seen, Turn
 from ..core.units import starts_with
 from ..core.values import dig, digest, omit
 from ..counting.setup import Setup
-from ..fitting.draft import Draft
+from ..engine.draft import Draft
+from ..model.block import walk
 from ..rules.citations import cited_sources, cites_by_position, source_digests
 from ..rules.mending import LOADS, Mending
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from ..core.errors import TokenBudgetError
 from ..core.window import finish
-from ..fitting.draft import Draft
-from ..fitting.gauges import byte_gauge
+from ..engine.draft import Draft
+from ..engine.gauges import byte_gauge
 from .budget import TokenBudget, conversation_of
 from .conversation import Conversation
 from .provenance import Chain, prefix_of

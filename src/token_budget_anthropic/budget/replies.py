@@ -12,7 +12,7 @@ from ..core.messages import Label, Message
 from ..core.values import describe
 from ..counting.meter import price_reply
 from ..counting.setup import Setup
-from ..fitting.draft import Draft
+from ..engine.draft import Draft
 from .budget import TokenBudget, conversation_of
 from .conversation import Conversation
 from .editing import free_id

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
+from .. import fit_request, lint_request
 from ..core.values import Json
 from ..counting.requests import token_breakdown
-from ..fitting.requests import fit_request, lint_request
 from ..harness.text import harmless_json, write_whole
 from ..harness.traffic import FileError, read_samples, sound
 from ..specs import Specs, load_specs

@@ -6,9 +6,9 @@ from typing import Any, Self
 from ..core.errors import InputError
 from ..core.messages import Entry, Label
 from ..core.values import Json, digest, plain
+from ..model.block import Block, text_block
 from ..specs import Specs
 from ..specs.compiled import Role
-from .block import Block, text_block
 from .hints import HINTS, NO_HINTS
 from .interpreter import load_blocks
 from .irregular import to_budget

@@ -7,9 +7,9 @@ from math import ceil
 from numbers import Real
 from typing import Any, Literal
 
-from ..convert.block import Block, walk
 from ..core.errors import InputError, TokenBudgetError
 from ..core.values import Json, as_text, dig
+from ..model.block import Block, walk
 from ..specs import Specs
 from ..specs.blocks import path
 from ..specs.models import Model

@@ -5,8 +5,8 @@ from io import BytesIO
 from math import ceil
 from typing import Any, NamedTuple
 
-from ..convert.block import Block
 from ..core.values import dig
+from ..model.block import Block
 
 PATCH = 28  # pixels along the side of one image token
 _HEADER = 8192  # characters of base64 that hold most images' header

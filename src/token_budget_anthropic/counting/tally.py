@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from itertools import takewhile
 from typing import Self
 
-from ..convert.block import Block, walk
 from ..convert.turn import Turn
 from ..core.values import dig
+from ..model.block import Block, walk
 from .counter import Price, cites_enabled
 from .setup import Setup
 

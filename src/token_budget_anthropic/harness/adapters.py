@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from ..budget.budget import TokenBudget
-from ..budget.context import to_anthropic_messages
-from ..convert.requests import from_anthropic_context
+from .. import TokenBudget, count_request_tokens, from_anthropic_context, to_anthropic_messages
 from ..core.values import Json
-from ..counting.requests import count_request_tokens
 from ..specs import Specs
 
 

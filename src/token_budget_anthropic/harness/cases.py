@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from .. import lint_request
 from ..core.errors import TokenBudgetError
 from ..core.values import Json, as_text, omit, plain
-from ..fitting.requests import lint_request
 from ..specs import Specs, chosen
 from .adapters import Adapter, OurAdapter
 from .diffs import differences

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from .. import lint_request
 from ..core.values import Json, dig
-from ..fitting.requests import lint_request
 from ..specs import Specs
 from ..specs.blocks import BlockSpec
 from .fixtures import Fixture

@@ -4,11 +4,8 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..budget.budget import TokenBudget
-from ..budget.context import to_anthropic_messages
-from ..budget.replies import from_anthropic_response
+from .. import TokenBudget, from_anthropic_response, lint_request, to_anthropic_messages
 from ..core.values import Json, as_text
-from ..fitting.requests import lint_request
 
 MODEL = "claude-opus-5-6"
 TASK = "Port the parser to the new API."

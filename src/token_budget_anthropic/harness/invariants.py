@@ -4,13 +4,16 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..budget.budget import TokenBudget
-from ..budget.context import to_anthropic_messages
-from ..budget.replies import from_anthropic_response, from_anthropic_stream
-from ..convert.block import Block, walk
-from ..convert.requests import from_anthropic_context
+from .. import (
+    TokenBudget,
+    from_anthropic_context,
+    from_anthropic_response,
+    from_anthropic_stream,
+    to_anthropic_messages,
+)
 from ..core.errors import StreamError, TokenBudgetError
 from ..core.values import Json, dig
+from ..model.block import Block, walk
 from ..specs import Specs
 from .diffs import differences
 from .losses import reply_losses, stream_losses

@@ -7,9 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ..convert.block import Block, walk
 from ..core.errors import TokenBudgetError
 from ..core.values import Json, digest
+from ..model.block import Block, walk
 from ..specs import Specs, load_specs
 from ..specs.files import spec_files
 from ..specs.validation import schema

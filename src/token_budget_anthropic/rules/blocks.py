@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
-from ..convert.block import Block, text_block
 from ..convert.interpreter import sendable
 from ..core.values import as_text, digest, omit, put
+from ..model.block import Block, text_block
 from ..specs.blocks import Link
 from .mending import rewrite_nested
 from .surrogates import mend_surrogates

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ..convert.block import Block, walk
 from ..convert.turn import Turn
 from ..core.values import Json, dig, omit
+from ..model.block import Block, walk
 from .mending import CACHE, Mending, rewrite_nested
 
 

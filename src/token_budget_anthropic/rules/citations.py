@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..convert.block import Block, walk
 from ..convert.turn import Seen, Turn
 from ..core.values import Json, dig, omit
+from ..model.block import Block, walk
 from ..specs.blocks import BlockSpec
 from .mending import CITES, Mending
 

@@ -1,8 +1,8 @@
 """The limits on a single image."""
 
-from ..convert.block import Block
 from ..convert.turn import Turn
 from ..counting.media import is_image, media_of
+from ..model.block import Block
 from .mending import MEDIA, Mending, rewrite_nested
 from .tools import removed
 

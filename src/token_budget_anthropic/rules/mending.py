@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..convert.block import Block, text_block
 from ..convert.turn import Turn
 from ..core.errors import Fault
 from ..counting.setup import Setup
+from ..model.block import Block, text_block
 from .catalogue import REMEDIES
 
 # A turn's marks say which rules have anything to look at, so that most of them never run.

@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import Iterator
 
-from ..convert.block import Block, text_block
 from ..convert.turn import Turn
 from ..core.values import dig
+from ..model.block import Block, text_block
 from .blocks import as_user_block
 from .mending import Mending
 

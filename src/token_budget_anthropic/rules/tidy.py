@@ -1,8 +1,8 @@
 """Rules that look at one message alone. Each message is tidied once."""
 
-from ..convert.block import Block, text_block, walk
 from ..convert.turn import Turn
 from ..core.values import as_text, dig
+from ..model.block import Block, text_block, walk
 from .blocks import tidy_block
 from .mending import (
     ANY,

@@ -1,8 +1,8 @@
 """Rules about the tools that the API runs itself, and about references to tools."""
 
-from ..convert.block import Block, text_block, walk
 from ..convert.turn import Turn
 from ..core.values import dig, omit
+from ..model.block import Block, text_block, walk
 from .mending import ANY, LOADS, SERVER, Mending, rewrite_nested
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import NamedTuple, cast
 
-from ..convert.block import Block
 from ..convert.turn import Turn, write_note
 from ..core.cut import close_gaps, protect, window_of
 from ..core.errors import BudgetExceededError
@@ -13,6 +12,7 @@ from ..core.window import Strategy, name_of, tokens
 from ..counting.meter import Meter
 from ..counting.setup import Setup
 from ..counting.tally import Tally
+from ..model.block import Block
 from ..rules.mending import Mending
 from .draft import Draft, refuse_unmended
 from .gauges import Gauge, token_gauge

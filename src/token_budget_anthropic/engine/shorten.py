@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 
-from ..convert.block import Block, text_block
 from ..convert.turn import Turn
 from ..counting.counter import Price
 from ..counting.media import media_of
+from ..model.block import Block, text_block
 
 Measure = Callable[[Block], int]
 

@@ -7,12 +7,12 @@ from json import dumps
 from math import ceil
 from typing import NamedTuple
 
-from ..convert.block import Block, walk
 from ..convert.turn import Turn
 from ..counting.media import is_image, media_of
 from ..counting.meter import Meter
 from ..counting.setup import Setup
 from ..counting.tally import Tally, framing
+from ..model.block import Block, walk
 from ..rules.mending import MEDIA
 
 _WORST_ESCAPE = 6  # bytes of JSON for one byte of text

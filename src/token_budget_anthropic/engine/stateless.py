@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from ..convert.block import Block
 from ..convert.turn import Seen, Turn
 from ..core.values import Json, as_text
+from ..model.block import Block
 from ..rules.citations import gather, positions, source_key
 from ..rules.mending import Mending
 

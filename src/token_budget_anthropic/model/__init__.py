@@ -1,0 +1,1 @@
+"""Messages and blocks, as the library holds them. They never change."""
