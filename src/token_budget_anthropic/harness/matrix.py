@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..core.errors import InputError
-from ..core.shapes import check
+from ..core.errors import SpecError
 from ..core.values import Json, digest
 from ..specs import Specs
+from ..specs.validation import validate
 from .adapters import Adapter, OurAdapter
 from .cases import Case, applies_to_all
 from .fixtures import Fixture, run_fixture
@@ -18,13 +18,6 @@ from .traffic import FileError
 
 FORMAT = 1
 DIRECTIONS = ("request", "response", "stream")
-
-_RESULT = {"status": set(WORST_LAST), "detail?": str, "diff?": str}
-_SHAPE = {
-    "format": range(FORMAT, FORMAT + 1),
-    "columns": [{"name": str, "version": str, "note": str}],
-    "fixtures": {str: {"row": str, "claim": str, "file": str, "digest": str, "results": {str: _RESULT}}},
-}
 
 
 class Cell(NamedTuple):
@@ -72,11 +65,12 @@ def _stored(result: Result) -> Json:
 def read_results(path: Path) -> Json:
     try:
         results: Json = json.loads(path.read_bytes())
-        check(results, _SHAPE)
-    except (OSError, ValueError, RecursionError, InputError) as error:
+        validate("results", results, path)
+    except (OSError, ValueError, RecursionError, SpecError) as error:
+        problem = str(error).partition("\n")[0].removeprefix(f"{path}: ").rstrip(".")
         remedy = "Delete it if it is there, and run `token-budget matrix --write`."
         raise FileError(
-            f"{path}: is not a whole results file of format {FORMAT}: {error}. {remedy}"
+            f"{path}: is not a whole results file of format {FORMAT}: {problem}. {remedy}"
         ) from None
     return results
 
