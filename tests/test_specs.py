@@ -42,19 +42,31 @@ def test_a_users_own_spec_is_loaded_however_it_was_saved(tmp_path, saved):
         (GOOD + "budget_type: tool_call", "`tool_call` is taken"),
         (GOOD + "fields: {}", "line 6: has the key `fields` twice"),
         (GOOD + "format: 2", "format: 1 was expected"),
-        (GOOD + "a: [", "line 7"),
+        (GOOD + "a: [", "line 6"),
         (GOOD + "a: &a [*a]", "contains itself"),
         ("a: " + "[" * 100 + "]" * 100, "more than 32 levels"),
         ("a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)), "30 aliases"),
         ("#" * 1_000_001, "larger than"),
         ("a: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
+        (
+            GOOD.replace("A clip.", "A clip: short."),
+            "line 2: mapping values are not allowed here. Put quotes",
+        ),
+        (GOOD.replace("A clip.", "`data` is a clip."), "Put quotes around text that starts with"),
+        (GOOD.replace("  data", "\tdata"), "Indent with spaces"),
+        (GOOD.replace("A clip.", '"A clip.'), "Close the quotes"),
+        (GOOD.replace("[user]", "[user"), "Close the bracket"),
+        (GOOD.replace("roles: ", "roles:"), "Put a colon and a space"),
+        (f"{GOOD}---\n{GOOD}", "a file of its own"),
+        (GOOD.replace("clip.", "clé.").encode("cp1252"), "in UTF-8"),
     ],
-    ids=range(13),
+    ids=range(21),
 )
 def test_a_bad_spec_gives_its_file_path_and_remedy(tmp_path, text, message):
     with pytest.raises(SpecError) as caught:
         own_specs(tmp_path, text)
     assert message in str(caught.value)
+    assert ("UTF-8" in str(caught.value)) == isinstance(text, bytes)
     assert str(tmp_path) in str(caught.value) or "taken" in message
 
 

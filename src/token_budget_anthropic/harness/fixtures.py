@@ -46,10 +46,13 @@ def fixture_folders(spec_folders: Sequence[Path]) -> list[Path]:
 
 
 def find_fixtures(folder: Path | None = None) -> list[Fixture]:
+    """Return a folder's samples of traffic. The shipped facts and refusals are not among them."""
     folder = folder or shipped("fixtures")
+    apart = ("facts", "refusals") if folder.resolve() == shipped("fixtures").resolve() else ()
     found = [
         as_fixture(sample, path.relative_to(folder).with_suffix("").as_posix())
         for path in files_under(folder)
+        if path.relative_to(folder).parts[0] not in apart
         for sample in read_samples(path)
     ]
     if not found:

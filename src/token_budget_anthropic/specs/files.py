@@ -12,7 +12,21 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 MAX_ALIASES = 30
 
+KINDS = ("roles", "deltas", "models", "api", "refusals")  # a file of any other name is a block's spec
+
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+# By words in the parser's message. The first match wins.
+_REMEDIES = {
+    "mapping values are not allowed": "Put quotes around text that holds `: `, or correct the indentation.",
+    "'\\t'": "Indent with spaces, not tabs.",
+    "cannot start any token": "Put quotes around text that starts with this character.",
+    "quoted scalar": "Close the quotes. Inside single quotes, a backslash needs no escape.",
+    "a flow": "Close the bracket, and put quotes around text that holds `:`, `,` or a bracket.",
+    "could not find expected ':'": "Put a colon and a space after the key.",
+    "single document": "Give each spec a file of its own.",
+    "": "Correct the indentation, or put quotes around the text.",
+}
 
 
 class _CarefulLoader(yaml.SafeLoader):
@@ -42,9 +56,8 @@ def spec_files(folder: Path) -> list[tuple[str, Path]]:
         for path in folder.glob(pattern)
         if path.suffix.lower() in (".yaml", ".yml")
     )
-    kinds = ("roles", "deltas", "models")
     return [
-        (path.stem if path.stem in kinds and path.parent == folder else "block", path)
+        (path.stem if path.stem in KINDS and path.parent == folder else "block", path)
         for path in paths
         if not path.name.startswith(".")
     ]
@@ -59,12 +72,28 @@ def read_guarded(path: Path) -> Any:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"is larger than {MAX_BYTES:,} bytes")
-        depth = aliases = 0
-        for event in yaml.parse(path.read_bytes(), _LOADER):
+        data, depth, aliases = path.read_bytes(), 0, 0
+        for event in yaml.parse(data, yaml.SafeLoader):  # its errors, unlike the C loader's, quote the line
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             aliases += isinstance(event, yaml.AliasEvent)
             if depth > MAX_DEPTH or aliases > MAX_ALIASES:
                 raise InputError(f"has more than {MAX_DEPTH} levels or {MAX_ALIASES} aliases")
-        return plain(yaml.load(path.read_bytes(), _CarefulLoader))
-    except (OSError, ValueError, yaml.YAMLError, InputError) as error:
-        raise SpecError(f"{path}: {' '.join(str(error).split())}. Save it as plain YAML in UTF-8.") from None
+        return plain(yaml.load(data, _CarefulLoader))
+    except yaml.MarkedYAMLError as error:
+        raise SpecError(f"{path}: {_syntax_problem(error)}") from None
+    except yaml.YAMLError as error:  # the bytes are not text
+        raise SpecError(f"{path}: {' '.join(str(error).split())}. Save it as plain text in UTF-8.") from None
+    except OSError as error:
+        raise SpecError(f"{path}: cannot be read: {error.strerror}.") from None
+    except (ValueError, InputError) as error:
+        raise SpecError(f"{path}: {error}.") from None
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError) -> str:
+    """Say where the YAML goes wrong, quote that line, and give the likely remedy."""
+    problem = " ".join(filter(None, (error.context, error.problem)))
+    remedy = next(remedy for words, remedy in _REMEDIES.items() if words in problem)
+    # Where a quote or a bracket opens says more than where the parser gave up.
+    mark = error.problem_mark if "a block" in problem else error.context_mark or error.problem_mark
+    assert mark
+    return f"line {mark.line + 1}: {problem}. {remedy}\n{mark.get_snippet()}"
