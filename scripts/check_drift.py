@@ -15,6 +15,8 @@ from typing_extensions import get_type_hints, is_typeddict
 from token_budget_anthropic import load_specs
 from token_budget_anthropic.harness.fixtures import find_fixtures, run_fixture
 
+NOT_IN_THE_SDK = {"abort_reason"}  # real replies hold these, and the SDK sends them back as they came
+
 
 def options(hint):
     """Return the members of a union, or the hint alone."""
@@ -68,8 +70,9 @@ def allowed(value, hint):
     if is_typeddict(hint):
         fields, marked = get_type_hints(hint), get_type_hints(hint, include_extras=True)
         required = {name for name, field in marked.items() if "Required[" in str(field)[:30]}
-        known = isinstance(value, dict) and required <= value.keys() <= fields.keys()
-        return known and all(allowed(item, fields[key]) for key, item in value.items())
+        keys = value.keys() - NOT_IN_THE_SDK if isinstance(value, dict) else None
+        known = keys is not None and required <= keys <= fields.keys()
+        return known and all(allowed(value[key], fields[key]) for key in keys)
     if origin in (abc.Iterable, abc.Sequence, list):
         return isinstance(value, list) and all(allowed(item, get_args(hint)[0]) for item in value)
     return hint is Any or isinstance(value, origin or (NoneType if hint is None else hint))

@@ -1,5 +1,6 @@
 """Finding fixtures, and holding each to what it says it must show."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +38,13 @@ def as_fixture(sample: Sample, id: str) -> Fixture:
     validate("fixture", source, Path(sample.name))
     ((part, body),) = sample.parts.items()
     return Fixture(id, sample, part, body, source["claim"], source.get("expect", {}))
+
+
+def project_root() -> Path:
+    """Return the nearest folder from here upwards with block specs in `spec/blocks`, or else this one."""
+    here = Path.cwd()
+    found = (folder for folder in (here, *here.parents) if any(folder.glob("spec/blocks/*.yaml")))
+    return Path(os.path.relpath(next(found, here)))
 
 
 def fixture_folders(spec_folders: Sequence[Path]) -> list[Path]:
