@@ -87,7 +87,7 @@ def test_check_shows_a_diff_for_what_would_be_lost(cli):
         ('{"messages": "é"}'.encode("cp1252"), "save it as UTF-8"),
         (gzip.compress(b"{}")[:-9], "ended before"),
         (b"[" * 100_000, "nested too deeply"),
-        (gzip.compress(bytes(3_000_000)), "larger than 2 MB"),
+        (gzip.compress(b'["' + b"x" * 3_000_000), "larger than 2 MB"),
         (b'{"messages": 5}', "messages: must be a list"),
     ],
     ids=range(10),

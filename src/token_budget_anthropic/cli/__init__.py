@@ -1,5 +1,6 @@
 """The `token-budget` command. Each command imports the heavy libraries that it needs when it runs."""
 
+import sys
 from typing import Any
 
 import click
@@ -13,12 +14,21 @@ from .terminal import say
 
 
 class _Group(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
+    def main(self, *args: Any, **options: Any) -> Any:
         try:
-            return super().invoke(ctx)
+            return super().main(*args, **options)
         except TokenBudgetError as error:
-            say(f"error: {error}", err=True)
-            ctx.exit(2)
+            problem = str(error)
+        except MemoryError:
+            problem = "out of memory"
+        except OSError as error:
+            problem = f"{error.filename or 'the output cannot be written'}: {error.strerror or error}"
+            sys.stdout = None  # or Python would try the write again as it exits
+        try:
+            say(f"error: {problem}", err=True)
+        except OSError:
+            sys.stderr = None
+        sys.exit(2)
 
 
 @click.group(cls=_Group, commands=[check, count, demo, fit, lint, matrix, new])

@@ -1,0 +1,132 @@
+"""The one reader of users' files. `docs/logs.md` lists the formats."""
+
+import codecs
+import gzip
+import json
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from ...core.errors import TokenBudgetError
+from .bodies import GZIP, STREAM, parse_stream
+from .cassettes import CASSETTE, is_cassette, read_cassette
+from .documents import from_documents, from_events
+from .exchanges import as_error, samples_in
+from .sample import Answer, FileError, NotTrafficError, Sample, is_refusal, nothing
+from .scanner import Scanner
+
+__all__ = [
+    "Answer",
+    "FileError",
+    "NotTrafficError",
+    "Sample",
+    "files_under",
+    "is_refusal",
+    "iter_samples",
+    "name_of",
+    "read_samples",
+    "sound",
+]
+
+MAX_BYTES = 256 * 2**20  # of one record
+
+Watch = Callable[[Any], Any]  # wraps a binary file, to see how much of it has been read
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".sse", ".har", ".txt")
+_HEADERS = re.compile(r"HTTP/\S+ (\d{3}).*?\r?\n\r?\n", re.DOTALL)  # as `curl -i` saves them
+
+
+def files_under(path: Path) -> list[Path]:
+    found = (file for file in path.rglob("*") if file.is_file())
+    shown = (file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts))
+    return sorted(filter(_may_hold_traffic, shown))
+
+
+def name_of(path: Path) -> str:
+    return "standard input" if str(path) == "-" else str(path)
+
+
+def read_samples(path: Path) -> list[Sample]:
+    """Return what a file holds. The path "-" is standard input."""
+    return list(iter_samples(path))
+
+
+def iter_samples(path: Path, watch: Watch | None = None) -> Iterator[Sample]:
+    """Yield what a file holds, while it is read. A record that cannot be read has a `problem`."""
+    name = name_of(path)
+    waiting: list[Sample] | None = []  # problems count only in a file that proves to hold traffic
+    try:
+        with ExitStack() as stack:
+            for sample in _samples(Scanner(_open(path, stack, watch), name, MAX_BYTES), path):
+                if waiting is not None and not sample.parts:
+                    waiting.append(sample)
+                    continue
+                yield from waiting or ()
+                yield sample
+                waiting = None
+    except UnicodeDecodeError:
+        raise FileError(f"{name}: is not UTF-8; save it as UTF-8") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise FileError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
+    if waiting is not None:
+        raise NotTrafficError([*waiting, nothing(name)][0].problem)
+
+
+def sound(samples: Iterable[Sample]) -> list[Sample]:
+    """Return the samples, unless one of them could not be read."""
+    samples = list(samples)
+    if problems := [sample.problem for sample in samples if sample.problem]:
+        raise FileError(problems[0])
+    return samples
+
+
+def _may_hold_traffic(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith(_SUFFIXES) or is_cassette(path)
+
+
+def _open(path: Path, stack: ExitStack, watch: Watch | None) -> Callable[[int], str]:
+    """Return a function that reads text from the file."""
+    if str(path) == "-" and sys.stdin is None:
+        raise TokenBudgetError("standard input: is closed; name a file")
+    file: Any = sys.stdin.buffer if str(path) == "-" else stack.enter_context(path.open("rb"))
+    file = _Peeked(watch(file) if watch else file)
+    if file.start.startswith(GZIP):
+        file = _Peeked(gzip.GzipFile(fileobj=file))
+    decode = codecs.getincrementaldecoder(json.detect_encoding(file.start))().decode
+    return lambda size: decode(file.read(size))
+
+
+class _Peeked:
+    """A binary file whose first bytes are known. A pipe cannot go back to them."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+        self.start: bytes = file.read(4)
+
+    def read(self, size: int) -> bytes:
+        start, self.start = self.start[:size], self.start[size:]
+        return start + bytes(self._file.read(size - len(start)))
+
+
+def _samples(scanner: Scanner, path: Path) -> Iterator[Sample]:
+    name, status = scanner.name, None
+    while headers := scanner.take(_HEADERS):  # a redirect, a proxy or `100 Continue` adds a block
+        status = int(headers[1])
+    if status and status >= 400:
+        body = as_error(scanner.rest(), name)
+        yield Sample(name, {"response": body}, is_refusal(status, body), status=status)
+    elif scanner.next_character() in ("{", "["):
+        yield from from_documents(scanner.documents(), name)
+    elif CASSETTE.search(text := scanner.rest()):
+        yield from samples_in(read_cassette(text, name), name)
+    elif STREAM.match(text):
+        yield from from_events(parse_stream(text, name), name)
+    elif text:
+        error = NotTrafficError if ".txt" in path.suffixes else FileError
+        raise error(f"{name}: is neither JSON nor an event stream; it starts with {text[:30]!r}")
+    else:
+        raise FileError(f"{name}: is empty")

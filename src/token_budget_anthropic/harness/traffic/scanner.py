@@ -1,0 +1,140 @@
+"""Reads JSON values from a file one at a time, so that memory follows the largest value."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from .sample import FileError
+
+_CHUNK = 2**16
+_BLANK = re.compile(r"[\s\ufeff]*")  # files that were joined keep their byte order marks
+_HAR = re.compile(r'\{\s*"log"\s*:\s*\{(?=\s*"(version|creator|browser|pages|entries|comment)")')
+_OPEN, _CLOSE, _COMMA, _COLON = map(re.compile, (r"\[", r"\]", ",", ":"))
+_decode = json.JSONDecoder().raw_decode
+
+
+class Document(NamedTuple):
+    name: str
+    value: Any  # a FileError in place of a line that cannot be read
+    array: int = 0  # which of the file's arrays it is an item of, if any
+
+
+class Scanner:
+    """`read` returns about so many more characters, or none at the end. No value may pass `limit`."""
+
+    def __init__(self, read: Callable[[int], str], name: str, limit: int) -> None:
+        self.name = name
+        self._read, self._limit = read, limit
+        self._text, self._at = "", 0
+        self._line, self._column = 1, 1  # of `_at`
+        self._largest = _CHUNK
+
+    def next_character(self) -> str:
+        self._pass_blanks()
+        return self._text[self._at : self._at + 1]
+
+    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        self._pass_blanks()
+        if found := pattern.match(self._text, self._at):
+            self._move(found.end())
+        return found
+
+    def rest(self) -> str:
+        while self._grow():
+            pass
+        return self._text[self._at :]
+
+    def documents(self) -> Iterator[Document]:
+        """Yield the file's values, with an array's items and a HAR file's entries in place of the whole.
+
+        After the first value, a line that cannot be read costs only itself.
+        """
+        if self.take(_HAR):
+            while (key := self._value()) and self.take(_COLON) and key != "entries":
+                self._value()
+                self.take(_COMMA)
+            yield from self._items(1) if self.take(_OPEN) else ()
+            return
+        count = 0
+        while self._pass_blanks():
+            count, name = count + 1, f"{self.name}:{self._line}"
+            try:
+                if self.take(_OPEN):
+                    yield from self._items(count)
+                    continue
+                value = self._value()
+            except _InvalidError as error:
+                if count == 1:
+                    raise
+                value = error
+                self._pass_line()
+            yield Document(name if count > 1 or self._pass_blanks() else self.name, value)
+
+    def _items(self, array: int) -> Iterator[Document]:
+        count, closed = 0, self.take(_CLOSE)
+        while not closed:
+            count, value = count + 1, self._value()
+            if not (closed := self.take(_CLOSE)) and not self.take(_COMMA):
+                raise self._invalid("Expecting ',' delimiter", self._at)
+            yield Document(self.name if closed and count == 1 else f"{self.name}:{count}", value, array)
+
+    def _value(self) -> Any:
+        self._pass_blanks()
+        while True:
+            try:
+                value, end = _decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                # An error in the last line that was read may only mean that there is more to read.
+                if self._text.find("\n", error.pos) >= 0 or not self._grow():
+                    raise self._invalid(error.msg, error.pos) from None
+            except (ValueError, RecursionError) as error:
+                reason = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+                raise self._invalid(reason, self._at) from None
+            else:
+                self._largest = max(self._largest, end - self._at)
+                self._move(end)
+                return value
+
+    def _pass_blanks(self) -> bool:
+        """Return whether anything follows. Reads far enough ahead that the next value is likely whole."""
+        while True:
+            if len(self._text) - self._at < self._largest * 1.25:
+                self._fill(self._largest)
+            blank = _BLANK.match(self._text, self._at)
+            if not blank or blank.end() == self._at:
+                return self._at < len(self._text)
+            self._move(blank.end())
+
+    def _pass_line(self) -> None:
+        while (end := self._text.find("\n", self._at)) < 0 and self._grow():
+            pass
+        self._move(end + 1 or len(self._text))
+
+    def _grow(self) -> bool:
+        held = len(self._text) - self._at
+        if held > self._limit:
+            raise FileError(f"{self.name}: holds a record larger than {self._limit // 2**20} MB; split it")
+        return self._fill(max(min(held, self._limit - held + 1), _CHUNK))
+
+    def _fill(self, size: int) -> bool:
+        if more := self._read(size):
+            self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)
+
+    def _move(self, to: int) -> None:
+        self._line, self._column = self._place(to)
+        self._at = to
+
+    def _place(self, at: int) -> tuple[int, int]:
+        if (last := self._text.rfind("\n", self._at, at)) < 0:
+            return self._line, self._column + at - self._at
+        return self._line + self._text.count("\n", self._at, at), at - last
+
+    def _invalid(self, reason: str, at: int) -> FileError:
+        line, column = self._place(at)
+        return _InvalidError(f"{self.name}: is not valid JSON: {reason}: line {line} column {column}")
+
+
+class _InvalidError(FileError):
+    """Some text is not JSON, though the file can be read on."""
