@@ -17,8 +17,8 @@ jobs:
       matrix:
         python: ["3.11", "3.12", "3.13"]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - name: Run every check, and publish the matrix as the job summary
@@ -27,5 +27,5 @@ jobs:
   workflow:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: docker://rhysd/actionlint:1.7.7
+      - uses: actions/checkout@v7
+      - uses: docker://rhysd/actionlint:1.7.12
