@@ -1,7 +1,9 @@
 """What the conformance suite asks of an adapter, and ours."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 from importlib.metadata import version
+from inspect import isfunction, signature
 
 from .. import TokenBudget, count_request_tokens, from_anthropic_context, to_anthropic_messages
 from ..core.values import Json
@@ -9,9 +11,10 @@ from ..specs import Specs
 
 
 class Adapter:
-    """Subclass this and override what your library can do. The rest is reported as not applicable.
+    """Subclass this and override what your library can do. Cases that need the rest are skipped.
 
-    Raise `TokenBudgetError` to refuse a request on purpose. Any other exception is reported as an error.
+    Raise `NotImplementedError` for a request that your library has no form for, and `TokenBudgetError` to
+    refuse one on purpose. Any other exception is reported as an error.
     """
 
     name = "adapter"
@@ -20,15 +23,28 @@ class Adapter:
 
     def round_trip(self, request: Json) -> Json:
         """Convert the request's conversation to your own form and back: `{"system"?, "messages"}`."""
-        raise NotImplementedError
+        raise _missing(self, "round_trip")
 
     def fit(self, request: Json, max_tokens: int, pinned: Sequence[int]) -> Json:
         """Cut the conversation to `max_tokens`. `pinned` are positions in `messages` that must stay."""
-        raise NotImplementedError
+        raise _missing(self, "fit")
 
     def count(self, request: Json) -> int:
         """Return the request's size in tokens, as `fit` reckons it."""
-        raise NotImplementedError
+        raise _missing(self, "count")
+
+
+def _missing(adapter: Adapter, method: str) -> Exception:
+    """Return the error for a method that was not overridden. A misspelt one must not pass for left out."""
+    arguments = len(signature(getattr(adapter, method)).parameters)
+    own = [name for name in dir(type(adapter)) if not name.startswith("_") and not hasattr(Adapter, name)]
+    for name in get_close_matches(method, own, cutoff=0.65):
+        if (
+            isfunction(getattr(type(adapter), name))
+            and len(signature(getattr(adapter, name)).parameters) == arguments
+        ):
+            return AttributeError(f"it has `{name}` but no `{method}`. Is that misspelt?")
+    return NotImplementedError(f"it has no `{method}`")
 
 
 class OurAdapter(Adapter):

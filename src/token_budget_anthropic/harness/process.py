@@ -84,7 +84,7 @@ class ProcessAdapter(Adapter):
             answer = None
         if type(answer) is dict:
             if answer.get("unsupported"):
-                raise NotImplementedError
+                raise NotImplementedError(f"it does not support `{op}` here")
             if "refused" in answer:
                 raise TokenBudgetError(str(answer["refused"]))
             if type(answer.get("result")) is kind:
