@@ -11,6 +11,7 @@ from ..core.values import Json, digest
 from ..specs import Specs
 from ..specs.validation import validate
 from .adapters import Adapter, OurAdapter
+from .behaviours import BEHAVIOURS, is_behaviour
 from .cases import Case, applies_to_all
 from .fixtures import Fixture, run_fixture
 from .results import WORST_LAST, Result
@@ -18,6 +19,7 @@ from .traffic import FileError
 
 FORMAT = 1
 DIRECTIONS = ("request", "response", "stream")
+GROUPS = ("Cutting and counting", "Conversion", "Block types", "Bad input")
 
 
 class Cell(NamedTuple):
@@ -28,8 +30,16 @@ class Cell(NamedTuple):
     status: str
     results: dict[str, Json]
 
+    @property
+    def remarks(self) -> bool:
+        """Whether there is more to say than that every fixture is exact."""
+        return any(result != {"status": "exact"} for result in self.results.values())
 
-def run_matrix(fixtures: Sequence[Fixture], specs: Specs, others: Sequence[Adapter]) -> Json:
+
+def run_matrix(
+    fixtures: Sequence[Fixture], specs: Specs, others: Sequence[Adapter], root: Path = Path()
+) -> Json:
+    """Run every fixture through us, and the requests through the others. Files are named from `root`."""
     ours = OurAdapter(specs)
     columns = [{"name": part, "version": ours.version, "note": ""} for part in DIRECTIONS]
     named: dict[str, Adapter] = {}
@@ -47,14 +57,14 @@ def run_matrix(fixtures: Sequence[Fixture], specs: Specs, others: Sequence[Adapt
         facts = {
             "row": fixture.row,
             "claim": fixture.claim,
-            "file": relative(fixture.sample.name, Path()),
+            "file": relative(fixture.sample.name, root),
             "digest": digest(fixture.sample.fixture),
         }
         rows[fixture.id] = {**facts, "results": {name: _stored(result) for name, result in results.items()}}
     return {"format": FORMAT, "columns": columns, "fixtures": rows}
 
 
-def relative(path: str, start: Path) -> str:
+def relative(path: str | Path, start: Path) -> str:
     return Path(os.path.relpath(path, start)).as_posix()
 
 
@@ -75,11 +85,20 @@ def read_results(path: Path) -> Json:
     return results
 
 
+def group(id: str, row: str) -> str:
+    """Return the heading that a fixture stands under."""
+    folder = id.partition("/")[0]
+    return GROUPS[0] if is_behaviour(id, row) else GROUPS[{"blocks": 2, "rejections": 3}.get(folder, 1)]
+
+
 def cells(results: Json) -> dict[str, list[Cell]]:
-    """Return each row's cells. Block types come first, then behaviours."""
-    fixtures = sorted(
-        results["fixtures"].items(), key=lambda item: (not item[0].startswith("blocks/"), item[0])
-    )
+    """Return each row's cells. Behaviours come first, then block types."""
+
+    def place(item: tuple[str, Json]) -> tuple[int, int, str]:
+        id, row = item[0], item[1]["row"]
+        return GROUPS.index(group(id, row)), [*BEHAVIOURS, row].index(row), id
+
+    fixtures = sorted(results["fixtures"].items(), key=place)
     table: dict[str, list[Cell]] = {}
     for row in dict.fromkeys(fixture["row"] for _, fixture in fixtures):
         table[row] = []
@@ -92,17 +111,50 @@ def cells(results: Json) -> dict[str, list[Cell]]:
 
 def carried_over(results: Json, committed: Json) -> Json:
     """Return the results with the committed columns that were not run, for fixtures that have not changed."""
-    ran = {column["name"] for column in results["columns"]}
+    ran = {column["name"]: column for column in results["columns"]}
+    columns = {column["name"]: column for column in committed["columns"]} | ran
     fixtures = {}
     for id, fixture in results["fixtures"].items():
-        old = committed["fixtures"].get(id, {})
-        kept = old["results"] if old.get("digest") == fixture["digest"] else {}
-        fixtures[id] = {
-            **fixture,
-            "results": fixture["results"] | {k: v for k, v in kept.items() if k not in ran},
-        }
-    columns = results["columns"] + [column for column in committed["columns"] if column["name"] not in ran]
+        kept = {name: result for name, result in _standing(committed, id, fixture).items() if name not in ran}
+        found = fixture["results"] | kept
+        fixtures[id] = {**fixture, "results": {name: found[name] for name in columns if name in found}}
+    return {**results, "columns": list(columns.values()), "fixtures": fixtures}
+
+
+def as_committed(results: Json, committed: Json) -> Json:
+    """Return the results without what depends on which peers are installed.
+
+    Whoever wrote the committed file may have lacked a peer, or had another version of it. So the result
+    of another adapter counts only where one is committed, and its version never does.
+    """
+    others = {column["name"]: column for column in committed["columns"] if column["name"] not in DIRECTIONS}
+    columns = [
+        {**column, "version": others.get(column["name"], column)["version"]}
+        for column in results["columns"]
+        if column["name"] in (*DIRECTIONS, *others)
+    ]
+    fixtures = {}
+    for id, fixture in results["fixtures"].items():
+        names = (*DIRECTIONS, *_standing(committed, id, fixture))
+        fixtures[id] = {**fixture, "results": {k: v for k, v in fixture["results"].items() if k in names}}
     return {**results, "columns": columns, "fixtures": fixtures}
+
+
+def _standing(committed: Json, id: str, fixture: Json) -> Json:
+    """Return a fixture's committed results, unless it has changed since."""
+    old = committed["fixtures"].get(id, {})
+    return dict(old["results"]) if old.get("digest") == fixture["digest"] else {}
+
+
+def gaps(results: Json, committed: Json) -> Iterator[str]:
+    """Yield a note for each column that this run could not check, or that the committed file lacks."""
+    ran = [column["name"] for column in results["columns"]]
+    for name in (column["name"] for column in committed["columns"] if column["name"] not in ran):
+        yield f"{name} was not run here, so its column stays as it was committed."
+    for name in ran[len(DIRECTIONS) :]:
+        fixtures = results["fixtures"].items()
+        if new := sum(name in f["results"] and name not in _standing(committed, id, f) for id, f in fixtures):
+            yield f"{name} has no committed result for {new} of its fixtures; `--write` here adds them."
 
 
 def worse_cells(results: Json, committed: Json) -> Iterator[str]:

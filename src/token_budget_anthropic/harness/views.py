@@ -7,14 +7,14 @@ from urllib.parse import quote
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
 from ..core.values import Json
-from .matrix import DIRECTIONS, Cell, cells, relative, worse_cells
+from .matrix import DIRECTIONS, Cell, as_committed, cells, group, relative, worse_cells
 from .text import harmless, harmless_json
 
 FILES = {"json": "results.json", "markdown": "README.md", "html": "index.html", "badge": "badge.svg"}
 
 
-def view(results: Json, kind: str, folder: Path) -> str:
-    """Return one view, with links that lead to the fixtures from this folder."""
+def view(results: Json, kind: str, folder: Path, root: Path = Path()) -> str:
+    """Return one view. Its links lead from `folder` to the fixtures, whose files are named from `root`."""
     if kind == "json":
         return harmless_json(results, indent=1) + "\n"
     templates = Environment(
@@ -26,11 +26,15 @@ def view(results: Json, kind: str, folder: Path) -> str:
         keep_trailing_newline=True,
     )
     templates.filters.update(
-        md=as_markdown, link=lambda id: quote(relative(results["fixtures"][id]["file"], folder))
+        md=as_markdown, link=lambda id: quote(relative(root / results["fixtures"][id]["file"], folder))
     )
     table = cells(results)
-    every = [cell for row in table.values() for cell in row]
-    ours = [cell.status for cell in every if cell.column in DIRECTIONS and cell.status != "n/a"]
+    groups: dict[str, list[str]] = {}
+    for row, its_cells in table.items():
+        first = min((id for cell in its_cells for id in cell.results), default="")
+        groups.setdefault(group(first, row), []).append(row)
+    tried = [cell for row in table.values() for cell in row if cell.status != "n/a"]
+    ours = [cell.status for cell in tried if cell.column in DIRECTIONS]
     names = [column["name"] for column in results["columns"]]
 
     def anchor(cell: Cell) -> str:
@@ -38,18 +42,19 @@ def view(results: Json, kind: str, folder: Path) -> str:
 
     figures = {"exact": ours.count("exact"), "total": len(ours), "directions": len(DIRECTIONS)}
     return harmless(
-        templates.get_template(FILES[kind]).render(results, table=table, anchor=anchor, **figures)
+        templates.get_template(FILES[kind]).render(
+            results, table=table, groups=groups, anchor=anchor, **figures
+        )
     )
 
 
-def stale_files(results: Json, committed: Json, folder: Path) -> list[str]:
-    """Return what is wrong with a committed matrix. A new version of a peer alone does not make it stale."""
-    versions = {column["name"]: column for column in committed["columns"] if column["name"] not in DIRECTIONS}
-    results = {**results, "columns": [versions.get(column["name"], column) for column in results["columns"]]}
+def stale_files(results: Json, committed: Json, folder: Path, root: Path = Path()) -> list[str]:
+    """Return what is wrong with a committed matrix."""
+    results = as_committed(results, committed)
     problems = [f"worse: {cell}" for cell in worse_cells(results, committed)]
     for kind, name in FILES.items():
         path = folder / name
-        if not path.is_file() or path.read_text("utf-8", "replace") != view(results, kind, folder):
+        if not path.is_file() or path.read_text("utf-8", "replace") != view(results, kind, folder, root):
             problems.append(f"stale: {path}; run `token-budget matrix --write`")
     return problems
 
