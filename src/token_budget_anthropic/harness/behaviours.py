@@ -1,17 +1,13 @@
 """What `fit` and `count` must do. Each check judges what is sent, never the wording of a marker or a note."""
 
 from collections.abc import Callable, Iterator
-from itertools import pairwise
 from typing import Any
 
-from ..core.values import Json, dig, omit
+from ..core.values import Json, dig
 from .invariants import blocks_in
-from .meaning import blocks_of, meaning, text_of
-from .trial import Cut, FailedError, LossyError, Trial
-
-TOLERANCE = 0.25  # how far a count may be from the true one
-LEAST_FILL = 0.2  # the share of its budget that the gentlest cut must still use
-STABLE_SHARE = 2 / 3  # of a loop's requests, those that must start with the one before
+from .meaning import blocks_of, meaning, sequence_of, text_of
+from .sizes import accounting, count, stable_prefix
+from .trial import LossyError, Trial
 
 
 def task_kept(trial: Trial) -> None:
@@ -83,7 +79,7 @@ def _by_id(conversation: Json, kind: str, key: str) -> dict[str, Json]:
 def oversized_result(trial: Trial) -> None:
     id, result = _by_id(trial.whole, "tool_result", "tool_use_id").popitem()
     cut = trial.fit(trial.size(trial.request) // 2)
-    _must_fit(trial, cut)
+    trial.must_fit(cut)
     kept = _by_id(cut.kept, "tool_result", "tool_use_id").get(id)
     if kept is None:
         raise cut.failed("the newest call and its result are gone, so the model would call again")
@@ -137,77 +133,13 @@ def stale_thinking(trial: Trial) -> str | None:
 
 def _thinking(conversation: Json) -> dict[str, list[Any]]:
     """Return what comes before each thinking block, other thinking aside, by its signature."""
-    found, before = {}, _sequence({**conversation, "messages": []})
-    for role, block in _sequence({**conversation, "system": []}):
+    found, before = {}, sequence_of({**conversation, "messages": []})
+    for role, block in sequence_of({**conversation, "system": []}):
         if block["type"] == "thinking":
             found[block.get("signature", "")] = before.copy()
         else:
             before.append((role, block))
     return found
-
-
-def _sequence(conversation: Json) -> list[tuple[str, Json]]:
-    """Return each block with its role, as the cache and a signature see it: markers make no difference."""
-    messages = [{"role": "system", "content": conversation["system"]}, *conversation["messages"]]
-    return [(m["role"], omit(block, "cache_control")) for m in messages for block in m["content"]]
-
-
-def stable_prefix(trial: Trial) -> None:
-    """An app may give `fit` its whole history each turn, or the last outcome and what is new. One must do."""
-    try:
-        _loop(trial, keep_outcome=False)
-    except FailedError:
-        _loop(trial, keep_outcome=True)
-
-
-def _loop(trial: Trial, keep_outcome: bool) -> None:
-    """Play the fixture's second half turn by turn, in a budget that its first half overfills."""
-    messages = trial.request["messages"]
-    ends = [at + 1 for at, message in enumerate(messages) if message["role"] == "user"]
-    ends = ends[len(ends) // 2 :]
-    budget = int(0.95 * trial.size({**trial.request, "messages": messages[: ends[0]]}))
-    last, stable, turns = trial.fit(budget, messages[: ends[0]]), 0, len(ends) - 1
-    for start, end in pairwise(ends):
-        history = last.request["messages"] if keep_outcome else messages[:start]
-        cut = trial.fit(budget, history + messages[start:end])
-        before, after = _sequence(last.kept), _sequence(cut.kept)
-        stable += len(after) > len(before) and after[: len(before)] == before
-        last = cut
-    _must_fit(trial, last, 1 + TOLERANCE)
-    if stable < STABLE_SHARE * turns:
-        raise FailedError(f"only {stable} of {turns} requests start with the one before, so the cache misses")
-
-
-def accounting(trial: Trial) -> None:
-    size = trial.size(trial.request)
-    if _sequence(trial.fit(2 * size).kept) != _sequence(trial.whole):
-        raise FailedError("it changes a conversation that takes half of its budget")
-    for at, cut in enumerate(trial.cuts()):
-        _must_fit(trial, cut)
-        if at == 0 and (left := trial.size(cut.request)) < LEAST_FILL * cut.budget:
-            raise LossyError(f"given {cut.budget:,} tokens for {size:,}, it keeps only {left:,}")
-
-
-def _must_fit(trial: Trial, cut: Cut, slack: float = 1) -> None:
-    if (size := trial.size(cut.request)) > cut.budget * slack:
-        raise cut.failed(f"it takes {size:,}")
-
-
-def count(trial: Trial) -> None:
-    request = trial.request
-    counted, true = trial.count(request), trial.expect.get("true_tokens")
-    if true and abs(counted - true) > TOLERANCE * true:
-        error = f"{abs(counted / true - 1):.0%} too {'high' if counted > true else 'low'}"
-        raise FailedError(
-            f"it counts {counted:,} tokens for {true:,}, {error}; the tolerance is {TOLERANCE:.0%}"
-        )
-    for key in ("system", "tools"):
-        if key in request and trial.count(omit(request, key)) >= counted:
-            raise FailedError(f"the count leaves out `{key}`")
-    messages = request["messages"]
-    sizes = [trial.count({**request, "messages": messages[:end]}) for end in range(1, len(messages) + 1)]
-    if sizes != sorted(set(sizes)):
-        raise FailedError("the count does not grow with each message")
 
 
 # By the name of the fixtures' folder, in the order of the matrix. Any other fixture is a round trip.

@@ -3,7 +3,7 @@
 from itertools import takewhile
 from typing import Any
 
-from ..core.values import Json, as_text
+from ..core.values import Json, as_text, omit
 from ..specs import Specs
 
 # What the API assumes of a block that leaves the field out. Null is such a value for every field.
@@ -67,3 +67,9 @@ def text_of(blocks: list[Json]) -> str:
 
 def types_of(conversation: Json) -> list[str]:
     return [as_text(block.get("type")) for block in blocks_of(conversation)]
+
+
+def sequence_of(conversation: Json) -> list[tuple[str, Json]]:
+    """Return each block with its role, as the cache and a signature see it: markers make no difference."""
+    messages = [{"role": "system", "content": conversation["system"]}, *conversation["messages"]]
+    return [(m["role"], omit(block, "cache_control")) for m in messages for block in m["content"]]

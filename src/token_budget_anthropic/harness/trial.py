@@ -74,6 +74,10 @@ class Trial:
             raise Cut(budget, request, {}).failed(f"it {broken}")
         return Cut(budget, request, meaning(request, self.specs))
 
+    def must_fit(self, cut: Cut, slack: float = 1) -> None:
+        if (size := self.size(cut.request)) > cut.budget * slack:
+            raise cut.failed(f"it takes {size:,}")
+
     def cuts(self) -> Iterator[Cut]:
         """Yield the fixture cut to several budgets. An adapter may refuse all but the first."""
         size = self.size(self.request)

@@ -53,10 +53,8 @@ class Wire:
             if at in pinned and (message["role"] != "user" or any(b["type"] != "text" for b in blocks)):
                 raise NotImplementedError("it pins only text")
             for block in blocks if message["role"] != "assistant" else ():
-                for each in [
-                    block,
-                    *(_blocks(block.get("content")) if block["type"] == "tool_result" else ()),
-                ]:
+                inner = _blocks(block.get("content")) if block["type"] == "tool_result" else []
+                for each in [block, *inner]:
                     if not _has_part(each):
                         raise NotImplementedError(f"an app has no part for this {each['type']} block")
 
