@@ -7,8 +7,9 @@ import click
 
 from ..core.errors import TokenBudgetError
 from .check import check
-from .contribute import matrix, new
+from .contribute import new
 from .demo import demo
+from .matrix import matrix
 from .requests import count, fit, lint
 from .terminal import say
 
