@@ -1,0 +1,64 @@
+"""The behaviours that are about size: how well an adapter counts, and when and how far it cuts."""
+
+from itertools import pairwise
+
+from ..core.values import omit
+from .meaning import sequence_of
+from .trial import FailedError, LossyError, Trial
+
+TOLERANCE = 0.25  # how far a count may be from the true one
+LEAST_FILL = 0.2  # the share of its budget that the gentlest cut must still use
+STABLE_SHARE = 2 / 3  # of a loop's requests, those that must start with the one before
+
+
+def stable_prefix(trial: Trial) -> None:
+    """An app may give `fit` its whole history each turn, or the last outcome and what is new. One must do."""
+    try:
+        _loop(trial, keep_outcome=False)
+    except FailedError:
+        _loop(trial, keep_outcome=True)
+
+
+def _loop(trial: Trial, keep_outcome: bool) -> None:
+    """Play the fixture's second half turn by turn, in a budget that its first half overfills."""
+    messages = trial.request["messages"]
+    ends = [at + 1 for at, message in enumerate(messages) if message["role"] == "user"]
+    ends = ends[len(ends) // 2 :]
+    budget = int(0.95 * trial.size({**trial.request, "messages": messages[: ends[0]]}))
+    last, stable, turns = trial.fit(budget, messages[: ends[0]]), 0, len(ends) - 1
+    for start, end in pairwise(ends):
+        history = last.request["messages"] if keep_outcome else messages[:start]
+        cut = trial.fit(budget, history + messages[start:end])
+        before, after = sequence_of(last.kept), sequence_of(cut.kept)
+        stable += len(after) > len(before) and after[: len(before)] == before
+        last = cut
+    trial.must_fit(last, 1 + TOLERANCE)
+    if stable < STABLE_SHARE * turns:
+        raise FailedError(f"only {stable} of {turns} requests start with the one before, so the cache misses")
+
+
+def accounting(trial: Trial) -> None:
+    size = trial.size(trial.request)
+    if sequence_of(trial.fit(2 * size).kept) != sequence_of(trial.whole):
+        raise FailedError("it changes a conversation that takes half of its budget")
+    for at, cut in enumerate(trial.cuts()):
+        trial.must_fit(cut)
+        if at == 0 and (left := trial.size(cut.request)) < LEAST_FILL * cut.budget:
+            raise LossyError(f"given {cut.budget:,} tokens for {size:,}, it keeps only {left:,}")
+
+
+def count(trial: Trial) -> None:
+    request = trial.request
+    counted, true = trial.count(request), trial.expect.get("true_tokens")
+    if true and abs(counted - true) > TOLERANCE * true:
+        error = f"{abs(counted / true - 1):.0%} too {'high' if counted > true else 'low'}"
+        raise FailedError(
+            f"it counts {counted:,} tokens for {true:,}, {error}; the tolerance is {TOLERANCE:.0%}"
+        )
+    for key in ("system", "tools"):
+        if key in request and trial.count(omit(request, key)) >= counted:
+            raise FailedError(f"the count leaves out `{key}`")
+    messages = request["messages"]
+    sizes = [trial.count({**request, "messages": messages[:end]}) for end in range(1, len(messages) + 1)]
+    if sizes != sorted(set(sizes)):
+        raise FailedError("the count does not grow with each message")
