@@ -9,7 +9,10 @@ import pytest
 from conftest import ROOT
 from markdown_it import MarkdownIt
 
-from token_budget_anthropic.harness import peers
+from token_budget_anthropic.conformance import Adapter
+from token_budget_anthropic.harness import fixtures, peers
+from token_budget_anthropic.harness.behaviours import BEHAVIOURS
+from token_budget_anthropic.harness.matrix import cells
 from token_budget_anthropic.harness.views import view
 
 HOSTILE = "<img src=x> | [a](b) *x* `y` _z_ </pre><script>document.title=1</script>\x1b[2J"
@@ -87,6 +90,69 @@ def test_a_column_that_cannot_be_run_is_kept(cli, saved):
     saved.write_text(json.dumps(results))
     cli("matrix", "--write", "--dir", saved.parent)
     assert json.loads(saved.read_bytes()) == results
+
+
+class Peer(Adapter):
+    name = "Peer"
+
+    def round_trip(self, request):
+        return request
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A project with fixtures of its own. Returns a function that adds one."""
+    monkeypatch.setattr(peers, "installed_peers", list)
+    monkeypatch.setattr(fixtures, "fixture_folders", lambda _: [tmp_path / "fixtures"])
+    monkeypatch.chdir(tmp_path)
+
+    def add(name):
+        shutil.copytree(ROOT / "fixtures/blocks" / name, tmp_path / "fixtures/blocks" / name)
+
+    add("text")
+    return add
+
+
+@pytest.mark.parametrize("first", [[Peer()], []])
+def test_check_gives_one_verdict_with_and_without_the_peers(cli, project, monkeypatch, first):
+    def run(installed, option):
+        monkeypatch.setattr(peers, "installed_peers", lambda: installed)
+        return cli("matrix", option)
+
+    run(first, "--write")
+    project("image")
+    assert [run(installed, "--check").exit_code for installed in ([], [Peer()])] == [1, 1]
+    run([], "--write")
+    here, in_ci = run([], "--check"), run([Peer()], "--check")
+    assert (here.exit_code, in_ci.exit_code) == (0, 0)
+    assert ("Peer was not run here" in here.stdout) == bool(first)
+    assert "Peer has no committed result for" in in_ci.stdout
+
+
+def test_check_holds_a_peer_to_its_committed_results(cli, project, monkeypatch):
+    monkeypatch.setattr(peers, "installed_peers", lambda: [Peer()])
+    cli("matrix", "--write")
+    monkeypatch.setattr(Peer, "round_trip", lambda *_: {"messages": []})
+    assert "worse: text, Peer: was exact, is now failed" in cli("matrix", "--check").stdout
+
+
+def test_it_makes_no_difference_where_it_is_run(cli, project, tmp_path, tmp_path_factory, monkeypatch):
+    cli("matrix", "--write")
+    written = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    outside = tmp_path_factory.mktemp("outside"), "--dir", tmp_path / "docs/matrix"
+    for where, *options in [(tmp_path / "docs",), (tmp_path / "fixtures/blocks",), outside]:
+        monkeypatch.chdir(where)
+        assert cli("matrix", "--check", *options).exit_code == 0
+        cli("matrix", "--write", *options)
+        assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == written
+        link = re.search(r"\[exact\]\((.*?)\)", cli("matrix", "--no-run", *options).stdout)[1]
+        assert (where / unquote(link)).is_file()
+
+
+def test_behaviours_come_first(saved):
+    rows = list(cells(json.loads(saved.read_bytes())))
+    assert rows[: len(BEHAVIOURS)] == list(BEHAVIOURS)
+    assert rows.index("cache-markers") < rows.index("advisor_tool_result") < rows.index("rejections")
 
 
 def test_text_stays_text_in_markdown(hostile):
