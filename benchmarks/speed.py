@@ -35,22 +35,35 @@ trim_messages(messages, max_tokens=195_904, token_counter=count_tokens_approxima
 """
 
 
-def agent_loop(peer, turns):
+def agent_loop(peer, turns, marked=False, own_list=False):
+    """`marked` puts a cache marker on every result. With `own_list`, the budget follows the app's list."""
     first, script = workloads.request(0), list(workloads.exchanges(turns))
+    for _, answer in script if marked else ():
+        for block in answer["content"] if isinstance(answer["content"], list) else ():
+            block["cache_control"] = {"type": "ephemeral"}
     sizes = []  # a real reply brings its usage, so the first run notes some for the others
 
-    def ours():
+    def store(budget, turn, reply):
+        if turn == len(sizes):
+            sizes.append((budget.get_context().tokens_used, budget.estimate_before_add(reply)))
+        usage = {"input_tokens": sizes[turn][0], "output_tokens": sizes[turn][1]}
+        tba.from_anthropic_response({**reply, "usage": usage}, budget)
+
+    def holding():
         budget = tba.TokenBudget(WINDOW, model=workloads.MODEL)
         for message in tba.from_anthropic_context(first):
             budget.add_message(**message)
         for turn, (reply, answer) in enumerate(script):
-            context = budget.get_context()
-            tba.to_anthropic_messages(context)
-            if turn == len(sizes):
-                sizes.append((context.tokens_used, budget.estimate_before_add(reply)))
-            usage = {"input_tokens": sizes[turn][0], "output_tokens": sizes[turn][1]}
-            tba.from_anthropic_response({**reply, "usage": usage}, budget)
+            tba.to_anthropic_messages(budget.get_context())
+            store(budget, turn, reply)
             budget.add_message(**answer)
+
+    def following():
+        budget, messages = tba.TokenBudget(WINDOW), first["messages"][:]
+        for turn, (reply, answer) in enumerate(script):
+            budget.fit({**first, "messages": messages})
+            store(budget, turn, reply)
+            messages += [reply, answer]
 
     def theirs():
         history = peer.build([{"role": "system", "content": first["system"]}, *first["messages"]])
@@ -60,7 +73,7 @@ def agent_loop(peer, turns):
             peer.request(history)
             history += peer.build(pair)
 
-    return ours, theirs
+    return following if own_list else holding, theirs
 
 
 def fit(peer, messages):
@@ -122,6 +135,8 @@ def main():
     turns, long, short = (int(size * args.scale) for size in (600, 10_000, 2_000))
     jobs = {
         f"Agent loop, {turns:,} turns": agent_loop(peer, turns),
+        "The same, every result marked": agent_loop(peer, turns, marked=True),
+        "The same, through budget.fit": agent_loop(peer, turns, own_list=True),
         f"fit_request, {long:,} messages": fit(peer, long),
         f"Round trip, {short:,} messages": round_trip(peer, short),
         **({"Recorded streams": streams(args.recordings)} if args.recordings else {}),

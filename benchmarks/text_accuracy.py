@@ -15,14 +15,14 @@ from pathlib import Path
 
 import numpy as np
 
-from token_budget_anthropic.counting.text import Generation, estimator
+from token_budget_anthropic.counting.text import estimator
 
 Count = Callable[[str], int]
 Sample = tuple[str, str, int]  # kind, text, true count
-MODELS: dict[Generation, str] = {"old": "claude-sonnet-4-5", "new": "claude-opus-4-8"}
+MODELS: dict[str, str] = {"old": "claude-sonnet-4-5", "new": "claude-opus-4-8"}
 
 
-def counters(generation: Generation) -> dict[str, Count]:
+def counters(generation: str) -> dict[str, Count]:
     found = {"ours": estimator(generation), "chars / 4": lambda text: -(-len(text) // 4)}
     with suppress(ImportError):
         from langchain_core.messages.utils import count_tokens_approximately

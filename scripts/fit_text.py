@@ -111,7 +111,7 @@ def main(folder: Path) -> None:
     # Errors grow with size. Dividing by the token count instead would favour low counts.
     emphasis /= [3 + len(text.encode(errors="replace")) / 3 for text in texts]
     for column, generation in enumerate(("old", "new"), 2):
-        exact = model.exact_counter(generation)
+        exact = model.exact_counter({"old": "3.0", "new": "4.8"}[generation])
         probe_counts = {text: exact(text) for text in probes}
         counts = np.array([row[column] for row in rows] + list(probe_counts.values()))
         weights = fit_weights(matrix, counts, emphasis)

@@ -11,7 +11,6 @@ import click
 from token_budget_anthropic import load_specs
 from token_budget_anthropic.cli import main
 from token_budget_anthropic.harness.views import as_markdown
-from token_budget_anthropic.rules.catalogue import REMEDIES
 from token_budget_anthropic.specs.validation import schema
 
 FOLDER = Path(__file__).parent.parent / "docs" / "reference"
@@ -69,7 +68,7 @@ def keys(node, prefix=""):
 
 
 def specs():
-    for kind in ("block", "roles", "deltas", "models", "fixture", "protocol"):
+    for kind in ("block", "roles", "deltas", "models", "api", "rules", "fixture", "protocol", "results"):
         source = schema(kind)
         yield f"## {source['title']}\n\n{source['description']} Schema: `spec/schemas/{kind}.json`."
         yield table(["Key", "Required", "Meaning"], keys(source))
@@ -83,8 +82,10 @@ def commands():
 
 
 def rules():
-    yield "[Your own list](../requests.md) says what repair does about each."
-    yield table(["Rule", "Remedy"], ([code([rule]), remedy] for rule, remedy in REMEDIES.items()))
+    yield "[Lint and repair](../lint.md) says what repair does about each."
+    yield table(
+        ["Rule", "Remedy"], ([code([rule]), facts["remedy"]] for rule, facts in load_specs().rules.items())
+    )
 
 
 PAGES = {

@@ -312,7 +312,7 @@ def write(part: str, kind: str) -> None:
         sizes = (3000,)
     texts = sorted({excerpt for text in source() for excerpt in excerpts(text, sizes)})
     rng.shuffle(texts)
-    old, new, room, lines = exact_counter("old"), exact_counter("new"), kilobytes * 1000, []
+    old, new, room, lines = exact_counter("3.0"), exact_counter("4.8"), kilobytes * 1000, []
     for text in texts:
         if (room := room - len(text.encode(errors="replace"))) > 0:
             lines.append(json.dumps([text, old(text), new(text)]) + "\n")

@@ -4,8 +4,9 @@
 #   library   third-party client code
 #   assumed   carried over from the nearest model, or scaled from the other tokenizer
 
-# The first row whose `ids` match gives a model's facts, over `defaults`. A model that matches no row
-# gets `defaults`, which describe the newest. `tool_prompt` is for tool_choice auto, any and tool.
+# The first row whose `ids` match gives a model's facts, over `defaults`. A later Claude model that has
+# no row gets `defaults`, which describe the newest.
+# `tool_prompt` is for tool_choice auto, any and tool.
 defaults:
   source: docs; cache_minimum assumed
   tokenizer: new
@@ -19,20 +20,28 @@ defaults:
   extra_frame: 0
   tool_prompt: [286, 406, 412]
 
+# A deployment's name, a profile's ARN, or a model that is not Claude. Replies and refusals teach the rest.
+unknown: {source: assumed, binds_thinking: false, prefill: true}
+
 models:
   # Accounts older than 2026-08-31 may not be held to binding on the 5.5 models and Fable 5.1.
   - {ids: [opus-5-6, sonnet-5-6, opus-5-5, sonnet-5-5, haiku-5-5], source: docs}
   - {ids: [fable-5-2, mythos-5-2, fable-5-1, mythos-5-1], source: docs; tool_prompt assumed}
-  - ids: [fable-5, mythos-5, opus-4-8]
+  - ids: [fable-5, mythos-5]
+    source: docs; tool_prompt recorded
+    binds_thinking: false
+    tool_prompt: [290, 410, 416]
+  - ids: [opus-4-8]
     source: docs; tool_prompt recorded
     binds_thinking: false
     cache_minimum: 1024
     tool_prompt: [290, 410, 416]
   - {ids: [opus-5], source: docs, binds_thinking: false}
-  # Sonnet 5 accepts a system role in `messages`, and ignores it.
+  # Sonnet 5 accepts a system role in `messages`, and ignores it, so it counts as taking none.
   - ids: [sonnet-5]
     source: docs; system_role library
     binds_thinking: false
+    system_role: false
     cache_minimum: 1024
     tool_prompt: [354, 474, 480]
   - ids: [opus-4-7]
@@ -77,6 +86,9 @@ models:
 tokenizers:
   old:
     source: recorded; image limits from docs
+    table: old
+    density: 1
+    ctok: "3.0"
     request: 1
     turn: 3
     join: 1
@@ -97,6 +109,9 @@ tokenizers:
     hidden_bytes_per_token: 2.8
   new:
     source: recorded; image limits from docs; opening, manual_thinking and parallel_calls assumed
+    table: new
+    density: 1.3
+    ctok: "4.8"
     request: 2
     turn: 2
     join: 1
@@ -134,11 +149,13 @@ builtin_tools:
   - {type: wait, old: 250, new: 325, source: assumed}
   - {type: "", old: 1500, new: 2000, source: assumed}
 
-# A model id belongs to the first platform whose `mark` it contains.
+# A model id belongs to the first platform whose `mark` it contains, unless `platform=` names one.
 platforms:
-  - {name: bedrock, mark: anthropic., request_bytes: 20000000, image_bytes: 5242880, user_first: true}
+  - &bedrock {name: bedrock, mark: anthropic., request_bytes: 20000000, image_bytes: 5242880, user_first: true}
+  - {<<: *bedrock, mark: ":bedrock:"}
   - {name: vertex, mark: "@", request_bytes: 30000000, image_bytes: 5242880, user_first: false}
-  - {name: direct, mark: "", request_bytes: 32000000, image_bytes: 10485760, user_first: false}
+  - &direct {name: direct, mark: "", request_bytes: 32000000, image_bytes: 10485760, user_first: false}
+  - {<<: *direct, name: foundry}  # no id shows it; its limits are assumed
 
 limits:
   source: docs; unseen_document assumed

@@ -71,7 +71,7 @@ class Handler(BaseHTTPRequestHandler):
         try:
             status, reply = 200, api.reply(request, api.script(request))
         except Refused as refusal:
-            status, reply = 400, refusal.body
+            status, reply = refusal.status_code, refusal.body
         kind, body = "application/json", json.dumps(reply)
         if request.get("stream") and status == 200:
             events = api.damage(events_of(reply))

@@ -68,7 +68,16 @@ def pdf(pages, words=""):
         ("claude-3-5-sonnet-v2@20241022", "3-5-sonnet", "vertex"),
         ("claude-sonnet-4-20250514", "sonnet-4", "direct"),
         ("claude-3-7-sonnet-latest", "3-7-sonnet", "direct"),
-        ("claude-opus-9", "", "direct"),
+        ("claude-opus-9", "opus-9", "direct"),
+        ("anthropic/claude-haiku-4.5:nitro", "haiku-4-5", "direct"),
+        ("claude-4-sonnet", "sonnet-4", "direct"),
+        ("claude-4.5-haiku-prod", "haiku-4-5", "direct"),
+        ("anthropic.claude-3-haiku-20240307-v1:0:48k", "3-haiku", "bedrock"),
+        ("claude-2.1", "2-1", "direct"),
+        ("arn:aws:bedrock:us-east-1:1:application-inference-profile/abc", "", "bedrock"),
+        ("claude-production", "", "direct"),
+        ("claude-opus-3-9", "", "direct"),
+        ("glm-5", "", "direct"),
     ],
 )
 def test_model_ids_resolve(id, name, platform):

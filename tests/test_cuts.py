@@ -79,7 +79,7 @@ def test_what_the_user_attached_stays_with_what_they_typed(fit):
         *opening, A(use("a")), U(res("a"), *attached), *loop(40), A("Done."), U("More."), window=5000
     )
     assert messages[:2] == opening
-    assert U(*attached) in messages
+    assert attached in [message["content"][-3:] for message in messages]
 
 
 def test_both_messages_of_the_first_task_outlast_plain_chat(fit):

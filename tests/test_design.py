@@ -30,12 +30,9 @@ def test_imports_point_toward_the_core():
 
 def test_the_interpreter_names_no_block_type():
     types = {name for spec in load_specs().blocks.values() for name in (spec.type, spec.budget_type)}
-    # These are also the names of a request's option, a cost, a source, a rule or a count in `usage`.
-    words = {"thinking", "text", "document", "image", "fallback", "server_tool_use"}
-    for layer in LAYERS[:-2]:
+    for layer in LAYERS[: LAYERS.index("harness")]:
         for file, node in nodes(layer, ast.Constant):
-            allowed = words if layer not in ("core", "specs") else ()
-            assert node.value not in types or node.value in allowed, f"{layer}/{file} names {node.value}"
+            assert node.value not in types, f"{layer}/{file} names {node.value}"
 
 
 def test_a_first_request_imports_nothing_heavy():

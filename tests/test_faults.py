@@ -49,7 +49,8 @@ MARK = {"type": "ephemeral"}
 def test_a_call_and_its_result_stay_or_go_together(fit, window):
     messages = fit(U("Task."), *loop(12), A("Done."), U("More."), window=window)
     calls = [block["id"] for block in blocks_in(messages, "tool_use")]
-    assert calls == [block["tool_use_id"] for block in blocks_in(messages, "tool_result")]
+    assert blocks_in(messages, "tool_result") == [res(id, prose(200, id)) for id in calls]  # and no stand-in
+    assert "Result of tool call" not in json.dumps(messages)
 
 
 def test_a_request_with_room_is_unchanged(fit):

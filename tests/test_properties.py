@@ -309,3 +309,44 @@ def test_a_damaged_spec_works_or_is_refused(tmp_path_factory, spec):
 
 
 REQUESTS = bodies("request")
+
+
+SHORTCUTS = [
+    ("engine.stateless._SURELY_FITS", 0),
+    ("engine.stateless._NEWEST", 2),
+    ("engine.limits._WORST_ESCAPE", 10**9),
+    ("rules._first_new_exchange", lambda *_: 0),
+    ("engine.draft.continues", lambda *_: False),
+    ("budget.context.shared", lambda *_: 0),
+    ("budget.following.shared", lambda *_: 0),
+]
+exchanges = st.one_of(
+    st.builds(
+        lambda size, more: [A(th(), use("a")), U(res("a", prose(size), **more))],
+        sizes,
+        st.sampled_from([{}, {"cache_control": MARK}]),
+    ),
+    st.builds(lambda size: [A(prose(size % 1000)), U("Go on.")], sizes),
+    st.lists(messages, max_size=2),
+)
+
+
+@settings(max_examples=25)
+@given(st.lists(exchanges, min_size=8, max_size=20), st.sampled_from([BINDING, MANUAL]))
+def test_no_shortcut_changes_any_output(exchanges, model):
+    def outputs():
+        budget, history, seen = TokenBudget(2500), [U("Task.")], []
+        for exchange in exchanges:
+            history += exchange
+            for fit in (budget.fit, lambda body: tba.fit_request(body, 2500)):
+                try:
+                    seen.append(fit(request(*history, model=model)))
+                except (tba.RequestError, tba.BudgetExceededError) as error:
+                    seen.append(str(error))
+        return seen
+
+    expected = outputs()
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in SHORTCUTS:
+            patch.setattr(f"token_budget_anthropic.{name}", value)
+        assert outputs() == expected

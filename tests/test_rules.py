@@ -23,8 +23,7 @@ from build import (
     web_citation,
 )
 
-from token_budget_anthropic import RequestError, fit_request, lint_request, repair_request
-from token_budget_anthropic.rules.catalogue import REMEDIES
+from token_budget_anthropic import RequestError, fit_request, lint_request, load_specs, repair_request
 
 GO, SYSTEM_MODEL = U("Go."), "claude-opus-5"
 SHORT, LONG = {"type": "ephemeral"}, {"type": "ephemeral", "ttl": "1h"}
@@ -241,7 +240,7 @@ def test_what_the_api_accepts_is_left_alone(body):
 
 
 def test_every_rule_has_a_case():
-    assert {case[0] for case in MENDABLE + UNMENDABLE} | {"shape", "thread"} == set(REMEDIES)
+    assert {case[0] for case in MENDABLE + UNMENDABLE} | {"shape", "thread"} == set(load_specs().rules)
 
 
 def test_lint_reports_a_wrong_shape():

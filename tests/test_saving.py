@@ -8,9 +8,13 @@ from conftest import ROOT
 from token_budget_anthropic import InputError, TokenBudget, from_anthropic_response, load_specs, strategies
 
 
-def test_a_budget_saved_in_format_1_opens_whole():
+def format_1():
     """The file stands for what users have stored. It must never be regenerated."""
-    budget = TokenBudget.deserialize(json.loads((ROOT / "tests/data/budget-format-1.json").read_bytes()))
+    return json.loads((ROOT / "tests/data/budget-format-1.json").read_bytes())
+
+
+def test_a_budget_saved_in_format_1_opens_whole():
+    budget = TokenBudget.deserialize(format_1())
     messages = budget.get_messages()
     assert (len(messages), budget.max_tokens, budget.reserve, budget.model) == (
         15,
@@ -54,14 +58,15 @@ def test_options_override_what_was_saved():
     ("damage", "path"),
     [
         (json.dumps, "state"),
-        (lambda state: {**state, "format": 2}, "state.format"),
+        (lambda state: {**state, "format": 3}, "state.format"),
         (lambda state: {**state, "messages": state["messages"] * 2}, "state.messages"),
         (
             lambda state: {**state, "messages": [{**state["messages"][0], "content": [{}]}]},
             "state.messages[0].content[0].type",
         ),
-        (lambda state: {**state, "live": []}, "state.changes"),
-        (lambda state: {**state, "messages": []}, "state.live[0]"),
+        (lambda state: {**state, "lessons": {**state["lessons"], "misses": -1}}, "state.lessons.misses"),
+        (lambda _: {**format_1(), "live": []}, "state.changes"),
+        (lambda _: {**format_1(), "messages": []}, "state.live[0]"),
     ],
 )
 def test_damage_is_named(damage, path):

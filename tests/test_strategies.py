@@ -51,7 +51,7 @@ def test_clearing_results_keeps_the_calls_and_a_chain_stops_when_it_is_enough():
 def test_an_async_summariser_needs_aget_context_and_loses_nothing_added_meanwhile():
     async def summary(_):
         await asyncio.sleep(0)
-        if "late" not in json.dumps(budget.serialize()["live"]):
+        if budget.get_messages()[-1].id != "late":
             budget.add_message("user", "Meanwhile.", id="late")
         return "They asked many questions."
 

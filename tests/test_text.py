@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from token_budget_anthropic.counting import text as module
-from token_budget_anthropic.counting.text import Generation, estimator, exact_counter
+from token_budget_anthropic.counting.text import estimator, exact_counter
 
 pytestmark = pytest.mark.parametrize("generation", ["old", "new"])
 
@@ -111,17 +111,17 @@ PASSAGES = {
 
 
 @pytest.mark.parametrize(("text", "counts"), MESSAGES)
-def test_short_messages_are_exact(generation: Generation, text: str, counts: dict[str, int]) -> None:
+def test_short_messages_are_exact(generation: str, text: str, counts: dict[str, int]) -> None:
     assert estimator(generation)(text) == counts[generation]
 
 
 @pytest.mark.parametrize("kind", PASSAGES)
-def test_passages_are_close(generation: Generation, kind: str) -> None:
+def test_passages_are_close(generation: str, kind: str) -> None:
     text, counts = PASSAGES[kind]
     assert estimator(generation)(text * 5) == pytest.approx(counts[generation], rel=0.15)
 
 
-def test_only_empty_text_is_free(generation: Generation) -> None:
+def test_only_empty_text_is_free(generation: str) -> None:
     count = estimator(generation)
     assert count("") == 0
     for char in " \n\0\2\3a\ud800":
@@ -129,12 +129,12 @@ def test_only_empty_text_is_free(generation: Generation) -> None:
         assert count(char * 1000) >= 1
 
 
-def test_long_text_costs_the_sum_of_its_parts(generation: Generation) -> None:
+def test_long_text_costs_the_sum_of_its_parts(generation: str) -> None:
     count, text = estimator(generation), PASSAGES["russian"][0] * 10
     assert count(text * 200) == pytest.approx(count(text) * 200, rel=0.01)
 
 
-def test_plain_python_agrees_with_numpy(generation: Generation) -> None:
+def test_plain_python_agrees_with_numpy(generation: str) -> None:
     script = f"""
 import runpy, sys
 load = lambda: runpy.run_path({module.__file__!r})["estimator"]({generation!r})
@@ -149,14 +149,14 @@ assert list(map(count, texts)) == plain
     subprocess.run([sys.executable, "-"], input=script.encode(), check=True)
 
 
-def test_exact_counter_leaves_out_the_frame(generation: Generation) -> None:
+def test_exact_counter_leaves_out_the_frame(generation: str) -> None:
     pytest.importorskip("ctok")
-    count = exact_counter(generation)
+    count = exact_counter({"old": "3.0", "new": "4.8"}[generation])
     assert count("") == 0
     assert [count(text) for text, _ in MESSAGES] == [counts[generation] for _, counts in MESSAGES]
 
 
-def test_exact_counter_needs_ctok(generation: Generation, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_exact_counter_needs_ctok(generation: str, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setitem(sys.modules, "ctok", None)
     exact_counter.cache_clear()
     with pytest.raises(ImportError):

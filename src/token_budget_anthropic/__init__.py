@@ -6,7 +6,7 @@ from .budget.context import Context, to_anthropic_messages
 from .budget.refusals import from_anthropic_error
 from .budget.replies import from_anthropic_response, from_anthropic_stream
 from .convert.requests import from_anthropic_context
-from .core.buffer import Change
+from .convert.view import MessageView as Message
 from .core.errors import (
     BudgetExceededError,
     Fault,
@@ -16,10 +16,10 @@ from .core.errors import (
     StreamError,
     TokenBudgetError,
 )
-from .core.events import Event
-from .core.messages import Message
+from .core.events import Change, Event
 from .counting.requests import count_anthropic_overhead, count_request_tokens
-from .engine.requests import fit_request, lint_request, repair_request
+from .engine.requests import lint_request, repair_request
+from .engine.stateless import fit_request
 from .specs import Specs, load_specs
 
 __all__ = [

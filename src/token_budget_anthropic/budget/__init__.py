@@ -1,1 +1,1 @@
-"""`TokenBudget`: joins the converter, the counter and the fitter to the core's buffer."""
+"""`TokenBudget`: a state that records change, the engine that reads it, and saving."""

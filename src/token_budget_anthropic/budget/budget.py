@@ -1,23 +1,27 @@
 """The public class."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self, overload
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple, Self, get_args, overload
 
-from ..convert.turn import Turn
-from ..core.buffer import Change
+from ..convert.view import MessageView
 from ..core.errors import InputError
-from ..core.events import Event, Kind
-from ..core.messages import Label, Message
-from ..core.units import order_of
-from ..core.values import Json, describe, plain
-from ..core.window import Strategy, finish
-from ..counting.counter import Tokenizer, check_tokenizer
-from ..counting.setup import Setup
-from ..specs import Specs, chosen
-from .context import Context
-from .conversation import Conversation
-from .editing import edit, new_turn
-from .state import check_state, load, save
+from ..core.events import Change, Event, Kind
+from ..core.values import Json, copied, describe, plain
+from ..counting.calibration import Calibration
+from ..counting.estimator import Tokenizer
+from ..counting.settings import Settings
+from ..engine.requests import read_options, write_request
+from ..engine.window import Strategy, finish
+from ..model.message import HINTS, Label, Message
+from ..specs import Specs
+from . import editing
+from .context import Context, draft_of, to_anthropic_messages
+from .following import follow
+from .records import Committed, Learned, Removed, Reset
+from .saving import load, save
+from .sending import next_context
+from .state import State
 
 
 class Stats(NamedTuple):
@@ -46,19 +50,29 @@ class TokenBudget:
         *,
         model: str | None = None,
         tools: Any = None,
+        platform: str | None = None,
         strategy: Strategy | None = None,
+        keep_tools: Iterable[str] = (),
+        max_result_tokens: int | None = None,
         tokenizer: Tokenizer = None,
         specs: Specs | None = None,
     ) -> None:
-        if strategy is not None and not callable(strategy):
-            raise InputError("must be a strategy, such as strategies.drop_oldest()", "strategy")
-        setup = Setup(chosen(specs), model, tools, None, check_tokenizer(tokenizer))
-        setup.room(max_tokens, reserve)
-        self._conversation = Conversation(setup, max_tokens, reserve, strategy)
+        settings = Settings(
+            specs,
+            max_tokens=max_tokens,
+            reserve=reserve,
+            model=model,
+            tools=tools,
+            platform=platform,
+            tokenizer=tokenizer,
+            keep_tools=keep_tools,
+            max_result_tokens=max_result_tokens,
+        )
+        self._state = State(settings.checked(), strategy)
 
     @property
     def max_tokens(self) -> int:
-        return self._conversation.max_tokens or self._conversation.setup.window(None)
+        return self._state.settings.max_tokens or self._state.settings.window
 
     @max_tokens.setter
     def max_tokens(self, value: int | None) -> None:
@@ -66,7 +80,7 @@ class TokenBudget:
 
     @property
     def reserve(self) -> int:
-        return self._conversation.reserve
+        return self._state.settings.reserve
 
     @reserve.setter
     def reserve(self, value: int) -> None:
@@ -74,7 +88,7 @@ class TokenBudget:
 
     @property
     def model(self) -> str | None:
-        return self._conversation.setup.model_id
+        return self._state.settings.model_id
 
     @model.setter
     def model(self, value: str | None) -> None:
@@ -83,24 +97,16 @@ class TokenBudget:
     @property
     def tools(self) -> Any:
         """A copy of the tool definitions, or None."""
-        return plain(self._conversation.setup.tools)
+        return plain(self._state.settings.tools)
 
     @tools.setter
     def tools(self, value: Any) -> None:
         self._configure(tools=value)
 
-    def _configure(self, **new: Any) -> None:
-        conversation, old = self._conversation, self._conversation.setup
-        setup = Setup(
-            old.specs, new.get("model", old.model_id), new.get("tools", old.tools), None, old.tokenizer
-        )
-        room = new.get("max_tokens", conversation.max_tokens), new.get("reserve", conversation.reserve)
-        setup.room(*room)
-        if (setup.model_id, setup.tools) != (old.model_id, old.tools):
-            conversation.use(setup)
-        if room != (conversation.max_tokens, conversation.reserve):
-            conversation.changing()
-            conversation.max_tokens, conversation.reserve = room
+    def _configure(self, **changes: Any) -> None:
+        settings = self._state.settings.changed(**changes).checked()
+        if settings.to_dict() != self._state.settings.to_dict():
+            self._state.apply(settings)
 
     def add_message(
         self,
@@ -112,13 +118,17 @@ class TokenBudget:
         priority: float = 0,
         tool_call_id: str | None = None,
         metadata: Json | None = None,
-    ) -> Message:
-        """Store a copy of a message. `content` is a string or a list of blocks, in either spelling."""
+        *,
+        inline: bool = False,
+    ) -> MessageView:
+        """Store a copy of a message. `content` is a string or a list of blocks, in either spelling.
+
+        With `inline`, a system message keeps its place among the others, and does not join the system prompt.
+        """
+        if inline:
+            metadata = {**copied(metadata or {}, dict, "metadata"), HINTS: {"inline": True}}
         label = Label(id, role, name, pinned, priority, tool_call_id, metadata)  # type: ignore[arg-type]
-        turn = new_turn(self._conversation, content, label)
-        self._conversation.buffer.check_free(turn.label.id)
-        self._conversation.add(turn)
-        return self._view(turn)
+        return self._view(editing.add(self._state, editing.read(self._state, label, content)))
 
     def estimate_before_add(self, role: Any, content: Any = None, **options: Any) -> int:
         """Return the tokens that a message would take. Give `add_message`'s arguments, or a dict of them."""
@@ -126,112 +136,141 @@ class TokenBudget:
         label = Label(
             **{"id": "", "role": None, **{key: given[key] for key in Label._fields if key in given}}
         )
-        return self._conversation.count(new_turn(self._conversation, given.get("content"), label))
+        return self._state.tokens(editing.read(self._state, label, given.get("content")))
 
-    def edit_message(self, id: str, content: Any = ..., **changes: Any) -> Message:
+    def edit_message(self, id: str, content: Any = ..., **changes: Any) -> MessageView:
         """Change a message's content, or any other argument of `add_message` but its id.
 
         Pinning a message that was evicted brings it back, with those that are linked to it.
         """
         return self._view(
-            edit(self._conversation, id, changes if content is ... else {"content": content, **changes})
+            editing.edit(self._state, id, changes if content is ... else {"content": content, **changes})
         )
 
-    def remove_message(self, id: str) -> Message:
+    def remove_message(self, id: str) -> MessageView:
         """Remove one message for good, and return it."""
-        turn = self._conversation.buffer.find(id)
-        self._conversation.changing()
-        self._conversation.buffer.remove(id)
-        return self._view(turn)
+        message = self._state.history.find(id)
+        self._state.apply(Removed(id))
+        return self._view(message)
+
+    def rewind(self, id: str) -> list[MessageView]:
+        """Remove this message and all after it, and undo the cuts made since. Return what was removed."""
+        return list(map(self._view, editing.rewind(self._state, id)))
 
     def clear(self) -> None:
         """Remove every message, pinned ones too. The settings and the listeners stay."""
-        self._conversation.clear()
+        state = self._state
+        for id in [*state.history.messages][:1]:
+            editing.rewind(state, id)
+        state.apply(Reset())
+        state.apply(Learned(state.lessons._replace(full=False, misses=0, last_prompt=0), Calibration()))
 
-    def get_messages(self) -> list[Message]:
+    def get_messages(self) -> list[MessageView]:
         """Return every stored message as it was added, evicted ones too."""
-        return list(map(self._view, self._conversation.buffer.stored.values()))
+        return list(map(self._view, self._state.history.messages.values()))
 
     def get_context(self) -> Context:
         """Return the conversation to send now: valid and within the budget. Raise if there is none."""
-        return finish(self._conversation.context(can_wait=False))
+        return finish(next_context(self._state, can_wait=False))
 
     async def aget_context(self) -> Context:
         """Like `get_context`, for a strategy or a summariser that is async."""
-        return await self._conversation.context(can_wait=True)
+        return await next_context(self._state, can_wait=True)
+
+    def fit(self, request: Any) -> Json:
+        """Follow a whole request body, whose messages the app keeps, and return the body to send."""
+        return finish(self._fit(request, can_wait=False))
+
+    async def afit(self, request: Any) -> Json:
+        """Like `fit`, for a strategy or a summariser that is async."""
+        return await self._fit(request, can_wait=True)
+
+    async def _fit(self, request: Any, can_wait: bool) -> Json:
+        body = read_options(request, self._state.settings.specs)
+        follow(self._state, body)
+        context = await next_context(self._state, can_wait)
+        return write_request(body, draft_of(context).mending, to_anthropic_messages(context))
 
     def commit(self) -> None:
-        """Make the cuts so far final, and free what they left out."""
-        self._conversation.changing()
-        self._conversation.buffer.commit()
+        """Make the cuts so far final, and free what they left out. A budget that follows a list keeps all."""
+        if not self._state.settings.is_request:
+            self._state.apply(Committed())
 
     @overload
-    def recover(self) -> list[Message]: ...
+    def recover(self) -> list[MessageView]: ...
     @overload
-    def recover(self, id: str) -> Message: ...
-    def recover(self, id: str | None = None) -> Message | list[Message]:
+    def recover(self, id: str) -> MessageView: ...
+    def recover(self, id: str | None = None) -> MessageView | list[MessageView]:
         """Return all that was evicted or shortened since the last commit, whole; or one message by its id."""
-        buffer = self._conversation.buffer
+        history = self._state.history
         if id is not None:
-            return self._view(buffer.find(id))
-        return list(map(self._view, sorted(map(buffer.find, buffer.changes), key=order_of)))
+            return self._view(history.find(id))
+        return [self._view(message) for message, _ in history.changes()]
 
     def stats(self) -> Stats:
-        """Read the meter. This has no side effects."""
-        conversation, buffer = self._conversation, self._conversation.buffer
-        used = conversation.meter.used(conversation.rendered().tally) if buffer.live or self.tools else 0
-        pinned = sum(turn.label.pinned for turn in buffer.live)
-        counts = len(buffer.stored), pinned, len(buffer.evicted)
-        return Stats(used, conversation.limit - used, self.max_tokens, self.reserve, *counts)
+        """Return the conversation's size and counts. This has no side effects."""
+        state, history = self._state, self._state.history
+        used = state.calibration.used(state.rendered().count) if history.live or self.tools else 0
+        counts = len(history.messages), sum(m.label.pinned for m in history.live), len(history.evicted)
+        return Stats(used, state.limit - used, self.max_tokens, self.reserve, *counts)
 
     def explain(self) -> list[Change]:
         """Say which messages are evicted, shortened or mended on their way into the request, and why."""
-        buffer = self._conversation.buffer
-        changes = sorted(buffer.changes.values(), key=lambda change: order_of(buffer.find(change.id)))
-        for finding in self._conversation.rendered().mending.findings:
-            if isinstance(finding.where, Turn) and finding.mended:
+        changes = [
+            Change(message.id, "shortened" if cut.versions[message.id] else "evicted", cut.reason)
+            for message, cut in self._state.history.changes()
+        ]
+        mending = self._state.rendered().mending
+        for finding in mending.findings:
+            if isinstance(finding.where, Message) and finding.mended:
                 changes.append(
-                    Change(finding.where.label.id, "mended", f"{finding.problem} [{finding.rule}]")
+                    Change(
+                        finding.where.id, "mended", f"{finding.problem} [{finding.fault(mending.specs).rule}]"
+                    )
                 )
         return changes
 
     def on(self, event: Kind, listener: Callable[[Event], object]) -> Callable[[], object]:
-        """Call the listener on each "warning", "eviction" or "overflow". Return a function that stops it."""
-        return self._conversation.listeners.add(event, listener)
+        """Call the listener on each event of this kind. Return a function that stops it."""
+        if event not in get_args(Kind):
+            raise InputError(f"must be one of {', '.join(get_args(Kind))}, not {event!r}", "event")
+        if not callable(listener):
+            raise InputError("must be a function that takes an event", "listener")
+        self._state.listeners[key := object()] = event, listener
+        return partial(self._state.listeners.pop, key, None)
 
     def serialize(self) -> Json:
         """Return the whole state as a JSON value. Callables and listeners are not part of it."""
-        return save(self._conversation)
+        return save(self._state)
 
     @classmethod
     def deserialize(cls, state: Any, **options: Any) -> Self:
         """Load a saved budget. Give again any `strategy`, `tokenizer` or `specs`; other options override."""
-        state = check_state(state)
-        if missing := [name for name in state["needs"] if name not in options]:
-            raise InputError(f"was not saved, but the budget had one; pass {missing[0]}= again", missing[0])
-        given = {name: options.pop(name) for name in ("strategy", "tokenizer", "specs") if name in options}
-        if unknown := options.keys() - state["settings"].keys():
-            raise InputError("is not an option of a budget", min(unknown))
-        budget = cls(**{**state["settings"], **given, "reserve": 0})
-        budget._conversation.reserve = state["settings"]["reserve"]
-        load(state, budget._conversation)
+        given: Json = {
+            name: options.pop(name) for name in ("strategy", "tokenizer", "specs") if name in options
+        }
+        budget = object.__new__(cls)
+        budget._state = load(state, given)
         if options:
             budget._configure(**options)
         return budget
 
-    def __deepcopy__(self, _: object) -> Self:
-        """Return a budget that goes its own way from here, with no listeners."""
-        strategy, setup = self._conversation.strategy, self._conversation.setup
-        return self.deserialize(
-            self.serialize(), strategy=strategy, tokenizer=setup.tokenizer, specs=setup.specs
-        )
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle is a saved budget with its strategy, tokenizer and specs, and no listeners."""
+        state, saved = self._state, self.serialize()
+        unsaved = {
+            "strategy": state.strategy,
+            "tokenizer": state.settings.tokenizer,
+            "specs": state.settings.specs,
+        }
+        return partial(self.deserialize, saved, **{name: unsaved[name] for name in saved["needs"]}), ()
 
-    def _view(self, turn: Turn) -> Message:
-        return Message(turn, self._conversation.count)
+    def _view(self, message: Message) -> MessageView:
+        return MessageView(message, self._state.tokens)
 
 
-def conversation_of(budget: TokenBudget) -> Conversation:
+def state_of(budget: TokenBudget) -> State:
     """Return a budget's state, for the library's own use."""
     if not isinstance(budget, TokenBudget):
         raise InputError(f"must be a TokenBudget, not {describe(budget)}", "budget")
-    return budget._conversation
+    return budget._state

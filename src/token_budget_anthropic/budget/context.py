@@ -1,48 +1,51 @@
 """What `get_context` hands out, and turning that or a list of messages into a request."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from ..convert.assemble import Request, assemble
 from ..convert.requests import parts_of
-from ..convert.turn import Turn
+from ..convert.view import MessageView
 from ..core.errors import InputError
-from ..core.messages import Message
 from ..core.stencil import Stencil
-from ..core.units import order_of, starts_with
-from ..core.values import describe, plain
+from ..core.values import Json, describe, plain
 from ..engine.draft import Draft
+from ..model.message import Message, order_of, shared
 from ..specs import Specs, chosen
+from .records import Sent
+from .state import State
 
 
 class Context:
     """The conversation as it is to be sent: valid, and within the budget. It never changes."""
 
-    __slots__ = ("_count", "_draft", "_evicted", "_evictions", "_figures", "_stencil")
+    __slots__ = ("_draft", "_evicted", "_figures", "_sent", "_stencil", "_tokens")
 
-    def __init__(
-        self,
-        draft: Draft,
-        figures: tuple[int, int, str | None],
-        evicted: list[Turn],
-        count: Callable[[Turn], int],
-        earlier: "Context | None",
-    ) -> None:
-        self._draft = draft
-        self._figures = figures
-        self._evicted, self._evictions = evicted, len(evicted)
-        self._count = count
-        turns, sent = draft.turns, earlier._draft.turns if earlier else []
-        grows = earlier and starts_with(turns, sent) and not _joined(turns[len(sent) - 1 :][:2])
-        new = assemble(
-            ((t.role, t.wire, t.hints) for t in turns[len(sent) if grows else 0 :]), draft.setup.specs
+    def __init__(self, state: State, draft: Draft, sent: Sent, earlier: "Context | None") -> None:
+        self._draft, self._sent, self._evicted, self._tokens = (
+            draft,
+            sent,
+            state.history.evicted,
+            state.tokens,
         )
-        self._stencil: Stencil = Stencil(new["messages"], earlier._stencil if earlier and grows else None)
+        self._figures = sent.used, state.limit - sent.used, state.history.strategy_applied
+        messages, before = draft.messages, earlier._draft.messages if earlier else []
+        same = shared(messages, before)
+        while (
+            same
+            and messages[same - 1].role.holds_results
+            and any(m.role.holds_results for m in (*messages[same : same + 1], *before[same : same + 1]))
+        ):
+            same -= 1  # neighbouring results are joined into one message
+        new, old = (
+            _assembled(rest[same:], draft) if same or rest is messages else [] for rest in (messages, before)
+        )
+        self._stencil: Stencil = Stencil(new, earlier._stencil if earlier and same else None, less=len(old))
 
     @property
-    def messages(self) -> list[Message]:
+    def messages(self) -> list[MessageView]:
         """The messages as they are sent, which may be mended or shortened. System messages come first."""
-        return [Message(turn, self._count) for turn in self._draft.system + self._draft.turns]
+        return [MessageView(message, self._tokens) for message in self._draft.system + self._draft.messages]
 
     @property
     def tokens_used(self) -> int:
@@ -58,9 +61,9 @@ class Context:
         return self._figures[2]
 
     @property
-    def evicted(self) -> list[Message]:
+    def evicted(self) -> list[MessageView]:
         """Every stored message that is left out. `commit` empties it."""
-        return [Message(turn, self._count) for turn in sorted(self._evicted[: self._evictions], key=order_of)]
+        return [MessageView(message, self._tokens) for message in sorted(self._evicted, key=order_of)]
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Context):
@@ -71,11 +74,23 @@ class Context:
         return self  # it never changes
 
     def __repr__(self) -> str:
-        return f"<Context of {len(self._draft.turns)} messages, {self.tokens_used} tokens>"
+        return f"<Context of {len(self._draft.messages)} messages, {self.tokens_used} tokens>"
 
 
-def _joined(neighbours: list[Turn]) -> bool:
-    return len(neighbours) == 2 and all(turn.role.holds_results for turn in neighbours)
+def draft_of(context: Context) -> Draft:
+    """Return what a context was made from, for the library's own use."""
+    return context._draft
+
+
+def sent_as(context: Context | None, state: State) -> Sent | None:
+    """Return the request that a `context=` argument names. By default it is the last one handed out."""
+    if not isinstance(context, Context | None):
+        raise InputError(f"must be what get_context returned, not {describe(context)}", "context")
+    return context._sent if context else state.sent
+
+
+def _assembled(messages: list[Message], draft: Draft) -> list[Json]:
+    return assemble(((m.role, m.wire, m.hints) for m in messages), draft.settings.specs)["messages"]
 
 
 def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | None = None) -> Request:
@@ -85,9 +100,7 @@ def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | Non
     """
     if isinstance(source, Context):
         draft = source._draft
-        request = assemble(
-            ((turn.role, plain(turn.wire), turn.hints) for turn in draft.system), draft.setup.specs
-        )
+        request = assemble(((m.role, plain(m.wire), m.hints) for m in draft.system), draft.settings.specs)
         request["messages"] = source._stencil.copy()
         return request
     if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):

@@ -1,77 +1,100 @@
-"""Making stored messages from what a user gives, and changing them afterwards."""
+"""Adding, editing and rewinding: what the user asks for, turned into records."""
 
+from functools import partial
 from typing import Any
 
-from ..convert.given import read_content, read_label
-from ..convert.hints import HINTS, hints_in
+from ..convert.given import new_message, read_label
 from ..convert.messages import first_id
-from ..convert.turn import Turn
+from ..convert.view import content_of
 from ..core.errors import InputError
-from ..core.messages import Label
 from ..core.values import Json, copied
-from .conversation import Conversation
+from ..model.message import HINTS, Content, Label, Message
+from ..model.origins import needs_origin, written_for
+from .records import ALWAYS, Cut, Learned, Removed, Sent, Stored
+from .state import State
 
 _EDITABLE = ("content", "role", "name", "pinned", "priority", "tool_call_id", "metadata")
 
 
-def new_turn(conversation: Conversation, content: Any, label: Label) -> Turn:
-    """Return a checked message. Its id, unless given, and its tool_call_id come from the content."""
-    specs = conversation.setup.specs
-    label, role = read_label(label), specs.roles[str(label.role)]
-    hints = hints_in(label.metadata)
-    wire, original = read_content(content, role, label.tool_call_id, hints, specs)
-    id = free_id(conversation, wire) if label.id is None else label.id
-    call = (first_id(wire, specs.answer_ids) if role.sent_as == "user" else None) or label.tool_call_id
-    label = Label(id, role.name, label.name, label.pinned, label.priority, call, label.metadata)
-    turn = Turn(label, role, wire, hints, specs)
-    turn.original = original
-    return turn
+def read(state: State, label: Label, content: Any) -> Message:
+    """Return a checked message, ready to be added next."""
+    return new_message(label, content, next_order(state), state.settings.specs, partial(free_id, state))
 
 
-def free_id(conversation: Conversation, wire: Any) -> str:
-    """Return the first call's id, unless it is taken."""
-    id = first_id(wire, conversation.setup.specs.call_ids)
-    return id if id and id not in conversation.buffer.stored else conversation.buffer.new_id()
+def next_order(state: State) -> int:
+    """In a followed list this is the position, so its ids can be derived from the list alone."""
+    messages = state.history.messages
+    return int(next(reversed(messages.values())).order) + 1 if messages else 0
 
 
-def edit(conversation: Conversation, id: str, changes: Json) -> Turn:
-    buffer = conversation.buffer
-    old, sent = buffer.find(id), buffer.sent_as(id)
+def free_id(state: State, wire: Content) -> str:
+    """Return the first call's id or, if there is none or it is taken, `msg_` and a number."""
+    id, number = first_id(wire, state.settings.specs.call_ids), next_order(state)
+    while not id or id in state.history.messages:
+        id = f"msg_{(number := number + 1)}"
+    return id
+
+
+def add(state: State, message: Message, sent: Sent | None = None) -> Message:
+    """An assistant message belongs to the context given, or to the last one if it directly follows that."""
+    if message.id in state.history.messages:
+        raise InputError(f"duplicate id: {message.id!r} is taken", "id")
+    if message.side == "assistant":
+        if not sent and state.sent and state.sent.after == state.history.newest:
+            sent = state.sent
+        if not message.origin and needs_origin(message):
+            message = (
+                written_for(message, sent.prefix, sent.sources) if sent else state.prefix.answered_by(message)
+            )
+        if state.sent and (sent or state.sent) == state.sent:
+            state.apply(Learned(answered=state.sent))
+    state.apply(Stored(message))
+    return message
+
+
+def place_of_reply(state: State, sent: Sent | None) -> float:
+    """Return an order ahead of all that was added while the reply was on its way."""
+    before = sent.after if sent else 0
+    for later in reversed(state.history.since(before)) if sent else ():
+        if later.side != "assistant" and not later.top_level:
+            return before + (later.order - before) / 1024
+        before = later.order
+    return next_order(state)
+
+
+def edit(state: State, id: str, changes: Json) -> Message:
+    old = state.history.find(id)
     if unknown := [key for key in changes if key not in _EDITABLE]:
         raise InputError(f"cannot be edited; these can: {', '.join(_EDITABLE)}", unknown[0])
     label = _edited_label(old, changes)
-    if "content" in changes or "role" in changes or "tool_call_id" in changes:
-        new = new_turn(conversation, changes["content"] if "content" in changes else old.content(), label)
-        conversation.changing()
-        new.order, new.seen = old.order, old.seen
-        sent = sent and _edited_version(old, sent, new)
+    if changes.keys() & {"content", "role", "tool_call_id"}:
+        content = changes["content"] if "content" in changes else content_of(old)
+        new = new_message(label, content, old.order, old.specs, str).changed(origin=old.origin)
     else:
-        conversation.changing()
-        new = old.relabelled(label)
-        sent = sent and (new if sent is old else sent.relabelled(label._replace(role=sent.label.role)))
-    buffer.replace(new, sent)
-    if new.label.pinned and not old.label.pinned:
-        unit = buffer.unit_of(id)
-        if any(buffer.sent_as(turn.label.id) is None for turn in unit):
-            buffer.restore(turn.unbound() for turn in unit)
+        new = old.changed(label)
+    state.apply(Stored(new))
+    if new.blocks is not old.blocks and _thinking(new) not in ([], _thinking(old)):
+        state.apply(Cut({id: new.without_thinking()}, "its thinking was edited", ALWAYS))
     return new
 
 
-def _edited_label(old: Turn, changes: Json) -> Label:
+def rewind(state: State, id: str) -> list[Message]:
+    first = state.history.find(id)
+    removed = [message for message in state.history.since(first.order) if message is not first] + [first]
+    for message in removed:
+        if message.id in state.history.messages:  # a committed note may have gone already
+            state.apply(Removed(message.id))
+    return removed[::-1]
+
+
+def _thinking(message: Message) -> list[str]:
+    return [block.digest for block in message.blocks if block.spec.bound]
+
+
+def _edited_label(old: Message, changes: Json) -> Label:
     given = {key: value for key, value in changes.items() if key != "content"}
     if "metadata" in given and (old.hints or given["metadata"] is not None):
         metadata = {} if given["metadata"] is None else copied(given["metadata"], dict, "metadata")
         metadata.pop(HINTS, None)
         given["metadata"] = {**metadata, HINTS: old.hints} if old.hints else metadata
     return read_label(old.label._replace(**given))
-
-
-def _edited_version(old: Turn, sent: Turn, new: Turn) -> Turn:
-    """Return what to send for an edited message. Thinking that was left out, or altered, stays out."""
-    before, was_sent, now = ([b.digest for b in turn.blocks if b.spec.bound] for turn in (old, sent, new))
-    if now and (now != before or was_sent != before):
-        return new.unbound()
-    for kept, block in zip(old.blocks, new.blocks, strict=False):
-        if kept.digest == block.digest:
-            block.price = kept.price
-    return new

@@ -4,13 +4,15 @@ import re
 from typing import Any
 
 from ..core.errors import TokenBudgetError
-from ..core.window import finish
 from ..engine.draft import Draft
-from ..engine.gauges import byte_gauge
-from .budget import TokenBudget, conversation_of
-from .conversation import Conversation
-from .provenance import Chain, prefix_of
-from .replies import sent_draft
+from ..engine.engine import Step
+from ..engine.limits import byte_limit
+from ..engine.window import finish
+from .budget import TokenBudget, state_of
+from .context import Context, sent_as
+from .learning import answered_draft
+from .records import ALWAYS, Learned
+from .state import State
 
 _NUMBER = r"(\d[\d,]{0,11})"
 _SIZES = re.compile(
@@ -25,49 +27,49 @@ _STALE = re.compile(
 _UNTOLD_EXCESS = 1.2  # assumed when a refusal gives no size
 
 
-def from_anthropic_error(error: Any, budget: TokenBudget) -> bool:
+def from_anthropic_error(error: Any, budget: TokenBudget, *, context: Context | None = None) -> bool:
     """Learn from an SDK exception or an error body: the request's true size, or that its thinking is stale.
 
     Return True if the next request will differ, so that a retry is worth it.
     """
-    conversation = conversation_of(budget)
-    text = f"{getattr(error, 'body', '')} {error}"
+    state = state_of(budget)
+    sent, text = sent_as(context, state), f"{getattr(error, 'body', '')} {error}"
     sizes = _SIZES.search(text)
     if not (sizes or _TOO_LONG.search(text) or _TOO_LARGE.search(text) or _STALE.search(text)):
         return False
-    sent = conversation.sent
-    if sent and sent.model != conversation.setup.model_id:
+    draft, growth = answered_draft(state, sent, state.settings)
+    if sent and (not draft or sent.model != state.settings.model_id):
         return True
-    draft, growth = sent_draft(conversation, conversation.setup)
-    conversation.changing()
     if _STALE.search(text):
-        _drop_thinking(conversation, binds="different conversation" in text)
+        _drop_thinking(state, binds="different conversation" in text)
     elif draft and _TOO_LARGE.search(text):
-        size = byte_gauge(conversation.setup, 0).of_all(draft.system + draft.turns)
-        conversation.refusals.bytes = int(size / _UNTOLD_EXCESS)
+        size = byte_limit(state.settings, 0).of_all(draft.system + draft.messages)
+        state.apply(Learned(state.lessons._replace(bytes=int(size / _UNTOLD_EXCESS))))
     elif draft:
-        _learn_size(conversation, draft, sizes, growth)
-    refused = sent.prefix if sent else draft and prefix_of(draft, Chain())
+        _learn_size(state, draft, sizes, growth)
     try:
-        retry = finish(conversation.fitter().fit(conversation.buffer.live[:])).draft
+        retry = finish(state.engine().prepare(state.history.live))[1]
     except TokenBudgetError:
         return False
-    return prefix_of(retry, Chain()) != refused
+    return retry.prefix.hash() != (sent.prefix if sent else draft and draft.prefix.hash())
 
 
-def _drop_thinking(conversation: Conversation, binds: bool) -> None:
+def _drop_thinking(state: State, binds: bool) -> None:
     """The API names one block, but whatever made that one stale may have done the same to the others."""
-    conversation.refusals.binds |= binds
-    buffer = conversation.buffer
-    buffer.keep([turn.unbound() for turn in buffer.live], "the API refused the request's thinking")
+    state.apply(Learned(state.lessons._replace(binds=state.lessons.binds or binds)))
+    live = state.history.live
+    step = Step([message.without_thinking() for message in live], "the API refused the request's thinking")
+    state.emit(state.adopt(live, step, ALWAYS))
 
 
-def _learn_size(conversation: Conversation, draft: Draft, sizes: re.Match[str] | None, growth: int) -> None:
-    refusals = conversation.refusals
+def _learn_size(state: State, draft: Draft, sizes: re.Match[str] | None, growth: int) -> None:
     if sizes:
-        figures = [int(figure.replace(",", "") or 0) for figure in sizes.groups() if figure is not None]
-        true, reserve, window = figures
-        refusals.window, refusals.reserve = window or None, max(refusals.reserve, reserve)
+        true, reserve, window = (int(n.replace(",", "") or 0) for n in sizes.groups() if n is not None)
+        state.apply(
+            Learned(
+                state.lessons._replace(window=window or None, reserve=max(state.lessons.reserve, reserve))
+            )
+        )
     else:
-        true = int(max(conversation.meter.used(draft.tally), conversation.limit) * _UNTOLD_EXCESS)
-    conversation.anchor(draft.tally, max(true + growth, 1))
+        true = int(max(state.calibration.used(draft.count), state.limit) * _UNTOLD_EXCESS)
+    state.apply(Learned(None, *state.calibration.corrected(draft.count, max(true + growth, 1), state.limit)))

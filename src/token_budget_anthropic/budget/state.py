@@ -1,183 +1,138 @@
-"""Saving a conversation as a JSON value, and loading it. `docs/saving.md` describes the format."""
+"""All that a budget knows, and the one function that changes it."""
 
-from itertools import pairwise
+from collections.abc import Callable
 from typing import Any
 
-from ..convert.given import read_label
-from ..convert.hints import hints_in
-from ..convert.turn import Seen, Turn, load_content
-from ..core.buffer import Change
 from ..core.errors import InputError
-from ..core.messages import Label
-from ..core.shapes import NULL, check_at
-from ..core.units import order_of
-from ..core.values import Json, expect, plain
-from ..counting.counter import Price
-from ..counting.meter import Meter
-from ..specs import Specs, default_specs
-from .conversation import Conversation, Refusals
-from .provenance import Sent
-from .watch import Watch
-
-FORMAT = 1
-
-_COUNT, _POSITIVE, _NUMBER = range(10**12), range(1, 10**12), (int, float)
-_MESSAGE = {
-    **{"id": str, "role": str, "content": (str, list), "order": _COUNT},
-    **{"name?": str, "pinned?": bool, "priority?": _NUMBER, "tool_call_id?": str, "metadata?": dict},
-    "original?": (str, [dict]),
-    "seen?": {"prefix": str, "sources": {str: str}},
-    "prices?": [(NULL, {"scale": _NUMBER, "measured": ({"old", "new"}, NULL)})],
-}
-_SHAPE = {
-    "format": int,
-    "settings": {
-        **{"max_tokens": (_POSITIVE, NULL), "reserve": _COUNT, "model": (str, NULL), "tools": (list, NULL)},
-        "tokenizer": ({"exact"}, NULL),
-    },
-    "needs": [{"strategy", "tokenizer", "specs"}],
-    "messages": [_MESSAGE],
-    "live": [(str, _MESSAGE)],
-    "changes": {str: {"action": {"evicted", "shortened"}, "reason": str}},
-    "added": _COUNT,
-    "strategy_applied": (str, NULL),
-    "meter": {"hidden": range(-(10**12), 10**12), "error": _NUMBER, "anchored": bool},
-    "refusals": {"window": (_POSITIVE, NULL), "reserve": _COUNT, "bytes": (_COUNT, NULL), "binds": bool},
-    "watch": {"full": bool, "misses": _COUNT, "last_prompt": _COUNT},
-    "sent": (
-        NULL,
-        {"since": _COUNT, "model": (str, NULL), "used": int, "prefix": str, "sources": {str: [str]}},
-    ),
-}
+from ..core.events import Event, Kind
+from ..counting.calibration import Calibration
+from ..counting.count import Sizes, framing, size_of
+from ..counting.settings import Settings
+from ..engine.draft import Draft
+from ..engine.engine import Engine, Step
+from ..engine.window import Strategy
+from ..model.message import Message
+from ..model.origins import Prefix
+from .history import History
+from .records import NEVER, Committed, Cut, Learned, Lessons, Record, Removed, Reset, Sent, Stored
 
 
-def save(conversation: Conversation) -> Json:
-    conversation.stamp()
-    setup, buffer, sent = conversation.setup, conversation.buffer, conversation.sent
-    unsaved = {
-        "strategy": conversation.strategy is not None,
-        "tokenizer": callable(setup.tokenizer),
-        "specs": setup.specs is not default_specs(),
-    }
-    return {
-        "format": FORMAT,
-        "settings": {
-            "max_tokens": conversation.max_tokens,
-            "reserve": conversation.reserve,
-            "model": setup.model_id,
-            "tools": plain(setup.tools),
-            "tokenizer": None if unsaved["tokenizer"] else setup.tokenizer,
-        },
-        "needs": [name for name, needed in unsaved.items() if needed],
-        "messages": list(map(_record, buffer.stored.values())),
-        "live": [t.label.id if buffer.stored.get(t.label.id) is t else _record(t) for t in buffer.live],
-        "changes": {
-            id: {"action": action, "reason": reason} for id, action, reason in buffer.changes.values()
-        },
-        "added": buffer.added,
-        "strategy_applied": conversation.strategy_applied,
-        "meter": dict(vars(conversation.meter)),
-        "refusals": dict(vars(conversation.refusals)),
-        "watch": dict(vars(conversation.watch)),
-        "sent": sent
-        and {
-            "since": sent.since,
-            "model": sent.model,
-            "used": sent.used,
-            "prefix": sent.prefix,
-            "sources": plain(sent.sources),
-        },
-    }
+class State:
+    def __init__(self, settings: Settings, strategy: Strategy | None) -> None:
+        if strategy is not None and not callable(strategy):
+            raise InputError("must be a strategy, such as strategies.drop_oldest()", "strategy")
+        self.settings = settings
+        self.history = History()
+        self.calibration = Calibration()
+        self.sizes: Sizes = {}
+        self.lessons = Lessons()
+        self.sent: Sent | None = None  # the last context, while it awaits its reply
 
+        # What the user has given, which cannot be saved.
+        self.strategy = strategy
+        self.listeners: dict[object, tuple[Kind, Callable[[Event], object]]] = {}
 
-def _record(turn: Turn) -> Json:
-    defaults = Label._field_defaults
-    record = {key: value for key, value in turn.label._asdict().items() if defaults.get(key, ...) != value}
-    record |= {"order": turn.order, "content": plain(turn.wire)}
-    if turn.label.metadata is not None:
-        record["metadata"] = plain(turn.label.metadata)
-    if turn.original is not None:
-        record["original"] = plain(turn.original)
-    if turn.seen:
-        record["seen"] = {"prefix": turn.seen.prefix, "sources": dict(turn.seen.sources)}
-    prices = [_learned(block.price) for block in turn.blocks]
-    return {**record, "prices": prices} if any(prices) else record
+        # The cache. All of it can be thrown away at any time.
+        self.revision = 0  # goes up with each record
+        self.draft: Draft | None = None  # the latest, for the next to build on
+        self.followed: tuple[list[Message], list[Any]] = [], []  # the last list, as stored and as it came
+        self.handed_out: tuple[int, Any, Any] = -1, None, None  # a revision, its context and its overflow
+        self._prefix: Prefix | None = None  # of the live messages
 
+    def apply(self, record: Record) -> None:
+        """Every change passes through here."""
+        history, prefix, self._prefix = self.history, self._prefix, None
+        self.revision += 1
+        match record:
+            case Stored(message) if message.id in history.messages:
+                history.edit(message)
+            case Stored(message):
+                if prefix is not None and not (message.top_level or history.since(message.order)):
+                    self._prefix = prefix
+                    prefix.add(message)
+                history.add(message)
+            case Learned(lessons, calibration, sizes, answered):
+                self.lessons, self.calibration = lessons or self.lessons, calibration or self.calibration
+                self.sent = None if answered == self.sent else self.sent
+                if sizes and not self.sizes.keys().isdisjoint(sizes):
+                    self.draft = None  # its count may have summed the old sizes
+                self.sizes.update(sizes or {})
+            case Sent():
+                self.sent = record
+            case Removed(id):
+                history.remove(id)
+                if self.sent and history.newest < self.sent.after:
+                    self.sent = self.sent._replace(after=NEVER)
+                self.calibration = self.calibration._replace(cleared=0)
+            case Cut():
+                history.cut(record)
+                self.calibration = self.calibration._replace(cleared=0)
+            case Committed() if history.cuts:
+                history.commit()
+                kept = {block.digest for message in history.live for block in message.blocks}
+                self.sizes, self.draft = (
+                    {name: size for name, size in self.sizes.items() if name in kept},
+                    None,
+                )
+            case Reset():
+                history.freed, history.strategy = record
+                self.sizes, self.draft, self.sent = {}, None, None
+            case Settings():
+                self.calibration = self.calibration.carried_over(self.settings, record)
+                if self.settings.model.name and record.model != self.settings.model:
+                    self.lessons = self.lessons._replace(window=None, reserve=0, bytes=None, binds=False)
+                self.settings = record
 
-def _learned(price: Price | None) -> Json | None:
-    learned = price and (price.measured or price.scale != 1)
-    return {"scale": price.scale, "measured": price.measured} if price and learned else None
+    def adopt(self, before: list[Message], step: Step, after: float) -> list[Event]:
+        """Apply the cut that turns these live messages into the step's. Return the events that tell of it."""
+        old, new = ({message.id: message for message in messages} for messages in (before, step.messages))
+        versions = {id: new.get(id) for id in old | new if new.get(id) is not old.get(id)}
+        if versions:
+            self.apply(Cut(versions, step.reason, after, step.strategy))
+        changed = [id for id in versions if id in old and id in self.history.messages]
+        kinds = {
+            "evicted": [id for id in changed if id not in new],
+            "shortened": [id for id in changed if id in new],
+        }
+        return [
+            Event("eviction", code, f"{len(ids)} {code}: {step.reason}", tuple(ids))
+            for code, ids in kinds.items()
+            if ids
+        ]
 
+    @property
+    def limit(self) -> int:
+        """The tokens that a request may take."""
+        settings, lessons = self.settings, self.lessons
+        return min(settings.limit, (lessons.window or 10**12) - max(settings.reserve, lessons.reserve))
 
-def check_state(state: Any) -> Json:
-    version = expect(state, dict, "state").get("format")
-    if type(version) is not int or version != FORMAT:
-        raise InputError(f"is {version!r:.40}, but this release reads format {FORMAT}", "state", "format")
-    check_at(state, _SHAPE, "state")
-    return expect(state, dict)
+    @property
+    def prefix(self) -> Prefix:
+        """The live messages, as a reply that came with no context is taken to have seen them."""
+        if self._prefix is None:
+            live = self.history.live
+            self._prefix = Prefix(self.settings.tools, [message for message in live if message.top_level])
+            for message in live:
+                if not message.top_level:
+                    self._prefix.add(message)
+        return self._prefix
 
+    def engine(self, strategy: Strategy | None = None, can_wait: bool = False) -> Engine:
+        binds = self.settings.binds or self.lessons.binds
+        learned = self.sizes, self.calibration, self.lessons.bytes
+        return Engine(self.settings, self.limit, binds, *learned, strategy, can_wait, self.history.messages)
 
-def load(state: Json, conversation: Conversation) -> None:
-    """Fill a new conversation, which has the state's settings, from a state of the right shape."""
-    buffer, specs = conversation.buffer, conversation.setup.specs
-    stored = [_turn(record, specs, "messages", at) for at, record in enumerate(state["messages"])]
-    buffer.stored = {turn.label.id: turn for turn in stored}
-    _require(len(buffer.stored) == len(stored), "has the same id twice", "messages")
-    for at, item in enumerate(state["live"]):
-        turn = buffer.stored.get(item) if type(item) is str else _turn(item, specs, "live", at)
-        original = turn and buffer.stored.get(turn.label.id, turn if turn.note else None)
-        if not (turn and original and original.order == turn.order):
-            raise InputError("is not one of the messages", "state", "live", at)
-        buffer.live.append(turn)
-    buffer.added = state["added"]
-    for name, turns in (("messages", stored), ("live", buffer.live)):
-        ordered = all(
-            order_of(a) < order_of(b) or (b.note and a.order == b.order) for a, b in pairwise(turns)
-        )
-        _require(ordered and all(turn.order < buffer.added for turn in turns), "is out of order", name)
+    def rendered(self) -> Draft:
+        """Return the conversation as it would be sent if nothing more were cut."""
+        self.draft = self.engine().render(self.history.live, self.draft)[1]
+        return self.draft
 
-    buffer.changes = {id: Change(id, **change) for id, change in state["changes"].items()}
-    live = {turn.label.id for turn in buffer.live}
-    buffer.evicted = [turn for turn in stored if turn.label.id not in live]
-    evicted = {id for id, change in buffer.changes.items() if change.action == "evicted"}
-    agrees = (
-        evicted == {turn.label.id for turn in buffer.evicted}
-        and buffer.changes.keys() <= buffer.stored.keys()
-    )
-    _require(agrees and len(live) == len(buffer.live), "does not agree with the messages", "changes")
+    def tokens(self, message: Message) -> int:
+        sizes = (size_of(block, self.settings.estimator, self.sizes)[0] for block in message.blocks)
+        return framing(message, self.settings) + sum(sizes)
 
-    _require(0 <= state["meter"]["error"] <= 1, "must be from 0 to 1", "meter", "error")
-    conversation.meter = Meter(**state["meter"])
-    conversation.refusals = Refusals(**state["refusals"])
-    conversation.watch = Watch(**state["watch"])
-    conversation.strategy_applied = state["strategy_applied"]
-    if sent := state["sent"]:
-        later = [turn for turn in buffer.live if turn.order >= sent["since"]]
-        _require(all(turn.label.id in buffer.stored for turn in later), "is too early", "sent", "since")
-        conversation.sent = Sent(sent["since"], sent["model"], sent["used"], None, conversation.chain)
-        conversation.sent.recall(sent["prefix"], plain(sent["sources"]))
-
-
-def _turn(record: Json, specs: Specs, *steps: str | int) -> Turn:
-    try:
-        label = read_label(Label(**{key: record[key] for key in Label._fields if key in record}))
-        role, wire = specs.roles[label.role], load_content(record["content"], specs, "content")
-        turn = Turn(label, role, wire, hints_in(label.metadata), specs, record["order"])
-        turn.original = plain(record.get("original"))
-        if role.holds_results and not any(block.is_result for block in turn.blocks):
-            raise InputError("holds no tool result", "content")
-        if "seen" in record:
-            turn.seen = Seen(record["seen"]["prefix"], dict(record["seen"]["sources"]))
-        prices = record.get("prices", [None] * len(turn.blocks))
-        if len(prices) != len(turn.blocks) or not all(0 < price["scale"] < 1e9 for price in prices if price):
-            raise InputError("does not agree with the content", "prices")
-    except InputError as error:
-        raise error.under("state", *steps) from None
-    for block, price in zip(turn.blocks, prices, strict=True):
-        block.price = price and Price(**price)
-    return turn
-
-
-def _require(holds: bool, problem: str, *steps: str) -> None:
-    if not holds:
-        raise InputError(problem, "state", *steps)
+    def emit(self, events: list[Event]) -> None:
+        for event in events:
+            for kind, listener in list(self.listeners.values()):
+                if kind == event.kind:
+                    listener(event)

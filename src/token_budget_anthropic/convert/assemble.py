@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any, NotRequired, TypedDict
 
 from ..core.values import Json, omit, plain
+from ..model.message import Content
 from ..specs import Specs
 from ..specs.compiled import Role
-from .messages import Content
 
 
 class Request(TypedDict):

@@ -1,16 +1,31 @@
 """Reading a message as a user gives it."""
 
+from collections.abc import Callable
 from math import isfinite
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.messages import Label
 from ..core.values import Json, copied, mistyped, plain
+from ..model.message import Content, Label, Message
 from ..specs import Specs
 from ..specs.compiled import Role
+from .hints import hints_in
 from .interpreter import convert, sendable
 from .irregular import result_content, to_wire
-from .messages import Content, check_system, first_id
+from .messages import check_system, first_id
+
+
+def new_message(
+    label: Label, content: Any, order: float, specs: Specs, free_id: Callable[[Content], str]
+) -> Message:
+    """Return a checked message. Its id, unless given, and its tool_call_id come from the content."""
+    label, role = read_label(label), specs.roles[str(label.role)]
+    hints = hints_in(label.metadata)
+    wire, original = read_content(content, role, label.tool_call_id, hints, specs)
+    id = free_id(wire) if label.id is None else label.id
+    call = (first_id(wire, specs.answer_ids) if role.sent_as == "user" else None) or label.tool_call_id
+    label = Label(id, role.name, label.name, label.pinned, label.priority, call, label.metadata)
+    return Message(label, wire, hints, specs, order, original=original)
 
 
 def read_label(label: Label) -> Label:

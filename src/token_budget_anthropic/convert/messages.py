@@ -4,11 +4,9 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.values import Json, mistyped, omit, plain, unwrap
+from ..model.message import NO_HINTS, Content
 from ..specs import Specs
 from ..specs.compiled import Role
-from .hints import NO_HINTS
-
-Content = str | list[Json]
 
 
 def check_system(blocks: list[Json], specs: Specs, where: str) -> None:

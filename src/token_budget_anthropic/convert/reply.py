@@ -1,34 +1,26 @@
-"""Reading a response: the blocks to keep, and what its usage says."""
+"""Reading a response: the blocks to keep, and the sizes that its usage tells."""
 
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError
 from ..core.values import Json, dig, mistyped, unwrap
 from ..specs import Specs
+from ..specs.blocks import path
 from .interpreter import load_blocks, sendable
 from .messages import refuse_error_body
 
-# Stop reasons after which the last block may be unfinished. None means that the user stopped the stream.
-CUT_SHORT = (None, "max_tokens", "model_context_window_exceeded", "refusal", "server_timeout")
 
-_PROMPT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-_PASSES = ("message", "fallback_message")
+class Reply(NamedTuple):
+    """The figures are tokens. Each is zero unless `usage` can be trusted to tell it."""
 
-
-class Usage(NamedTuple):
-    """Figures that can be trusted for what they say. Zero means unknown."""
-
+    blocks: list[Json]
+    model: str | None
     prompt: int = 0  # the request
     output: int = 0  # the reply, thinking included
     reasoning: int = 0
     whole: int = 0  # both together, when the server made several passes
     cached: int = 0
-
-
-class Reply(NamedTuple):
-    blocks: list[Json]
-    model: str | None
-    usage: Usage
+    cleared: int = 0  # what the server took out of the request, which the other figures leave out
 
 
 def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> Reply:
@@ -40,27 +32,30 @@ def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> Reply:
     refuse_error_body(body)
     if body.get("role") not in (None, "assistant"):
         raise InputError(f"must be 'assistant' in a reply, not {body['role']!r}", "role")
-    stop = body.get("stop_reason", "end_turn")
-    if stop == "schema_enforcement_failed":
+    facts = specs.api["replies"]
+    if body.get("stop_reason") in facts["discarded"]:
         raise InputError(
             "says that the reply broke its schema and must be discarded; ask again", "stop_reason"
         )
 
     blocks = _read_blocks(body, specs)
-    complete = stop is not None
-    if blocks and stop in CUT_SHORT and _unfinished(blocks[-1], specs):
+    complete = body.get("stop_reason", "") is not None and not body.get(facts["left_out"])
+    if blocks and may_end_unfinished(body, specs) and _unfinished(blocks[-1], specs):
         blocks.pop()
         complete = False
     known = [specs.blocks[block["type"]] for block in blocks if block["type"] in specs.blocks]
     handed_over = any(spec.hands_over for spec in known)
     passes = handed_over or any(spec.restarts or (spec.link and not spec.client) for spec in known)
-    model = body.get("model")
-    usage = _read_usage(body.get("usage"), first_usage, passes)
-    return Reply(
-        blocks,
-        model if type(model) is str and not handed_over else None,
-        usage if complete else usage._replace(output=0, reasoning=0, whole=0),
-    )
+    model, edits = body.get("model"), dig(body, path(facts["edits"]))
+    sizes = _sizes(body.get("usage"), first_usage, passes, complete, specs.api["usage"])
+    cleared = sum(_figure(edit, facts["cleared"]) for edit in edits) if type(edits) is list else 0
+    return Reply(blocks, model if type(model) is str and not handed_over else None, *sizes, cleared)
+
+
+def may_end_unfinished(body: Json, specs: Specs) -> bool:
+    """Tell whether a reply was cut short, and the API has not removed the broken block itself."""
+    stop, left_out = body.get("stop_reason", ""), body.get(specs.api["replies"]["left_out"])
+    return stop in specs.cut_short and (stop is None or left_out is None)
 
 
 def _read_blocks(body: Json, specs: Specs) -> list[Json]:
@@ -79,27 +74,25 @@ def _unfinished(block: Json, specs: Specs) -> bool:
     return spec is not None and bool(spec.call_id or (spec.bound and not block.get(spec.bound)))
 
 
-def _read_usage(usage: Any, first_usage: Any, passes: bool) -> Usage:
-    """With server-side passes the top-level figures are sums, which say nothing of the context's size."""
-    if type(usage) is not dict:
-        return Usage()
-    iterations = usage["iterations"] if type(usage.get("iterations")) is list else []
-    own = [entry for entry in iterations if dig(entry, ("type",)) in _PASSES]
-    searches = usage.get("server_tool_use")
-    passes = passes or len(iterations) > 1 or (type(searches) is dict and any(searches.values()))
-    if passes and own:
-        return Usage(whole=_prompt(own[-1]) and _prompt(own[-1]) + _figure(own[-1], "output_tokens"))
-    if passes:
-        return Usage(prompt=_prompt(first_usage))
-    reasoning = _figure(usage.get("output_tokens_details"), "thinking_tokens")
-    cached = _figure(usage, "cache_read_input_tokens")
-    return Usage(_prompt(usage), _figure(usage, "output_tokens"), reasoning, cached=cached)
+def _sizes(
+    usage: Any, first_usage: Any, passes: bool, complete: bool, keys: Json
+) -> tuple[int, int, int, int, int]:
+    """Return the figures from `prompt` to `cached`. After several passes, the top-level ones are sums."""
 
+    def prompt(usage: Any) -> int:
+        return sum([_figure(usage, part) for part in keys["prompt"]])
 
-def _prompt(usage: Any) -> int:
-    return sum([_figure(usage, part) for part in _PROMPT])
+    usage = usage if type(usage) is dict else {}
+    listed = usage[keys["passes"]] if type(usage.get(keys["passes"])) is list else []
+    calls = usage.get(keys["server_calls"])
+    if passes or len(listed) > 1 or (type(calls) is dict and any(calls.values())):
+        own = [entry for entry in listed if dig(entry, ("type",)) in keys["own_passes"]]
+        last = prompt(own[-1]) if own and complete else 0
+        return 0 if own else prompt(first_usage), 0, 0, last and last + _figure(own[-1], keys["output"]), 0
+    output, reasoning = (_figure(usage, keys[name]) if complete else 0 for name in ("output", "reasoning"))
+    return prompt(usage), output, reasoning, 0, _figure(usage, keys["cached"])
 
 
 def _figure(usage: Any, name: str) -> int:
-    value = usage.get(name) if type(usage) is dict else None
+    value = dig(usage, path(name))
     return value if type(value) is int and 0 < value < 10**9 else 0

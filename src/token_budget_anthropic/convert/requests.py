@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.messages import Label, Message, entry_of
 from ..core.values import Json, copied, plain
+from ..model.message import HINTS, NO_HINTS, Content, Label
 from ..specs import Specs, chosen
 from ..specs.compiled import Role
 from .given import read_content
-from .hints import HINTS, NO_HINTS, hints_in
+from .hints import hints_in
 from .interpreter import convert
 from .irregular import to_budget
-from .messages import Content, as_message, check_system, first_id, read_body, read_message
-from .turn import Turn
+from .messages import as_message, check_system, first_id, read_body, read_message
+from .view import MessageView, message_of
 
 _KEYS = frozenset({"content", *Label._fields})
 
@@ -22,9 +22,14 @@ def from_anthropic_context(request: Any, *, specs: Specs | None = None) -> list[
     """Return a request's conversation as dicts, each ready for `add_message(**d)`."""
     specs = chosen(specs)
     _, system, messages = read_body(request)
-    done = [] if system is None else [_imported_system(system, specs)]
-    first, taken, tool = len(done), set(), specs.results_role
-    answering = specs.roles[tool.sent_as] if tool else None
+    return import_system(system, specs) + import_messages(messages, specs)
+
+
+def import_messages(messages: Iterable[Any], specs: Specs, first: int = 0) -> list[Json]:
+    """`first` is the position of the first of them in their request, for errors to name."""
+    done: list[Json] = []
+    taken, tool = set(), specs.results_role
+    answering = specs.sent_roles[tool.sent_as] if tool else None
     try:
         for message in messages:
             role, content, hints = read_message(message, specs)
@@ -51,16 +56,18 @@ def from_anthropic_context(request: Any, *, specs: Specs | None = None) -> list[
                 item |= {"metadata": {HINTS: hints}, **({"pinned": True} if role.top_level else {})}
             done.append(item)
     except InputError as error:
-        raise error.under("messages", len(done) - first) from None
+        raise error.under("messages", first + len(done)) from None
     return done
 
 
-def _imported_system(system: Any, specs: Specs) -> Json:
+def import_system(system: Any, specs: Specs) -> list[Json]:
+    if system is None:
+        return []
     content, verbatim = (plain(system), []) if isinstance(system, str) else to_budget(system, specs, "system")
     if type(content) is list:
         check_system(content, specs, "system")
-    item = {"role": "system", "content": content, "pinned": True}
-    return {**item, "metadata": {HINTS: {"verbatim": verbatim}}} if verbatim else item
+    item = {"role": specs.sent_roles["system"].name, "content": content, "pinned": True}
+    return [{**item, "metadata": {HINTS: {"verbatim": verbatim}}} if verbatim else item]
 
 
 def parts_of(messages: Iterable[Any], specs: Specs) -> Iterator[tuple[Role, Content, Json]]:
@@ -69,8 +76,9 @@ def parts_of(messages: Iterable[Any], specs: Specs) -> Iterator[tuple[Role, Cont
     try:
         for at, message in enumerate(messages):  # noqa: B007
             if type(message) is not dict:
-                if isinstance(message, Message) and isinstance(turn := entry_of(message), Turn):
-                    yield turn.role, plain(turn.wire), turn.hints
+                if isinstance(message, MessageView):
+                    stored = message_of(message)
+                    yield stored.role, plain(stored.wire), stored.hints
                     continue
                 message = as_message(message)
             if not _KEYS.issuperset(message):

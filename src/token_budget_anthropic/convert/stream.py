@@ -8,7 +8,7 @@ from ..core.values import Json, copied, dig, expect, omit, plain, unwrap
 from ..specs import Specs
 from ..specs.blocks import path
 from ..specs.compiled import Step
-from .reply import CUT_SHORT
+from .reply import may_end_unfinished
 
 
 class Accumulator:
@@ -89,7 +89,7 @@ class Accumulator:
         elif kind == "content_block_start":
             return self._start(event, self._message)
         elif kind == "content_block_stop":
-            self._stop(event)
+            self._stop(event, self._message)
         elif kind == "message_delta":
             _update(self._message, event)
         else:
@@ -111,13 +111,13 @@ class Accumulator:
         text = block.get(spec.prose)
         return text if type(text) is str else None
 
-    def _stop(self, event: Json) -> None:
+    def _stop(self, event: Json, message: Json) -> None:
         index = expect(event.get("index"), int, "index")
         if index not in self._blocks:
             raise InputError(f"is {index}, but no such block is open", "index")
         self._open.discard(index)
         if event.get("incomplete"):
-            del self._blocks[index]
+            message[self._specs.api["replies"]["left_out"]] = [self._blocks.pop(index)]
             self._pieces = {key: pieces for key, pieces in self._pieces.items() if key[0] != index}
 
     def _put_together(self, message: Json) -> tuple[Json, str | None]:
@@ -134,7 +134,7 @@ class Accumulator:
                 except (ValueError, RecursionError, InputError):
                     unfinished.add(index)
         # A last call that was cut short is dropped on storing, by the stop reason.
-        excused = {max(blocks)} if blocks and message["stop_reason"] in CUT_SHORT else set()
+        excused = {max(blocks)} if blocks and may_end_unfinished(message, self._specs) else set()
         wrong = sorted(unfinished - excused)
         content = [block for index, block in blocks.items() if index not in wrong]
         problem = f"content[{wrong[0]}]: the call's arguments are not a whole JSON object" if wrong else None
@@ -179,6 +179,7 @@ def _store(block: Json, step: Step, value: Any) -> None:
 def _update(message: Json, event: Json) -> None:
     """Apply a message_delta. Usage is cumulative, and a null in it keeps the earlier figure."""
     message.update(copied(event.get("delta") or {}, dict, "delta"))
+    message.update({key: plain(item) for key, item in omit(event, "type", "delta", "usage").items() if item})
     usage = copied(event.get("usage") or {}, dict, "usage")
     before = expect(message.get("usage") or {}, dict, "usage")
     message["usage"] = before | {key: value for key, value in usage.items() if value is not None}

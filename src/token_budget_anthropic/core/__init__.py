@@ -1,1 +1,1 @@
-"""Messages, linked units, the buffer and strategies. Knows nothing of any one API."""
+"""Errors, events and plain JSON values. Knows nothing of any one API."""

@@ -1,9 +1,6 @@
-"""Telling listeners what a budget did."""
+"""How a budget tells what it did."""
 
-from collections.abc import Callable
-from typing import Literal, NamedTuple, get_args
-
-from .errors import InputError
+from typing import Literal, NamedTuple
 
 Kind = Literal["warning", "eviction", "overflow"]
 
@@ -17,20 +14,12 @@ class Event(NamedTuple):
     ids: tuple[str, ...] = ()
 
 
-class Listeners:
-    def __init__(self) -> None:
-        self._listeners: dict[object, tuple[Kind, Callable[[Event], object]]] = {}
+class Change(NamedTuple):
+    """What happened to a message on its way into the request, and why."""
 
-    def add(self, kind: Kind, listener: Callable[[Event], object]) -> Callable[[], object]:
-        if kind not in get_args(Kind):
-            raise InputError(f"must be one of {', '.join(get_args(Kind))}, not {kind!r}", "event")
-        if not callable(listener):
-            raise InputError("must be a function that takes an event", "listener")
-        key = object()
-        self._listeners[key] = (kind, listener)
-        return lambda: self._listeners.pop(key, None)
+    id: str
+    action: Literal["evicted", "shortened", "mended"]
+    reason: str
 
-    def emit(self, event: Event) -> None:
-        for kind, listener in list(self._listeners.values()):
-            if kind == event.kind:
-                listener(event)
+    def __str__(self) -> str:
+        return f"{self.id} {self.action}: {self.reason}"

@@ -1,4 +1,4 @@
-"""Fast repeated deep copies of a list of objects that only grows."""
+"""Fast repeated deep copies of a list of objects that changes only near its end."""
 
 from typing import Any
 
@@ -12,13 +12,19 @@ class Stencil:
     objects is not copied at all: it is a slice of the next level's copies.
     """
 
-    __slots__ = ("_levels",)
+    __slots__ = ("_ends", "_levels")
 
-    def __init__(self, values: list[Json], earlier: "Stencil | None" = None) -> None:
-        """Hold the earlier stencil's values, then these. Nobody may change them afterwards."""
-        levels = [(containers[:], links[:]) for containers, links in earlier._levels] if earlier else []
-        self._levels: list[tuple[list[Any], list[tuple[int, Any, int | slice]]]] = levels
-        self._add(values, 0)
+    def __init__(self, values: list[Json], earlier: "Stencil | None" = None, less: int = 0) -> None:
+        """Hold the earlier stencil's values but for its last `less`, then these. Nobody may change them."""
+        self._ends: list[list[tuple[int, int]]] = [[]]  # each level's lengths, after each number of values
+        self._levels: list[tuple[list[Any], list[tuple[int, Any, int | slice]]]] = []
+        if earlier:
+            self._ends = earlier._ends[: len(earlier._ends) - less]
+            for (containers, links), (size, linked) in zip(earlier._levels, self._ends[-1], strict=False):
+                self._levels.append((containers[:size], links[:linked]))
+        for value in values:
+            self._add([value], 0)
+            self._ends.append([(len(containers), len(links)) for containers, links in self._levels])
 
     def _add(self, values: list[Any], depth: int) -> int:
         """Return where the values start in their level."""

@@ -1,14 +1,15 @@
 """What can be read offline about an image or a PDF. Nothing is ever fetched."""
 
 import binascii
+from contextlib import suppress
 from io import BytesIO
 from math import ceil
 from typing import Any, NamedTuple
 
 from ..core.values import dig
-from ..model.block import Block
+from ..model.block import Block, walk
+from ..model.frozen import derived
 
-PATCH = 28  # pixels along the side of one image token
 _HEADER = 8192  # characters of base64 that hold most images' header
 _SAMPLED_PAGES = 16
 
@@ -20,31 +21,52 @@ class Media(NamedTuple):
     width: int = 0
     height: int = 0
     pages: int = 0
-    texts: tuple[str, ...] = ()  # of a sample of the pages
 
 
+@derived
 def media_of(block: Block) -> Media | None:
     """Return what is known of a block's image or PDF, or None if it holds neither."""
-    if block.media is None and block.spec.media:
-        at, kind = block.spec.media
-        source = dig(block.data, at)
-        if kind == "pixels" or dig(source, ("type",)) not in ("text", "content"):
-            data = dig(source, ("data",))
-            read = _image if kind == "pixels" else _pdf
-            block.media = read(data) if type(data) is str else Media()
-    media: Media | None = block.media
-    return media
+    if not block.spec.media or block.is_written:
+        return None
+    data = _data(block)
+    return Media() if type(data) is not str else _image(data) if is_image(block) else _pdf(data)
+
+
+def remember_pages(block: Block, pages: int) -> None:
+    """Put a PDF's number of pages in its block's cache, so that it need not be parsed."""
+    data = _data(block)
+    vars(block)["media_of"] = Media(len(data) if type(data) is str else 0, pages=pages)
+
+
+def is_guessed(block: Block) -> bool:
+    """Tell whether it holds media that cannot be read, whose size is therefore a guess."""
+    if not (block.spec.media or (block.spec.holds and block.children)):
+        return False
+    return any(media and not (media.width or media.pages) for media in map(media_of, walk([block])))
+
+
+@derived
+def page_texts(block: Block) -> list[str]:
+    """Return the text of a sample of a PDF's pages."""
+    texts = []
+    with suppress(Exception):  # a parser fails on corrupt data in any number of ways
+        pages = _pages(_data(block))
+        sampled = min(len(pages), _SAMPLED_PAGES)
+        for at in range(sampled):
+            with suppress(Exception):
+                texts.append(pages[(2 * at + 1) * len(pages) // (2 * sampled)].extract_text())
+    return texts
 
 
 def is_image(block: Block) -> bool:
     return block.spec.media is not None and block.spec.media[1] == "pixels"
 
 
-def image_tokens(width: int, height: int, edge: int, most: int) -> int:
+def image_tokens(width: int, height: int, edge: int, most: int, patch: int) -> int:
     """Return the cost of the largest size of the same aspect within both limits."""
     long, short = max(width, height), min(width, height)
     for side in range(min(long, edge), 0, -1):
-        tokens = ceil(side / PATCH) * ceil(max(round(short * side / long), 1) / PATCH)
+        tokens = ceil(side / patch) * ceil(max(round(short * side / long), 1) / patch)
         if tokens <= most:
             return tokens
     return most
@@ -64,6 +86,13 @@ def _image(data: str) -> Media:
 
 
 def _pdf(data: str) -> Media:
+    try:
+        return Media(len(data), pages=len(_pages(data)))
+    except Exception:  # as above
+        return Media(len(data))
+
+
+def _pages(data: str) -> Any:
     import logging
 
     import pypdf
@@ -71,14 +100,11 @@ def _pdf(data: str) -> Media:
     logger = logging.getLogger("pypdf")
     if not logger.handlers:  # otherwise its remarks on a damaged file land on standard error
         logger.addHandler(logging.NullHandler())
-    try:
-        pages = pypdf.PdfReader(_decoded(data)).pages
-        count = len(pages)
-        sampled = min(count, _SAMPLED_PAGES)
-        texts = tuple(pages[(2 * at + 1) * count // (2 * sampled)].extract_text() for at in range(sampled))
-    except Exception:  # as above
-        return Media(len(data))
-    return Media(len(data), pages=count, texts=texts)
+    return pypdf.PdfReader(_decoded(data)).pages
+
+
+def _data(block: Block) -> Any:
+    return dig(block.data, (*block.spec.media[0], "data")) if block.spec.media else None
 
 
 def _decoded(data: str) -> Any:

@@ -3,36 +3,33 @@
 from collections import Counter
 from typing import Any
 
+from ..convert.loading import load_messages, load_system
 from ..convert.messages import read_body
 from ..convert.requests import parts_of
-from ..convert.turn import Turn, load_messages, load_system
 from ..core.errors import InputError
-from ..core.messages import Label
+from ..model.message import Label, Message
 from ..specs import Specs, chosen
-from .counter import Tokenizer, check_tokenizer
-from .setup import Setup, setup_of
-from .tally import Tally, framing
+from .count import Count, framing
+from .estimator import Tokenizer
+from .settings import Settings, told_by
 
 
 def count_request_tokens(request: Any, *, tokenizer: Tokenizer = None, specs: Specs | None = None) -> int:
     """Return the size of a whole request body, offline."""
-    return _tally(request, tokenizer, specs)[0].tokens
+    return _count(request, tokenizer, chosen(specs))[0].read()[0]
 
 
 def token_breakdown(
     request: Any, *, tokenizer: Tokenizer = None, specs: Specs | None = None
 ) -> dict[str, int]:
     """Return where a request's tokens go, largest part first. The parts add up to the whole."""
-    tally, turns = _tally(request, tokenizer, specs)
-    shown = set(tally.prices)
-    parts = Counter(tally.setup.surroundings)
-    for turn in turns:
-        for block in turn.blocks:
-            if block.price in shown:
-                parts["system" if turn.top_level else f"{turn.side} {block.data['type']}"] += (
-                    block.price.tokens
-                )
-    parts["framing"] += tally.tokens - parts.total()
+    count, messages = _count(request, tokenizer, chosen(specs))
+    shown, parts = set(count.blocks), Counter(count.settings.surroundings)
+    for message in messages:
+        for block in filter(shown.__contains__, message.blocks):
+            part = "system" if message.top_level else f"{message.side} {block.data['type']}"
+            parts[part] += count.settings.estimator.block(block)
+    parts["framing"] += count.read()[0] - parts.total()
     return {part: tokens for part, tokens in parts.most_common() if tokens}
 
 
@@ -40,21 +37,19 @@ def count_anthropic_overhead(
     message: Any, tools: Any = None, *, model: str | None = None, specs: Specs | None = None
 ) -> int:
     """Return the tokens that the API adds around a message, plus what the tools cost."""
-    setup = Setup(chosen(specs), model, tools, None)
+    settings = Settings(specs, model=model, tools=tools)
     try:
-        ((role, wire, hints),) = parts_of([message], setup.specs)
+        ((role, wire, hints),) = parts_of([message], settings.specs)
     except InputError as error:
         error.steps = ("message", *error.steps[2:])
         raise
-    turn = Turn(Label("", role.name), role, wire, hints, setup.specs)
-    frames = sum(block.spec.frame[setup.model.tokenizer] for block in turn.blocks)
-    return (
-        framing(turn, setup) + frames + sum(n for part, n in setup.surroundings.items() if part != "framing")
-    )
+    loaded = Message(Label("", role.name), wire, hints, settings.specs)
+    frames = sum(settings.estimator.own(block.spec.frame) for block in loaded.blocks)
+    return framing(loaded, settings) + frames + settings.overhead - settings.surroundings["framing"]
 
 
-def _tally(request: Any, tokenizer: Tokenizer, specs: Specs | None) -> tuple[Tally, list[Turn]]:
-    body, system, messages = read_body(request)
-    setup = setup_of(body, specs, check_tokenizer(tokenizer))
-    turns = load_system(system, setup.specs) + load_messages(messages, setup.specs)
-    return Tally(setup).extended(turns), turns
+def _count(request: Any, tokenizer: Tokenizer, specs: Specs) -> tuple[Count, list[Message]]:
+    body, system, given = read_body(request)
+    settings = Settings(specs, tokenizer=tokenizer, **told_by(body, specs))
+    messages = load_system(system, specs) + load_messages(given, specs)
+    return Count(settings, {}).extended(messages), messages

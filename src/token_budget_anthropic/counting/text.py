@@ -11,10 +11,8 @@ from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
 from struct import unpack_from
-from typing import Any, Literal
+from typing import Any
 from zlib import crc32
-
-Generation = Literal["old", "new"]  # Claude 3 to 4.6, and 4.7 onwards
 
 SCALE = 64  # weight per token
 HASHES = (1 << 16, 0x9E3779 << 8, 0x85EBCA6B)  # low zero bits drop all but a window's first 2, 3 or 4 bytes
@@ -87,14 +85,14 @@ class Estimator:
 
 
 @cache
-def estimator(generation: Generation) -> Callable[[str], int]:
+def estimator(generation: str) -> Callable[[str], int]:
     """Return a function that estimates the tokens in a text, without any message frame."""
     return Estimator(Path(__file__).with_name(f"text-{generation}.bin").read_bytes()).count
 
 
 @cache
-def exact_counter(generation: Generation) -> Callable[[str], int]:
+def exact_counter(version: str) -> Callable[[str], int]:
     """Return the exact counterpart of `estimator`. Raises ImportError unless `ctok` is installed."""
-    count, version = import_module("ctok").token_count, {"old": "3.0", "new": "4.8"}[generation]
+    count = import_module("ctok").token_count
     frame = count("a", version) - 1
     return lambda text: count(text, version) - frame if text else 0

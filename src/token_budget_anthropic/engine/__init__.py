@@ -1,1 +1,1 @@
-"""Making a conversation valid and small enough: the one path behind `get_context` and `fit_request`."""
+"""Makes a conversation valid and small enough. A budget and `fit_request` both run this engine."""

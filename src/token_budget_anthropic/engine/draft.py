@@ -1,34 +1,51 @@
 """A conversation as it would be sent: mended and measured."""
 
-from ..convert.turn import Turn
-from ..core.errors import RequestError
-from ..core.units import starts_with
-from ..counting.setup import Setup
-from ..counting.tally import Tally
+from ..counting.count import Count, Sizes
+from ..counting.settings import Settings
+from ..model.message import Message, continues
+from ..model.origins import Prefix, is_stale
 from ..rules import mend
 from ..rules.mending import Mending
-from .gauges import Bulk
+from .limits import Totals
 
 
 class Draft:
-    """When it only adds to an earlier draft, only the new turns are paired and measured."""
+    """Where it starts as an earlier draft does, only the rest is checked, counted and hashed."""
 
-    def __init__(self, entries: list[Turn], setup: Setup, earlier: "Draft | None" = None) -> None:
-        if earlier and earlier.setup is not setup:
+    def __init__(
+        self, given: list[Message], settings: Settings, sizes: Sizes, earlier: "Draft | None" = None
+    ) -> None:
+        if earlier and earlier.settings is not settings:
             earlier = None
-        self.setup: Setup = setup
-        self.mending: Mending = mend(entries, setup, earlier.turns if earlier else ())
-        self.system: list[Turn] = self.mending.system
-        self.turns: list[Turn] = self.mending.turns
-        if earlier and self.system == earlier.system and starts_with(self.turns, earlier.turns):
-            tally, bulk, new = earlier.tally, earlier.bulk, self.turns[len(earlier.turns) :]
-        else:
-            tally, bulk, new = Tally(setup), Bulk(), self.system + self.turns
-        self.tally: Tally = tally.extended(new)
-        self.bulk: Bulk = bulk.extended(new)
+        self.given: list[Message] = given[:]
+        self.settings: Settings = settings
+        self.mending: Mending = mend(given, settings, earlier.mending.valid if earlier else ())
+        self.system: list[Message] = self.mending.system
+        self.messages: list[Message] = self.mending.messages
+        self._prefix: Prefix | None = None
+        self._fresh: int = 0  # how many of the messages are known to have no stale thinking
+        count, totals, new = Count(settings, sizes), Totals(), self.system + self.messages
+        if earlier and self.system == earlier.system and continues(self.messages, earlier.messages):
+            count, totals, new = earlier.count, earlier.totals, self.messages[len(earlier.messages) :]
+            self._prefix, self._fresh = (
+                None if earlier._prefix is None else earlier._prefix.copy(),
+                earlier._fresh,
+            )
+        self.count: Count = count.extended(new)
+        self.totals: Totals = totals.extended(new)
 
+    @property
+    def prefix(self) -> Prefix:
+        if self._prefix is None:
+            self._prefix = Prefix(self.settings.tools, self.system)
+        for message in self.messages[len(self._prefix) :]:
+            self._prefix.add(message)
+        return self._prefix
 
-def refuse_unmended(mending: Mending) -> None:
-    faults = [finding.fault() for finding in mending.findings if not finding.mended]
-    if faults:
-        raise RequestError(faults)
+    def first_stale(self) -> Message | None:
+        """Return the first reply whose thinking the API would refuse, if it binds thinking."""
+        for at in range(self._fresh, len(self.messages)):
+            if self.messages[at].origin and is_stale(self.messages[at], self.prefix.hash(at)):
+                return self.messages[at]
+            self._fresh = at + 1
+        return None

@@ -1,130 +1,91 @@
-"""Lint, repair and fit, for users who keep their own list of messages."""
+"""Reading and writing a whole request, and lint and repair."""
 
 from typing import Any
 
 from ..convert.assemble import assemble
+from ..convert.loading import load_messages, load_system
 from ..convert.messages import read_body
-from ..convert.turn import Turn, load_messages, load_system
 from ..core.errors import Fault, InputError, RequestError
-from ..core.values import Json, as_text, dig
-from ..core.window import finish
-from ..counting.counter import Tokenizer, check_tokenizer
-from ..counting.meter import Meter
-from ..counting.setup import Setup, setup_of
+from ..core.values import Json, as_text, copied, omit
+from ..counting.estimator import Tokenizer
+from ..counting.settings import Settings, told_by
+from ..model.message import Message
+from ..model.origins import with_origins
 from ..rules import mend
-from ..rules.catalogue import REMEDIES
-from ..rules.citations import cites_by_position
-from ..rules.mending import Mending
+from ..rules.mending import Finding, Mending
+from ..rules.order import prefill
 from ..rules.surrogates import mend_surrogates
-from ..specs import Specs
-from .draft import Draft, refuse_unmended
-from .fitter import Fitter, without_thinking
-from .gauges import Bulk
-from .shortlist import Shortlist
-from .stateless import first_change, note_sources
-
-_BYTE_MARGIN = 1.25  # for the framing of many tiny blocks
+from ..specs import Specs, chosen
+from .engine import Engine
+from .limits import Totals
 
 
 def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
     """Return what the API would refuse in the request's conversation. Empty if nothing."""
+    specs = chosen(specs)
     try:
-        body, setup, system, messages = _read(request, specs)
-        turns = load_messages(messages, setup.specs)
+        body, settings, messages = read_request(request, specs)
     except InputError as error:
-        return [Fault("shape", error.path, error.problem, REMEDIES["shape"])]
-    mending = mend(system + turns, setup)
-    _check_limits(mending)
-    for key, value in {**(setup.options or {}), "tools": setup.tools}.items():
-        if key in body and mend_surrogates(value) is not value:
+        return [Finding("shape", error.problem, error.path).fault(specs)]
+    mending = mend(messages, settings)
+    _check_whole(mending)
+    for key, value in {**body, "tools": settings.tools}.items():
+        if key not in ("system", "messages") and mend_surrogates(value) is not value:
             mending.report("surrogate", "holds a lone surrogate", key)
-    return list(dict.fromkeys(finding.fault() for finding in mending.findings))
+    return list(dict.fromkeys(finding.fault(specs) for finding in mending.findings))
 
 
 def repair_request(request: Any, *, specs: Specs | None = None) -> Json:
     """Return a copy that the API accepts, changed as little as can be. Raise if there is none."""
-    body, setup, system, messages = _read(request, specs)
-    mending = _repaired(system, load_messages(messages, setup.specs), setup)
-    _check_limits(mending)
-    refuse_unmended(mending)
-    return _written(body, mending)
+    body, settings, messages = read_request(request, specs)
+    engine = Engine(settings, settings.limit, settings.binds, {})
+    mending = engine.render(with_origins(messages, settings.tools, settings.binds))[1].mending
+    _check_whole(mending)
+    mending.refuse_unmended()
+    return write_request(body, mending)
 
 
-def fit_request(
-    request: Any, window: int | None = None, *, tokenizer: Tokenizer = None, specs: Specs | None = None
-) -> Json:
-    """Return a mended copy that fits the window, less the request's `max_tokens`.
-
-    It keeps no state, but called on a growing list it cuts seldom and in the same places.
-    """
-    body, setup, system, messages = _read(request, specs, check_tokenizer(tokenizer))
-    limit = setup.room(window, body.get("max_tokens") or 0, names=("window", "max_tokens"))
-    binds, meter = _binds(setup), Meter()
-    shortlist = Shortlist(messages, setup, limit, binds)
-    fitter = Fitter(
-        setup, meter, limit, binds, first_change(system, shortlist.loaded), settle=shortlist.settle
-    )
-
-    if shortlist.rough_bytes < limit and _too_short_to_count(
-        whole := _repaired(system, shortlist.everything(), setup), limit
-    ):
-        refuse_unmended(whole)
-        return _written(body, whole)
-    candidates = shortlist.candidates()
-    turns = candidates or shortlist.everything()
-    if binds and not candidates and shortlist.was_cut_before_restart():
-        turns = without_thinking(turns, 0)
-    if not candidates and cites_by_position(turns):
-        note_sources(turns, after_cuts=fitter.excess(Draft(system + turns, setup)) is not None)
-    return _written(body, finish(fitter.fit(system + turns, overfull=bool(candidates))).draft.mending)
-
-
-def _read(
+def read_request(
     request: Any, specs: Specs | None, tokenizer: Tokenizer = None
-) -> tuple[Json, Setup, list[Turn], Any]:
-    body, system, messages = read_body(request)
-    setup = setup_of(body, specs, tokenizer)
-    if dig(setup.options, ("thread", "type")) == "continue":
+) -> tuple[Json, Settings, list[Message]]:
+    """Return a request's body, its settings, and its system prompt and messages."""
+    specs = chosen(specs)
+    body = read_options(request, specs)
+    settings = Settings(specs, tokenizer=tokenizer, **told_by(body, specs))
+    return body, settings, load_system(body.get("system"), specs) + load_messages(body["messages"], specs)
+
+
+def read_options(request: Any, specs: Specs) -> Json:
+    """Return a request's body, with its own copy of all but the system prompt, the messages and the tools."""
+    body = read_body(request)[0]
+    body |= copied(omit(body, "system", "messages", "tools"), dict)
+    if specs.asks_for("continues_thread", body):
         problem = "continues a thread whose history is on the server, where it cannot be checked or cut"
-        raise RequestError([Fault("thread", "thread", problem, REMEDIES["thread"])])
-    return body, setup, load_system(system, setup.specs), messages
+        raise RequestError([Finding("thread", problem, "thread").fault(specs)])
+    return body
 
 
-def _binds(setup: Setup) -> bool:
-    """Whether stale thinking is ours to leave out. With `drop_block`, the server does it."""
-    behaviour = dig(setup.options, ("thinking", "block_binding", "prefix_mismatch_behavior"))
-    return setup.binds and behaviour != "drop_block"
-
-
-def _repaired(system: list[Turn], turns: list[Turn], setup: Setup) -> Mending:
-    if cites_by_position(turns):
-        note_sources(turns, after_cuts=False)
-    mending = mend(system + turns, setup)
-    stale = first_change(system, dict(enumerate(turns)))(mending) if _binds(setup) else None
-    return mending if stale is None else mend(system + without_thinking(turns, stale), setup)
-
-
-def _too_short_to_count(mending: Mending, limit: int) -> bool:
-    """A token is at least a byte, so a request of few enough bytes fits whatever it says."""
-    setup, bulk = mending.setup, Bulk().extended(mending.system + mending.turns)
-    most = _BYTE_MARGIN * (bulk.weight + setup.bytes + setup.overhead) + setup.counter.costs["citations"]
-    return most <= limit and not bulk.media and not callable(setup.tokenizer)
-
-
-def _check_limits(mending: Mending) -> None:
-    turns = mending.system + mending.turns
-    for gauge in Bulk().extended(turns).gauges(mending.setup, len(mending.turns)):
-        used = gauge.of_all(turns)
-        if gauge.unit == "bytes" and used > gauge.limit:  # the gauge allows for the most wasteful client
-            used = gauge.fixed + len(as_text([turn.wire for turn in turns]).encode())
-        if used > gauge.limit:
-            problem = f"come to {used:,} {gauge.unit}; the limit is {gauge.limit:,}"
-            mending.report("limit", problem, "messages", mended=False)
-
-
-def _written(body: Json, mending: Mending) -> Json:
-    parts = ((turn.role, turn.wire, turn.hints) for turn in mending.system + mending.turns)
-    done = {**mend_surrogates(mending.options), **assemble(parts, mending.specs)}
+def write_request(body: Json, mending: Mending, conversation: Any = None) -> Json:
+    """Return the body with what the rules made of it. Give the `conversation` if it is assembled."""
+    if found := prefill(mending):
+        raise RequestError([found[0].fault(mending.specs)])
+    parts = ((message.role, message.wire, message.hints) for message in mending.system + mending.messages)
+    done = omit(body, "system", "messages", "tools")
     if body.get("tools") is not None:
-        done["tools"] = mend_surrogates(mending.tools)
+        done["tools"] = copied(mending.tools, list)
+    if mending.options is not mending.settings.options:
+        done["cache_control"] = dict(mending.options["cache_control"])
+    done = {**mend_surrogates(done), **(conversation or assemble(parts, mending.specs))}
     return {key: done.get(key) for key in body if key in done or body[key] is None}
+
+
+def _check_whole(mending: Mending) -> None:
+    mending.findings += prefill(mending)
+    messages = mending.system + mending.messages
+    for limit in Totals().extended(messages).limits(mending.settings, len(mending.messages)):
+        used = limit.of_all(messages)
+        if limit.unit == "bytes" and used > limit.most:  # that measure allows for the most wasteful client
+            used = limit.fixed + len(as_text([message.wire for message in messages]).encode())
+        if used > limit.most:
+            problem = f"come to {used:,} {limit.unit}; the limit is {limit.most:,}"
+            mending.report("limit", problem, "messages", mended=False)

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
-from ..convert.turn import Turn
-from ..counting.counter import Price
-from ..counting.media import media_of
+from ..counting.media import is_guessed, media_of
 from ..model.block import Block, text_block
+from ..model.message import Message
 
 Measure = Callable[[Block], int]
 
@@ -14,9 +13,15 @@ _MARKER = "\n\n[... {:,} characters{} left out to fit the context window ...]\n\
 _OLD_MARKER = re.compile(r"\[\.\.\. ([\d,]{1,15}) characters[^]]{0,30} left out to fit")
 
 
-def results_in(turns: Sequence[Turn]) -> list[Block]:
+def results_in(messages: Sequence[Message]) -> list[Block]:
     """Return the results that may be shortened."""
-    return [block for turn in turns if not turn.label.pinned for block in turn.blocks if block.is_result]
+    return [
+        block
+        for message in messages
+        if not message.label.pinned
+        for block in message.blocks
+        if block.is_result
+    ]
 
 
 def shorten(results: Sequence[Block], allowance: int, measure: Measure) -> dict[Block, Block]:
@@ -30,29 +35,26 @@ def shorten(results: Sequence[Block], allowance: int, measure: Measure) -> dict[
     return shorter
 
 
-def with_blocks(turns: Sequence[Turn], new: dict[Block, Block]) -> list[Turn]:
+def with_blocks(messages: Sequence[Message], new: dict[Block, Block]) -> list[Message]:
     return (
-        [turn.rewritten([new.get(block, block) for block in turn.blocks]) for turn in turns]
+        [message.rewritten([new.get(block, block) for block in message.blocks]) for message in messages]
         if new
-        else [*turns]
+        else [*messages]
     )
 
 
 def _shortened(result: Block, allowance: int, measure: Measure) -> Block:
-    held, learned = result.held, result.price
+    held = result.held
     parts = [text_block(held, result.specs)] if type(held) is str else result.children
     parts = [
         _divisible(part) if part.text is None and measure(part) > allowance / 2 else part for part in parts
     ]
     sizes = [measure(result)] if type(held) is str else list(map(measure, parts))
-    for at, part in enumerate(parts) if learned and learned.scale > 1 else ():
-        if part.price and part.price.unseen:  # the API has shown that this is the large one
-            sizes[at] = measure(result)
+    surplus = max(measure(result) - sum(sizes), 0)  # what the API counted beyond the guess
+    sizes = [size + surplus * is_guessed(part) for part, size in zip(parts, sizes, strict=True)]
     half = allowance / 2
     while True:
         short = _ends(result, parts, sizes, half)
-        if learned and not learned.unseen:
-            short.price = Price(learned.scale)
         size = measure(short)
         if size <= allowance or half < 1:
             return short

@@ -1,60 +1,88 @@
-"""What a request alone can tell about the history of its replies."""
+"""`fit_request`: the engine, for a caller who keeps no state."""
 
-from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
 
-from ..convert.turn import Seen, Turn
-from ..core.values import Json, as_text
-from ..model.block import Block
-from ..rules.citations import gather, positions, source_key
-from ..rules.mending import Mending
+from ..core.errors import BudgetExceededError, InputError, RequestError
+from ..core.values import Json, at_least
+from ..counting.estimator import Tokenizer
+from ..model.message import Message
+from ..model.origins import with_origins
+from ..specs import Specs
+from .draft import Draft
+from .engine import Engine
+from .requests import read_request, write_request
+from .window import finish
 
-
-def first_change(system: Sequence[Turn], given: dict[int, Turn]) -> Callable[[Mending], int | None]:
-    """Nothing says which prefix signed a block, so all thinking after the first change is taken as stale."""
-
-    def first_stale(mending: Mending) -> int | None:
-        if mending.system != system and [t.digest for t in mending.system] != [t.digest for t in system]:
-            return _thinking_from(mending, 0)
-        for at, turn in enumerate(mending.turns):
-            original = given.get(at)
-            if turn is original:
-                continue
-            if original is None or turn.order != at or turn.note:
-                return _thinking_from(mending, at)
-            if turn.digest != original.digest:
-                return _thinking_from(mending, at + (turn.signed_part() == original.signed_part()))
-        return None
-
-    return first_stale
+# Only the last stretch of a list is gone through turn by turn. A stretch has a message for this many tokens
+# of the window. All before it is cut at once, which costs one more cache miss for each stretch.
+_STRETCH = 200
+_NEWEST = 256  # messages that are measured first
+_SURELY_FITS, _FAR_OVER = 0.9, 1.25  # of the window, by the sum of the messages before they are mended
 
 
-def _thinking_from(mending: Mending, at: int) -> int | None:
-    return next(
-        (turn.order for turn in mending.turns[at:] if any(block.spec.bound for block in turn.blocks)), None
-    )
+def fit_request(
+    request: Any, window: int | None = None, *, tokenizer: Tokenizer = None, specs: Specs | None = None
+) -> Json:
+    """Return a mended copy that fits the window, less the request's `max_tokens`.
 
-
-def note_sources(turns: Sequence[Turn], after_cuts: bool) -> None:
-    """Record what each citation points at, so that it can follow its source.
-
-    With `after_cuts`, a reply may have been written for a list that was already cut, so a position
-    is only a lower bound. The first source from there on that agrees with the citation is taken.
+    It keeps no state, but called on a growing list it cuts seldom and in the same places.
     """
-    sources: dict[str, list[Block]] = {}
-    for turn in turns:
-        gather(turn.blocks, sources)
-        found = {}
-        for spec, at, citation in positions(turn):
-            candidates = sources.get(spec.type, [])[at:] if at >= 0 else []
-            meant = max(candidates if after_cuts else candidates[:1], key=_agreement(citation), default=None)
-            found[source_key(spec, at)] = meant.digest if meant else ""
-        turn.seen = Seen("", found) if found else None
+    body, settings, messages = read_request(request, specs, tokenizer)
+    reply = settings.reply_tokens
+    settings = settings.changed(max_tokens=window and at_least(1, window, "window"), reserve=reply)
+    if settings.limit <= 0 or window == 0:
+        raise InputError(f"is {reply}, which leaves nothing of the window", "max_tokens")
+    engine = Engine(settings, settings.limit, settings.binds, {})
+    draft = _as_it_is(engine, messages) or _cut_as_it_grew(engine, messages)
+    draft.mending.refuse_unmended()
+    return write_request(body, draft.mending)
 
 
-def _agreement(citation: Json) -> Callable[[Block], tuple[bool, bool]]:
-    title = next((value for key, value in citation.items() if key.endswith("title")), None)
-    quote = as_text(str(citation.get("cited_text")).strip()[:60])[1:-1]
-    return lambda source: (
-        source.data.get("title") == title,
-        not source.media and quote in as_text(source.data),
-    )
+def _as_it_is(engine: Engine, messages: list[Message]) -> Draft | None:
+    """Return the draft of the whole list, if that fits."""
+    if len(messages) > _NEWEST and _overflows(engine, messages):
+        return None
+    restarts = [at for at, message in enumerate(messages) if "restart" in message.traits]
+    if engine.binds and restarts and engine.excess(engine.draft(messages[: restarts[-1]])):
+        messages = [message.without_thinking() for message in messages]  # the list had been cut by then
+    draft = engine.render(with_origins(messages, engine.settings.tools, engine.binds))[1]
+    return None if engine.excess(draft) else draft
+
+
+def _cut_as_it_grew(engine: Engine, messages: list[Message]) -> Draft:
+    """Make each cut again where it was first needed, so that the request starts as the last one did."""
+    replies = [
+        at for at in range(1, len(messages)) if messages[at].side == "assistant" != messages[at - 1].side
+    ]
+    stretch = max(engine.most_tokens // _STRETCH, 64)
+    start = max((at for at in replies if at < len(messages) // stretch * stretch), default=0)
+    far_over = _overflows(engine, messages[:start])
+    if far_over and engine.binds:
+        messages = [message.without_thinking() for message in messages]
+    messages = with_origins(messages, engine.settings.tools, engine.binds, maybe_cut=True)
+    kept, draft = messages[:start], None
+    if far_over:
+        kept = finish(engine.cut(kept, engine.token_limit(kept))).messages
+
+    measure, size = engine.token_limit([]), engine.most_tokens
+    for first, end in pairwise([start, *(at for at in replies if at > start)]):
+        kept = kept + messages[first:end]
+        size += sum(map(measure.of_message, messages[first:end]))
+        if size > _SURELY_FITS * engine.most_tokens or any(
+            m.traits - {"marker"} for m in messages[first:end]
+        ):
+            with suppress(BudgetExceededError, RequestError):  # that request failed, but this one may not
+                draft = finish(engine.prepare(kept, draft))[1]
+                kept, size = draft.given, engine.calibration.needed(draft.count)
+    return finish(engine.prepare(kept + messages[max([start, *replies]) :], draft))[1]
+
+
+def _overflows(engine: Engine, messages: list[Message], newest: int = _NEWEST) -> bool:
+    """Tell whether the newest messages alone are far too large, without counting the rest."""
+    limit = engine.token_limit(messages[-newest:])
+    room = _FAR_OVER * limit.most
+    if any((room := room - limit.of_message(message)) < 0 for message in reversed(messages[-newest:])):
+        return True
+    return newest < len(messages) and _overflows(engine, messages, 4 * newest)

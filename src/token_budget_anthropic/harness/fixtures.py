@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..convert.turn import load_messages
+from ..convert.loading import load_messages
 from ..core.errors import SpecError
-from ..core.units import linked
 from ..core.values import Json, omit
+from ..model.links import linked
 from ..specs import Specs
 from ..specs.files import shipped
 from ..specs.validation import validate
@@ -95,7 +95,7 @@ def observed(trip: Trip, specs: Specs) -> Json:
     for mine, theirs in zip(trip.stored[trip.system is not None :], trip.sent, strict=True):
         _note_spelling(theirs.get("content"), mine["content"], spelling)
     turns = load_messages(trip.sent, specs)
-    groups = [[turn.order for turn in group] for group in linked(turns) if len(group) > 1]
+    groups = [[int(turn.order) for turn in group] for group in linked(turns) if len(group) > 1]
     return {"spelling": spelling, "linked": groups, "unlisted": sorted(set(unlisted(trip.sent, specs)))}
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from ..convert.reply import CUT_SHORT
 from ..core.values import Json, dig
 from ..specs import Specs
 from .diffs import ABSENT, Difference, differences
@@ -14,7 +13,9 @@ from .diffs import ABSENT, Difference, differences
 def reply_losses(response: Json, sent: list[Json], specs: Specs) -> Iterator[Difference]:
     given = response["content"]
     given = [specs.text(given)] if type(given) is str else given
-    return _losses(_finished(given, sent, response.get("stop_reason", "end_turn")), sent, ("content",), specs)
+    return _losses(
+        _finished(given, sent, response.get("stop_reason", "end_turn"), specs), sent, ("content",), specs
+    )
 
 
 def stream_losses(events: list[Json], sent: list[Json], specs: Specs) -> Iterator[Difference]:
@@ -33,7 +34,7 @@ def stream_losses(events: list[Json], sent: list[Json], specs: Specs) -> Iterato
             del opened[event["index"]]
         elif event["type"] == "message_delta":
             stop = dig(event, ("delta", "stop_reason"))
-    blocks = _finished([opened[index] for index in sorted(opened)], sent, stop)
+    blocks = _finished([opened[index] for index in sorted(opened)], sent, stop, specs)
     if len(blocks) != len(sent):
         yield from differences([start for start, *_ in blocks], sent, ("content",))
         return
@@ -45,9 +46,9 @@ def stream_losses(events: list[Json], sent: list[Json], specs: Specs) -> Iterato
                 yield Difference(("content", at, field), pieces, ABSENT)
 
 
-def _finished(blocks: list[Any], sent: list[Json], stop: object) -> list[Any]:
+def _finished(blocks: list[Any], sent: list[Json], stop: object, specs: Specs) -> list[Any]:
     """A reply that was cut short may lose its last block."""
-    return blocks[:-1] if stop in CUT_SHORT and len(blocks) == len(sent) + 1 else blocks
+    return blocks[:-1] if stop in specs.cut_short and len(blocks) == len(sent) + 1 else blocks
 
 
 def _losses(given: Any, sent: Any, at: tuple[str | int, ...], specs: Specs) -> Iterator[Difference]:

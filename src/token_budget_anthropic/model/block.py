@@ -1,28 +1,29 @@
 """A block in the API's spelling, as the library holds it."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from ..core.values import Json, as_text, dig, digest, omit, put
 from ..specs import Specs
+from ..specs.blocks import BlockSpec
+from .frozen import Frozen, set_field
 
 
-class Block:
-    """A block with its spec. `data` never changes; the other attributes are what is known about it."""
+class Block(Frozen):
+    """A block with its spec. `at` is its position in the list that it came in."""
 
-    __slots__ = ("_children", "_digest", "at", "bytes", "data", "media", "origin", "price", "spec", "specs")
+    __slots__ = ("at", "data", "spec", "specs")
+    data: Json
+    specs: Specs
+    spec: BlockSpec
+    at: int
 
     def __init__(self, data: Json, specs: Specs, at: int = 0) -> None:
-        self.data = data
-        self.specs = specs
-        self.spec = specs.blocks.get(data["type"], specs.unknown)
-        self.at = at
-        self.origin: Block | None = None  # the block that it was mended from, and costs the same as
-        self.price: Any = None  # this and the next two are filled in when it is measured
-        self.media: Any = None
-        self.bytes = 0
-        self._children: list[Block] | None = None
-        self._digest = ""
+        set_field(self, "data", data)
+        set_field(self, "specs", specs)
+        set_field(self, "spec", specs.blocks.get(data["type"], specs.unknown))
+        set_field(self, "at", at)
 
     @property
     def call(self) -> str | None:
@@ -70,27 +71,23 @@ class Block:
         """Whatever lies where it may hold other blocks."""
         return dig(self.data, self.spec.holds) if self.spec.holds else None
 
-    @property
+    @cached_property
     def children(self) -> "list[Block]":
-        if self._children is None:
-            held = self.held
-            items = held if type(held) is list else [held] if type(held) is dict else ()
-            self._children = [
-                Block(item, self.specs, at)
-                for at, item in enumerate(items)
-                if type(item) is dict and type(item.get("type")) is str
-            ]
-        return self._children
+        held = self.held
+        items = held if type(held) is list else [held] if type(held) is dict else ()
+        return [
+            Block(item, self.specs, at)
+            for at, item in enumerate(items)
+            if type(item) is dict and type(item.get("type")) is str
+        ]
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """A name for its content. Cache markers are no part of that."""
-        if not self._digest:
-            data = omit(self.data, "cache_control") if "cache_control" in self.data else self.data
-            if self.spec.holds and self.children:
-                data = put(data, self.spec.holds, [child.digest for child in self.children])
-            self._digest = digest(data)
-        return self._digest
+        data = omit(self.data, "cache_control") if "cache_control" in self.data else self.data
+        if self.spec.holds and self.children:
+            data = put(data, self.spec.holds, [child.digest for child in self.children])
+        return digest(data)
 
     def transcript(self) -> str:
         """Return what can be read in it as plain text."""
@@ -101,16 +98,23 @@ class Block:
             value = dig(self.data, at)
             if kind == "content" and self.children:
                 parts += [child.transcript() for child in self.children]
-            elif kind == "pages" and dig(value, ("type",)) == "text":
-                parts.append(str(value.get("data")))
+            elif kind == "pages" and self.is_written and "data" in value:
+                parts.append(str(value["data"]))
             elif value and kind not in ("pixels", "pages", "sealed"):
                 parts.append(value if type(value) is str else as_text(value))
         return " ".join(parts)
 
+    @property
+    def is_written(self) -> bool:
+        """Whether it is a document whose source is text, not a file."""
+        at, kind = self.spec.media or ((), "")
+        return kind == "pages" and str(dig(self.data, (*at, "type"))) in self.specs.api["written_sources"]
+
     def mended(self, data: Json) -> "Block":
-        """Return it with other data that costs the same."""
+        """Return it with other data."""
         block = Block(data, self.specs, self.at)
-        block.origin = self.origin or self
+        if self.spec.holds and block.held is self.held:
+            vars(block)["children"] = self.children
         return block
 
     def holding(self, held: "str | list[Block]") -> "Block":
@@ -119,7 +123,7 @@ class Block:
         if type(self.held) is dict and len(value) == 1:
             value = value[0]
         block = Block(put(self.data, self.spec.holds, value), self.specs, self.at)
-        block._children = [] if isinstance(held, str) else held
+        vars(block)["children"] = [] if isinstance(held, str) else held
         return block
 
 

@@ -2,62 +2,66 @@
 
 from collections.abc import Sequence
 
-from ..convert.turn import Turn
-from ..core.units import starts_with
-from ..counting.setup import Setup
+from ..counting.settings import Settings
+from ..model.message import Message, shared
 from . import cache, citations, images, order, pairs, tidy, tools
-from .mending import CACHE, CITES, LOADS, MEDIA, RESTART, RUNNING, SERVER, SYSTEM, Mending
+from .mending import Mending
+
+# Each of these runs only if some message has the trait.
+_BY_TRAIT = (
+    ("server", tools.server_calls),
+    ("inline", order.system_messages),
+    ("loads", tools.references),
+    ("media", images.images),
+    ("cites", citations.citations),
+)
 
 
-def mend(entries: list[Turn], setup: Setup, valid: Sequence[Turn] = ()) -> Mending:
-    """Run the rules until they change nothing. `valid` is an earlier result, which need not be paired again.
+def mend(messages: list[Message], settings: Settings, valid: Sequence[Message] = ()) -> Mending:
+    """Run the rules until they change nothing. What starts as `valid` does is not checked again.
 
     One mend can call for another. Only the first pass's findings are the request's own faults.
     """
-    system = [turn for turn in entries if turn.top_level]
-    leading = starts_with(entries, system)
-    turns = entries[len(system) :] if leading else [turn for turn in entries if not turn.top_level]
-    mending = Mending(setup, system, turns)
+    system = [message for message in messages if message.top_level]
+    leading = messages[: len(system)] == system
+    rest = messages[len(system) :] if leading else [message for message in messages if not message.top_level]
+    mending = Mending(settings, system, rest)
     again = _run(mending, valid)
     own = len(mending.findings)
     while again and all(finding.mended for finding in mending.findings):
         again = _run(mending, ())
     mending.findings[own:] = [finding for finding in mending.findings[own:] if not finding.mended]
+    mending.valid = mending.messages
+    if mending.messages and ("marker" in mending.traits or settings.is_request):
+        cache.cache_markers(mending)
     return mending
 
 
-def _run(mending: Mending, valid: Sequence[Turn]) -> bool:
+def _run(mending: Mending, valid: Sequence[Message]) -> bool:
     """Run each rule that has something to look at. Return whether another pass is needed."""
-    marks = tidy.tidy(mending)
+    start = _first_new_exchange(mending.messages, valid)
+    if tidy.tidy(mending, start):
+        start = _first_new_exchange(mending.messages, valid)
     tidied = len(mending.findings)
-    if marks & RESTART:
+    traits = mending.traits = frozenset().union(*{m.traits for m in mending.system + mending.messages})
+    if "restart" in traits:
         order.compaction(mending)
-    pairs.pair(mending, 0 if marks & RUNNING else _first_new_exchange(mending.turns, valid))
+    pairs.pair(mending, 0 if "running" in traits or len(mending.findings) > tidied else start)
     order.opening(mending)
-    if not mending.turns:
+    if not mending.messages:
         return False
-    for mark, rule in (
-        (SERVER, tools.server_calls),
-        (SYSTEM, order.system_messages),
-        (LOADS, tools.references),
-        (MEDIA, images.images),
-        (CITES, citations.citations),
-    ):
-        if marks & mark:
+    for trait, rule in _BY_TRAIT:
+        if trait in traits:
             rule(mending)
-    if marks & CACHE or mending.whole:
-        cache.cache_markers(mending)
-    if mending.whole:
-        order.ending(mending)
+    if mending.settings.is_request:
+        order.trailing_space(mending)
     return len(mending.findings) > tidied
 
 
-def _first_new_exchange(turns: list[Turn], valid: Sequence[Turn]) -> int:
+def _first_new_exchange(messages: list[Message], valid: Sequence[Message]) -> int:
     """Return where the first exchange that may have changed starts."""
-    if not starts_with(turns, valid):
-        return 0
-    at = len(valid)
-    if 0 < at < len(turns) and (valid[-1].side, turns[at].side) == ("user", "assistant"):
+    at = shared(messages, valid)
+    if 0 < at == len(valid) < len(messages) and (valid[-1].side, messages[at].side) == ("user", "assistant"):
         return at
     while at and valid[at - 1].side != "assistant":
         at -= 1

@@ -2,34 +2,39 @@
 
 from typing import NamedTuple
 
-from ..convert.turn import Turn
 from ..core.values import Json, dig, omit
 from ..model.block import Block, walk
-from .mending import CACHE, Mending, rewrite_nested
+from ..model.frozen import derived
+from ..model.message import Message
+from .mending import Finding, Mending, rewrite_nested
 
 
 class Marker(NamedTuple):
     holder: Json
-    where: Turn | str
+    where: Message | str
     block: Block | None = None
 
     @property
     def long(self) -> bool:
         return bool(dig(self.holder, ("cache_control", "ttl")) == "1h")
 
+    def too_many(self) -> Finding:
+        return Finding("cache-4", "is one cache marker too many", self.where, self.block)
+
 
 def cache_markers(mending: Mending) -> None:
-    tools = [Marker(t, f"tools[{at}]") for at, t in enumerate(mending.tools or ()) if t.get("cache_control")]
-    system, messages = _markers(mending.system), _markers(mending.turns)
     top = [Marker(mending.options, "cache_control")] if mending.options.get("cache_control") else []
+    # A budget that is told of no request cannot see the top-level marker, so it leaves room for one.
+    is_request = mending.settings.is_request
+    most = mending.specs.models.limits["cache_markers"] - (len(top) if is_request else 1)
+    tools = [Marker(t, f"tools[{at}]") for at, t in enumerate(mending.tools or ()) if t.get("cache_control")]
+    system, messages = _markers(mending.system), _markers(_newest_marked(mending, most))
     new: dict[int, Json] = {}  # by the identity of what holds the marker
 
-    # A budget cannot see the top-level marker that its users pass, so it leaves room for one.
-    most = mending.specs.models.limits["cache_markers"] - (len(top) if mending.whole else 1)
     markers = tools + system + messages
-    spare = messages[:-1] + system[:-1] + (tools if mending.whole else []) + system[-1:] + messages[-1:]
+    spare = messages[:-1] + system[:-1] + (tools if is_request else []) + system[-1:] + messages[-1:]
     for marker in spare[: max(len(markers) - most, 0)]:
-        mending.report("cache-4", "is one cache marker too many", marker.where, marker.block)
+        mending.findings.append(marker.too_many())
         new[id(marker.holder)] = omit(marker.holder, "cache_control")
 
     short = False
@@ -48,33 +53,47 @@ def cache_markers(mending: Mending) -> None:
         mending.report("cache-ttl", "has another ttl than the top-level marker", *messages[-1][1:])
         new[id(messages[-1].holder)] = omit(messages[-1].holder, "cache_control")
     if new:
-        _apply(mending, new)
+        mending.rewrite("marker", lambda _, block: _changed(block, new))
+        mending.tools = mending.tools and [new.get(id(tool), tool) for tool in mending.tools]
+        mending.options = new.get(id(mending.options), mending.options)
 
 
-def _markers(turns: list[Turn]) -> list[Marker]:
+def _newest_marked(mending: Mending, most: int) -> list[Message]:
+    """Return the last `most` messages with markers. Earlier ones have too many, and lose them."""
+    if "marker" not in mending.traits:
+        return []
+    messages = mending.messages = mending.messages[:]
+    marked = [at for at, message in enumerate(messages) if "marker" in message.traits]
+    for at in marked[:-most]:
+        messages[at], findings = _unmarked(messages[at])
+        mending.findings += findings
+    return [messages[at] for at in marked[-most:]]
+
+
+@derived
+def _unmarked(message: Message) -> tuple[Message, list[Finding]]:
+    markers = _markers([message])
+    new = {id(marker.holder): omit(marker.holder, "cache_control") for marker in markers}
+    return message.rewritten([_changed(b, new) for b in message.blocks]), [m.too_many() for m in markers]
+
+
+def _markers(messages: list[Message]) -> list[Marker]:
     return [
-        Marker(inner.data, turn, block)
-        for turn in turns
-        if turn.marks & CACHE
-        for block in turn.blocks
+        Marker(inner.data, message, block)
+        for message in messages
+        for block in message.blocks
         for inner in walk([block])
         if inner.data.get("cache_control")
     ]
 
 
 def _is_last(marker: Marker, mending: Mending) -> bool:
-    blocks = mending.turns[-1].blocks
+    blocks = mending.messages[-1].blocks
     return bool(blocks) and blocks[-1].data is marker.holder
 
 
-def _apply(mending: Mending, new: dict[int, Json]) -> None:
+def _changed(outer: Block, new: dict[int, Json]) -> Block:
     def change(block: Block) -> Block:
         return block.mended(new[id(block.data)]) if id(block.data) in new else block
 
-    def outer(_: Turn, block: Block) -> Block:
-        inner = rewrite_nested(change(block), change)
-        return block if inner is block else block.mended(inner.data)
-
-    mending.rewrite(CACHE, outer)
-    mending.tools = mending.tools and [new.get(id(tool), tool) for tool in mending.tools]
-    mending.options = new.get(id(mending.options), mending.options)
+    return rewrite_nested(change(outer), change)

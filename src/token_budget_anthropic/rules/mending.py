@@ -3,66 +3,72 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..convert.turn import Turn
-from ..core.errors import Fault
-from ..counting.setup import Setup
+from ..core.errors import Fault, RequestError
+from ..counting.settings import Settings
 from ..model.block import Block, text_block
-from .catalogue import REMEDIES
-
-# A turn's marks say which rules have anything to look at, so that most of them never run.
-ANY, UNTIDY, CACHE, CITES, SERVER, SYSTEM, RESTART, LOADS, RUNNING, MEDIA = (1 << bit for bit in range(10))
+from ..model.message import Message
+from ..specs import Specs
 
 
 class Finding(NamedTuple):
-    rule: str
+    rule: str  # its id in `rules.yaml`, or its `trait` there
     problem: str
-    where: Turn | str  # a message, or the path of something else
+    where: Message | str  # a message, or the path of something else
     block: Block | None = None
     mended: bool = True
 
-    def fault(self) -> Fault:
+    def fault(self, specs: Specs) -> Fault:
         where = self.where
-        path = where if isinstance(where, str) else where.label.id
-        if isinstance(where, Turn) and self.block and not isinstance(where.wire, str):
+        path = where if isinstance(where, str) else where.id
+        if isinstance(where, Message) and self.block and not isinstance(where.wire, str):
             path += f"[{self.block.at}]" if path == "system" else f".content[{self.block.at}]"
-        return Fault(self.rule, path, self.problem, REMEDIES[self.rule])
+        rule = next(id for id, rule in specs.rules.items() if self.rule in (id, rule.get("trait")))
+        return Fault(rule, path, self.problem, specs.rules[rule]["remedy"])
 
 
 class Mending:
     """Each rule reports what it finds and mends it in one go, so lint and repair cannot disagree.
 
-    Rules replace these attributes; they never change a list, a turn or a block in place.
+    Rules replace these attributes; they never change a list in place.
     """
 
-    def __init__(self, setup: Setup, system: list[Turn], turns: list[Turn]) -> None:
-        self.setup = setup
-        self.specs = setup.specs
+    def __init__(self, settings: Settings, system: list[Message], messages: list[Message]) -> None:
+        self.settings = settings
+        self.specs = settings.specs
         self.system = system
-        self.turns = turns
-        self.tools = setup.tools
-        self.options = setup.options or {}
+        self.messages = messages
+        self.tools = settings.tools
+        self.options = settings.options
         self.findings: list[Finding] = []
-
-    @property
-    def whole(self) -> bool:
-        """Whether this is a whole request. A budget's final assistant turn is the caller's to judge."""
-        return self.setup.options is not None
+        self.traits: frozenset[str] = frozenset()  # of all the messages
+        self.valid = messages  # in the end, the messages before any cache marker is changed
 
     def report(
-        self, rule: str, problem: str, where: Turn | str, block: Block | None = None, *, mended: bool = True
+        self,
+        rule: str,
+        problem: str,
+        where: Message | str,
+        block: Block | None = None,
+        *,
+        mended: bool = True,
     ) -> None:
         self.findings.append(Finding(rule, problem, where, block, mended))
 
-    def rewrite(self, mark: int, change: Callable[[Turn, Block], Block | None]) -> None:
-        """Replace or drop each block of the turns that have the mark."""
+    def refuse_unmended(self) -> None:
+        if faults := [finding.fault(self.specs) for finding in self.findings if not finding.mended]:
+            raise RequestError(faults)
 
-        def rewritten(turn: Turn) -> Turn:
-            return turn.rewritten([new for block in turn.blocks if (new := change(turn, block))])
+    def rewrite(self, trait: str | None, change: Callable[[Message, Block], Block | None]) -> None:
+        """Replace or drop each block of the messages that have the trait, or of all."""
 
-        self.system = [rewritten(turn) if turn.marks & mark else turn for turn in self.system]
-        self.turns = [rewritten(turn) if turn.marks & mark else turn for turn in self.turns]
+        def rewritten(message: Message) -> Message:
+            if trait and trait not in message.traits:
+                return message
+            return message.rewritten([new for block in message.blocks if (new := change(message, block))])
 
-    def filler(self, beside: Turn) -> Turn:
+        self.system, self.messages = [*map(rewritten, self.system)], [*map(rewritten, self.messages)]
+
+    def filler(self, beside: Message) -> Message:
         """Return a user message for a place where the API insists on one."""
         return beside.followed_by("filler", [text_block("[no message]", self.specs)])
 

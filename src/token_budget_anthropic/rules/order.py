@@ -1,87 +1,105 @@
 """Rules about what may open and end a conversation, and where system messages may stand."""
 
-from ..convert.turn import Turn
-from .mending import Mending
+from ..model.block import Block
+from ..model.message import Message
+from .mending import Finding, Mending
 
 
 def compaction(mending: Mending) -> None:
     """A signed summary opens the request, and stands for the messages before it. Pinned ones follow it."""
-    turns = mending.turns
+    messages = mending.messages
     signed = [
-        (at, block) for at, turn in enumerate(turns) for block in turn.blocks if block.is_signed_restart
+        (at, block)
+        for at, message in enumerate(messages)
+        for block in message.blocks
+        if block.is_signed_restart
     ]
     if not signed:
         return
     at, block = signed[-1]
-    turn = turns[at]
-    if at or turn.blocks[0] is not block:
-        mending.report("compact", "is signed, so it must be the only one and come first", turn, block)
-        opening = turn.rewritten([block, *(b for b in turn.blocks if not b.is_signed_restart)])
-        pinned = [t for t in turns[:at] if t.label.pinned and not any(b.is_signed_restart for b in t.blocks)]
-        mending.turns = [opening, *pinned, *turns[at + 1 :]]
+    message = messages[at]
+    if at or message.blocks[0] is not block:
+        mending.report("compact", "is signed, so it must be the only one and come first", message, block)
+        opening = message.rewritten([block, *(b for b in message.blocks if not b.is_signed_restart)])
+        pinned = [
+            t for t in messages[:at] if t.label.pinned and not any(b.is_signed_restart for b in t.blocks)
+        ]
+        mending.messages = [opening, *pinned, *messages[at + 1 :]]
 
 
 def system_messages(mending: Mending) -> None:
     """One that is out of place moves behind the user turn that follows it, or gets one put before it."""
-    done: list[Turn] = []
-    waiting: list[Turn] = []
-    before: Turn | None = None  # the last message that is not a system message
-    for turn in [*(_supported(mending, turn) for turn in mending.turns), None]:
-        if turn and turn.side == "system":
-            (waiting if turn.wire else done).append(turn)
+    done: list[Message] = []
+    waiting: list[Message] = []
+    before: Message | None = None  # the last message that is not a system message
+    for message in [*(_supported(mending, message) for message in mending.messages), None]:
+        if message and message.side == "system":
+            (waiting if message.wire else done).append(message)
             continue
-        if turn and turn.side == "user":
+        if message and message.side == "user":
             _misplaced(mending, waiting, "must precede an assistant message or end the list")
         elif waiting:
             if not (before and (before.side == "user" or (before.blocks and before.blocks[-1].answer))):
                 _misplaced(mending, waiting, "must follow a user message")
                 done.append(mending.filler(waiting[0]))
             done, waiting = done + waiting, []
-        done += [turn] if turn else []
-        before = turn
+        done += [message] if message else []
+        before = message
     if any(finding.rule == "system" for finding in mending.findings):
-        mending.turns = done
+        mending.messages = done
 
 
-def _misplaced(mending: Mending, turns: list[Turn], problem: str) -> None:
-    reported = {finding.where for finding in mending.findings if finding.rule == "system"} if turns else ()
-    for turn in turns:
-        if turn not in reported:
-            mending.report("system", problem, turn)
+def _misplaced(mending: Mending, messages: list[Message], problem: str) -> None:
+    reported = {finding.where for finding in mending.findings if finding.rule == "system"} if messages else ()
+    for message in messages:
+        if message not in reported:
+            mending.report("system", problem, message)
 
 
-def _supported(mending: Mending, turn: Turn) -> Turn:
+def _supported(mending: Mending, message: Message) -> Message:
     """On a model that takes no system role, its text is sent as the user's, in the same place."""
-    if turn.side != "system" or mending.setup.model.system_role:
-        return turn
-    spoken = bool(turn.wire) and all(block.spec.prose for block in turn.blocks)
+    if message.side != "system" or mending.settings.model.system_role:
+        return message
+    spoken = bool(message.wire) and all(block.spec.prose for block in message.blocks)
     mending.report(
-        "system", f"is a system message, which {mending.setup.model_id} refuses", turn, mended=spoken
+        "system", f"is a system message, which {mending.settings.model_id} refuses", message, mended=spoken
     )
-    return turn.followed_by("system", turn.blocks) if spoken else turn
+    return message.followed_by("system", message.blocks) if spoken else message
 
 
 def opening(mending: Mending) -> None:
-    if not mending.turns:
+    if not mending.messages:
         mending.report("empty", "needs at least one message with content", "messages", mended=False)
-    elif mending.setup.model.platform.user_first and mending.turns[0].side == "assistant":
-        first = mending.turns[0]
+    elif mending.settings.model.platform.user_first and mending.messages[0].side == "assistant":
+        first = mending.messages[0]
         if not (first.blocks and first.blocks[0].is_signed_restart):
             mending.report("first", "must be a user message on this platform", first)
-            mending.turns = [mending.filler(first), *mending.turns]
+            mending.messages = [mending.filler(first), *mending.messages]
 
 
-def ending(mending: Mending) -> None:
+def trailing_space(mending: Mending) -> None:
+    message = mending.messages[-1]
+    if (block := _final_text(message)) and block.text != (text := str(block.text).rstrip()):
+        mending.report("trail", "ends the request in white space", message, block)
+        stripped = block.mended({**block.data, block.spec.prose: text})
+        mending.messages = [*mending.messages[:-1], message.rewritten([*message.blocks[:-1], stripped])]
+
+
+def prefill(mending: Mending) -> list[Finding]:
     """A final assistant turn that ends in text is a prefill, unless a server tool may have paused it."""
-    turn = mending.turns[-1]
-    text = turn.blocks[-1].text if turn.side == "assistant" and turn.blocks else None
-    if not text:
-        return
-    block = turn.blocks[-1]
-    paused = any(each.spec.link and not each.spec.client for each in turn.blocks)
-    if mending.setup.model_id and not mending.setup.model.prefill and not paused:
-        mending.report("prefill", f"is a prefill, which {mending.setup.model_id} refuses", turn, mended=False)
-    elif text != text.rstrip():
-        mending.report("trail", "ends the request in white space", turn, block)
-        stripped = block.mended({**block.data, block.spec.prose: text.rstrip()})
-        mending.turns = [*mending.turns[:-1], turn.rewritten([*turn.blocks[:-1], stripped])]
+    settings = mending.settings
+    if mending.messages and _final_text(message := mending.messages[-1]) and not settings.model.prefill:
+        paused = any(block.spec.link and not block.spec.client for block in message.blocks)
+        if not paused:
+            return [
+                Finding("prefill", f"is a prefill, which {settings.model_id} refuses", message, mended=False)
+            ]
+    return []
+
+
+def _final_text(message: Message) -> Block | None:
+    return (
+        message.blocks[-1]
+        if message.side == "assistant" and message.blocks and message.blocks[-1].text
+        else None
+    )

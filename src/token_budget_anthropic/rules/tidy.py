@@ -1,53 +1,33 @@
 """Rules that look at one message alone. Each message is tidied once."""
 
-from ..convert.turn import Turn
 from ..core.values import as_text, dig
-from ..model.block import Block, text_block, walk
+from ..model.block import Block, text_block
+from ..model.frozen import derived
+from ..model.message import Message
 from .blocks import tidy_block
-from .mending import (
-    ANY,
-    CACHE,
-    CITES,
-    LOADS,
-    MEDIA,
-    RESTART,
-    RUNNING,
-    SERVER,
-    SYSTEM,
-    UNTIDY,
-    Finding,
-    Mending,
-)
+from .mending import Finding, Mending
 from .surrogates import mend_surrogates
 
 
-def tidy(mending: Mending) -> int:
-    """Tidy each turn that is new, and replay what was found in the others. Return all their marks."""
-    last = mending.turns[-1] if mending.turns else None
-    marks = 0
+def tidy(mending: Mending, start: int) -> bool:
+    """Tidy the system prompt, and the messages from `start` on. Return whether anything was found."""
+    messages, before = mending.messages, len(mending.findings)
 
-    def tidied(turns: list[Turn]) -> list[Turn]:
-        nonlocal marks
-        done: list[Turn] = []
-        start = 0  # of the turns that are not in `done`
-        for at in [at for at, turn in enumerate(turns) if turn.marks != ANY]:
-            turn = turns[at]
-            new = _tidy_once(mending, turn, turn is last) if turn.marks & UNTIDY else [turn]
-            if new != [turn]:
-                done += turns[start:at]
-                done += (
-                    [mending.filler(turn)] if not new and _answers_a_reply(done, turns[at : at + 2]) else new
-                )
-                start = at + 1
-            for each in new:
-                marks |= each.marks
-        return done + turns[start:] if start else turns
+    def tidied(done: list[Message], rest: list[Message]) -> list[Message]:
+        for at, message in enumerate(rest):
+            if message.side == "assistant" and message is messages[-1]:  # it is judged more leniently
+                new, findings = _tidy(message, True, mending.settings.is_request)
+            else:
+                new, findings = _tidied(message) or ([message], [])
+            done += new or ([mending.filler(message)] if _answers_a_reply(done, rest[at : at + 2]) else [])
+            mending.findings += findings
+        return done
 
-    mending.system, mending.turns = tidied(mending.system), tidied(mending.turns)
-    return marks
+    mending.system, mending.messages = tidied([], mending.system), tidied(messages[:start], messages[start:])
+    return len(mending.findings) > before
 
 
-def _answers_a_reply(before: list[Turn], rest: list[Turn]) -> bool:
+def _answers_a_reply(before: list[Message], rest: list[Message]) -> bool:
     """Tell whether `rest[0]` is all that keeps a reply from being a prefill, or from joining the next."""
     return (
         rest[0].side == "user"
@@ -57,55 +37,50 @@ def _answers_a_reply(before: list[Turn], rest: list[Turn]) -> bool:
     )
 
 
-def _tidy_once(mending: Mending, turn: Turn, last: bool) -> list[Turn]:
-    """A final assistant turn is judged more leniently, so it is looked at again once it is not final."""
-    final = last and turn.side == "assistant"
-    turns, findings = _tidy(turn, final, mending.whole) if final or not turn.tidied else turn.tidied
-    if findings and not final:
-        turn.tidied = turns, findings
-    for each in turns:
-        each.marks = _marks(each) | (UNTIDY if final else 0)
-    mending.findings += findings
-    return turns
+@derived
+def _tidied(message: Message) -> tuple[list[Message], list[Finding]] | None:
+    """Return None for a message with no fault."""
+    messages, findings = _tidy(message, False, False)
+    return (messages, findings) if findings else None
 
 
-def _tidy(turn: Turn, final: bool, whole: bool) -> tuple[list[Turn], list[Finding]]:
+def _tidy(message: Message, final: bool, is_request: bool) -> tuple[list[Message], list[Finding]]:
     findings: list[Finding] = []
     kept: list[Block] = []
     moved: list[Block] = []
 
     def report(rule: str, problem: str) -> None:
-        findings.append(Finding(rule, problem, turn, block))
+        findings.append(Finding(rule, problem, message, block))
 
     block: Block | None
-    voided = _voided(turn.blocks) if turn.blocks[1:] else ()
-    for block in turn.blocks:
+    voided = _voided(message.blocks) if message.blocks[1:] else ()
+    for block in message.blocks:
         if block in voided:
-            report("fallback", "comes before a fallback")
+            report("hands_over", "comes before a fallback")
         elif block.spec.bound and not block.data.get(block.spec.bound):
             report("think-edit", "has no signature")
-        elif block.text == "" and not isinstance(turn.wire, str):
+        elif block.text == "" and not isinstance(message.wire, str):
             report("empty", "is an empty text block")
-        elif turn.side in block.spec.roles:
-            kept += tidy_block(block, turn.side, report, keep_ids=final and not whole)
+        elif message.side in block.spec.roles:
+            kept += tidy_block(block, message.side, report, keep_ids=final and not is_request)
         else:
-            report("role", f"{block.spec.type} cannot be in a message of role {turn.side}")
-            if turn.side == "assistant" and "user" in block.spec.roles:
+            report("role", f"{block.spec.type} cannot be in a message of role {message.side}")
+            if message.side == "assistant" and "user" in block.spec.roles:
                 moved.append(block)
             elif not block.spec.bound:
-                kept.append(text_block(as_text(mend_surrogates(block.data)), turn.specs))
-    while kept and kept[-1].spec.bound and (whole or not final):
+                kept.append(text_block(as_text(mend_surrogates(block.data)), message.specs))
+    while kept and kept[-1].spec.bound and (is_request or not final):
         block = kept.pop()
         report("think-last", "ends its message")
 
-    block, turns = None, [turn.rewritten(kept)]
-    if _blank(kept) and not _may_be_empty(turn, final and whole):
-        turns = []
+    block, messages = None, [message.rewritten(kept)]
+    if _blank(kept) and not _may_be_empty(message, final and is_request):
+        messages = []
         if not findings:
             report("empty", "has no content, or only white space")
     if moved:
-        turns += _tidy(turn.followed_by("moved", moved), False, whole)[0]
-    return turns, findings
+        messages += _tidy(message.followed_by("moved", moved), False, is_request)[0]
+    return messages, findings
 
 
 def _blank(blocks: list[Block]) -> bool:
@@ -116,8 +91,10 @@ def _blank(blocks: list[Block]) -> bool:
     return True
 
 
-def _may_be_empty(turn: Turn, final: bool) -> bool:
-    return not turn.wire and (final or turn.top_level or bool(dig(turn.hints, ("fields", "output_config"))))
+def _may_be_empty(message: Message, final: bool) -> bool:
+    return not message.wire and (
+        final or message.top_level or bool(dig(message.hints, ("fields", "output_config")))
+    )
 
 
 def _voided(blocks: list[Block]) -> list[Block]:
@@ -132,21 +109,3 @@ def _voided(blocks: list[Block]) -> list[Block]:
                 or (block.spec.link and block.call and block.call not in answered)
             ]
     return []
-
-
-def _marks(turn: Turn) -> int:
-    found = ANY | (SYSTEM if turn.side == "system" and not turn.top_level else 0)
-    for block in walk(turn.blocks):
-        spec, data = block.spec, block.data
-        if data.get("cache_control"):
-            found |= CACHE
-        if spec.prose:
-            found |= CITES if data.get(spec.cites) else 0
-        elif spec.client:
-            found |= (RUNNING if block.is_running else 0) | (SERVER if block.caller else 0)
-        else:
-            found |= SERVER if spec.link or not spec.type else 0
-            found |= RESTART if spec.restarts else 0
-            found |= LOADS if spec.loads_tool or spec.defines_tool else 0
-            found |= MEDIA if spec.media else 0
-    return found

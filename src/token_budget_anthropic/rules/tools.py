@@ -1,38 +1,38 @@
 """Rules about the tools that the API runs itself, and about references to tools."""
 
-from ..convert.turn import Turn
 from ..core.values import dig, omit
 from ..model.block import Block, text_block, walk
-from .mending import ANY, LOADS, SERVER, Mending, rewrite_nested
+from ..model.message import Message
+from .mending import Mending, rewrite_nested
 
 
 def server_calls(mending: Mending) -> None:
     """A server call may wait for its result, but only while the user sends nothing but results."""
-    pending: dict[str, tuple[Turn, Block]] = {}
+    pending: dict[str, tuple[Message, Block]] = {}
     dropped: list[Block] = []
 
     def abandon(ids: list[str], problem: str) -> None:
-        for turn, call in map(pending.pop, ids):
+        for message, call in map(pending.pop, ids):
             if call.spec.link:
-                mending.report("server", problem, turn, call)
+                mending.report("server", problem, message, call)
                 dropped.append(call)
 
-    open_ended = not mending.whole and mending.turns[-1].side == "assistant"
-    for turn in mending.turns:
-        if turn.side == "user":
-            if pending and any(block.answer is None for block in turn.blocks):
+    open_ended = not mending.settings.is_request and mending.messages[-1].side == "assistant"
+    for message in mending.messages:
+        if message.side == "user":
+            if pending and any(block.answer is None for block in message.blocks):
                 abandon(list(pending), "has no result before the user's next message")
             continue
-        for block in turn.blocks if turn.marks & SERVER else ():
+        for block in message.blocks if "server" in message.traits else ():
             if block.spec.client:
                 continue
             if block.answer is not None and not pending.pop(block.answer, None) and block.spec.link:
-                mending.report("orphan", f"has no call for the id {block.answer}", turn, block)
+                mending.report("orphan", f"has no call for the id {block.answer}", message, block)
                 dropped.append(block)
-            if block.call is not None and open_ended and turn is mending.turns[-1]:
+            if block.call is not None and open_ended and message is mending.messages[-1]:
                 break  # from here on it owes nothing to earlier messages, so it is left alone
             if block.call is not None:
-                pending[block.call] = (turn, block)
+                pending[block.call] = (message, block)
     if not open_ended:
         undeclared = [id for id, (_, call) in pending.items() if not _declared(mending, call)]
         abandon(undeclared, "awaits its result, but `tools` lacks the tool")
@@ -44,7 +44,7 @@ def server_calls(mending: Mending) -> None:
 def _declared(mending: Mending, call: Block) -> bool:
     """One tool can make calls of several names, each of which holds its own."""
     name = str(call.data.get(call.spec.call_name, ""))
-    if mending.tools is None or not name or any(turn.marks & LOADS for turn in mending.turns):
+    if mending.tools is None or not name or any("loads" in message.traits for message in mending.messages):
         return True
     names = [tool.get("name") for tool in mending.tools]
     implicit = mending.specs.models.limits["implicit_tool"] in name
@@ -54,36 +54,36 @@ def _declared(mending: Mending, call: Block) -> bool:
 def _drop(mending: Mending, dropped: set[Block]) -> None:
     gone = {block.call for block in dropped} - {None}
 
-    def change(_: Turn, block: Block) -> Block | None:
+    def change(_: Message, block: Block) -> Block | None:
         if block in dropped:
             return None
         return block.mended(omit(block.data, block.spec.refers[0])) if block.caller in gone else block
 
-    mending.rewrite(SERVER, change)
+    mending.rewrite("server", change)
 
 
 def _check_waiting_code(mending: Mending, pending: set[str]) -> None:
     """Code that has called the caller's tools is suspended in a container, and takes only text."""
     calls = {
         b.call
-        for turn in mending.turns
+        for message in mending.messages
         if pending
-        for b in turn.blocks
+        for b in message.blocks
         if b.spec.client and b.caller in pending
     }
     if calls and "model" in mending.options and not mending.options.get("container"):
         mending.report("code", "is missing, while code waits for a tool", "container", mended=False)
 
-    def change(turn: Turn, block: Block) -> Block:
+    def change(message: Message, block: Block) -> Block:
         if not (block.is_result and block.answer in calls) or all(
             child.spec.prose for child in block.children
         ):
             return block
-        mending.report("code", "answers code with more than text", turn, block)
+        mending.report("code", "answers code with more than text", message, block)
         return block.holding([child if child.spec.prose else removed(child) for child in block.children])
 
     if calls:
-        mending.rewrite(ANY, change)
+        mending.rewrite(None, change)
 
 
 def removed(block: Block) -> Block:
@@ -95,18 +95,20 @@ def references(mending: Mending) -> None:
     tools = mending.tools
     if tools is None or any("name" not in tool for tool in tools):  # a toolset's members are not listed
         return
-    loading = [block for turn in mending.turns if turn.marks & LOADS for block in walk(turn.blocks)]
+    loading = [
+        block for message in mending.messages if "loads" in message.traits for block in walk(message.blocks)
+    ]
     names = [tool["name"] for tool in tools]
     names += [dig(block.data, block.spec.defines_tool) for block in loading if block.spec.defines_tool]
 
-    def change(turn: Turn, block: Block) -> Block:
+    def change(message: Message, block: Block) -> Block:
         def declared(child: Block) -> Block | None:
             name = dig(child.data, child.spec.loads_tool) if child.spec.loads_tool else None
             if name is None or name in names or block.spec.restarts:
                 return child
-            mending.report("ref", f"refers to the tool {name}, which is not in `tools`", turn, block)
+            mending.report("ref", f"refers to the tool {name}, which is not in `tools`", message, block)
             return None
 
         return rewrite_nested(block, declared)
 
-    mending.rewrite(LOADS, change)
+    mending.rewrite("loads", change)

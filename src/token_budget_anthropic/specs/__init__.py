@@ -10,6 +10,7 @@ from ..core.errors import InputError, SpecError
 from ..core.values import Json
 from .compiled import Specs
 from .files import read_guarded, read_trusted, shipped, spec_files
+from .models import completed
 
 __all__ = ["Specs", "chosen", "default_specs", "load_specs"]
 
@@ -17,8 +18,8 @@ __all__ = ["Specs", "chosen", "default_specs", "load_specs"]
 def load_specs(*folders: str | PathLike[str]) -> Specs:
     """Validate and compile the shipped specs together with those in your own folders.
 
-    A block or a delta of yours replaces a shipped one of the same type. A `roles.yaml` or a
-    `models.yaml` replaces the whole shipped file.
+    A block, a delta or a rule of yours replaces a shipped one of the same name. A `roles.yaml`, a
+    `models.yaml` or an `api.yaml` replaces the whole shipped file.
     """
     from .validation import validate
 
@@ -51,7 +52,7 @@ def chosen(specs: Specs | None) -> Specs:
 
 def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
     blocks: dict[str, tuple[Path, Json]] = {}
-    others: Json = {"deltas": {}}
+    others: Json = {}
     for folder in folders:
         if not (files := spec_files(folder)):
             raise SpecError(f"{folder}: holds no specs. Give a folder with *.yaml or blocks/*.yaml in it.")
@@ -59,13 +60,15 @@ def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
             document = read(kind, path)
             if kind == "block":
                 blocks[document["type"]] = (path, document)
+            elif kind == "models":
+                others[kind] = completed(document, others.get(kind, {}), path)
             else:
-                others[kind] = others[kind] | document if kind == "deltas" else document
-    for kind in ("roles", "models"):
+                others[kind] = document if kind == "roles" else others.get(kind, {}) | document
+    for kind in ("roles", "models", "api", "rules"):
         if kind not in others:
             raise SpecError(f"{folders[0] / kind}.yaml: is missing. Restore it.")
     _check_together(list(blocks.values()), others["roles"])
-    return Specs([document for _, document in blocks.values()], **others)
+    return Specs({"blocks": [document for _, document in blocks.values()], **others})
 
 
 def _check_together(blocks: list[tuple[Path, Json]], roles: Json) -> None:

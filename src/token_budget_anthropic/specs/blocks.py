@@ -1,6 +1,7 @@
 """A block's spec, compiled. `spec/schemas/block.json` says what each key means."""
 
 import re
+from functools import cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -71,7 +72,15 @@ class BlockSpec:
         self.cacheable: bool = source.get("cacheable", True)
         self.cost = [(path(at), kind) for at, kind in source.get("cost", {}).items()]
         self.media = next((cost for cost in self.cost if cost[1] in ("pixels", "pages")), None)
-        self.frame: dict[str, int] = source.get("frame", {"old": 0, "new": 0})
+        self.frame: dict[str, int] = source.get("frame", {})
+        traits = {
+            "server": not self.client and bool(self.link or not self.type),
+            "restart": self.restarts,
+            "loads": self.loads_tool or self.defines_tool,
+            "media": self.media,
+            "citable": self.citable,
+        }
+        self.traits = frozenset(name for name, has in traits.items() if has)  # see `Message.traits`
 
     @property
     def budget_names(self) -> dict[str, str]:
@@ -104,6 +113,7 @@ class Mapping:
         self.usual = {count + 1: likely[:count] for count in range(len(self.required) or 1, len(likely) + 1)}
 
 
+@cache
 def path(dotted: str | None) -> Path:
     return tuple(dotted.split(".")) if dotted else ()
 

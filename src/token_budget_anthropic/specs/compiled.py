@@ -4,8 +4,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..core.errors import InputError, SpecError
-from ..core.values import Json
-from .blocks import BlockSpec, Link, Mapping
+from ..core.values import Json, dig
+from .blocks import BlockSpec, Link, Mapping, path
 from .models import Models
 
 _ANYWHERE = ["system", "user", "assistant", "result"]
@@ -51,16 +51,22 @@ class Table:
 class Specs:
     """Compiled specs. They never change, so threads and budgets can share them."""
 
-    def __init__(self, blocks: list[Json], roles: Json, deltas: Json, models: Json) -> None:
+    def __init__(self, sources: Json) -> None:
+        self._sources = sources
+        blocks, roles = sources["blocks"], sources["roles"]
+        self.api: Json = sources["api"]
+        self.cut_short = (None, *self.api["replies"]["cut_short"])  # None: the user stopped the stream
+        self.rules: dict[str, Json] = sources["rules"]
         self.links = links = {name: Link(**link) for name, link in roles["links"].items()}
         self.echo: Json = roles["echo"]
         self.blocks = {block["type"]: BlockSpec(block, links, self.echo) for block in blocks}
         self.roles = Roles({name: Role(name, role) for name, role in roles["roles"].items()})
-        self.sent_roles = Roles({name: role for name, role in self.roles.items() if name == role.sent_as})
-        self.models = Models(models)
-        deltas = {
-            type: fields for block in blocks for type, fields in block.get("deltas", {}).items()
-        } | deltas
+        self.sent_roles = Roles()  # for each role of the API, the one that its messages come back with
+        for role in sorted(self.roles.values(), key=lambda r: (r.name != r.sent_as, r.holds_results)):
+            self.sent_roles.setdefault(role.sent_as, role)
+        self.models = Models(sources["models"])
+        deltas = {type: fields for block in blocks for type, fields in block.get("deltas", {}).items()}
+        deltas |= sources.get("deltas", {})
         self.deltas = {
             type: [
                 Step(name, f["op"], f.get("into", name), f.get("shown", False)) for name, f in fields.items()
@@ -87,6 +93,14 @@ class Specs:
         self.answer_ids = {name: spec.answer_id for name, spec in client if spec.answer_id}
         self.results_role = next((role for role in self.roles.values() if role.holds_results), None)
         self.cited = {kind: spec for spec in specs if spec.citable for kind in spec.citable.kinds}
+
+    def __reduce__(self) -> tuple[type, tuple[Json]]:
+        return Specs, (self._sources,)
+
+    def asks_for(self, feature: str, options: Json) -> bool:
+        """Tell whether a request's options turn on a feature that `api.yaml` names."""
+        test = self.api["options"][feature]
+        return bool(dig(options, path(test["path"])) == test["value"])
 
     @cached_property
     def prose(self) -> BlockSpec:

@@ -12,7 +12,14 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 MAX_ALIASES = 30
 
-KINDS = ("roles", "deltas", "models", "api", "refusals")  # a file of any other name is a block's spec
+KINDS = (
+    "roles",
+    "deltas",
+    "models",
+    "api",
+    "rules",
+    "refusals",
+)  # a file of any other name is a block's spec
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 

@@ -2,12 +2,16 @@
 
 import re
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
+from ..core.errors import InputError, SpecError
 from ..core.values import Json, omit
 
 # What a platform, a date or an alias adds to a model's id.
 _ADDITIONS = re.compile(r"^.*claude-|(-\d{8}|-latest|-v\d+(:\d+)?|@.*|\[.*\])+$")
+_VERSION = r"\d{1,2}(?:-\d{1,2})?(?![\dk])"
+_NAME = re.compile(rf"claude-(?:([a-z]+)-({_VERSION})|({_VERSION})-([a-z]+))")
 
 
 class Platform(NamedTuple):
@@ -19,7 +23,7 @@ class Platform(NamedTuple):
 
 
 class Model(NamedTuple):
-    name: str  # such as "opus-4-6"; empty if no row knows the id
+    name: str  # such as "opus-4-6"; empty if the id names no Claude model
     platform: Platform
     tokenizer: str
     window: int
@@ -39,15 +43,51 @@ class Models:
         self.builtin_tools: list[Json] = source["builtin_tools"]
         self.limits: Json = source["limits"]
         self._platforms = [Platform(**platform) for platform in source["platforms"]]
-        self._defaults = source["defaults"]
+        self._defaults, self._unknown = source["defaults"], source["unknown"]
         self._rows = {str(id): row for row in reversed(source["models"]) for id in row["ids"]}
         self.smallest_window: int = min({**self._defaults, **row}["window"] for row in source["models"])
         self.find = lru_cache(64)(self._find)
 
-    def _find(self, id: str | None) -> Model:
-        """Return the facts for an id in any platform's spelling. An unknown one gets the newest."""
+    def _find(self, id: str | None, platform: str | None = None) -> Model:
+        """Return the facts for an id in any platform's spelling."""
         id = (id or "").lower()
-        name = _ADDITIONS.sub("", id[-300:]).replace(".", "-")
-        facts = omit({**self._defaults, **self._rows.get(name, {})}, "ids", "source")
-        platform = next(platform for platform in self._platforms if platform.mark in id)
-        return Model(name if name in self._rows else "", platform, **facts)
+        name = self._name(id[-300:].replace(".", "-").replace("_", "-")) or self._name(id[-300:])
+        facts = {**self._defaults, **(self._rows.get(name, {}) if name else self._unknown)}
+        places = [p for p in self._platforms if (p.name == platform if platform else p.mark in id)]
+        if not places:
+            names = ", ".join(sorted({place.name for place in self._platforms}))
+            raise InputError(f"must be one of {names}, not {platform!r:.60}", "platform")
+        return Model(name, places[0], **omit(facts, "ids", "source"))
+
+    def _name(self, id: str) -> str:
+        """Return the row that an id names. A later version of a known family is named though it has none."""
+        if (bare := _ADDITIONS.sub("", id)) in self._rows:
+            return bare
+        if not (found := _NAME.search(id)):
+            return ""
+        family, version = found[1] or found[4], found[2] or found[3]
+        for name in (f"{family}-{version}", f"{version}-{family}"):
+            if name in self._rows:
+                return name
+        known = [_numbers(name) for name in self._rows if name.startswith(f"{family}-")]
+        return f"{family}-{version}" if known and _numbers(version) > max(known) else ""
+
+
+def completed(source: Json, shipped: Json, file: Path) -> Json:
+    """Return a `models.yaml` with what it leaves out taken from `like`, or from the shipped file."""
+    tokenizers: Json = {}
+    for name, costs in source["tokenizers"].items():
+        base = (
+            tokenizers.get(costs["like"]) if "like" in costs else shipped.get("tokenizers", {}).get(name, {})
+        )
+        if base is None or "table" not in base | costs:
+            raise SpecError(f"{file}: tokenizers.{name}.like: must name a generation that stands above it.")
+        tokenizers[name] = {**base, **costs, "names": [name, *base.get("names", ())]}
+    for row in (source["defaults"], source.get("unknown", {}), *source["models"]):
+        if "tokenizer" in row and row["tokenizer"] not in tokenizers:
+            raise SpecError(f"{file}: tokenizer: `{row['tokenizer']}` is not in `tokenizers`. Add it there.")
+    return {"unknown": shipped.get("unknown", {}), **source, "tokenizers": tokenizers}
+
+
+def _numbers(name: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", name)]

@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from .errors import TokenBudgetError
-from .messages import Entry
-from .units import Size, Unit, order_of
+from ..core.errors import TokenBudgetError
+from ..model.message import Message, order_of
+from ..model.notes import write_note
+from .units import Size, Unit
 
 T = TypeVar("T")
-Write = Callable[[str, str, Entry], Entry]  # makes a note: its kind, its text, and the entry that it follows
 
 
 class Window(NamedTuple):
@@ -22,13 +22,13 @@ class Window(NamedTuple):
     limit: int
     target: int
     size: Size
-    write: Write
-    opening: Entry  # the first task, or where the API has restarted the conversation
+    budget: int  # the tokens of a whole request
+    opening: Message  # the first task, or where the API has restarted the conversation
     can_wait: bool
 
     def summary(self, text: str) -> Unit:
         """Return a new unit that holds this text. It is sent just after the first task."""
-        return Unit([self.write("summary", text, self.opening)], self.size)
+        return Unit([write_note("summary", text, self.opening)], self.size)
 
     async def wait(self, value: T | Awaitable[T]) -> T:
         """Return what a callback gave, whether it is sync or async."""
@@ -49,15 +49,15 @@ class Window(NamedTuple):
         given: list[Any] = list(chosen) if isinstance(chosen, Iterable) else [None]
         if not all(isinstance(unit, Unit) for unit in given):
             raise TokenBudgetError(f"strategy {name_of(strategy)} must return a list of the window's units")
-        known = {entry.label.id for unit in self.units for entry in unit.entries}
+        known = {message.id for unit in self.units for message in unit.members}
         kept: list[Unit] = []
         taken: set[str] = set()
         for unit in (*(unit for unit in self.units if unit.protected), *given):
-            ids = [entry.label.id for entry in unit.entries]
-            if taken.isdisjoint(ids) and (unit.entries[0].note or known.issuperset(ids)):
+            ids = [message.id for message in unit.members]
+            if taken.isdisjoint(ids) and (unit.members[0].note or known.issuperset(ids)):
                 kept.append(unit)
                 taken.update(ids)
-        kept.sort(key=lambda unit: order_of(unit.entries[0]))
+        kept.sort(key=lambda unit: order_of(unit.members[0]))
         return self._replace(units=kept)
 
 
@@ -66,11 +66,6 @@ Strategy = Callable[[Window], Iterable[Unit] | Awaitable[Iterable[Unit]]]
 
 def tokens(units: Iterable[Unit]) -> int:
     return sum(unit.tokens for unit in units)
-
-
-def is_ask(entry: Entry) -> bool:
-    """Tell whether the user typed something in it."""
-    return entry.label.role in ("user", "tool") and not entry.note and entry.speech() is not None
 
 
 def name_of(strategy: Strategy) -> str:

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
+from .speech import is_typed
 from .units import Unit
-from .window import Window, is_ask, tokens
+from .window import Window, tokens
 
 TALK_SHARE = 0.85  # past this share of the window, old turns go, so that tools have room to work
 
-# Given the units that could stay, whether they are talk, and the room for their kind, returns those that do.
-Settle = Callable[[Sequence[Unit], bool, float], Sequence[Unit]]
 
-
-def evict(window: Window, settle: Settle | None = None) -> list[Unit]:
-    """Return the units to keep. `settle` may move each cut to a later place."""
+def evict(window: Window) -> list[Unit]:
+    """Return the units to keep."""
 
     def spoken(unit: Unit) -> int:
         return speech[unit].tokens if unit in speech else 0
@@ -26,16 +24,13 @@ def evict(window: Window, settle: Settle | None = None) -> list[Unit]:
     talk: Sequence[Unit] = [unit for unit in free if unit in speech]
     most = min(window.limit - tokens(fixed), TALK_SHARE * room)
     if len(_newest(talk, most, spoken)) < len(talk):
-        staying = _newest(talk, min(goal, most), spoken)
-        staying = _whole_turns(settle(staying, True, room) if settle else staying)
+        staying = _whole_turns(_newest(talk, min(goal, most), spoken))
         free = free[free.index(talk[-len(staying) - 1]) + 1 :]
         talk = staying
 
     talking = sum(map(spoken, talk))
     traffic = [unit for unit in free if speech.get(unit) is not unit]
     whole = _newest(traffic, goal - talking, lambda unit: unit.tokens - spoken(unit))
-    if settle and len(whole) < len(traffic):
-        whole = settle(whole, False, room - talking)
     intact = set(whole)
     return [*fixed, *whole, *(speech[unit] for unit in talk if unit not in intact)]
 
@@ -51,5 +46,5 @@ def _newest(units: Sequence[Unit], room: float, size: Callable[[Unit], int]) -> 
 
 def _whole_turns(talk: Sequence[Unit]) -> Sequence[Unit]:
     """Leave out answers at the start whose question has gone."""
-    asks = (at for at, unit in enumerate(talk) if any(map(is_ask, unit.entries)))
+    asks = (at for at, unit in enumerate(talk) if any(map(is_typed, unit.members)))
     return talk[next(asks, 0) :]

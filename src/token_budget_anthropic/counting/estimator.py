@@ -1,4 +1,4 @@
-"""The price of one block, and of a request's tools and options."""
+"""The estimated tokens of one block, and of a request's tools and options."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -9,116 +9,103 @@ from typing import Any, Literal
 
 from ..core.errors import InputError, TokenBudgetError
 from ..core.values import Json, as_text, dig
-from ..model.block import Block, walk
+from ..model.block import Block
 from ..specs import Specs
 from ..specs.blocks import path
 from ..specs.models import Model
-from .media import image_tokens, media_of
+from .media import image_tokens, media_of, page_texts
 from .text import estimator, exact_counter
 
 Tokenizer = Callable[[str], int] | Literal["exact"] | None
 
 ESTIMATE_ERROR = 0.08  # headroom for what the fitted table has counted
 GIVEN_ERROR = 0.02  # and for what the user's tokenizer has, since framing is still estimated
-_ENVELOPE = 290  # bytes of a signature that hold no reasoning
-_CITING = 1.35  # a citable text is sent sentence by sentence, each with a marker
 
 
-class Price:
-    """A block's tokens: an estimate, scaled by what `usage` has shown."""
+class Estimator:
+    """Estimates for one tokenizer generation."""
 
-    __slots__ = ("counter", "estimate", "guess", "measured", "scale", "tokens", "unseen")
-
-    def __init__(self, scale: float = 1, measured: str | None = None) -> None:
-        self.scale = scale
-        self.measured = measured  # the tokenizer generation under which `usage` confirmed it
-        self.counter: Counter | None = None
-        self.estimate = self.tokens = 0
-        self.guess = 0  # the tokens that nothing has confirmed
-        self.unseen = False  # whether the estimate is a stand-in for something that cannot be read
-
-
-class Counter:
-    """Prices things under one tokenizer generation."""
-
-    def __init__(self, specs: Specs, generation: Any, tokenizer: Tokenizer) -> None:
+    def __init__(self, specs: Specs, generation: str, tokenizer: Tokenizer) -> None:
         self.specs = specs
-        self.generation: str = generation
-        self.costs = specs.models.tokenizers[generation]
+        self.generation = generation
+        self.costs: Json = specs.api["costs"] | specs.models.tokenizers[generation]
         self.error = ESTIMATE_ERROR if tokenizer is None else GIVEN_ERROR
-        self.text = _text_counter(generation, tokenizer)
+        self.text = _text_counter(self.costs, tokenizer)
+        self.frames = {name: self.own(spec.frame) for name, spec in specs.blocks.items()}
         self._name = lru_cache(1024)(self.text)  # tools' and arguments' names come again and again
 
-    def price(self, block: Block) -> Price:
-        block = block.origin or block
-        price: Price = block.price
-        if price is None:
-            price = block.price = Price()
-        if price.counter is not self:
-            price.estimate = self.estimate(block)
-            price.tokens = round(price.estimate * price.scale)
-            price.guess = 0 if price.measured == self.generation else price.tokens
-            price.unseen = bool(block.spec.media or (block.spec.holds and block.children)) and _unseen(block)
-            price.counter = self
-        return price
+    def own(self, figures: Json) -> int:
+        """Return this generation's figure, or that of the one that it is like."""
+        return next((int(figures[name]) for name in self.costs["names"] if name in figures), 0)
 
-    def estimate(self, block: Block) -> int:
+    def block(self, block: Block) -> int:
+        by, tokens = block.__dict__.get("estimate", (None, 0))
+        return tokens if by is self else self.remember(block, self._estimate(block))
+
+    def remember(self, block: Block, tokens: int) -> int:
+        """Put an estimate in the block's cache."""
+        block.__dict__["estimate"] = self, tokens
+        return tokens
+
+    def _estimate(self, block: Block) -> int:
         spec = block.spec
         if not spec.type:
             return self.json(block.data)
         tokens = 0
         for at, kind in spec.cost:
             value = block.data.get(at[0]) if len(at) == 1 else dig(block.data, at)
-            if value is None:
-                continue
-            if type(value) is str and kind in ("text", "content"):
-                tokens += self.text(value)
-            else:
+            if value is not None:
                 tokens += self._field(block, kind, value)
-        if spec.citable and cites_enabled(block) and not block.media:
-            tokens = round(tokens * _CITING)
-        return tokens + spec.frame[self.generation]
+        if spec.citable and cites_enabled(block) and not media_of(block):
+            tokens = round(tokens * self.costs["citing"])
+        return tokens + self.frames[spec.type]
 
     def json(self, value: Any) -> int:
         return self.text(value if type(value) is str else as_text(value))
 
     def _field(self, block: Block, kind: str, value: Any) -> int:
-        if kind == "content" and block.children:
-            return sum(self.price(child).tokens for child in block.children)
-        if kind == "arguments" and type(value) is dict:
-            return sum(
-                self.costs["argument"] + self._name(key) + self.json(item) for key, item in value.items()
-            )
-        if kind == "name" and type(value) is str:
-            return 2 * self._name(value)
-        if kind in ("sealed", "reasoning") and type(value) is str:
-            return self._sealed(block, kind, value)
         if kind == "pixels":
             return self._image(block)
         if kind == "pages":
             return self._document(block, value)
+        if type(value) is str:
+            if kind in ("sealed", "reasoning"):
+                return self._sealed(block, kind, value)
+            return 2 * self._name(value) if kind == "name" else self.text(value)
+        if kind == "content" and block.children:
+            return sum(map(self.block, block.children))
+        if kind == "arguments" and type(value) is dict:
+            return sum(
+                self.costs["argument"] + self._name(key) + self.json(item) for key, item in value.items()
+            )
         return self.json(value)
 
     def _sealed(self, block: Block, kind: str, value: str) -> int:
         size = len(value) * 3 // 4
         if kind == "reasoning":
-            shown = (dig(block.data, at) for at, how in block.spec.cost if how == "text")
-            size -= _ENVELOPE + sum(len(str(text).encode("utf-8", "replace")) for text in shown)
+            shown = (dig(block.data, at) for at, how in block.spec.cost if how != kind)
+            size -= self.costs["signature_bytes"] + sum(
+                len(str(text).encode("utf-8", "replace")) for text in shown
+            )
         return max(round(size / float(self.costs["hidden_bytes_per_token"])), 0)
 
     def _image(self, block: Block) -> int:
         media, most = media_of(block), int(self.costs["image_tokens"])
         if not media or not media.width:
             return most
-        return image_tokens(media.width, media.height, self.costs["image_edge"], most)
+        return image_tokens(
+            media.width, media.height, self.costs["image_edge"], most, self.costs["image_patch"]
+        )
 
     def _document(self, block: Block, source: Any) -> int:
         media = media_of(block)
         if media is None:
-            return int(self.costs["document"]) + self.json(dig(source, ("data",)) or "")
+            around = self.specs.api["written_sources"][source["type"]]
+            return int(self.costs[around]) + self.json(source.get("data") or "")
         if not media.pages:
             return int(self.specs.models.limits["unseen_document"])
-        text = sum(map(self.text, media.texts)) / len(media.texts) * (_CITING if cites_enabled(block) else 1)
+        texts, citing = page_texts(block), float(self.costs["citing"]) if cites_enabled(block) else 1
+        text = sum(map(self.text, texts)) / max(len(texts), 1) * citing
         return round(media.pages * (int(self.costs["page"]) + text))
 
     def tool(self, tool: Json) -> int:
@@ -130,7 +117,7 @@ class Counter:
             examples = self.json(tool["input_examples"]) if tool.get("input_examples") else 0
             return int(self.costs["tool"]) + self.json(shown) + examples
         rows = self.specs.models.builtin_tools
-        return next((int(row[self.generation]) for row in rows if str(kind).startswith(row["type"])), 0)
+        return next((self.own(row) for row in rows if str(kind).startswith(row["type"])), 0)
 
     def _implied(self, tools: list[Json]) -> list[Json]:
         """A tool that code may call brings in the tool that runs code, and instructions for it."""
@@ -144,7 +131,7 @@ class Counter:
         """Return the tokens that a request costs outside its system prompt and messages, by cause."""
         costs = self.costs
         parts = {"framing": costs["request"] + model.extra_frame}
-        if dig(options, ("thinking", "type")) == "enabled":
+        if self.specs.asks_for("manual_thinking", options):
             parts["framing"] += costs["manual_thinking"]
         if tools or options.get("mcp_servers"):
             choice = dig(options, ("tool_choice", "type"))
@@ -161,22 +148,15 @@ class Counter:
         return parts
 
 
-def counter_for(specs: Specs, generation: str, tokenizer: Tokenizer) -> Counter:
-    return (
-        Counter(specs, generation, tokenizer)
-        if callable(tokenizer)
-        else _shared(specs, generation, tokenizer)
-    )
-
-
-_shared = lru_cache(16)(Counter)
-
-
-def check_tokenizer(tokenizer: Any) -> Tokenizer:
-    if not (tokenizer is None or callable(tokenizer) or (type(tokenizer) is str and tokenizer == "exact")):
+def estimator_for(specs: Specs, generation: str, tokenizer: Any) -> Estimator:
+    if callable(tokenizer):
+        return Estimator(specs, generation, tokenizer)
+    if not (tokenizer is None or (type(tokenizer) is str and tokenizer == "exact")):
         raise InputError("must be 'exact', or a function from a text to its number of tokens", "tokenizer")
-    checked: Tokenizer = tokenizer
-    return checked
+    return _shared(specs, generation, tokenizer)
+
+
+_shared = lru_cache(16)(Estimator)
 
 
 def cites_enabled(block: Block) -> bool:
@@ -184,20 +164,15 @@ def cites_enabled(block: Block) -> bool:
     return bool(switch and dig(block.data, path(switch)))
 
 
-def _unseen(block: Block) -> bool:
-    return any(media and not (media.width or media.pages) for media in map(media_of, walk([block])))
-
-
-def _text_counter(generation: Any, tokenizer: Tokenizer) -> Callable[[str], int]:
-    if tokenizer is None:
-        return estimator(generation)
-    if isinstance(tokenizer, str):
+def _text_counter(costs: Json, tokenizer: Tokenizer) -> Callable[[str], int]:
+    if not callable(tokenizer):
         try:
-            return exact_counter(generation)
+            count = exact_counter(costs["ctok"]) if tokenizer else estimator(costs["table"])
         except ImportError:
             raise TokenBudgetError(
                 "tokenizer='exact' needs Python 3.12 or newer and the `exact` extra"
             ) from None
+        return (lambda text: ceil(count(text) * costs["text_scale"])) if "text_scale" in costs else count
 
     def checked(text: str) -> int:
         tokens: Any = tokenizer(text)

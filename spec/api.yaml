@@ -1,0 +1,32 @@
+# The API's names and figures that hold for every model, as of 2027-01-02.
+
+usage:
+  prompt: [input_tokens, cache_creation_input_tokens, cache_read_input_tokens]
+  cached: cache_read_input_tokens
+  output: output_tokens
+  reasoning: output_tokens_details.thinking_tokens
+  server_calls: server_tool_use
+  passes: iterations
+  own_passes: [message, fallback_message]
+
+replies:
+  cut_short: [max_tokens, model_context_window_exceeded, refusal, server_timeout, stop_sequence]
+  discarded: [schema_enforcement_failed]
+  left_out: incomplete_content
+  edits: context_management.applied_edits
+  cleared: cleared_input_tokens
+
+options:
+  kept: [model, max_tokens, cache_control, thinking, tool_choice, output_config, output_format]
+  noted: [container, mcp_servers, resumption, fallback_credit_token]
+  manual_thinking: {path: thinking.type, value: enabled}
+  server_drops_stale: {path: thinking.block_binding.prefix_mismatch_behavior, value: drop_block}
+  continues_thread: {path: thread.type, value: continue}
+
+written_sources: {text: document, content: document}
+
+costs:
+  image_patch: 28
+  signature_bytes: 290
+  citing: 1.35
+  unbilled_call: 45

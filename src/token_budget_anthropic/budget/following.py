@@ -1,0 +1,123 @@
+"""Making a budget follow a list of messages that the app keeps."""
+
+from copy import deepcopy
+from itertools import compress, count
+from operator import ne
+from typing import Any
+
+from ..convert.given import new_message
+from ..convert.requests import import_messages, import_system
+from ..core.values import Json
+from ..counting.settings import Settings, read_tools, told_by
+from ..model.message import HINTS, Label, Message, Origin, shared
+from ..model.notes import noted
+from ..specs import Specs
+from . import editing
+from .records import Removed, Stored
+from .state import State
+
+
+def follow(state: State, body: Json) -> None:
+    """Make the state hold the request's settings and conversation. Bad input changes nothing.
+
+    The system prompt is taken as the list's first item. Only items that differ from the last list's are read.
+    """
+    settings, stored = _settings(state.settings, body), [*state.history.messages.values()]
+    prompted = body.get("system") is not None
+    given = [body["system"], *body["messages"]] if prompted else [*body["messages"]]
+    known, copies = state.followed
+    copies = copies[: min(shared(stored, known), len(given))]
+    start = min(len(given), len(stored))
+    respelled: dict[int, Message] = {}
+    for at in (*compress(count(), map(ne, given, copies)), *range(len(copies), start)):
+        new = _in_place_of(stored[at], _read(given, at, at + 1, prompted, settings.specs)[0])
+        if not _is_same(new, stored[at]):
+            start = at
+            break
+        respelled[at] = new
+    rest = _read(given, start, len(given), prompted, settings.specs)
+
+    if settings is not state.settings:
+        state.apply(settings)
+    for message in reversed(stored[start:]):
+        if message.id in state.history.messages:
+            state.apply(Removed(message.id))
+    for at, new in respelled.items():
+        if (new.wire, new.hints) != (stored[at].wire, stored[at].hints):
+            stored[at] = new
+            state.apply(Stored(new))
+    origins = {_gist(message): message.origin for message in stored[start:] if message.origin}
+    del stored[start:]
+    for item in rest:
+        new = editing.read(state, _label(item), item["content"])
+        stored.append(editing.add(state, _with_origin(new, origins.get(_gist(new))) if origins else new))
+
+    del copies[start:]
+    for at in (*respelled, *range(start, len(given))):
+        copy = (
+            stored[at].wire if stored[at].top_level else {"role": stored[at].side, "content": stored[at].wire}
+        )
+        copies[at : at + 1] = [copy if copy == given[at] else deepcopy(given[at])]
+    state.followed = stored, copies
+
+
+def _settings(old: Settings, body: Json) -> Settings:
+    told = told_by(body, old.specs)
+    if told["model"] == old.options.get("model"):  # a reply may have told what the request's id stands for
+        told["model"] = old.model_id
+    if told["tools"] is not None and told["tools"] != old.tools:
+        told["tools"] = read_tools(told["tools"])
+    if (told["model"], told["tools"], told["request"]) == (old.model_id, old.tools, old.request):
+        return old
+    return old.changed(**told).checked()
+
+
+def _read(given: list[Any], start: int, end: int, prompted: bool, specs: Specs) -> list[Json]:
+    """Return a stretch of the list as `from_anthropic_context` gives it."""
+    system = import_system(given[0], specs) if prompted and start == 0 < end else []
+    first = max(start, prompted)
+    items = import_messages(given[first:end], specs, first - prompted)
+    for item in items:
+        hints = old = item.get("metadata", {}).get(HINTS, {})
+        if "tool_call_id" in item:  # the list says where one message ends
+            hints = {**hints, "apart": True}
+        elif specs.roles[item["role"]].sent_as == "user":
+            hints = noted(item["content"], hints, specs.prose.prose)
+        if hints is not old:
+            item["metadata"] = {HINTS: hints}
+    return system + items
+
+
+def _label(item: Json, id: Any = None) -> Label:
+    return Label(id, item["role"], pinned="pinned" in item, metadata=item.get("metadata"))
+
+
+def _in_place_of(old: Message, item: Json) -> Message:
+    """Return the item with a stored message's id, place and origin, and what the user said of it."""
+    label, said = _label(item, old.id), old.label
+    metadata = {key: value for key, value in (said.metadata or {}).items() if key != HINTS} | (
+        label.metadata or {}
+    )
+    label = said._replace(role=label.role, pinned=said.pinned or label.pinned, metadata=metadata or None)
+    return _with_origin(new_message(label, item["content"], old.order, old.specs, str), old.origin)
+
+
+def _with_origin(message: Message, origin: Origin | None) -> Message:
+    return message.changed(origin=origin._replace(signed=message.signed_part())) if origin else message
+
+
+def _is_same(new: Message, old: Message) -> bool:
+    """A new system prompt takes the place of the old one. So does a reply that a framework has respelled."""
+    if new.top_level or old.top_level:
+        return new.top_level == old.top_level
+    return new.digest == old.digest or (
+        new.side == old.side == "assistant" and _gist(new)[1:] == _gist(old)[1:]
+    )
+
+
+def _gist(message: Message) -> tuple[Any, ...]:
+    """Return what no framework changes in a reply: its signatures, the ids of its calls, and its words."""
+    blocks = message.blocks
+    words = "".join("".join(block.text or "" for block in blocks).split())
+    signatures = (block.data.get(block.spec.bound) for block in blocks if block.spec.bound)
+    return (*signatures,), (*(block.call for block in blocks if block.spec.call_id),), words

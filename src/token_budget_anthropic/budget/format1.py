@@ -1,0 +1,82 @@
+"""Rewrites a budget that was saved in format 1 as format 2."""
+
+from ..convert.loading import load_content
+from ..core.errors import InputError
+from ..core.values import Json, omit
+from ..model.block import Block
+from ..specs import Specs
+from .records import ALWAYS
+
+
+def migrated(old: Json, specs: Specs) -> Json:
+    """Format 1 does not say when its cuts were made, so any rewind undoes them."""
+    stored = {item["id"]: item for item in old["messages"]}
+    for at, item in enumerate(old["live"]):
+        if type(item) is str and item not in stored:
+            raise InputError("is not one of the messages", "live", at)
+    live = {
+        item["id"]: item for item in (stored[item] if type(item) is str else item for item in old["live"])
+    }
+    evicted = {id for id, change in old["changes"].items() if change["action"] == "evicted"}
+    if evicted != stored.keys() - live.keys() or len(live) < len(old["live"]):
+        raise InputError("does not agree with the messages", "changes")
+
+    by_reason: dict[str, Json] = {}
+    for id in stored | live:
+        if live.get(id) is not stored.get(id):
+            reason = old["changes"].get(id, {}).get("reason", "")
+            by_reason.setdefault(reason, {})[id] = _message(live[id]) if id in live else None
+    # A note goes with the last of the cuts, so that it is undone with any of them.
+    by_reason |= {"": by_reason.pop("")} if "" in by_reason else {}
+    orders = [item["order"] for item in old["messages"] if not _is_prompt(item, specs)]
+    newest, strategy, sent = max(orders, default=-1), old["strategy_applied"], old["sent"]
+    after = max((order for order in orders if sent and order < sent["since"]), default=-1)
+    return {
+        "messages": [*map(_message, old["messages"])],
+        "cuts": [
+            {"versions": versions, "reason": reason, "after": newest}
+            for reason, versions in by_reason.items()
+        ],
+        "committed": {"freed": ALWAYS, "strategy": strategy},
+        "sizes": _sizes(
+            [*(item for id, item in stored.items() if id not in live), *live.values()], live, specs
+        ),
+        "calibration": old["meter"],
+        "lessons": old["refusals"] | old["watch"],
+        "sent": sent and {**omit(sent, "since"), "after": after},
+    }
+
+
+def _is_prompt(item: Json, specs: Specs) -> bool:
+    return specs.roles[item["role"]].top_level and "inline" not in str(item.get("metadata"))
+
+
+def _message(item: Json) -> Json:
+    """The hash of a reply's prefix has 16 characters. Its signed part follows."""
+    if "seen" not in item:
+        return item
+    joined = item["seen"]["prefix"]
+    return {
+        **item,
+        "origin": {"prefix": joined[:16], "signed": joined[16:], "sources": item["seen"]["sources"]},
+    }
+
+
+def _sizes(items: list[Json], live: Json, specs: Specs) -> Json:
+    """Blocks that are alike now share one size. The mean of those being sent keeps the total as it was."""
+    found: dict[bool, dict[str, list[Json]]] = {False: {}, True: {}}
+    for item in items:
+        content = load_content(item["content"], specs, "content")
+        blocks = [specs.text(content)] if isinstance(content, str) else content
+        for data, price in zip(blocks, item.get("prices") or [None] * len(blocks), strict=False):
+            found[item["id"] in live].setdefault(Block(data, specs).digest, []).append(
+                price or {"scale": 1, "measured": None}
+            )
+    return {
+        name: {
+            "factor": sum(price["scale"] for price in prices) / len(prices),
+            "confirmed": prices[0]["measured"],
+        }
+        for name, prices in (found[False] | found[True]).items()
+        if any(price["measured"] or price["scale"] != 1 for price in prices)
+    }

@@ -1,0 +1,147 @@
+"""The log of messages and cuts, and what follows from it: the messages that are being sent."""
+
+from bisect import bisect_left
+from collections import OrderedDict
+from itertools import takewhile
+
+from ..core.errors import InputError
+from ..model.message import Message, order_of
+from .records import ALWAYS, Cut, Reset
+
+
+class History:
+    """Only `State.apply` calls the methods that change it. None of them walks the whole log."""
+
+    def __init__(self) -> None:
+        self.messages: OrderedDict[str, Message] = OrderedDict()  # as they were added, in order
+        self.cuts: list[Cut] = []
+        self.freed, self.strategy = Reset()
+        self._cuts_of: dict[str, list[Cut]] = {}  # by id; this and the next two follow from the above
+        self._live: list[Message] | None = []
+        self._evicted: list[Message] | None = []
+
+    def find(self, id: object) -> Message:
+        if not isinstance(id, str) or id not in self.messages:
+            raise InputError(f"no message has the id {id!r}", "id")
+        return self.messages[id]
+
+    @property
+    def newest(self) -> float:
+        """The order of the last message. The system prompt has no place among them."""
+        return next((m.order for m in reversed(self.messages.values()) if not m.top_level), -1)
+
+    def since(self, order: float) -> list[Message]:
+        """Return the stored messages after this order, newest first."""
+        return [*takewhile(lambda message: message.order > order, reversed(self.messages.values()))]
+
+    @property
+    def live(self) -> list[Message]:
+        """The messages that are being sent, as the cuts have left them. Do not keep the list: it changes."""
+        if self._live is None:
+            latest = {id: cuts[-1].versions[id] for id, cuts in self._cuts_of.items()}
+            self._live = sorted(filter(None, {**self.messages, **latest}.values()), key=order_of)
+        return self._live
+
+    @property
+    def evicted(self) -> list[Message]:
+        """The stored messages that are left out. The list never changes."""
+        if self._evicted is None:
+            self._evicted = [message for message, cut in self.changes() if not cut.versions[message.id]]
+        return self._evicted
+
+    @property
+    def strategy_applied(self) -> str | None:
+        return next((cut.strategy for cut in reversed(self.cuts) if cut.strategy), self.strategy)
+
+    def changes(self) -> list[tuple[Message, Cut]]:
+        """Return each stored message that is not sent as it is, with the last cut that changed it."""
+        latest = ((m, self._cuts_of[id][-1]) for id, m in self.messages.items() if id in self._cuts_of)
+        return [(message, cut) for message, cut in latest if cut.versions[message.id] is not message]
+
+    def add(self, message: Message) -> None:
+        later = self.since(message.order)
+        for each in (message, *reversed(later)):
+            self.messages[each.id] = each
+            self.messages.move_to_end(each.id)
+        if self._live is not None and not later:
+            self._live.append(message)
+        else:
+            self._live = None
+
+    def edit(self, new: Message) -> None:
+        id, old = new.id, self.messages[new.id]
+        self.messages[id] = new
+        if (new.label.pinned and not old.label.pinned) or (
+            new.blocks is not old.blocks and new.digest != old.digest
+        ):
+            self._bring_back(old)
+        for cut in self._cuts_of.get(id, ()):
+            cut.versions[id] = (version := cut.versions[id]) and _carried_over(old, version, new)
+        if self._live is None or id in self._cuts_of:
+            self._live = self._evicted = None
+        else:
+            self._live[bisect_left(self._live, order_of(old), key=order_of)] = new
+
+    def remove(self, id: str) -> None:
+        self._bring_back(self.messages.pop(id))
+        for cut in self._cuts_of.pop(id, ()):
+            del cut.versions[id]
+        newest = self.newest
+        while (
+            last := next((c for c in reversed(self.cuts) if c.after != ALWAYS), None)
+        ) and last.after > newest:
+            self._undo(last)
+        if newest < self.freed:  # the notes that were committed may tell of what has just been removed
+            self.freed = ALWAYS
+            for note in [message for message in self.messages.values() if message.note]:
+                self.remove(note.id)
+        self._live = self._evicted = None
+
+    def cut(self, cut: Cut) -> None:
+        self.cuts.append(cut)
+        for id in cut.versions:
+            self._cuts_of.setdefault(id, []).append(cut)
+        if self._live is None or self._evicted is None:
+            self._live = self._evicted = None
+            return
+        before = {message.id: message for message in self._live}
+        self._live = sorted(filter(None, (before | cut.versions).values()), key=order_of)
+        stored = [id for id in cut.versions if id in self.messages]
+        gone = [self.messages[id] for id in stored if not cut.versions[id]]
+        self._evicted = self._evicted + gone if before.keys() >= {*stored} else None
+
+    def commit(self) -> None:
+        self.strategy = self.strategy_applied
+        self.freed = max([self.freed, *(message.order for message in self.evicted)])
+        self.messages = OrderedDict((message.id, message) for message in self.live)
+        self.cuts, self._cuts_of, self._evicted = [], {}, []
+
+    def _bring_back(self, message: Message) -> None:
+        """Undo the cuts since the message was evicted or shortened, since a note may tell of it."""
+        for cut in self._cuts_of.get(message.id, ()):
+            version = cut.versions[message.id]
+            if cut.after != ALWAYS and not (version and _only_lost_thinking(message, version)):
+                return self._undo(cut)
+        return None
+
+    def _undo(self, first: Cut) -> None:
+        """Undo this cut and the later ones, but for those that hold always."""
+        start = next(at for at in reversed(range(len(self.cuts))) if self.cuts[at] is first)
+        undone = [cut for cut in self.cuts[start:] if cut.after != ALWAYS]
+        self.cuts[start:] = [cut for cut in self.cuts[start:] if cut.after == ALWAYS]
+        for cut in undone:
+            for id in cut.versions:
+                if others := [other for other in self._cuts_of.pop(id) if other is not cut]:
+                    self._cuts_of[id] = others
+        self._live = self._evicted = None
+
+
+def _only_lost_thinking(message: Message, version: Message) -> bool:
+    return version is message or version.digest == message.without_thinking().digest
+
+
+def _carried_over(old: Message, version: Message, new: Message) -> Message:
+    """Return what to send for an edited message. Thinking that was left out stays out."""
+    if new.digest == old.digest and not _only_lost_thinking(old, version):
+        return version.changed(new.label._replace(role=version.label.role))
+    return new if version.signed_part() == old.signed_part() else new.without_thinking()

@@ -1,0 +1,97 @@
+"""Storing a reply, and learning from it the true size of its request."""
+
+from ..convert.reply import Reply
+from ..core.events import Event
+from ..counting.calibration import is_believable, reply_sizes
+from ..counting.count import Count
+from ..counting.settings import Settings
+from ..engine.draft import Draft
+from ..engine.engine import Step
+from ..model.message import NO_HINTS, Label, Message
+from . import editing
+from .records import Learned, Lessons, Sent
+from .state import State
+
+MISSES = 3  # replies in a row that miss the cache, before a warning
+
+
+def store_reply(state: State, reply: Reply, sent: Sent | None) -> Message:
+    """All that can fail comes first, so that a failure leaves the budget as it was."""
+    if sent and sent.model != state.settings.model_id:  # the user has changed it since
+        reply = reply._replace(model=None, prompt=0, output=0, whole=0)
+    settings = _served_by(reply.model, state.settings)
+    label = Label(editing.free_id(state, reply.blocks), settings.specs.sent_roles["assistant"].name)
+    message = Message(label, reply.blocks, NO_HINTS, settings.specs, editing.place_of_reply(state, sent))
+    learned = _sizes_taught(state, settings, reply, message, sent)
+    lessons, events = _watch_cache(state.lessons, reply, settings)
+
+    if settings is not state.settings:
+        state.apply(settings)
+        lessons = state.lessons._replace(misses=lessons.misses, last_prompt=lessons.last_prompt)
+    state.apply(learned._replace(lessons=lessons))
+    message = editing.add(state, message, sent)
+    if any(block.is_signed_restart for block in message.blocks):
+        live = state.history.live
+        kept = [m for m in live if m.order >= message.order or m.label.pinned or m.top_level]
+        state.adopt(live, Step(kept, "the API's signed summary stands for it"), state.history.newest)
+    state.emit(events)
+    return message
+
+
+def answered_draft(state: State, sent: Sent | None, settings: Settings) -> tuple[Draft | None, int]:
+    """Return the request that is being answered, and the tokens that changes have since added to it."""
+    live = state.history.live
+    if sent and live and live[-1].order > sent.after:
+        live = [message for message in live if message.order <= sent.after or message.top_level]
+    if not live:
+        return None, 0
+    draft = state.draft = state.engine().draft(live, state.draft)
+    changed = sent and draft.prefix.hash() != sent.prefix
+    if changed and sent != state.sent:  # `sent.used` may predate what other replies have taught
+        return None, 0
+    growth = state.calibration.used(draft.count) - sent.used if sent and changed else 0
+    return draft if settings is state.settings else Draft(live, settings, state.sizes), growth
+
+
+def _sizes_taught(
+    state: State, settings: Settings, reply: Reply, message: Message, sent: Sent | None
+) -> Learned:
+    true = (reply.whole or reply.prompt) and (reply.whole or reply.prompt) + reply.cleared
+    draft, growth = answered_draft(state, sent, settings) if true else (None, 0)
+    sizes = reply_sizes(message, reply, settings.estimator, state.sizes) if reply.output else {}
+    if not draft:
+        return Learned(sizes=sizes)
+    count: Count = draft.count.extended([message]) if reply.whole else draft.count
+    if not is_believable(true + growth, count) or reply.prompt == state.lessons.last_prompt > 0:
+        return Learned()  # a proxy's made-up figures are too low, or never change
+    calibration = (
+        state.calibration
+        if settings is state.settings
+        else state.calibration.carried_over(state.settings, settings)
+    )
+    calibration, corrected = calibration.corrected(count, true + growth, state.limit)
+    return Learned(None, calibration._replace(cleared=reply.cleared), sizes | corrected)
+
+
+def _served_by(model: str | None, settings: Settings) -> Settings:
+    """A reply names its model without the platform, so the user's id stays while it means the same."""
+    if model is None or (
+        settings.model_id and settings.specs.models.find(model).name in ("", settings.model.name)
+    ):
+        return settings
+    platform = settings.model.platform
+    return settings.changed(model=model, platform=platform.name if platform.mark else settings.platform)
+
+
+def _watch_cache(lessons: Lessons, reply: Reply, settings: Settings) -> tuple[Lessons, list[Event]]:
+    """A reply misses if it read from the cache less than half of the request before it."""
+    if not reply.prompt:
+        return lessons, []
+    missed = lessons.last_prompt >= settings.model.cache_minimum and reply.cached < lessons.last_prompt / 2
+    lessons = lessons._replace(misses=lessons.misses + 1 if missed else 0, last_prompt=reply.prompt)
+    if lessons.misses != MISSES:
+        return lessons, []
+    advice = "send cache markers, and keep the tools and the system prompt the same"
+    return lessons, [
+        Event("warning", "cache_miss", f"{MISSES} replies in a row missed the prompt cache; {advice}")
+    ]

@@ -1,0 +1,75 @@
+"""The changes that can happen to a budget. Each holds an outcome, so applying it runs no strategy."""
+
+from typing import NamedTuple
+
+from ..counting.calibration import Calibration
+from ..counting.count import Sizes
+from ..counting.settings import Settings
+from ..model.message import Message
+
+ALWAYS = -2.0  # as a cut's `after`: it comes before every message, so no rewind undoes it
+NEVER = 1e12  # as a context's `after`: its last message has been removed
+
+
+class Stored(NamedTuple):
+    """A message was added, or it replaces the one with its id."""
+
+    message: Message
+
+
+class Removed(NamedTuple):
+    id: str
+
+
+class Cut(NamedTuple):
+    """Other versions of some messages are sent. None leaves one out, and a new id is a note's."""
+
+    versions: dict[str, Message | None]
+    reason: str
+    after: float  # the order of the newest message then; the cut is undone if the conversation ends before it
+    strategy: str | None = None
+
+
+class Committed(NamedTuple):
+    """The cuts so far are final."""
+
+
+class Reset(NamedTuple):
+    """Sets what a history remembers of messages that it no longer holds. By default, nothing."""
+
+    freed: float = ALWAYS  # the order of the newest message that a commit has let go
+    strategy: str | None = None  # that of the last cut before the last commit
+
+
+class Sent(NamedTuple):
+    """A context was handed out. This is all that its reply needs to know of it."""
+
+    after: float  # the order of its newest message
+    model: str | None
+    used: int  # its size as it was reckoned then
+    prefix: str
+    sources: dict[str, list[str]]
+
+
+class Lessons(NamedTuple):
+    """What refusals have shown about the model in use, and how near each warning is."""
+
+    window: int | None = None
+    reserve: int = 0
+    bytes: int | None = None
+    binds: bool = False
+    full: bool = False  # whether the last context was nearly full
+    misses: int = 0  # replies in a row that missed the cache
+    last_prompt: int = 0
+
+
+class Learned(NamedTuple):
+    """What a reply or a refusal taught. `answered` is the context that no longer awaits its reply."""
+
+    lessons: Lessons | None = None
+    calibration: Calibration | None = None
+    sizes: Sizes | None = None
+    answered: Sent | None = None
+
+
+Record = Stored | Removed | Cut | Committed | Reset | Sent | Learned | Settings

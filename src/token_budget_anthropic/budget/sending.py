@@ -1,0 +1,62 @@
+"""The step from a budget's state to a context."""
+
+from typing import cast
+
+from ..core.errors import BudgetExceededError
+from ..core.events import Event
+from ..engine.draft import Draft
+from .context import Context
+from .records import Learned, Sent
+from .state import State
+
+NEARLY_FULL = 0.8
+
+
+async def next_context(state: State, can_wait: bool) -> Context:
+    """Run the engine and store its steps. If nothing has changed, give the same outcome again."""
+    events: list[Event] = []
+    revision, context, error = state.handed_out
+    while revision != state.revision:
+        started, settings, live, newest = (
+            state.revision,
+            state.settings,
+            state.history.live[:],
+            state.history.newest,
+        )
+        try:
+            steps, draft = await state.engine(state.strategy, can_wait).prepare(live, state.draft)
+        except BudgetExceededError as overflow:
+            revision, error = state.revision, overflow
+            events.append(Event("overflow", "overflow", str(error), tuple(error.ids)))
+            break
+        # While a summariser was at work, other tasks may have changed the conversation, or only added to it.
+        undisturbed = state.revision == started
+        if undisturbed or (state.settings is settings and state.history.live[: len(live)] == live):
+            state.draft = draft
+            for step in steps:
+                events += state.adopt(live, step, newest)
+                live = step.messages
+        if undisturbed:
+            context, error = _hand_out(state, draft, context, events), None
+            revision = state.revision
+    state.handed_out = revision, context, error
+    state.emit(events)
+    if error:
+        raise error.with_traceback(None)
+    return cast(Context, context)
+
+
+def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[Event]) -> Context:
+    used, prefix = state.calibration.used(draft.count), draft.prefix
+    state.apply(
+        sent := Sent(
+            state.history.newest, state.settings.model_id, used, prefix.hash(), prefix.source_digests()
+        )
+    )
+    if (full := used >= NEARLY_FULL * state.limit) != state.lessons.full:
+        state.apply(Learned(state.lessons._replace(full=full)))
+        if full:
+            events.append(
+                Event("warning", "nearly_full", f"the conversation takes {used:,} of {state.limit:,} tokens")
+            )
+    return Context(state, draft, sent, earlier)

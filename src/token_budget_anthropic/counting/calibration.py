@@ -1,0 +1,128 @@
+"""Correcting the estimate by what the API says that it counted."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..convert.reply import Reply
+from ..model.block import Block
+from ..model.message import Message
+from .count import Count, Sizes, size_of
+from .estimator import Estimator
+from .media import is_guessed
+from .settings import Settings
+
+# How far new text may be off before the difference is put down to something that we were not told of.
+_FIRST_DOUBT = 0.1  # while the tools are unknown and nothing has been measured
+_LATER_DOUBT = 0.5
+_SAMPLE = 200  # tokens of new text from which the estimate's error is judged
+_FADE = 0.95  # of a past error, with each reply
+SLACK = 0.005  # of every token: the framing of what was measured shifts a little as messages follow it
+_BELIEVABLE = 1 / 3  # of the estimate: no tokenizer counts less
+
+
+class Calibration(NamedTuple):
+    """What `usage` has taught about a conversation as a whole. What concerns one block is in `Sizes`."""
+
+    hidden: int = 0  # tokens that no message explains, such as tools that only the SDK was given
+    error: float = 0  # by how much new text has lately been under-counted
+    anchored: bool = False  # whether `usage` has confirmed the tools and the framing
+    cleared: int = 0  # tokens that the server has been taking out of the conversation
+
+    def used(self, count: Count) -> int:
+        return count.read()[0] + self.hidden - self.cleared
+
+    def doubt(self, settings: Settings) -> float:
+        """Return the headroom to leave for each token that nothing has confirmed."""
+        return max(settings.estimator.error, self.error)
+
+    def fixed(self, settings: Settings) -> int:
+        """Return the tokens that no cut can free, headroom included."""
+        known = settings.overhead
+        return known + self.hidden + (0 if self.anchored else round(known * self.doubt(settings)))
+
+    def needed(self, count: Count) -> int:
+        """Return the tokens used, with headroom."""
+        settings, (tokens, unconfirmed) = count.settings, count.read()
+        headroom = (
+            _total(unconfirmed, settings.estimator, count.sizes) * self.doubt(settings) + tokens * SLACK
+        )
+        return self.fixed(settings) + tokens - settings.overhead - self.cleared + round(headroom)
+
+    def corrected(self, count: Count, true: int, limit: int) -> tuple["Calibration", Sizes]:
+        """Return the calibration and the sizes with which the count comes to its true size.
+
+        The difference goes to guessed media, then to new text, and then to hidden tokens.
+        """
+        settings, estimator, (tokens, new) = count.settings, count.settings.estimator, count.read()
+        gap, error = true - tokens - self.hidden, self.error
+        guessed = [block for block in new if is_guessed(block)]
+        size = _total(guessed or new, estimator, count.sizes)
+        if guessed:
+            taken = max(gap, len(guessed) - size)
+        else:
+            doubt = _LATER_DOUBT if self.anchored or settings.tools is not None else _FIRST_DOUBT
+            most = int(size * max(doubt, error))
+            taken = min(max(gap, -most), most)
+            if size >= _SAMPLE and self.anchored:
+                error = max(error * _FADE, min(gap / size, 1))
+        sizes = _shared_out(new, None, estimator, count.sizes) if guessed else {}
+        sizes |= _shared_out(guessed or new, size + taken, estimator, count.sizes)
+
+        rest = self.hidden + gap - taken
+        plausible = true if true <= limit else max(self.hidden, limit // 2)
+        hidden = min(max(rest, -settings.overhead), plausible)
+        if hidden != rest:  # everything was misjudged
+            known = count.sizes | sizes
+            total = _total(count.blocks, estimator, known)
+            sizes = _shared_out(count.blocks, total + rest - hidden, estimator, known)
+            error = max(error, min((taken + rest - hidden) / max(total, 1), 1))
+        return Calibration(hidden, error, True), sizes
+
+    def carried_over(self, old: Settings, new: Settings) -> "Calibration":
+        """Return what still holds under other settings."""
+        before, after = (
+            s.estimator.costs["density"] * s.estimator.costs.get("text_scale", 1) for s in (old, new)
+        )
+        hidden = 0 if old.tools is None and new.tools is not None else round(self.hidden * after / before)
+        anchored = self.anchored and (old.tools, old.model) == (new.tools, new.model)
+        return Calibration(max(hidden, -new.overhead) if hidden < 0 else hidden, self.error, anchored)
+
+
+def is_believable(true: int, count: Count) -> bool:
+    """A proxy may report a made-up `usage`."""
+    return true >= _BELIEVABLE * count.least()
+
+
+def reply_sizes(message: Message, reply: Reply, estimator: Estimator, known: Sizes) -> Sizes:
+    """Size a reply's blocks by its output tokens. Thinking costs what it took, not what it shows."""
+    thought = [block for block in message.blocks if block.spec.bound]
+    shown = [block for block in message.blocks if not block.spec.bound]
+    total, estimate = reply.output - estimator.costs["turn"], _total(shown, estimator, {})
+    sizes: Sizes = {}
+    if thought and (reasoning := reply.reasoning or total - estimate) > 0:
+        sizes |= _shared_out(thought, reasoning, estimator, {})
+    if reply.reasoning or not thought:
+        visible = total - reply.reasoning
+        calls = sum(block.call is not None for block in shown)
+        visible = max(visible, min(estimate, visible + calls * estimator.costs["unbilled_call"]))
+        if visible >= estimate / 2:  # less cannot be this reply's
+            sizes |= _shared_out(shown, visible, estimator, {})
+    return {name: size for name, size in sizes.items() if name not in known}
+
+
+def _total(blocks: Sequence[Block], estimator: Estimator, sizes: Sizes) -> int:
+    return sum([size_of(block, estimator, sizes)[0] for block in blocks])
+
+
+def _shared_out(blocks: Sequence[Block], total: int | None, estimator: Estimator, known: Sizes) -> Sizes:
+    """Return confirmed sizes that share a total among the blocks in proportion, or leave them as they are."""
+    old = [size_of(block, estimator, known)[0] for block in blocks]
+    factor = 1 if total is None or not any(old) else total / sum(old)
+    sizes: Sizes = {}
+    running = given = 0
+    for block, tokens in zip(blocks, old, strict=True):
+        running, estimate = running + tokens, estimator.block(block)
+        share = max(round(running * factor) - given, 1) if estimate else 0
+        given += share
+        sizes[block.digest] = share / estimate if estimate else 1, estimator.generation
+    return sizes

@@ -1,0 +1,140 @@
+"""What is known about a request besides its conversation, and what the user has chosen."""
+
+from functools import cached_property
+from json import dumps
+from typing import Any
+
+from ..convert.messages import is_omitted
+from ..core.errors import InputError
+from ..core.values import Json, at_least, copied, expect, plain
+from ..specs import Specs, chosen
+from .estimator import Tokenizer, estimator_for
+
+
+class Settings:
+    """They never change: a budget makes new ones. `model` and `tools` are None when they are unknown.
+
+    `request` holds the options of the request in hand. It is None for a budget that is told of no request.
+    """
+
+    def __init__(
+        self,
+        specs: Specs | None = None,
+        *,
+        max_tokens: Any = None,
+        reserve: Any = 0,
+        model: Any = None,
+        tools: Any = None,
+        platform: Any = None,
+        tokenizer: Tokenizer = None,
+        keep_tools: Any = (),
+        max_result_tokens: Any = None,
+        request: Json | None = None,
+    ) -> None:
+        self.specs = chosen(specs)
+        self.max_tokens = None if max_tokens is None else at_least(1, max_tokens, "max_tokens")
+        self.reserve = at_least(0, reserve, "reserve")
+        self.model_id = None if model is None else copied(model, str, "model")
+        self.platform = None if platform is None else copied(platform, str, "platform")
+        self.model = self.specs.models.find(self.model_id, self.platform)
+        self.tools = None if tools is None or is_omitted(tools) else read_tools(tools)
+        self.tokenizer = tokenizer
+        self.estimator = estimator_for(self.specs, self.model.tokenizer, tokenizer)
+        self.keep_tools = _read_names(keep_tools) if keep_tools else []
+        self.max_result_tokens = (
+            None if max_result_tokens is None else at_least(100, max_result_tokens, "max_result_tokens")
+        )
+        self.request = request
+        self.options = request or {}
+        self.reply_tokens = at_least(0, self.options.get("max_tokens", 0), "max_tokens")
+        self.is_request = request is not None  # if not, a final assistant turn is the caller's to judge
+
+    def to_dict(self) -> Json:
+        """Return the arguments that make them again. The values are not copies."""
+        same = (
+            "max_tokens",
+            "reserve",
+            "tools",
+            "platform",
+            "tokenizer",
+            "keep_tools",
+            "max_result_tokens",
+            "request",
+        )
+        return {"model": self.model_id, **{name: getattr(self, name) for name in same}}
+
+    def changed(self, **changes: Any) -> "Settings":
+        given = self.to_dict()
+        if unknown := changes.keys() - given.keys():
+            raise InputError("is not an option of a budget", min(unknown))
+        return Settings(self.specs, **{**given, **changes})
+
+    @cached_property
+    def window(self) -> int:
+        """The model's window. While the model is unknown, `max_tokens` is trusted, or else the smallest."""
+        return self.model.window if self.model.name else self.max_tokens or self.specs.models.smallest_window
+
+    @cached_property
+    def limit(self) -> int:
+        """The tokens that a request may take: it must fit the budget, and leave the model room to reply."""
+        told = self.model.name or not self.max_tokens  # a budget's size says nothing of the model's window
+        reply = self.reply_tokens if told else 0
+        return int(min(min(self.max_tokens or self.window, self.window) - self.reserve, self.window - reply))
+
+    def checked(self) -> "Settings":
+        """Return them, unless they leave no room for a request."""
+        if self.limit <= 0:
+            window = min(self.max_tokens or self.window, self.window)
+            name, tokens = "reserve", self.reserve
+            if tokens < window:
+                name, tokens, window = "max_tokens", self.reply_tokens, self.window
+            raise InputError(f"is {tokens}, which leaves nothing of a window of {window} tokens", name)
+        return self
+
+    @cached_property
+    def binds(self) -> bool:
+        """Whether the API is known to refuse thinking whose prefix has changed."""
+        return self.model.binds_thinking and not self.specs.asks_for("server_drops_stale", self.options)
+
+    @cached_property
+    def bytes(self) -> int:
+        """The size of the tools and options as JSON."""
+        return len(dumps([self.tools, self.request]))
+
+    @cached_property
+    def surroundings(self) -> dict[str, int]:
+        """The tokens outside the system prompt and the messages, by cause."""
+        return self.estimator.surroundings(self.model, self.tools or [], self.options)
+
+    @cached_property
+    def overhead(self) -> int:
+        return sum(self.surroundings.values())
+
+    def deferred(self, name: object) -> Json | None:
+        """Return the definition of the deferred tool with this name."""
+        tools = self.tools if self.tools and name else ()
+        return next((tool for tool in tools if tool.get("defer_loading") and tool.get("name") == name), None)
+
+
+def told_by(body: Json, specs: Specs) -> Json:
+    """Return the settings that a request gives. One with no `model` is a fragment, and may lack its tools."""
+    keys = specs.api["options"]
+    options = plain({key: body[key] for key in keys["kept"] if body.get(key) is not None})
+    options |= {key: True for key in keys["noted"] if body.get(key)}
+    tools = [] if body.get("tools") is None and "model" in body else body.get("tools")
+    return {"model": options.get("model"), "tools": tools, "request": options}
+
+
+def read_tools(tools: Any) -> list[Json]:
+    if isinstance(tools, list | tuple):  # the SDK's function tools are not models, but have `to_dict`
+        tools = [t.to_dict() if hasattr(t, "to_dict") and not hasattr(t, "model_dump") else t for t in tools]
+    done = copied(tools, list, "tools")
+    for at, tool in enumerate(done):
+        if not isinstance(expect(tool, dict, "tools", at).get("name", ""), str):
+            raise InputError("must be a string", "tools", at, "name")
+    return done
+
+
+def _read_names(names: Any) -> list[str]:
+    listed = copied([*names] if isinstance(names, set | frozenset) else names, list, "keep_tools")
+    return sorted(expect(name, str, "keep_tools", at) for at, name in enumerate(listed))

@@ -1,0 +1,115 @@
+"""The ways in which a request can be too large, each with a measure for choosing what to cut."""
+
+import marshal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from json import dumps
+from math import ceil
+from typing import NamedTuple
+
+from ..counting.calibration import SLACK, Calibration
+from ..counting.count import Count, framing, size_of
+from ..counting.media import is_image, media_of
+from ..counting.settings import Settings
+from ..model.block import Block, walk
+from ..model.frozen import derived
+from ..model.message import Message
+
+_WORST_ESCAPE = 6  # bytes of JSON for one byte of text
+_ENVELOPE = 40  # bytes of JSON around a message's content
+_UNTOLD = 250_000  # bytes left for what a budget is not told of: tools and options
+
+
+class Limit(NamedTuple):
+    unit: str
+    most: int
+    fixed: int  # what no cut can free
+    of_block: Callable[[Block], int]
+    of_message: Callable[[Message], int]
+
+    def of_all(self, messages: Iterable[Message]) -> int:
+        return self.fixed + sum(map(self.of_message, messages))
+
+    def __str__(self) -> str:
+        return f"the limit of {self.most:,} {self.unit}"
+
+
+class Totals(NamedTuple):
+    """Running totals that say which limits, other than that on tokens, are worth measuring."""
+
+    weight: int = 0  # the bytes of JSON are at most _WORST_ESCAPE times this
+    media: int = 0
+    images: int = 0
+    widest: int = 0
+
+    def extended(self, messages: Sequence[Message]) -> "Totals":
+        weight = _ENVELOPE * len(messages) + len(
+            marshal.dumps([(message.wire, message.hints) for message in messages], 2)
+        )
+        blocks = [block for message in messages if "media" in message.traits for block in message.blocks]
+        if not blocks:
+            return Totals(self.weight + weight, *self[1:])
+        sides = [max(media.width, media.height) for media in map(media_of, walk(blocks)) if media]
+        media, images = sum(map(_media, blocks)), sum(map(_images, blocks))
+        return Totals(
+            self.weight + weight, self.media + media, self.images + images, max([self.widest, *sides])
+        )
+
+    def limits(self, settings: Settings, messages: int, most_bytes: int | None = None) -> Iterator[Limit]:
+        """Yield the limits that may have been passed."""
+        limits, model = settings.specs.models.limits, settings.model
+        most_bytes = min(most_bytes or model.platform.request_bytes, model.platform.request_bytes)
+        if self.weight * _WORST_ESCAPE + settings.bytes + _UNTOLD > most_bytes:
+            yield byte_limit(settings, most_bytes)
+        if self.media > model.media_limit:
+            yield _summing("images or PDF pages", model.media_limit, _media)
+        if self.images > limits["many_images"] and self.widest > limits["many_images_edge"]:
+            unit = f"images (when one is over {limits['many_images_edge']} px)"
+            yield _summing(unit, limits["many_images"], _images)
+        if messages > limits["messages"]:
+            yield Limit(
+                "messages", limits["messages"], 0, lambda _: 0, lambda message: int(not message.top_level)
+            )
+
+
+def token_limit(count: Count, calibration: Calibration, most: int) -> Limit:
+    """Measure the counted messages in tokens, with headroom. What the model is not shown is free."""
+    settings, doubt = count.settings, calibration.doubt(count.settings)
+
+    def of_block(block: Block) -> int:
+        if block in count.unshown:
+            return 0
+        tokens, confirmed = size_of(block, settings.estimator, count.sizes)
+        return ceil(tokens * (1 + SLACK + (0 if confirmed else doubt)))
+
+    @cache
+    def of_message(message: Message) -> int:
+        return framing(message, settings) + sum(map(of_block, message.blocks))
+
+    return Limit("tokens", most, calibration.fixed(settings) + count.extras, of_block, of_message)
+
+
+def byte_limit(settings: Settings, limit: int) -> Limit:
+    def of_message(message: Message) -> int:
+        return _ENVELOPE + len(dumps(message.hints)) + sum(map(_bytes, message.blocks))
+
+    untold = min(_UNTOLD, limit // 10) if not settings.is_request else 0
+    return Limit("bytes", limit, settings.bytes + untold, _bytes, of_message)
+
+
+def _summing(unit: str, limit: int, of_block: Callable[[Block], int]) -> Limit:
+    return Limit(unit, limit, 0, of_block, lambda message: sum(map(of_block, message.blocks)))
+
+
+@derived
+def _bytes(block: Block) -> int:
+    """No fewer than any client would send: with spaces, and with every letter beyond ASCII escaped."""
+    return len(dumps(block.data)) + 2
+
+
+def _media(block: Block) -> int:
+    return sum(media.pages or 1 for media in map(media_of, walk([block])) if media)
+
+
+def _images(block: Block) -> int:
+    return sum(map(is_image, walk([block])))

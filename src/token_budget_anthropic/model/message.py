@@ -1,0 +1,187 @@
+"""A message in the API's spelling, as the library holds it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import compress, count
+from operator import is_not
+from typing import NamedTuple
+
+from ..core.values import Json, digest
+from ..specs import Specs
+from ..specs.compiled import Role
+from .block import Block, walk
+from .frozen import Frozen, set_field
+
+Content = str | list[Json]
+
+HINTS = "token_budget_anthropic"  # the key in a message's metadata; see `convert/hints.py`
+NO_HINTS: Json = {}
+_NO_TRAITS: frozenset[str] = frozenset()
+
+
+class Label(NamedTuple):
+    """What the user says about a message, besides its content."""
+
+    id: str
+    role: str
+    name: str | None = None
+    pinned: bool = False
+    priority: float = 0
+    tool_call_id: str | None = None
+    metadata: Json | None = None
+
+
+class Origin(NamedTuple):
+    """What the model had been sent when it wrote a reply."""
+
+    prefix: str  # the hash of all of it
+    signed: str  # the reply's own `signed_part`, as it came
+    sources: dict[str, str]  # for each position that the reply cites, the digest of what stood there
+
+
+class Message(Frozen):
+    __slots__ = (
+        "blocks",
+        "hints",
+        "id",
+        "label",
+        "note",
+        "order",
+        "origin",
+        "original",
+        "role",
+        "side",
+        "specs",
+        "top_level",
+        "wire",
+    )
+    label: Label
+    id: str
+    role: Role
+    side: str  # its role in the API
+    top_level: bool  # whether it goes to the request's `system`
+    wire: Content  # its content as it is sent
+    blocks: list[Block]  # the same, block by block
+    original: Content | None  # the content as the user gave it, where `wire` does not tell
+    hints: Json
+    note: str | None  # the kind of note, if the library wrote it
+    order: float  # its place in the conversation; a note shares that of the message that it follows
+    origin: Origin | None
+    specs: Specs
+
+    def __init__(
+        self,
+        label: Label,
+        wire: Content,
+        hints: Json,
+        specs: Specs,
+        order: float = 0,
+        origin: Origin | None = None,
+        original: Content | None = None,
+        blocks: list[Block] | None = None,
+    ) -> None:
+        role = specs.roles[label.role]
+        if blocks is None:
+            listed = [specs.text(wire)] if isinstance(wire, str) else wire
+            blocks = [Block(data, specs, at) for at, data in enumerate(listed)]
+        set_field(self, "label", label)
+        set_field(self, "id", label.id)
+        set_field(self, "role", role)
+        set_field(self, "side", role.sent_as)
+        set_field(self, "top_level", role.top_level and not hints.get("inline"))
+        set_field(self, "wire", wire)
+        set_field(self, "blocks", blocks)
+        set_field(self, "original", original)
+        set_field(self, "hints", hints)
+        set_field(self, "note", hints.get("note"))
+        set_field(self, "order", order)
+        set_field(self, "origin", origin)
+        set_field(self, "specs", specs)
+
+    @cached_property
+    def digest(self) -> str:
+        """A name for what the model is shown of it."""
+        fields = digest(self.hints["fields"]) if "fields" in self.hints else ""
+        return " ".join([self.side, fields, *[block.digest for block in self.blocks]])
+
+    @cached_property
+    def traits(self) -> frozenset[str]:
+        """What is unusual in it. Most messages have no traits, and most rules look only at those that do."""
+        found = {"inline"} if self.side == "system" and not self.top_level else set()
+        for block in walk(self.blocks):
+            spec, data = block.spec, block.data
+            found |= spec.traits
+            if data.get("cache_control"):
+                found.add("marker")
+            if spec.cites and data.get(spec.cites):
+                found.add("cites")
+            if spec.status and block.is_running:
+                found.add("running")
+            if spec.refers and block.caller:
+                found.add("server")
+        return frozenset(found) or _NO_TRAITS
+
+    def signed_part(self) -> str:
+        """Return a name for the blocks that its last thinking block vouches for, itself included."""
+        signed = part = ""
+        for block in self.blocks:
+            part = block.digest if block.spec.hands_over else part + block.digest
+            signed = part if block.spec.bound else "" if block.spec.hands_over else signed
+        return signed
+
+    def rewritten(self, blocks: list[Block]) -> "Message":
+        """Return the same message with other blocks: itself, if they are the same."""
+        if blocks == self.blocks:
+            return self
+        label = self.label
+        if self.role.holds_results and not any(block.is_result for block in blocks):
+            label = label._replace(role=self.specs.sent_roles[self.side].name, tool_call_id=None)
+        wire: Content = [block.data for block in blocks]
+        if isinstance(self.wire, str) and len(blocks) == 1 and len(blocks[0].data) == 2 and blocks[0].text:
+            wire = blocks[0].text  # a string stays a string
+        return Message(label, wire, self.hints, self.specs, self.order, self.origin, blocks=blocks)
+
+    def changed(self, label: Label | None = None, origin: Origin | None = None) -> "Message":
+        """Return it with another label or another origin."""
+        label, origin = label or self.label, origin or self.origin
+        return Message(
+            label, self.wire, self.hints, self.specs, self.order, origin, self.original, self.blocks
+        )
+
+    def followed_by(self, kind: str, blocks: list[Block], hints: Json = NO_HINTS) -> "Message":
+        """Return a user message of the library's own, to stand next to this one."""
+        specs = self.specs
+        role = (any(block.is_result for block in blocks) and specs.results_role) or specs.sent_roles["user"]
+        label = Label(f"{self.id}+{kind}", role.name, metadata={HINTS: hints} if hints else None)
+        return Message(label, [block.data for block in blocks], hints, specs, self.order, blocks=blocks)
+
+    def without_thinking(self) -> "Message":
+        """Return it without the blocks that are bound to their prefix."""
+        if self.side != "assistant":
+            return self
+        return self.rewritten([block for block in self.blocks if not block.spec.bound])
+
+    def transcript(self) -> str:
+        """Return it as text for a summariser to read."""
+        return f"{self.label.role}: " + "\n".join(filter(None, (block.transcript() for block in self.blocks)))
+
+
+def order_of(message: Message) -> tuple[float, str]:
+    """The key that sorts a conversation."""
+    return message.order, message.note or ""
+
+
+def shared(messages: Sequence[Message], others: Sequence[Message]) -> int:
+    """Return how many messages two lists start with in common. They never change, so identity tells."""
+    if messages[: len(others)] == others:
+        return len(others)
+    return next(compress(count(), map(is_not, messages, others)), min(len(messages), len(others)))
+
+
+def continues(messages: Sequence[Message], start: Sequence[Message]) -> bool:
+    """Tell whether the model is shown the same in `start` as in the first of the messages."""
+    same = shared(messages, start)
+    return len(messages) >= len(start) and all(
+        (new.digest, new.role) == (old.digest, old.role)
+        for new, old in zip(messages[same:], start[same:], strict=False)
+    )

@@ -1,0 +1,152 @@
+"""What each reply was written for. By that, stale thinking is known, and citations follow their sources."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+from ..core.values import Json, as_text, dig, digest, omit
+from ..specs import Specs
+from ..specs.blocks import BlockSpec
+from .block import Block, walk
+from .message import Message, Origin
+
+Sources = dict[str, list[Block]]  # what can be cited, in order, by block type
+
+
+class Prefix:
+    """The start of a conversation, as its replies saw it."""
+
+    def __init__(self, tools: list[Json] | None, system: Sequence[Message]) -> None:
+        self.sources: Sources = {}
+        self._messages: list[Message] = []
+        self._deferred = {tool.get("name"): tool for tool in tools or () if tool.get("defer_loading")}
+        loaded = [omit(tool, "cache_control") for tool in tools or () if not tool.get("defer_loading")]
+        self._hashes = [digest(" ".join([digest(loaded), *[message.digest for message in system]]))]
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    def add(self, message: Message) -> None:
+        self._messages.append(message)
+        gather(message, self.sources)
+
+    def hash(self, length: int | None = None) -> str:
+        """Return a name for the tools, the system prompt and the messages, or the first so many."""
+        for message in self._messages[len(self._hashes) - 1 : length]:
+            link = self._hashes[-1] + message.digest
+            if "loads" in message.traits:  # a deferred tool joins the prefix where it is loaded
+                names = (dig(b.data, b.spec.loads_tool) for b in walk(message.blocks) if b.spec.loads_tool)
+                tools = [
+                    omit(self._deferred[n], "cache_control") for n in map(str, names) if n in self._deferred
+                ]
+                link += digest(tools) if tools else ""
+            self._hashes.append(digest(link))
+        return self._hashes[-1 if length is None else length]
+
+    def copy(self) -> "Prefix":
+        copy = object.__new__(Prefix)
+        copy._messages, copy._hashes, copy._deferred = self._messages[:], self._hashes[:], self._deferred
+        copy.sources = {type: blocks[:] for type, blocks in self.sources.items()}
+        return copy
+
+    def source_digests(self) -> dict[str, list[str]]:
+        return {type: [block.digest for block in blocks] for type, blocks in self.sources.items()}
+
+    def answered_by(self, reply: Message, maybe_cut: bool = False) -> Message:
+        """Return a reply that came from elsewhere, taken to have been written for this prefix.
+
+        If it was `maybe_cut` at the time, a cited position is only a lower bound, and the first source from
+        there on that agrees with the citation is taken.
+        """
+
+        def source(type: str, at: int, citation: Json) -> str:
+            candidates = self.sources.get(type, []) + own.get(type, [])
+            found = max(
+                candidates[at : None if maybe_cut else at + 1], key=_agreement(citation), default=None
+            )
+            return found.digest if found else ""
+
+        own = gather(reply, {})
+        return _with_origin(reply, self.hash() if reply.signed_part() else "", source)
+
+
+def with_origins(
+    messages: list[Message], tools: list[Json] | None, binds: bool, maybe_cut: bool = False
+) -> list[Message]:
+    """Return a request's messages, with each reply taken to have been written for all that is before it."""
+    wanted = [at for at, message in enumerate(messages) if needs_origin(message, binds)]
+    prefix, done = Prefix(tools, [message for message in messages if message.top_level]), messages[:]
+    for start, at in pairwise([0, *wanted]):
+        for message in messages[start:at]:
+            if not message.top_level:
+                prefix.add(message)
+        done[at] = prefix.answered_by(messages[at], maybe_cut)
+    return done
+
+
+def written_for(reply: Message, prefix: str, sources: dict[str, list[str]]) -> Message:
+    """Return a reply with its origin, given the hash of its request and the digests of that one's sources."""
+
+    def source(type: str, at: int, _: Json) -> str:
+        names = sources.get(type, []) + [block.digest for block in gather(reply, {}).get(type, ())]
+        return names[at] if at < len(names) else ""
+
+    return _with_origin(reply, prefix, source)
+
+
+def needs_origin(message: Message, binds: bool = True) -> bool:
+    """Tell whether it is a reply with citations, or with thinking that may be bound."""
+    for block in message.blocks if message.side == "assistant" else ():
+        if (binds and block.spec.bound) or block.data.get(block.spec.cites):
+            return True
+    return False
+
+
+def is_stale(message: Message, prefix: str) -> bool:
+    """Tell whether it has thinking that was signed for another prefix, or for other blocks before it."""
+    if not message.origin or not (signed := message.signed_part()):
+        return False
+    return message.origin[:2] != (prefix, signed)
+
+
+def gather(message: Message, sources: Sources) -> Sources:
+    for block in walk(message.blocks) if "citable" in message.traits else ():
+        if block.spec.citable:
+            sources.setdefault(block.spec.type, []).append(block)
+    return sources
+
+
+def cited(citation: Any, specs: Specs) -> BlockSpec | None:
+    """Return the spec of the blocks that a citation of this kind points at."""
+    kind = dig(citation, ("type",))
+    return specs.cited.get(kind) if type(kind) is str else None
+
+
+def source_key(type: str, at: int) -> str:
+    """Return the key in `Origin.sources` for a position. Saved budgets hold these."""
+    return f"{type} {at}"
+
+
+def _with_origin(reply: Message, prefix: str, source: Callable[[str, int, Json], str]) -> Message:
+    sources = {
+        source_key(type, at): source(type, at, c) if at >= 0 else "" for type, at, c in _positions(reply)
+    }
+    return reply.changed(origin=Origin(prefix, reply.signed_part(), sources))
+
+
+def _positions(message: Message) -> Iterator[tuple[str, int, Json]]:
+    """Yield the type of the source, the position and the citation, for each that points by position."""
+    for block in message.blocks:
+        for citation in block.data.get(block.spec.cites) or () if block.spec.cites else ():
+            spec = cited(citation, message.specs)
+            if spec and spec.citable and type(at := citation.get(spec.citable.position)) is int:
+                yield spec.type, at, citation
+
+
+def _agreement(citation: Json) -> Callable[[Block], tuple[bool, bool]]:
+    title = next((value for key, value in citation.items() if key.endswith("title")), None)
+    quote = as_text(str(citation.get("cited_text")).strip()[:60])[1:-1]
+    return lambda source: (
+        source.data.get("title") == title,
+        (source.is_written or not source.spec.media) and quote in as_text(source.data),
+    )
