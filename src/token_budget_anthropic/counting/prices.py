@@ -1,0 +1,116 @@
+"""What a model charges: the user's own prices, or else the list that genai-prices ships with."""
+
+import re
+from datetime import UTC, datetime
+from functools import cache, lru_cache
+from time import time as now
+from typing import Any, NamedTuple
+
+from ..core.errors import InputError
+from ..core.values import copied, expect
+
+Prices = dict[str, dict[str, float]]
+
+_DAY = 86_400
+_REQUIRED = ("input", "output", "cache_read")
+_LIST_KEYS = (
+    "input_mtok",
+    "output_mtok",
+    "cache_read_mtok",
+    "cache_write_mtok",
+    "cache_write_1h_mtok",
+    "web_searches_kcount",
+)
+# A family and a version in either order, then only what a date, an alias or a platform adds.
+_ID = re.compile(
+    r"claude-(?:(?P<family>[a-z]+)-)?(?P<version>\d{1,2}(?:[-.]\d{1,2})?)(?:-(?P<last>[a-z]{3,}))??"
+    r"(?:-\d{8}|-latest)?(?:-v\d+)?(?:[@:\[].*)?$"
+)
+
+
+class Rates(NamedTuple):
+    """Dollars per million tokens, and per thousand searches. None where no price is known."""
+
+    input: float | None
+    output: float | None
+    cache_read: float | None
+    cache_write_5m: float | None
+    cache_write_1h: float | None
+    web_search: float | None
+
+
+def check_prices(prices: object) -> Prices:
+    """Return a copy of the user's own prices, which map a model's id to the fields of `Rates`."""
+    checked: Prices = copied(prices, dict, "prices")
+    for model, rates in checked.items():
+        for key, rate in expect(rates, dict, "prices", model).items():
+            if key not in Rates._fields:
+                raise InputError(f"is no known rate; use {', '.join(Rates._fields)}", "prices", model, key)
+            if type(rate) not in (int, float) or not 0 <= rate < 1e9:
+                raise InputError(
+                    f"must be dollars, as a number from 0 up, not {rate!r}", "prices", model, key
+                )
+        if missing := [key for key in _REQUIRED if key not in rates]:
+            raise InputError(f"needs {' and '.join(missing)}, in dollars per million tokens", "prices", model)
+    return checked
+
+
+@lru_cache(256)
+def model_name(id: str) -> str:
+    """Return one name, such as "opus-4-6", for all spellings of a model. It is empty if the id names none."""
+    found = _ID.search(id[-300:].lower())
+    if not found or (found["family"] and found["last"]):
+        return ""
+    version = found["version"].replace(".", "-").removesuffix("-0")
+    return f"{found['family'] or found['last'] or 'claude'}-{version}"
+
+
+def find_rates(
+    model: str,
+    prompt: int = 0,
+    *,
+    platform: str | None = None,
+    time: float | None = None,
+    fast: bool = False,
+    own: Prices | None = None,
+) -> Rates | None:
+    """Return what a model charged at a time for a prompt of so many tokens, or None if that is unknown."""
+    name = model_name(model)
+    if own:
+        spellings = (rates for id, rates in own.items() if name and model_name(id) == name)
+        if given := own.get(model) or next(spellings, None):
+            writes = {"cache_write_5m": 1.25 * given["input"], "cache_write_1h": 2 * given["input"]}
+            return None if fast else Rates(**{**writes, "web_search": 10, **given})
+    bedrock = platform == "bedrock" or "anthropic." in model
+    seller = ("global" if "global." in model else "regional") if bedrock else "anthropic"
+    listed = _listed(seller, name, int((now() if time is None else time) // _DAY), fast) if name else None
+    return None if listed is None else Rates(*(_tier(price, prompt) for price in listed))
+
+
+def _tier(price: Any, prompt: int) -> float | None:
+    """Past a tier's start, its price applies to every token of the request."""
+    if hasattr(price, "tiers"):
+        price = [price.base, *(tier.price for tier in price.tiers if prompt > tier.start)][-1]
+    return None if price is None else float(price)
+
+
+@lru_cache(256)
+def _listed(seller: str, name: str, day: int, fast: bool) -> list[Any] | None:
+    if (row := _price_list().get((seller, name))) is None:
+        return None
+    date = datetime.fromtimestamp(day * _DAY, UTC)
+    usual, prices = row.get_prices(date), row.get_prices(date, {"speed": "fast"} if fast else None)
+    return None if fast and prices == usual else [getattr(prices, key) for key in _LIST_KEYS]
+
+
+@cache
+def _price_list() -> dict[tuple[str, str], Any]:
+    """Index the list by exact names. Its own search takes "opus-4-10" for "opus-4-1"."""
+    from genai_prices.data import providers
+
+    return {
+        (row.id.partition(".")[0] if provider.id == "aws" else provider.id, model_name(row.id)): row
+        for provider in providers
+        if provider.id in ("anthropic", "aws")
+        for row in provider.models
+    }

@@ -1,0 +1,124 @@
+"""What replies used, in the API's own figures and in dollars."""
+
+from operator import add
+from typing import Any, NamedTuple
+
+from ..core.values import Json, dig
+from .prices import Prices, Rates, find_rates, model_name
+
+_BATCH = 0.5  # the Batches API halves the price of every token
+_US_ONLY = 1.1  # `inference_geo: "us"` adds a tenth
+_ANSWERS = ("message", "fallback_message")  # the passes that the top-level figures already cover
+
+
+class Usage(NamedTuple):
+    """The figures of one reply, or the sum of several. `cost` is in dollars, or None if it is unknown."""
+
+    input_tokens: int = 0  # neither read from the cache nor written to it
+    output_tokens: int = 0
+    cache_read_input_tokens: int = 0
+    cache_creation_input_tokens: int = 0  # the sum of the next two
+    ephemeral_5m_input_tokens: int = 0
+    ephemeral_1h_input_tokens: int = 0
+    web_search_requests: int = 0
+    web_fetch_requests: int = 0
+    requests: int = 0
+    cost: float | None = 0.0
+
+    @property
+    def total_input_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_input_tokens + self.cache_creation_input_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":  # type: ignore[override]
+        counts: list[Any] = list(map(add, self[:-1], other[:-1]))
+        return Usage._make(
+            [*counts, None if self.cost is None or other.cost is None else self.cost + other.cost]
+        )
+
+
+def price_usage(
+    usage: Any,
+    model: str | None,
+    *,
+    served: str | None = None,
+    platform: str | None = None,
+    time: float | None = None,
+    prices: Prices | None = None,
+) -> Usage:
+    """Return the figures and the cost of a reply's `usage`, over all of its passes.
+
+    `model` is the id in the request, and `served` the one in the reply. `time` is in Unix seconds, and
+    defaults to now. A reply that gives no figures has an unknown cost.
+    """
+    if type(usage) is not dict or not usage.keys() & {"input_tokens", "output_tokens"}:
+        return Usage(requests=1, cost=None)
+    model = model or ""
+    answering = _billed_as(served, model, prices)
+    total = Usage(
+        web_search_requests=_count(usage, "server_tool_use.web_search_requests"),
+        web_fetch_requests=_count(usage, "server_tool_use.web_fetch_requests"),
+        requests=1,
+    )
+    scale = _BATCH if usage.get("service_tier") == "batch" else 1
+    scale *= _US_ONLY if usage.get("inference_geo") == "us" else 1
+    searches = total.web_search_requests
+    for entry in passes(usage):
+        id = _billed_as(entry.get("model"), model, prices) if entry.get("model") else answering
+        tokens = read_tokens(entry)
+        fast = usage.get("speed") == "fast" and id == answering
+        rates = find_rates(id, tokens.total_input_tokens, platform=platform, time=time, fast=fast, own=prices)
+        total += tokens._replace(cost=rates and _cost(tokens, searches, rates, scale))
+        searches = 0  # they are given for the whole reply, so the first pass pays for them
+    return total
+
+
+def passes(usage: Json) -> list[Json]:
+    """Return the figures of each time that a model ran for one reply."""
+    listed = usage.get("iterations")
+    entries = [entry for entry in listed if type(entry) is dict] if type(listed) is list else []
+    return entries if any(entry.get("type") in _ANSWERS for entry in entries) else [usage, *entries]
+
+
+def read_tokens(entry: Json) -> Usage:
+    """Return the tokens of one pass. A write of no stated lifetime is one of five minutes."""
+    hour = _count(entry, "cache_creation.ephemeral_1h_input_tokens")
+    minutes = _count(entry, "cache_creation.ephemeral_5m_input_tokens")
+    written = max(_count(entry, "cache_creation_input_tokens"), hour + minutes)
+    return Usage(
+        _count(entry, "input_tokens"),
+        _count(entry, "output_tokens"),
+        _count(entry, "cache_read_input_tokens"),
+        written,
+        written - hour,
+        hour,
+    )
+
+
+def _billed_as(served: object, asked: str, prices: Prices | None) -> str:
+    """Choose the id to price. The request's says more, such as a Bedrock region, unless another model ran."""
+    if type(served) is not str or not served or model_name(served) == model_name(asked):
+        return asked
+    if not model_name(asked):  # a deployment's name or an ARN, which only the user can give a price
+        return asked if prices and asked in prices else served
+    return asked[: asked.lower().index("claude")] + served if served.startswith("claude") else served
+
+
+def _cost(tokens: Usage, searches: int, rates: Rates, scale: float) -> float | None:
+    bought = [
+        (tokens.input_tokens * scale / 1e6, rates.input),
+        (tokens.output_tokens * scale / 1e6, rates.output),
+        (tokens.cache_read_input_tokens * scale / 1e6, rates.cache_read),
+        (tokens.ephemeral_5m_input_tokens * scale / 1e6, rates.cache_write_5m),
+        (tokens.ephemeral_1h_input_tokens * scale / 1e6, rates.cache_write_1h),
+        (searches / 1e3, rates.web_search),
+    ]
+    if any(amount and rate is None for amount, rate in bought):
+        return None
+    return sum(amount * (rate or 0) for amount, rate in bought)
+
+
+def _count(entry: Json, path: str) -> int:
+    value = dig(entry, tuple(path.split(".")))
+    if type(value) is str and value.isdecimal():  # as some databases export numbers
+        value = float(value)
+    return int(value) if type(value) in (int, float) and 0 < value < 2**53 else 0
