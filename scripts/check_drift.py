@@ -5,17 +5,21 @@ Usage: python scripts/check_drift.py [SPEC_FOLDER...]
 
 import sys
 from collections import abc
+from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import anthropic
+import typing_extensions
 from anthropic.types import beta
-from typing_extensions import get_type_hints, is_typeddict
+from typing_extensions import is_typeddict
 
 from token_budget_anthropic import load_specs
 from token_budget_anthropic.harness.fixtures import find_fixtures, run_fixture
 
 NOT_IN_THE_SDK = {"abort_reason"}  # real replies hold these, and the SDK sends them back as they came
+
+get_type_hints = cache(typing_extensions.get_type_hints)
 
 
 def options(hint):

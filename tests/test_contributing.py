@@ -6,25 +6,65 @@ import shlex
 from pathlib import Path
 
 import pytest
-from build import A, U, request, text
+from build import A, U, request, res, text, use
 from conftest import ROOT
 
+from token_budget_anthropic import count_request_tokens, load_specs
+
 NEW = {"type": "made_up_table", "port": "Brest", "heights": [4.2, 1.1]}
+STEPS = (ROOT / "CONTRIBUTING.md").read_text("utf-8").split("## Add a block type")[1].split("\n## ")[0]
+GUIDE = {kind: re.findall(f"```{kind}\n(.*?)```", STEPS, re.S) for kind in ("json", "yaml", "sh")}
 
 
+def edit_fixtures(folder, change):
+    for path in folder.glob("fixtures/*/*/*-??????.json"):
+        fixture = json.loads(path.read_bytes())
+        if fixture["origin"] == "captured":
+            path.write_text(json.dumps(change(fixture)))
+
+
+def finish_as_the_guide_does(folder):
+    (folder / "spec/blocks/guide_example.yaml").write_text(GUIDE["yaml"][0])
+    expect = {"behaviour": json.loads(GUIDE["json"][1])}
+    edit_fixtures(folder, lambda fixture: {**fixture, "claim": "Tides.", "expect": expect})
+
+
+def finish(folder):
+    """Accept every draft as it is."""
+    for path in folder.glob("spec/blocks/*.yaml"):
+        path.write_text(path.read_text().split("todo:")[0].replace("TODO", "Something."))
+    edit_fixtures(folder, lambda fixture: {**fixture, "claim": "Something."})
+
+
+def failures(cli, folder):
+    report = json.loads(cli("check", "--json", "--specs", folder / "spec").stdout)
+    return [f"{failure['problem']} {failure['diff']}" for failure in report["failures"]]
+
+
+def news(cli, sample, *options):
+    report = json.loads(cli("check", "--json", "-", *options, input=json.dumps(sample)).stdout)
+    return report["without_spec"] + report["new_fields"]
+
+
+def test_the_guides_example_is_right(cli, tmp_path):
+    cli("new", "-", "--into", tmp_path, input=GUIDE["json"][0])
+    finish_as_the_guide_does(tmp_path)
+    assert failures(cli, tmp_path) == []
+
+
+@pytest.mark.slow
 def test_following_the_guide_adds_a_row_to_the_matrix(checkout):
-    guide = (ROOT / "CONTRIBUTING.md").read_text("utf-8").split("## Add a block type")[1].split("\n## ")[0]
-    Path("sample.json").write_text(re.search(r"```json\n(.*?)```", guide, re.S)[1])
+    Path("sample.json").write_text(GUIDE["json"][0])
     before = {path: path.read_bytes() for path in Path().rglob("*.py")}
     programs = {"token-budget": ["-m", "token_budget_anthropic"], "pytest": ["-m", "pytest"], "python": []}
-    for line in "".join(re.findall(r"```sh\n(.*?)```", guide, re.S)).splitlines():
+    for line in "".join(GUIDE["sh"]).splitlines():
         program, *args = shlex.split(line, comments=True)
-        fixtures_only = ["tests/test_fixtures.py"] * (program == "pytest")  # or this test would start itself
+        fixtures_only = ["tests/test_fixtures.py"] * ("--snapshot-update" in args)  # the whole suite is slow
         run = checkout(*programs[program], *args, *fixtures_only)
         assert run.returncode == 0, run.stdout + run.stderr
-    assert re.search(
-        r"\| guide_example \| n/a \| \[exact\]", Path("docs/matrix/README.md").read_text("utf-8")
-    )
+        if args[0] == "new":
+            finish_as_the_guide_does(Path())
+    assert re.search(r"\| guide_example \|.*exact", Path("docs/matrix/README.md").read_text("utf-8"))
     assert "guide_example" in Path("docs/reference/mapping.md").read_text("utf-8")
     assert {path: path.read_bytes() for path in Path().rglob("*.py")} == before
 
@@ -39,28 +79,121 @@ def stream_of(block, delta):
     return [{"type": type, **fields} for type, fields in events]
 
 
-@pytest.mark.parametrize(
-    "sample",
-    [
-        request(U(NEW, "Read it.")),
-        request(
-            U("Go."),
-            A({**NEW, "id": "a", "input": {}}),
-            A({"type": "made_up_result", "tool_use_id": "a"}),
-            U("More."),
-        ),
-        {"request": request(U("Go.")), "response": {"content": [NEW, text("x", parsed_output=None)]}},
+def searched(*found):
+    call = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
+    return {
+        "content": [
+            call,
+            {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": [*found]},
+        ]
+    }
+
+
+CALL = {**NEW, "id": "a", "input": {}}
+RESULT = {"type": "made_up_result", "tool_use_id": "a", "content": [{"type": "made_up_row", "at": "noon"}]}
+CLIP = {
+    "type": "made_up_clip",
+    "source": {"type": "base64", "media_type": "audio/mpeg", "data": "QUJD" * 20_000},
+}
+SAMPLES = {
+    "in a request": (request(U(NEW, "Read it.")), ["made_up_table"]),
+    "in a new type": (request(U("Go."), A(CALL), A(RESULT), U("More.")), ["made_up_result", "made_up_table"]),
+    "in a known type": (searched(NEW), ["made_up_table"]),
+    "in a result": (request(U("Go."), A(use("a")), U(res("a", [NEW]))), ["made_up_table"]),
+    "in a stream": (
         stream_of({**NEW, "port": ""}, {"type": "port_delta", "port": "Brest"}),
-    ],
-)
-def test_a_draft_works_from_a_users_own_folder(cli, tmp_path, sample):
+        ["made_up_table"],
+    ),
+    "a field": ({"content": [text("x", tone="dry", parsed_output=None)]}, ["text.tone"]),
+    "a nested field": (
+        searched({"type": "web_search_result", "url": "u", "rank": 1}),
+        ["web_search_result.rank"],
+    ),
+    "a delta": (stream_of(text("x", tone=""), {"type": "tone_delta", "tone": "dry"}), ["text.tone"]),
+}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_new_drafts_all_that_check_names(cli, tmp_path, name):
+    sample, named = SAMPLES[name]
+    assert news(cli, sample) == named
     assert "public" in cli("new", "-", "--into", tmp_path, input=json.dumps(sample)).stdout
-    checked = cli("check", "--json", "--specs", tmp_path / "spec")
-    assert json.loads(checked.stdout)["failures"] == []
-    assert (
-        "made_up_table"
-        in json.loads(checked.stdout)["blocks"].keys() - json.loads(checked.stdout)["without_spec"]
+    assert news(cli, sample, "--specs", tmp_path / "spec") == []
+    finish(tmp_path)
+    assert failures(cli, tmp_path) == []
+
+
+def test_a_draft_fails_until_each_part_is_finished(cli, tmp_path):
+    cli("new", "-", "--into", tmp_path, input=json.dumps(request(U(NEW))))
+    claim, todo = failures(cli, tmp_path)
+    assert ("write its `claim`" in claim, "Mark the required fields" in todo) == (True, True)
+    finish(tmp_path)
+    spec = tmp_path / "spec/blocks/made_up_table.yaml"
+    spec.write_text(spec.read_text().replace("Something.", "TODO").replace("port: text, ", ""))
+    edit_fixtures(
+        tmp_path,
+        lambda fixture: {**fixture, "expect": {"behaviour": {"type": NEW["type"], "counted": ["port"]}}},
     )
+    differs, summary, unstated = failures(cli, tmp_path)
+    assert '- "port"' in differs
+    assert "Write its summary" in summary
+    assert '"roles": ["user"]' in unstated
+
+
+def test_media_is_drafted_with_a_rate_and_may_not_be_counted_as_text(cli, tmp_path):
+    body = request(U(CLIP, "Hear this."))
+    cli("new", "-", "--into", tmp_path, input=json.dumps(body))
+    assert count_request_tokens(body, specs=load_specs(tmp_path / "spec")) < 200
+    finish(tmp_path)
+    spec = tmp_path / "spec/blocks/made_up_clip.yaml"
+    spec.write_text(spec.read_text().split("rate:")[0] + "cost: {source: text}")
+    assert "give the spec a `rate`" in failures(cli, tmp_path)[-1]
+
+
+@pytest.mark.parametrize("fields", ["\n  port: {type: string}  # a name\n", " {port: {type: string}}\n"])
+def test_a_field_is_added_to_the_projects_own_spec_from_any_folder(cli, tmp_path, monkeypatch, fields):
+    spec = tmp_path / "spec/blocks/made_up_table.yaml"
+    spec.parent.mkdir(parents=True)
+    spec.write_text(f"type: made_up_table\nsummary: Tides.\nfields:{fields}roles: [user]")
+    (tmp_path / "docs").mkdir()
+    monkeypatch.chdir(tmp_path / "docs")
+    sample = json.dumps(request(U(NEW)))
+    assert f"give --specs {Path('../spec')}" in cli("check", "-", input=sample).stdout
+    cli("new", "-", input=sample)
+    assert list(Path().iterdir()) == []
+    assert list(load_specs(tmp_path / "spec").blocks["made_up_table"].fields) == ["port", "heights"]
+    assert ("# a name" in spec.read_text()) == ("# a name" in fields)
+
+
+def test_a_log_gives_fixtures_of_its_last_exchange_as_it_was_sent(cli, tmp_path):
+    reply = json.loads((ROOT / "fixtures/blocks/tool_use/response.json").read_bytes())["response"]
+    sent, busy = (
+        request(U("As sent.")),
+        {"type": "error", "error": {"type": "overloaded_error", "message": "Busy."}},
+    )
+    lines = [
+        {"time": 1, "status": 400, "request": request(U(text("Refused.", id="stray"))), "response": busy},
+        {"time": 2, "status": 529, "request": sent, "response": busy},
+        {"time": 3, "status": 200, "request": sent, "response": reply, "original": request(U("As given."))},
+    ]
+    cli("new", "-", "--into", tmp_path, input="\n".join(map(json.dumps, lines)))
+    first, second = (json.loads(path.read_bytes()) for path in sorted(tmp_path.rglob("*.*")))
+    assert (first["request"], second["response"]) == (sent, reply)
+    assert cli("check", tmp_path / "fixtures").exit_code == 1
+    finish(tmp_path)
+    assert cli("check", tmp_path / "fixtures").exit_code == 0
+
+
+def test_a_long_log_gives_the_fewest_fixtures_that_show_every_field(cli, tmp_path):
+    blocks = [{**NEW, "port": "x" * size} for size in range(30)] + [{**NEW, "depth": 3}]
+    cli("new", "-", "--into", tmp_path, input="\n".join(json.dumps(request(U(block))) for block in blocks))
+    assert len(list(tmp_path.rglob("*.json"))) == 2
+
+
+def test_a_key_that_is_split_between_deltas_is_not_written(cli, tmp_path):
+    events = stream_of(text("Use sk-a"), {"type": "text_delta", "text": "nt-api03-SECRET"})
+    assert "credential" in cli("new", "-", "--into", tmp_path, input=json.dumps(events)).stderr
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_keys_and_headers_stay_out_and_nothing_is_overwritten(cli, tmp_path):

@@ -1,3 +1,4 @@
+format: 2
 type: advisor_tool_result
 summary: A second model's advice.
 roles: [assistant]

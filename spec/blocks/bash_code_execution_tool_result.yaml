@@ -1,3 +1,4 @@
+format: 2
 type: bash_code_execution_tool_result
 summary: The output of a shell command that the API ran.
 roles: [assistant]

@@ -1,3 +1,4 @@
+format: 2
 type: browser_state
 summary: The tabs that are open after a browser tool call.
 roles: [result]

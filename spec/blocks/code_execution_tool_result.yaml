@@ -1,3 +1,4 @@
+format: 2
 type: code_execution_tool_result
 summary: The output of Python that the API ran.
 roles: [assistant]

@@ -1,3 +1,4 @@
+format: 2
 type: compaction
 summary: The API's own summary, which stands for everything before it.
 roles: [assistant]

@@ -1,3 +1,4 @@
+format: 2
 type: container_upload
 summary: A file placed in the code execution container. Its content is not in the prompt.
 roles: [user, assistant]

@@ -1,3 +1,4 @@
+format: 2
 type: document
 summary: A PDF, a plain text or a list of blocks that a reply can cite.
 roles: [user, result]
@@ -11,4 +12,5 @@ citable:
   kinds: [char_location, page_location, content_block_location]
   position: document_index
   switch: citations.enabled
+formats: {application/pdf: '%PDF-'}
 cost: {source: pages, source.content: content, title: text, context: text}

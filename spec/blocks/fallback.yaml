@@ -1,3 +1,4 @@
+format: 2
 type: fallback
 summary: Marks where another model took over a reply. It is not in the prompt.
 roles: [assistant]

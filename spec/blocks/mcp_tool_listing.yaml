@@ -1,3 +1,4 @@
+format: 2
 type: mcp_tool_listing
 summary: The tools that an MCP server offered.
 roles: [assistant]

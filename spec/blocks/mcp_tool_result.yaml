@@ -1,3 +1,4 @@
+format: 2
 type: mcp_tool_result
 summary: An MCP server's answer.
 roles: [assistant]

@@ -1,3 +1,4 @@
+format: 2
 type: mcp_tool_use
 summary: A call to a tool on an MCP server.
 roles: [assistant]

@@ -1,3 +1,4 @@
+format: 2
 type: redacted_thinking
 summary: Reasoning that only the API can read.
 roles: [assistant]

@@ -1,3 +1,4 @@
+format: 2
 type: search_result
 summary: A passage from the caller's own search that a reply can cite.
 roles: [user, result]
@@ -7,6 +8,7 @@ fields:
   content: {type: array, required: true}
   citations: {type: object, nullable: false}
 holds: content
+alone: true
 citable:
   kinds: [search_result_location]
   position: search_result_index

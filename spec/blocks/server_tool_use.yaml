@@ -1,3 +1,4 @@
+format: 2
 type: server_tool_use
 summary: A call to a tool that the API runs itself.
 roles: [assistant]

@@ -1,3 +1,4 @@
+format: 2
 type: text
 summary: Prose. In a reply it may cite documents and search results.
 roles: [system, user, assistant, result]

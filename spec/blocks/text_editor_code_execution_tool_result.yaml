@@ -1,3 +1,4 @@
+format: 2
 type: text_editor_code_execution_tool_result
 summary: The outcome of viewing, creating or editing a file in the container.
 roles: [assistant]

@@ -1,3 +1,4 @@
+format: 2
 type: thinking
 summary: Reasoning. The text may be a summary or empty; the signature holds the whole.
 roles: [assistant]

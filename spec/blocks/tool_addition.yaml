@@ -1,3 +1,4 @@
+format: 2
 type: tool_addition
 summary: Makes a tool available from here on, by name or by its definition.
 roles: [system]

@@ -1,3 +1,4 @@
+format: 2
 type: tool_removal
 summary: Withdraws a tool from here on.
 roles: [system]

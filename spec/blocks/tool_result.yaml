@@ -1,3 +1,4 @@
+format: 2
 type: tool_result
 summary: The caller's answer to a call.
 roles: [user]

@@ -1,3 +1,4 @@
+format: 2
 type: tool_search_tool_result
 summary: The deferred tools that a tool search loaded.
 roles: [assistant]

@@ -1,3 +1,4 @@
+format: 2
 type: web_fetch_tool_result
 summary: A fetched page or PDF, as a document, or the fetch's error.
 roles: [assistant]

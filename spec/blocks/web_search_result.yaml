@@ -1,3 +1,4 @@
+format: 2
 type: web_search_result
 summary: One page that a web search found. Citations name it by its URL.
 roles: []

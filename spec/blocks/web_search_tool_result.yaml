@@ -1,3 +1,4 @@
+format: 2
 type: web_search_tool_result
 summary: The pages that a web search found, or its error.
 roles: [assistant]

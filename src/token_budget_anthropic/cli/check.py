@@ -8,7 +8,8 @@ from textwrap import indent
 import click
 
 from ..core.values import Json
-from ..specs import load_specs
+from ..specs import default_specs, load_specs
+from ..specs.files import shipped
 from .terminal import json_option, say, say_json, say_table, specs_option
 
 _COLUMNS = ("request", "response", "stream", "failed")
@@ -25,19 +26,31 @@ def check(paths: tuple[Path, ...], folders: tuple[Path, ...], as_json: bool) -> 
 
     A PATH is a request or a response as JSON, JSON Lines of exchanges, a raw event stream, any of these
     gzipped, a folder of them, or - for standard input. With no PATH, the shipped fixtures are run, and
-    those in a `fixtures` folder beside each --specs folder.
+    those in a `fixtures` folder beside each --specs folder; each spec must do what its fixtures say.
     """
     from ..harness.check import check_fixtures, check_traffic
     from ..harness.fixtures import fixture_folders
 
     specs = load_specs(*folders)
-    report = check_traffic(paths, specs, _track) if paths else check_fixtures(specs, fixture_folders(folders))
+    if paths:
+        report = check_traffic(paths, specs, _track)
+    else:
+        report = check_fixtures(specs, fixture_folders(folders), default_specs() if folders else specs)
     result = report.to_json()
     if as_json:
         say_json(result)
     else:
-        _show(result, "exchange" if paths else "fixture")
+        _show(result, "exchange" if paths else "fixture", _unloaded(folders))
     sys.exit(0 if result["ok"] else 1)
+
+
+def _unloaded(folders: Sequence[Path]) -> Path | None:
+    """Return the project's own folder of specs, if this run was not given it."""
+    from ..harness.fixtures import project_root
+
+    own = project_root() / "spec"
+    loaded = own.resolve() in [folder.resolve() for folder in (*folders, shipped("spec"))]
+    return own if any(own.glob("blocks/*.yaml")) and not loaded else None
 
 
 def _track(files: Sequence[Path]) -> Iterable[Path]:
@@ -49,7 +62,7 @@ def _track(files: Sequence[Path]) -> Iterable[Path]:
     )
 
 
-def _show(report: Json, noun: str) -> None:
+def _show(report: Json, noun: str, unloaded: Path | None) -> None:
     if report["blocks"]:
         rows = (
             [name, *(counts.get(column, "") for column in _COLUMNS)]
@@ -57,8 +70,13 @@ def _show(report: Json, noun: str) -> None:
         )
         say_table(["block type", *_COLUMNS], rows, range(1, 5))
         say("")
-    if report["without_spec"]:
-        say(f"No spec, so kept verbatim: {', '.join(report['without_spec'])}. `token-budget new` drafts one.")
+    if noun != "fixture":  # a fixture names what it leaves without a spec on purpose
+        if types := ", ".join(report["without_spec"]):
+            say(f"No spec, so kept verbatim: {types}. `token-budget new` drafts one.")
+        if fields := ", ".join(report["new_fields"]):
+            say(f"Not in its spec, so kept but not counted: {fields}. `token-budget new` adds it.")
+    if unloaded:
+        say(f"The specs in {unloaded} were not loaded. To use them, give --specs {unloaded}.")
     if ignored := report["ignored"]:
         more = f" and {len(ignored) - 1} more" if ignored[1:] else ""
         say(f"Not traffic, so passed over: {ignored[0]}{more}")

@@ -56,6 +56,8 @@ class Estimator:
             value = block.data.get(at[0]) if len(at) == 1 else dig(block.data, at)
             if value is not None:
                 tokens += self._field(block, kind, value)
+        if spec.rate:
+            tokens += spec.rate.price(block.data)
         if spec.citable and cites_enabled(block) and not media_of(block):
             tokens = round(tokens * self.costs["citing"])
         return tokens + self.frames[spec.type]

@@ -40,9 +40,16 @@ def remember_pages(block: Block, pages: int) -> None:
 
 def is_guessed(block: Block) -> bool:
     """Tell whether it holds media that cannot be read, whose size is therefore a guess."""
-    if not (block.spec.media or (block.spec.holds and block.children)):
+    if not (block.spec.media or block.spec.rate or (block.spec.holds and block.children)):
         return False
-    return any(media and not (media.width or media.pages) for media in map(media_of, walk([block])))
+    return any(map(_is_unreadable, walk([block])))
+
+
+def _is_unreadable(block: Block) -> bool:
+    if block.spec.rate:
+        return block.spec.rate.size(block.data) is None
+    media = media_of(block)
+    return media is not None and not (media.width or media.pages)
 
 
 @derived

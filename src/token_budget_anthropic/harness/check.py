@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from ..core.errors import SpecError
-from ..core.values import Json
+from ..core.values import Json, omit
 from ..specs import Specs
 from .coverage import corpus_problems
-from .fixtures import as_fixture, find_fixtures, run_fixture
+from .fixtures import Fixture, as_fixture, find_fixtures, new_fields, run_fixture
 from .invariants import Trip, blocks_in, take_trip
+from .proofs import proof_failures
 from .results import Result
 from .traffic import FileError, NotTrafficError, Sample, files_under, read_samples
 
@@ -21,6 +22,7 @@ class Report:
         self.specs = specs
         self.samples = self.failed = 0
         self.blocks: dict[str, Counter[str]] = {}
+        self.new_fields: set[str] = set()
         self.failures: list[Json] = []
         self.refused: list[Json] = []
         self.ignored: list[str] = []
@@ -34,10 +36,19 @@ class Report:
                 self.blocks.setdefault(block["type"], Counter()).update(
                     [part] if trip.result.passed else [part, "failed"]
                 )
+                if not (sample.refused or sample.fixture):
+                    self.new_fields |= {f"{block['type']}.{name}" for name in new_fields(block, self.specs)}
             if not trip.result.passed:
                 self.fail(f"{sample.name}: {part}: {trip.result.detail}", trip.result.diff)
             elif trip.error and part != "response" and not sample.fixture:
                 self.refused.append({"name": sample.name, "reason": trip.error})
+
+    def add_fixture(self, fixture: Fixture, trip: Trip) -> None:
+        failures = list(proof_failures(fixture, trip, self.specs)) if trip.result.passed else []
+        shown = trip._replace(result=failures[0]) if failures else trip
+        self.add(fixture.sample._replace(name=fixture.id), {fixture.part: shown})
+        for failure in failures[1:]:
+            self.fail(f"{fixture.id}: {fixture.part}: {failure.detail}", failure.diff)
 
     def fail(self, problem: str, diff: str = "") -> None:
         self.failures.append({"problem": problem, "diff": diff})
@@ -50,20 +61,38 @@ class Report:
             "failed": self.failed,
             "blocks": {name: dict(counts) for name, counts in sorted(self.blocks.items())},
             "without_spec": sorted(self.blocks.keys() - self.specs.blocks.keys()),
+            "new_fields": sorted(self.new_fields),
             "refused": self.refused,
             "ignored": self.ignored,
             "failures": self.failures,
         }
 
 
-def check_fixtures(specs: Specs, folders: Sequence[Path]) -> Report:
-    """Run the fixtures, and see that they cover the specs."""
+def check_fixtures(specs: Specs, folders: Sequence[Path], shipped: Specs) -> Report:
+    """Run the shipped fixtures, which are the first folder, and the user's. See that they cover the specs.
+
+    The shipped behaviours and trials are about the shipped specs. With a user's specs, only those are run
+    whose block the user has given a spec of format 2 and no behaviour of their own.
+    """
     report = Report(specs)
-    fixtures = [fixture for folder in folders for fixture in find_fixtures(folder)]
-    runs = [(fixture, run_fixture(fixture, specs)) for fixture in fixtures]
+    ours, *theirs = map(find_fixtures, folders)
+    own = [fixture for fixtures in theirs for fixture in fixtures]
+    if specs is shipped:
+        strict = set(specs.blocks)
+        ours += [fact._replace(id=f"facts/{fact.id}") for fact in find_fixtures(folders[0] / "facts")]
+    else:
+        sources = [spec.source for spec in specs.blocks.values() if spec.source.get("format", 1) > 1]
+        unchanged = [spec.source for spec in shipped.blocks.values()]
+        strict = {source["type"] for source in sources if source not in unchanged}
+        bound = strict - {fixture.shows for fixture in own}
+        ours = [
+            each if each.row in bound else each._replace(expect=omit(each.expect, "behaviour", "trials"))
+            for each in ours
+        ]
+    runs = [(fixture, run_fixture(fixture, specs)) for fixture in ours + own]
     for fixture, trip in runs:
-        report.add(fixture.sample._replace(name=fixture.id), {fixture.part: trip})
-    for problem in corpus_problems(runs, specs):
+        report.add_fixture(fixture, trip)
+    for problem in corpus_problems(runs, specs, strict):
         report.fail(problem)
     return report
 
@@ -82,7 +111,7 @@ def check_traffic(paths: Sequence[Path], specs: Specs, track: Track) -> Report:
             continue
         for sample in samples:
             if sample.fixture:
-                report.add(sample, _as_fixture(sample, specs))
+                _add_fixture(report, sample)
             elif sample.parts:
                 report.add(sample, {part: take_trip(sample, part, specs) for part in sample.parts})
             else:
@@ -92,9 +121,12 @@ def check_traffic(paths: Sequence[Path], specs: Specs, track: Track) -> Report:
     return report
 
 
-def _as_fixture(sample: Sample, specs: Specs) -> dict[str, Trip]:
+def _add_fixture(report: Report, sample: Sample) -> None:
     try:
         fixture = as_fixture(sample, sample.name)
     except SpecError as error:
-        return {"fixture": Trip(Result("failed", "does not match its schema", str(error)), [], [])}
-    return {fixture.part: run_fixture(fixture, specs)}
+        report.add(
+            sample, {"fixture": Trip(Result("failed", "does not match its schema", str(error)), [], [])}
+        )
+    else:
+        report.add_fixture(fixture, run_fixture(fixture, report.specs))

@@ -1,17 +1,27 @@
 """Holding the specs and the fixtures to each other."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from .. import lint_request
-from ..core.values import Json, dig
+from ..core.values import Json, as_text, dig
 from ..specs import Specs
-from ..specs.blocks import BlockSpec
+from ..specs.blocks import BlockSpec, path
+from .drafting import base64_path
 from .fixtures import Fixture
 from .invariants import Trip, blocks_in
+from .proofs.behaviour import KEYS, Behaviour, block_of
+from .proofs.conversations import conversation_of
+
+_PRICED = {"name": str, "sealed": str, "reasoning": str, "arguments": dict, "pixels": dict, "pages": dict}
 
 
-def corpus_problems(runs: list[tuple[Fixture, Trip]], specs: Specs) -> Iterator[str]:
-    """Yield what the specs say that no fixture shows, and authored requests that they find fault with."""
+def corpus_problems(
+    runs: list[tuple[Fixture, Trip]], specs: Specs, strict: Collection[str] = ()
+) -> Iterator[str]:
+    """Yield what the specs say that no fixture shows, and authored requests that they find fault with.
+
+    For the block types in `strict`, the fixtures must also say how they behave.
+    """
     shown: dict[str, list[Json]] = {}
     rows, carried = set(), set()
     for fixture, trip in (run for run in runs if not run[1].error):
@@ -21,11 +31,21 @@ def corpus_problems(runs: list[tuple[Fixture, Trip]], specs: Specs) -> Iterator[
         if fixture.part == "stream":
             deltas = (event["delta"] for event in fixture.body if event["type"] == "content_block_delta")
             carried |= {(delta["type"], key) for delta in deltas for key in delta}
-        elif fixture.part == "request" and dig(fixture.sample.fixture, ("origin",)) == "authored":
+        elif (
+            fixture.part == "request"
+            and dig(fixture.sample.fixture, ("origin",)) == "authored"
+            and not fixture.shows
+        ):
             yield from (f"{fixture.id}: {fault}" for fault in lint_request(fixture.body, specs=specs))
     for name, spec in specs.blocks.items():
+        unwritten = ["Write its summary."] * (name in strict and spec.source["summary"].startswith("TODO"))
+        if todo := spec.source.get("todo", unwritten):
+            yield f"spec {name} is a draft. {' '.join(todo)}"
+        if name in rows and name in strict:
+            yield from _misfits(spec, shown[name])
+            yield from _unstated(spec, runs, specs)
         if name in rows:
-            yield from (_unshown(f"spec {name}", path) for path in _unshown_paths(spec, shown[name]))
+            yield from (_unshown(f"spec {name}", at) for at in _unshown_paths(spec, shown[name]))
         else:
             yield f"spec {name} has no fixture; add one that holds such a block to fixtures/blocks/{name}/"
     for name, steps in specs.deltas.items():
@@ -34,13 +54,49 @@ def corpus_problems(runs: list[tuple[Fixture, Trip]], specs: Specs) -> Iterator[
         )
 
 
+def _misfits(spec: BlockSpec, blocks: list[Json]) -> Iterator[str]:
+    """Find the mistakes that the library forgives: a kind of cost that does not suit its value is `text`."""
+    for at, kind in spec.cost:
+        said, values = f"spec {spec.type} prices `{'.'.join(at)}` as {kind}", [dig(b, at) for b in blocks]
+        if kind == "content" and at != spec.holds:
+            yield f"{said}, which is for the blocks at `holds`; name it there too, or use `text`"
+        if kind in _PRICED and any(value and type(value) is not _PRICED[kind] for value in values):
+            yield f"{said}, which is not for what the fixtures hold there; use `text`"
+        media = ((block, base64_path(dig(block, at), at)) for block in blocks if kind == "text")
+        if any(data and "media_type" in dig(block, data[:-1]) for block, data in media):
+            yield f"{said}, but it holds media; take it out of `cost`, and give the spec a `rate`"
+    for name, field in spec.fields.items():
+        if "array" not in field.get("type", "array") and any(type(b.get(name)) is list for b in blocks):
+            yield f"spec {spec.type} does not let `{name}` be an array, as a fixture has it; add that type"
+
+
+def _unstated(spec: BlockSpec, runs: list[tuple[Fixture, Trip]], specs: Specs) -> Iterator[str]:
+    """Name what no fixture says of a spec's behaviour, in a form that can be pasted into one."""
+    stated = [fixture.expect["behaviour"] for fixture, _ in runs if fixture.shows == spec.type]
+    keys = [key for key in KEYS if not any(key in each for each in stated)]
+    fields = [name for name in spec.fields if not any(name in each.get("fields", ()) for each in stated)]
+    own = [run for run in runs if run[0].row == spec.type and not run[1].error] if keys or fields else []
+    for fixture, trip in sorted(own, key=lambda run: (not run[0].shows, run[0].part != "request")):
+        conversation = conversation_of(fixture, trip.sent, specs)
+        if block := block_of(spec.type, conversation, specs):
+            behaviour = Behaviour(block, conversation, specs, {})
+            lacking = {key: getattr(behaviour, key) for key in keys}
+            lacking |= {"fields": {name: behaviour.fields[name] for name in fields}} if fields else {}
+            yield (
+                f"no fixture says all that spec {spec.type} does. If this is right, add it to "
+                f"`expect.behaviour` in {fixture.id}: {as_text({'type': spec.type, **lacking})}"
+            )
+            return
+
+
 def _unshown_paths(spec: BlockSpec, blocks: list[Json]) -> Iterator[str]:
     yield from (field for field in spec.fields if not any(field in block for block in blocks))
     paths = {spec.holds, spec.refers, spec.loads_tool, spec.defines_tool, *(at for at, _ in spec.cost)}
-    for path in sorted(paths):
-        if path[1:] and all(dig(block, path) is None for block in blocks):
-            yield ".".join(path)
+    paths |= {path(spec.rate.of)} if spec.rate else set()
+    for at in sorted(paths):
+        if at[1:] and all(dig(block, at) is None for block in blocks):
+            yield ".".join(at)
 
 
-def _unshown(what: str, path: str) -> str:
-    return f"{what} names `{path}`, which no fixture shows; add it to one, or correct it"
+def _unshown(what: str, at: str) -> str:
+    return f"{what} names `{at}`, which no fixture shows; add it to one, or correct it"

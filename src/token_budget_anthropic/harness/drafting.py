@@ -1,39 +1,72 @@
-"""Guessing a block type's spec from samples of it."""
+"""Guessing a block type's spec from samples of it, or adding to a spec what the samples show it lacks."""
+
+import re
+from contextlib import suppress
+from typing import Any
 
 import yaml
 
 from ..convert.stream import guessed_steps
-from ..core.values import Json
+from ..core.values import Json, dig, omit
 from ..specs import Specs
 
-_HEADING = (
-    "# A draft. Write the summary, mark the required fields, and keep in `cost` what the model reads.\n"
-)
+Path = tuple[str, ...]
+
 _TYPE_NAMES = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}
+_BASE64 = re.compile(r"(data:[^,]*,)?[A-Za-z0-9+/\r\n]{1000,}=*\s*")
+_SEALED = re.compile("encrypted|signature")
+_GUESSED_RATE = {"tokens": 1, "per": 500, "otherwise": 2000}
+_LAST = "Delete `todo`."
 
 
 def draft_spec(
     blocks: list[Json], roles: list[str], answered: list[object], deltas: Json, specs: Specs
 ) -> str:
     """Return YAML for blocks of one type. `answered` are the call ids that the caller's results name."""
-    name = blocks[0]["type"]
     keys = dict.fromkeys(key for block in blocks for key in block if key not in ("type", "cache_control"))
-    fields = {key: _field(blocks, key) for key in keys}
     link = _link(blocks, answered, specs) if roles == ["assistant"] else {}
-    ids = [trait["id"] for trait in link.values()]
-    fields |= {key: {"type": "string", "required": True} for key in ids}
-    cost = {key: "text" for key in fields if key and "." not in key and key not in ids}
+    ids = {trait["id"]: {"type": "string", "required": True} for trait in link.values()}
+    holds = next(filter(None, map(nested_path, blocks)), ())
+    sealed = [key for key in keys if _SEALED.search(key) and _field(blocks, key) == {"type": "string"}]
+    media = next(filter(None, (base64_path(omit(block, *sealed), skip=holds) for block in blocks)), ())
+    priced = [key for key in keys if key and "." not in key and key not in (*ids, *holds[:1], *media[:1])]
+    cost = {key: "sealed" if key in sealed else "text" for key in priced}
     spec = {
-        "type": name,
-        "summary": f"A {name} block.",
+        "format": 2,
+        "type": blocks[0]["type"],
+        "summary": "TODO",
         "roles": roles,
-        "fields": fields,
-        **link,
-        "cost": cost,
+        "fields": {key: _field(blocks, key) for key in keys} | ids,
     }
-    return _HEADING + yaml.safe_dump(
-        {**spec, "deltas": deltas} if deltas else spec, sort_keys=False, default_flow_style=None
-    )
+    todo = ["Write its summary.", "Mark the required fields.", "Keep in `cost` only what the model reads."]
+    extras = {
+        "holds": ".".join(holds),
+        **link,
+        "cost": cost | ({".".join(holds): "content"} if holds else {}),
+        "rate": media and {"of": ".".join(media), **_GUESSED_RATE},
+        "deltas": deltas,
+        "todo": [*todo, *["Correct `rate`, which is a guess."] * bool(media), _LAST],
+    }
+    return _yaml(spec | {key: value for key, value in extras.items() if value})
+
+
+def amend_spec(text: str, blocks: list[Json], names: list[str], deltas: Json) -> str:
+    """Return a spec's YAML with more fields and deltas. Its layout and comments stay where they can."""
+    spec = yaml.safe_load(text)
+    fields = {name: _field(blocks, name) for name in names}
+    todo = [f"Check the type of `{name}`, and add it to `cost` if the model reads it." for name in names]
+    todo += [f"Check what `{name}` does." for name in deltas]
+    added: Json = {"deltas": spec.get("deltas", {}) | deltas} if deltas else {}
+    added["todo"] = [item for item in spec.get("todo", ()) if item != _LAST] + todo + [_LAST]
+    whole = spec | {"fields": spec["fields"] | fields} | added
+    listed = re.search(r"^fields:.*\n(?:( +).*\n)+", text := text.rstrip() + "\n", re.M)
+    if listed and not added.keys() & spec.keys():
+        lines = "".join(f"{listed[1]}{line}\n" for line in _yaml(fields).splitlines() if fields)
+        edited = text[: listed.end()] + lines + text[listed.end() :] + _yaml(added)
+        with suppress(yaml.YAMLError):
+            if yaml.safe_load(edited) == whole:
+                return edited
+    return _yaml(whole)
 
 
 def draft_deltas(events: list[Json], name: str, specs: Specs) -> Json:
@@ -45,10 +78,51 @@ def draft_deltas(events: list[Json], name: str, specs: Specs) -> Json:
             starts[event["index"]] = event["content_block"]
         elif event["type"] == "content_block_delta" and event["delta"]["type"] not in specs.deltas:
             block, delta = starts[event["index"]], event["delta"]
-            for step in guessed_steps(delta, block, specs) if block["type"] == name else ():
+            as_if_new = {**block, "type": ""}  # the library guesses only for a block with no spec
+            for step in guessed_steps(delta, as_if_new, specs) if block["type"] == name else ():
                 if step.op != "ignore":
-                    deltas.setdefault(delta["type"], {})[step.field] = {"op": step.op, "into": step.into}
+                    into = {"into": step.into} if step.into != step.field else {}
+                    deltas.setdefault(delta["type"], {})[step.field] = {"op": step.op, **into}
     return deltas
+
+
+def nested_path(block: Json) -> Path:
+    """Guess where a block holds others: in `content`, or in a list whose items all have a type."""
+    paths: list[Path] = [("content",), ("content", "content"), ("source", "content")]
+    paths += [(key,) for key, value in block.items() if type(value) is list and key != "citations"]
+    named = (path for path in paths if all(path) and "." not in "".join(path))
+    return next((path for path in named if nested(block, path)), ())
+
+
+def nested(block: Json, path: Path) -> list[Json]:
+    """Return the blocks at a path, or none unless all that lies there has a type."""
+    value = dig(block, path) if path else None
+    items: list[Any] = value if type(value) is list else [value]
+    return items if all(type(dig(item, ("type",))) is str for item in items) else []
+
+
+def base64_path(value: Any, at: Path = (), skip: Path = ()) -> Path:
+    """Return the path of media in a value: the data of a base64 source, or any long run of base64."""
+    if type(value) is str:
+        return at if _BASE64.fullmatch(value) else ()
+    if type(value) is not dict or (skip and at == skip):
+        return ()
+    if value.get("type") == "base64" and type(value.get("data")) is str:
+        return (*at, "data")
+    paths = (base64_path(item, (*at, key), skip) for key, item in value.items() if key and "." not in key)
+    return next(filter(None, paths), ())
+
+
+def _yaml(spec: Json) -> str:
+    """Write each innermost list or mapping on one line, but `todo` with an item a line."""
+    return "".join(
+        yaml.safe_dump({key: value}, sort_keys=False, width=110, default_flow_style=_style(key, value))
+        for key, value in spec.items()
+    )
+
+
+def _style(key: str, value: Any) -> bool | None:
+    return None if type(value) in (dict, list) and key != "todo" else False
 
 
 def _field(blocks: list[Json], key: str) -> Json:

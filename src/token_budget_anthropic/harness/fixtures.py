@@ -32,6 +32,12 @@ class Fixture(NamedTuple):
     def row(self) -> str:
         return self.id.rpartition("/")[0].rpartition("/")[2]
 
+    @property
+    def shows(self) -> str | None:
+        """The block type whose behaviour it states."""
+        name: str | None = self.expect.get("behaviour", {}).get("type")
+        return name
+
 
 def as_fixture(sample: Sample, id: str) -> Fixture:
     source = sample.fixture or {}
@@ -94,9 +100,13 @@ def observed(trip: Trip, specs: Specs) -> Json:
     spelling: dict[str, Json] = {}
     for mine, theirs in zip(trip.stored[trip.system is not None :], trip.sent, strict=True):
         _note_spelling(theirs.get("content"), mine["content"], spelling)
-    turns = load_messages(trip.sent, specs)
-    groups = [[int(turn.order) for turn in group] for group in linked(turns) if len(group) > 1]
+    groups = linked_groups(trip.sent, specs)
     return {"spelling": spelling, "linked": groups, "unlisted": sorted(set(unlisted(trip.sent, specs)))}
+
+
+def linked_groups(messages: list[Json], specs: Specs) -> list[list[int]]:
+    groups = linked(load_messages(messages, specs))
+    return [[int(message.order) for message in group] for group in groups if len(group) > 1]
 
 
 def _note_spelling(blocks: Any, spelled: Any, spelling: dict[str, Json]) -> None:
@@ -122,3 +132,20 @@ def unlisted(messages: list[Json], specs: Specs) -> Iterator[str]:
             yield from (
                 f"{spec.type}.{key}" for key in block if key not in (*spec.fields, "type", "cache_control")
             )
+
+
+def new_fields(block: Json, specs: Specs) -> list[str]:
+    """Return the API's fields in a block that its spec lacks. What only the SDK adds is not the API's."""
+    if block["type"] not in specs.blocks:
+        return []
+    echo = specs.echo
+    known = {
+        "type",
+        "cache_control",
+        *specs.blocks[block["type"]].fields,
+        *echo["client_only"],
+        *echo["sdk_names"],
+    }
+    return [
+        key for key in block if key not in known and not (block[key] is None and key in echo["never_null"])
+    ]

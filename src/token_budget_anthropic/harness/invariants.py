@@ -1,7 +1,7 @@
 """What must hold for any traffic that goes through this library."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from .. import (
@@ -35,13 +35,7 @@ def take_trip(sample: Sample, part: str, specs: Specs) -> Trip:
     body = sample.parts[part]
     try:
         budget = TokenBudget(specs=specs)
-        if part == "request":
-            for message in from_anthropic_context(body, specs=specs):
-                budget.add_message(**message)
-        elif part == "response":
-            from_anthropic_response(body, budget)
-        else:
-            from_anthropic_stream(body, budget)
+        store(part, body, budget, specs)
         budget = TokenBudget.deserialize(json.loads(json.dumps(budget.serialize())), specs=specs)
     except TokenBudgetError as error:
         told = error.body if isinstance(error, StreamError) else dig(body, ("error",))  # the API's own error
@@ -57,6 +51,18 @@ def take_trip(sample: Sample, part: str, specs: Specs) -> Trip:
     else:
         found += stream_losses(body, sent["messages"][0]["content"], specs)
     return Trip(compared(found), stored, sent["messages"], sent.get("system"))
+
+
+def store(
+    part: str, body: Any, budget: TokenBudget, specs: Specs, on_text: Callable[[str], object] | None = None
+) -> None:
+    if part == "request":
+        for message in from_anthropic_context(body, specs=specs):
+            budget.add_message(**message)
+    elif part == "response":
+        from_anthropic_response(body, budget)
+    else:
+        from_anthropic_stream(body, budget, on_text=on_text)
 
 
 def conversation_in(request: Json) -> Json:

@@ -1,112 +1,139 @@
-"""Writing specs and fixtures for a captured sample."""
+"""Writing specs and fixtures for captured samples."""
 
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core.errors import TokenBudgetError
-from ..core.values import Json, digest
-from ..model.block import Block, walk
+from ..core.values import Json, as_text, digest
+from ..model.block import Block
 from ..specs import Specs, load_specs
-from ..specs.files import spec_files
+from ..specs.files import shipped, spec_files
 from ..specs.validation import schema
-from .drafting import draft_deltas, draft_spec
-from .fixtures import observed
+from .cleaning import cleaned
+from .drafting import amend_spec, draft_deltas, draft_spec, nested, nested_path
+from .fixtures import Fixture, new_fields, observed
 from .invariants import Trip, blocks_in, take_trip
+from .proofs.behaviour import KEYS, Behaviour, block_of
+from .proofs.conversations import conversation_of
+from .proofs.trials import outcome, path_of
 from .text import harmless_json, write_whole
 from .traffic import FileError, Sample
 
-_KEPT = {
-    "request": ("model", "max_tokens", "system", "messages"),
-    "response": ("type", "role", "model", "content", "stop_reason"),
-}
-_SECRET_KEY = re.compile(
-    r"authorization.*|(x-)?api[-_]?key|(access|auth|refresh)_token|password|cookie|headers", re.I
-)
-_SECRET_TEXT = re.compile(r"sk-ant-[\w-]+|(?<=Bearer )[\w.~+/=-]{8,}")
+
+class Part(NamedTuple):
+    """A request, a response or a stream from a sample, cleaned. `sent` are its messages."""
+
+    sample: Sample
+    kind: str
+    body: Any
+    sent: list[Json]
 
 
 def scaffold(samples: list[Sample], into: Path) -> list[Path]:
-    """Write a spec and fixtures for each block type with no spec, or only a fixture if there is none."""
-    own = [into / "spec"] if spec_files(into / "spec") else []
-    specs = load_specs(*own)
-    trips = []
-    for sample in samples:
-        for part, given in sample.parts.items():
-            trip = _trip(part, body := _cleaned(part, given), specs)
-            if not trip.error:
-                trips.append((part, body, trip))
-            elif len(samples) == 1 == len(sample.parts) or not sample.refused:
-                raise TokenBudgetError(f"{sample.name}: {trip.error}")
-    events = [event for part, body, _ in trips if part == "stream" for event in body]
-    drafts = _drafts([message for *_, trip in trips for message in trip.sent], events, specs)
+    """Draft specs and fixtures for what the specs lack. If they lack nothing, keep the last exchange.
+
+    Return the files that were written. A spec may be added to, but nothing is replaced.
+    """
+    own = {path.stem: path for kind, path in spec_files(into / "spec") if kind == "block"}
+    folders = [into / "spec"] if spec_files(into / "spec") else []
+    specs = load_specs(*folders)
+    parts = list(_parts(samples, specs))
+    drafts = _drafts(parts, own, specs)
     with TemporaryDirectory() as folder:
         for name, text in drafts.items():
             write_whole(Path(folder, f"{name}.yaml"), text)
-        specs = load_specs(*own, folder) if drafts else specs
+        drafted = load_specs(*folders, folder) if drafts else specs
 
-    files = {into / "spec" / "blocks" / f"{name}.yaml": text for name, text in drafts.items()}
-    for part, body, trip in trips if drafts else trips[:2]:
-        held = drafts.keys() & {block["type"] for block in blocks_in(trip.sent, specs)}
-        for row in [f"blocks/{name}" for name in sorted(held)] if drafts else ["behaviours/captured"]:
-            files[into / "fixtures" / row / f"{part}-{digest(body)[:6]}.json"] = _fixture(part, body, specs)
-    if taken := [path for path in files if path.exists() or path.is_symlink()]:
+    files = {own.get(name, into / "spec" / "blocks" / f"{name}.yaml"): text for name, text in drafts.items()}
+    parts = [part._replace(sent=_trip(part.kind, part.body, drafted).sent) for part in parts]
+    chosen: list[tuple[str | None, Part]] = [
+        (name, part) for name in drafts for part in _fewest(parts, name, specs, drafted)
+    ]
+    for shown, part in chosen or [(None, part) for part in parts if part.sample is parts[-1].sample]:
+        row = f"blocks/{shown}" if shown else "behaviours/captured"
+        path = into / "fixtures" / row / f"{part.kind}-{digest(part.body)[:6]}.json"
+        files[path] = harmless_json(_fixture(part, shown, drafted)) + "\n"
+    if taken := [path for path in files if path not in own.values() and (path.exists() or path.is_symlink())]:
         raise FileError(f"{taken[0]}: exists already, so nothing was written")
     for path, text in files.items():
         write_whole(path, text)
     return list(files)
 
 
-def _drafts(messages: list[Json], events: list[Json], specs: Specs) -> dict[str, str]:
-    answered = [
-        Block(data, specs).answer for data in blocks_in(messages, specs) if Block(data, specs).is_result
+def _parts(samples: list[Sample], specs: Specs) -> Iterator[Part]:
+    """Pass over the API's own errors and the requests that it refused for their shape, if there is more."""
+    errors = []
+    for sample in samples:
+        for kind, given in sample.parts.items():
+            trip = _trip(kind, body := cleaned(kind, given), specs)
+            if not trip.error:
+                yield Part(sample, kind, body, trip.sent)
+                continue
+            errors.append(f"{sample.name}: {trip.error}")
+            if not (trip.result.passed or sample.refused):
+                raise TokenBudgetError(errors[-1])
+    if len(errors) == sum(len(sample.parts) for sample in samples):
+        raise TokenBudgetError(errors[0])
+
+
+def _drafts(parts: list[Part], own: dict[str, Path], specs: Specs) -> dict[str, str]:
+    """Return the YAML of each spec that is new, or lacks something."""
+    accepted = [message for part in parts if not part.sample.refused for message in part.sent]
+    messages = [message for part in parts for message in part.sent]
+    events = [event for part in parts if part.kind == "stream" for event in part.body]
+    answered: list[object] = [
+        b.answer for data in blocks_in(messages, specs) if (b := Block(data, specs)).is_result
     ]
     found: dict[str, list[tuple[str, Json]]] = {}
-    for role, block in _unknown(messages, specs):
-        found.setdefault(_safe_name(block["type"]), []).append((role, block))
-    return {
-        name: draft_spec(
-            [block for _, block in seen],
-            sorted({role for role, _ in seen}),
-            [*answered],
-            draft_deltas(events, name, specs),
-            specs,
-        )
-        for name, seen in found.items()
-    }
-
-
-def _trip(part: str, body: Any, specs: Specs) -> Trip:
-    return take_trip(Sample("", {part: body}), part, specs)
-
-
-def _cleaned(part: str, body: Any) -> Any:
-    """Keep the conversation alone, and blank out what looks like a credential."""
-    if part in _KEPT and type(body) is dict:
-        body = {key: body[key] for key in _KEPT[part] if key in body}
-    return json.loads(_SECRET_TEXT.sub("REDACTED", json.dumps(body)), object_hook=_without_secrets)
-
-
-def _without_secrets(value: Json) -> Json:
-    for key, item in value.items():
-        if key == "headers" and type(item) in (dict, list):
-            value[key] = type(item)()
-        elif type(item) is str and _SECRET_KEY.fullmatch(key):
-            value[key] = "REDACTED"
-    return value
-
-
-def _unknown(messages: list[Json], specs: Specs) -> Iterator[tuple[str, Json]]:
-    """Yield each block with no spec, and who carries it. Only a caller's result holds blocks of any type."""
     for message in messages:
         for data in message["content"] if type(message.get("content")) is list else ():
-            outer = Block(data, specs)
-            for block in walk([outer]) if outer.is_result else [outer]:
-                if not block.spec.type:
-                    yield message["role"] if block is outer else "result", block.data
+            for role, block in _carried(data, message["role"], specs):
+                found.setdefault(block["type"], []).append((role, block))
+    drafts = {}
+    for name, seen in found.items():
+        blocks, deltas = [block for _, block in seen], draft_deltas(events, name, specs)
+        # A field in a request that the API refused may be the very reason.
+        sound = (block for block in blocks_in(accepted, specs) if block["type"] == name)
+        fields = list(dict.fromkeys(field for block in sound for field in new_fields(block, specs)))
+        if name not in specs.blocks:
+            roles = sorted({role for role, _ in seen if role})
+            drafts[_safe_name(name)] = draft_spec(blocks, roles, answered, deltas, specs)
+        elif fields or deltas:
+            data = own.get(name, shipped("spec") / "blocks" / f"{name}.yaml").read_bytes()
+            drafts[name] = amend_spec(data.decode(json.detect_encoding(data)), blocks, fields, deltas)
+    return drafts
+
+
+def _carried(data: Json, role: str, specs: Specs) -> Iterator[tuple[str, Json]]:
+    """Yield a block and those nested in it, each with the role that carries it, if one does."""
+    yield role, data
+    block = Block(data, specs)
+    children = (
+        [child.data for child in block.children] if block.spec.type else nested(data, nested_path(data))
+    )
+    for child in children:
+        yield from _carried(child, "result" if block.is_result else "", specs)
+
+
+def _fewest(parts: list[Part], name: str, before: Specs, specs: Specs) -> Iterator[Part]:
+    """Yield the smallest parts that between them show what is new about a type, in each kind of part."""
+    known = {"cache_control", *(["type", *before.blocks[name].fields] if name in before.blocks else ())}
+    shown: set[tuple[str, str]] = set()
+    for part in sorted(parts, key=lambda part: (part.sample.refused, len(as_text(part.body)))):
+        keys = {key for block in blocks_in(part.sent, specs) if block["type"] == name for key in block}
+        keys &= {"type", *specs.blocks[name].fields}
+        keys |= draft_deltas(part.body, name, before).keys() if part.kind == "stream" else set()
+        if new := {(part.kind, key) for key in keys - known} - shown:
+            shown |= new
+            yield part
+
+
+def _trip(kind: str, body: Any, specs: Specs) -> Trip:
+    return take_trip(Sample("", {kind: body}), kind, specs)
 
 
 def _safe_name(name: str) -> str:
@@ -117,16 +144,34 @@ def _safe_name(name: str) -> str:
     return name
 
 
-def _fixture(part: str, body: Any, specs: Specs) -> str:
-    trip = _trip(part, body, specs)
+def _fixture(part: Part, name: str | None, specs: Specs) -> Json:
+    """Return a fixture that expects what the drafts do now. `name` is the block type that it is for."""
+    trip = _trip(part.kind, part.body, specs)
     if not trip.result.passed:
-        raise TokenBudgetError(f"the {part} does not survive, so nothing was written: {trip.result.detail}")
+        problem = f"the {part.kind} does not survive, so nothing was written: {trip.result.detail}"
+        raise TokenBudgetError(f"{part.sample.name}: {problem}")
+    if cleaned("", trip.sent) != trip.sent:
+        problem = "its deltas add up to what looks like a credential, so nothing was written. Take that out"
+        raise TokenBudgetError(f"{part.sample.name}: {problem}")
     expect = {key: value for key, value in observed(trip, specs).items() if value}
-    if part == "stream" or (part == "response" and trip.sent[0]["content"] != body["content"]):
+    if part.kind == "stream" or (part.kind == "response" and trip.sent[0]["content"] != part.body["content"]):
         expect["content"] = trip.sent[0]["content"]
-    fixture = {
-        "claim": f"A captured {part} comes back unchanged.",
-        "origin": "captured",
-        part: body,
-    }
-    return harmless_json({**fixture, "expect": expect}) + "\n"
+    if name:
+        expect |= _behaviour(Fixture("", part.sample, part.kind, part.body, "", {}), name, trip, specs)
+    claim = "TODO: say in one line what this shows."
+    return {"format": 2, "claim": claim, "origin": "captured", part.kind: part.body, "expect": expect}
+
+
+def _behaviour(fixture: Fixture, name: str, trip: Trip, specs: Specs) -> Json:
+    conversation = conversation_of(fixture, trip.sent, specs)
+    block = block_of(name, conversation, specs)
+    assert block
+    behaviour = Behaviour(block, conversation, specs, {})
+    stated = {key: getattr(behaviour, key) for key in (*KEYS, *["faults"] * bool(behaviour.faults))}
+    expect: Json = {"behaviour": {"type": name, **stated}}
+    rate = specs.blocks[name].rate
+    if rate and fixture.part == "request" and rate.size(block) is not None:
+        path = f"{path_of(block, fixture.body)}.{rate.of}"
+        trial = {"claim": "Without its data, it is priced at `rate.otherwise`.", "remove": [path]}
+        expect["trials"] = [{**trial, "expect": {"adds": outcome("adds", fixture, trial, None, specs)}}]
+    return expect

@@ -3,9 +3,10 @@
 import re
 from functools import cache
 from itertools import takewhile
+from math import ceil
 from typing import Any, NamedTuple
 
-from ..core.values import Json
+from ..core.values import Json, dig
 
 Path = tuple[str, ...]
 
@@ -35,6 +36,26 @@ class Citable(NamedTuple):
     switch: str | None = None
 
 
+class Rate(NamedTuple):
+    """The price of media by its size."""
+
+    of: str
+    tokens: float
+    per: float
+    otherwise: int = 0
+
+    def size(self, block: Json) -> float | None:
+        """Return the bytes of base64 data, or a number as it is, or None if the block holds neither."""
+        value = dig(block, path(self.of))
+        if type(value) is str:
+            return len(value) * 3 // 4
+        return min(value, 10**12) if type(value) in (int, float) and value >= 0 else None
+
+    def price(self, block: Json) -> int:
+        size = self.size(block)
+        return self.otherwise if size is None else ceil(size * self.tokens / self.per)
+
+
 class BlockSpec:
     """What conversion, linking, counting and lint know about one block type."""
 
@@ -54,6 +75,7 @@ class BlockSpec:
         self.client = bool(self.link and self.link.client)
         self.call_id: str = calls.get("id", "")
         self.call_name: str = calls.get("name", "")
+        self.name_length: int = calls.get("name_length", 0)
         self.answer_id: str = answers.get("id", "")
         self.error: str = answers.get("error", "")
         self.status: str = answers.get("status", "")
@@ -70,8 +92,11 @@ class BlockSpec:
         self.loads_tool = path(source.get("loads_tool"))
         self.defines_tool = path(source.get("defines_tool"))
         self.cacheable: bool = source.get("cacheable", True)
+        self.alone: bool = source.get("alone", False)
+        self.formats: dict[str, str] = source.get("formats", {})
         self.cost = [(path(at), kind) for at, kind in source.get("cost", {}).items()]
         self.media = next((cost for cost in self.cost if cost[1] in ("pixels", "pages")), None)
+        self.rate = Rate(**source["rate"]) if "rate" in source else None
         self.frame: dict[str, int] = source.get("frame", {})
         traits = {
             "server": not self.client and bool(self.link or not self.type),

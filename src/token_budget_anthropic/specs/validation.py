@@ -1,6 +1,7 @@
 """Checking specs and fixtures against their JSON Schemas. Imported only when there is one to check."""
 
 import json
+import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import cache
@@ -69,6 +70,7 @@ def _block_problems(spec: Json, file: Path) -> Iterator[Problem]:
     used: dict[tuple[str, ...], str] = {(key,): spec[key] for key in _FIELD_KEYS if key in spec}
     used.update({(key, "id"): spec[key]["id"] for key in ("calls", "answers") if key in spec})
     used.update({("cost", path): path for path in spec.get("cost", ())})
+    used.update({("rate", "of"): spec["rate"]["of"]} if "rate" in spec else {})
     for at, path in used.items():
         if path.split(".")[0] not in fields:
             yield at, f"names `{path}`, which is not in `fields`. List the field, or correct the name."
@@ -77,3 +79,10 @@ def _block_problems(spec: Json, file: Path) -> Iterator[Problem]:
             "required": True,
         }:
             yield at, f"needs `{path}` to be `{{type: string, required: true}}`. Change that field."
+    if (rate := spec.get("rate")) and not ("otherwise" in rate or fields.get(rate["of"], {}).get("required")):
+        yield ("rate", "otherwise"), f"is missing. Give the tokens for a block without `{rate['of']}`."
+    for name, pattern in spec.get("formats", {}).items():
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            yield ("formats", name), f"is no regular expression: {error}. Correct it."

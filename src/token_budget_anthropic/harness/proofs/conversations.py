@@ -1,0 +1,82 @@
+"""Putting a fixture into a conversation and cutting that, to see what must hold whatever a cut chooses."""
+
+from collections.abc import Iterator
+
+from ... import BudgetExceededError, TokenBudget, from_anthropic_context, to_anthropic_messages
+from ...core.values import Json, omit
+from ...model.block import Block
+from ...specs import Specs
+from ..fixtures import Fixture
+from ..invariants import blocks_in
+from .outcomes import faults, tokens
+
+_QUESTION = {"role": "user", "content": "Go on."}
+_TALK = "The tide came in, and the tide went out again. "
+_EXCHANGES = 6
+_SHARES = (0.7, 0.3)  # of the talk that is added, which a budget has room for
+
+
+def conversation_of(fixture: Fixture, sent: list[Json], specs: Specs) -> Json:
+    """Return a request as it is, and a reply between a question and whatever must follow it."""
+    if fixture.part == "request":
+        return dict(fixture.body)
+    return {"messages": _answered([_QUESTION, *sent], specs)}
+
+
+def _answered(messages: list[Json], specs: Specs) -> list[Json]:
+    """Return the messages with the user's turn after a last reply: its results, or else a question."""
+    if messages[-1]["role"] != "assistant":
+        return messages
+    blocks = (Block(data, specs) for data in blocks_in(messages[-1:], specs))
+    results = [specs.answer(block.call, "Done.") for block in blocks if block.call and block.spec.client]
+    return [*messages, {"role": "user", "content": results} if results else _QUESTION]
+
+
+def cut_problems(conversation: Json, block: Json, specs: Specs) -> Iterator[str]:
+    """Let the talk go on until it is over budget, with the block's message pinned and without."""
+    size = tokens(conversation, specs)
+    talk = {"role": "assistant", "content": _TALK * max(20, min(size, 100_000) // 200)}
+    longer = _answered(conversation["messages"], specs) + [talk, _QUESTION] * _EXCHANGES
+    request = {**conversation, "messages": longer}
+    if faults(request, specs):  # such as a server call that waits: nothing but its result may follow
+        return
+    added = tokens(request, specs) - size
+    for limit, pin in ((int(size * 1.1 + added * share), pin) for share in _SHARES for pin in (False, True)):
+        cut = f"cut to {limit} tokens{' with its message pinned' * pin}"
+        try:
+            sent = {**omit(request, "system"), **_cut(request, limit, block if pin else None, specs)}
+        except BudgetExceededError as error:
+            yield f"{cut}, it is refused: {error}"
+            continue
+        if broken := faults(sent, specs):
+            yield f"{cut}, it breaks rule {', '.join(broken)}"
+        if tokens(_without_options(sent), specs) > limit:
+            yield f"{cut}, it is over the budget"
+        if not _links(sent, specs) <= _links(request, specs):
+            yield f"{cut}, a call is parted from its result"
+        kept = {each["type"] for each in blocks_in(sent["messages"], specs)}
+        if (
+            pin and block["type"] not in kept and not Block(block, specs).spec.bound
+        ):  # a cut can make that stale
+            yield f"{cut}, the block is lost"
+
+
+def _without_options(request: Json) -> Json:
+    """A budget never sees options such as `tool_choice`, so it does not count them."""
+    return {key: request[key] for key in ("model", "tools", "system", "messages") if key in request}
+
+
+def _cut(request: Json, limit: int, pinned: Json | None, specs: Specs) -> Json:
+    budget = TokenBudget(
+        limit, model=request.get("model"), tools=request.get("tools"), tokenizer=len, specs=specs
+    )
+    for message in from_anthropic_context(request, specs=specs):
+        holds = pinned in [*blocks_in(to_anthropic_messages([message], specs=specs)["messages"], specs)]
+        budget.add_message(**(message | {"pinned": True} if holds else message))
+    return dict(to_anthropic_messages(budget.get_context()))
+
+
+def _links(request: Json, specs: Specs) -> set[tuple[str | None, bool]]:
+    """Return each result's id and whether it failed, as one that repair makes up for a lone call has."""
+    blocks = (Block(data, specs) for data in blocks_in(request["messages"], specs))
+    return {(block.answer, bool(block.data.get(block.spec.error))) for block in blocks if block.answer}

@@ -1,0 +1,117 @@
+"""A fixture's trials: each changes the sample a little, and says what must follow."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ...core.errors import SpecError, TokenBudgetError
+from ...core.values import Json, dig, plain
+from ...specs import Specs
+from ..diffs import differences, render
+from ..fixtures import Fixture
+from ..results import Result
+from .outcomes import OfReply, OfRequest
+
+MAX_REPEATED: dict[type, int] = {str: 40_000_000, list: 200_000}
+REFUSED = "refused"
+
+Steps = list[str | int]
+
+
+def trial_failures(fixture: Fixture, specs: Specs) -> Iterator[Result]:
+    for at, trial in enumerate(fixture.expect.get("trials", ())):
+        paths = {path: _steps(path) for path in trial["expect"]}
+        names = {str(steps[0]) for steps in paths.values()}
+        for model in trial.get("models", [None]):
+            try:
+                outcomes = {name: outcome(name, fixture, trial, model, specs) for name in names}
+            except SpecError as error:
+                yield Result("failed", f"expect.trials[{at}]: {error}")
+                break
+            actual = {path: _within(trial["expect"][path], _at(outcomes, paths[path])) for path in paths}
+            if found := list(differences(trial["expect"], actual)):
+                where = f" on {model}" if model else ""
+                yield Result("failed", f"expect.trials[{at}] fails{where}: {trial['claim']}", render(found))
+
+
+def outcome(name: str, fixture: Fixture, trial: Json, model: str | None, specs: Specs) -> Any:
+    """Return one outcome of a trial, or REFUSED if the library raises one of its errors."""
+    if name == "adds":
+        after, before = (outcome("tokens", fixture, each, model, specs) for each in (trial, {}))
+        return REFUSED if REFUSED in (after, before) else after - before
+    is_request = fixture.part == "request"
+    known = [name for name in vars(OfRequest if is_request else OfReply) if not name.startswith("_")]
+    if name not in known:
+        raise SpecError(f"`{name}` is no outcome of a {fixture.part}. Use one of: adds, {', '.join(known)}")
+    named = {"[0].message.model" if fixture.part == "stream" else "model": model} if model else {}
+    body = changed(fixture.body, {**trial, "set": named | trial.get("set", {})})
+    options = trial.get("options", {})
+    try:
+        seen = OfRequest(body, options, specs) if is_request else OfReply(fixture.part, body, options, specs)
+        return getattr(seen, name)()
+    except TokenBudgetError:
+        return REFUSED
+
+
+def _within(expected: Any, actual: Any) -> Any:
+    """A number that lies in the expected range counts as that range."""
+    ends = dig(expected, ("between",))
+    return expected if ends and type(actual) is int and ends[0] <= actual <= ends[1] else actual
+
+
+def changed(body: Any, trial: Json) -> Any:
+    """Return a copy with a trial's `set`, `repeat` and `remove` applied."""
+    body = plain(body)
+    try:
+        for path, value in trial.get("set", {}).items():
+            holder, step = _holder(body, path)
+            if type(holder) is list and step == len(holder):
+                holder.append(None)
+            holder[step] = plain(value)
+        for path, times in trial.get("repeat", {}).items():
+            holder, step = _holder(body, path)
+            if len(holder[step]) * times > (most := MAX_REPEATED[type(holder[step])]):
+                raise SpecError(f"`{path}` would grow longer than {most:,}. Repeat it less often")
+            holder[step] *= times
+        for path in trial.get("remove", ()):
+            holder, step = _holder(body, path)
+            del holder[step]
+    except (LookupError, TypeError):
+        raise SpecError(f"there is nothing at `{path}` to change. Correct the path") from None
+    return body
+
+
+def path_of(block: Json, value: Any, path: str = "") -> str:
+    """Return the path at which a block first stands in a value, or an empty one."""
+    if value == block:
+        return path.removeprefix(".")
+    if type(value) is list:
+        paths = (path_of(block, item, f"{path}[{at}]") for at, item in enumerate(value))
+    elif type(value) is dict:
+        paths = (path_of(block, item, f"{path}.{key}") for key, item in value.items())
+    else:
+        return ""
+    return next(filter(None, paths), "")
+
+
+def _steps(path: str) -> Steps:
+    return [name or int(position) for position, name in re.findall(r"\[(-?\d+)\]|([^.\[]+)", path)]
+
+
+def _holder(body: Any, path: str) -> tuple[Any, str | int]:
+    *steps, last = _steps(path)
+    holder = _at(body, steps)
+    if type(holder) is not (list if type(last) is int else dict):
+        raise LookupError(path)
+    return holder, last
+
+
+def _at(value: Any, steps: Steps) -> Any:
+    """Return what lies at a path, or None. A refusal shows through, so that it never passes for nothing."""
+    for step in steps:
+        if value != REFUSED:
+            try:
+                value = value[step]
+            except (LookupError, TypeError):
+                return None
+    return value

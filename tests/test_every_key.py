@@ -1,0 +1,100 @@
+"""Deleting or misdirecting any key of any spec turns `check` red."""
+
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+
+import pytest
+import yaml
+from conftest import ROOT
+from mutants import DELETED, RENAMED, mutants
+
+from token_budget_anthropic import SpecError, specs
+from token_budget_anthropic.harness.coverage import corpus_problems
+from token_budget_anthropic.harness.fixtures import find_fixtures, run_fixture
+from token_budget_anthropic.harness.proofs import proof_failures
+from token_budget_anthropic.specs.files import read_trusted, spec_files
+from token_budget_anthropic.specs.validation import validate
+
+# The changes that no fixture can notice, and why. This is the only such list.
+UNPROVED = {
+    "It is a note for readers.": ["*: summary = *", "*.source = *", "rules: *.remedy = *"],
+    "No rule reads it yet.": ["*: alone*", "*: formats*", "*.name_length*"],
+    "A shipped spec is held to its fixtures in either format.": ["*: format deleted", "*: format = 1"],
+}
+
+FILES = spec_files(ROOT / "spec")
+SOURCES = {path: read_trusted(path) for _, path in FILES}
+FIXTURES = find_fixtures(ROOT / "fixtures/facts") + find_fixtures()
+
+
+@cache
+def likeliest(path):
+    """Return the fixtures in the order in which to try them on changes to a file: the slow ones last."""
+    return sorted(FIXTURES, key=lambda f: (f.row != path.stem, f.id in ("media-limits", "platforms")))
+
+
+def compiled(kind, path, document):
+    validate(kind, document, path)
+    return specs._compile([ROOT / "spec"], lambda _, file: document if file == path else SOURCES[file])
+
+
+def is_red(kind, path, document):
+    """Do what `check` does, but stop at the first fixture that fails, and try that one first next time."""
+    try:
+        broken = compiled(kind, path, document)
+    except SpecError:
+        return True
+    order, runs = likeliest(path), []
+    for at, fixture in enumerate(order):
+        runs.append((fixture, trip := run_fixture(fixture, broken)))
+        if not trip.result.passed or any(proof_failures(fixture, trip, broken)):
+            order.insert(0, order.pop(at))
+            return True
+    return any(corpus_problems(runs, broken, broken.blocks))
+
+
+def is_noticed(mutant):
+    return is_red(mutant.kind, mutant.path, mutant.document())
+
+
+def is_excused(mutant):
+    return any(fnmatchcase(str(mutant), pattern) for patterns in UNPROVED.values() for pattern in patterns)
+
+
+def unnoticed(tried):
+    return [str(mutant) for mutant in tried if not is_excused(mutant) and not is_noticed(mutant)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "path"), FILES, ids=[path.stem for _, path in FILES])
+def test_every_change_to_a_spec_is_noticed(kind, path):
+    compiled(kind, path, SOURCES[path])  # or every change would be noticed for the wrong reason
+    assert unnoticed(mutants(kind, path)) == [], "add a trial that shows each of these, or delete the key"
+
+
+@pytest.mark.slow
+def test_with_no_change_nothing_is_noticed():
+    kind, path = FILES[0]
+    assert not is_red(kind, path, SOURCES[path])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("file", "key"), [("blocks/document", "citable"), ("api", "costs.citing")])
+def test_the_command_agrees(checkout, file, key):
+    kind, path = next(each for each in FILES if each[1] == ROOT / f"spec/{file}.yaml")
+    mutant = [mutant for mutant in mutants(kind, path) if mutant.key == key and mutant.change != RENAMED][-1]
+    Path(f"spec/{file}.yaml").write_text(yaml.safe_dump(mutant.document()))
+    run = checkout("-m", "token_budget_anthropic", "check")
+    assert (run.returncode, "FAILED" in run.stdout) == (1, True)
+
+
+def test_deleting_any_trait_of_a_block_is_noticed():
+    every = [mutant for kind, path in FILES if kind == "block" for mutant in mutants(kind, path)]
+    assert unnoticed(m for m in every if m.change == DELETED and len(m.steps) == 1) == []
+
+
+def test_each_excuse_is_for_a_key_that_exists():
+    names = [str(mutant) for kind, path in FILES for mutant in mutants(kind, path)]
+    for pattern in (pattern for patterns in UNPROVED.values() for pattern in patterns):
+        assert any(fnmatchcase(name, pattern) for name in names), pattern
