@@ -6,7 +6,7 @@
 
 - cause: too-long
   limits: window
-  codes: [model_max_prompt_tokens_exceeded, document_text_limit_exceeded]
+  codes: [model_max_prompt_tokens_exceeded]
   wordings:
     - too long ... {size} tokens > {limit}
     - "context limit: {size} + {reserve} > {limit}"
@@ -48,12 +48,21 @@
 
 - cause: limit
   limits: media_limit
+  blocks: [document]  # whose pages could not be counted
   wordings:
     - too much media ... images > {limit}
     - too many images and documents ... > {limit}
     - maximum of {limit} PDF pages
+
+- cause: limit
+  limits: media_limit
+  wordings:
     - too much media
     - too many images
+
+- cause: limit
+  blocks: [document, web_search_tool_result]
+  codes: [document_text_limit_exceeded]
 
 - cause: image
   limits: image_bytes
@@ -85,6 +94,12 @@
     - URL is disallowed
     - only HTTPS URLs
     - while trying to download
+
+- cause: media
+  blocks: [image, document]
+  having: url
+  all: true
+  wordings:
     - URL ... sources are not supported
 
 - cause: media
@@ -136,6 +151,7 @@
 
 - cause: stale-thinking
   teaches: {binds_thinking: true}
+  all: true
   wordings:
     - is bound to a different conversation
     - not created in this conversation
@@ -145,11 +161,15 @@
     - invalid signature in ... thinking
     - invalid data in redacted_thinking
     - thinking blocks ... cannot be modified
+    - thinking block must contain
+    - thought signature
+
+- cause: stale-thinking
+  all: true
+  wordings:
     - first block must be thinking
     - when thinking is disabled
     - expected thinking or redacted_thinking
-    - thinking block must contain
-    - thought signature
 
 - cause: extra
   wordings:
@@ -167,6 +187,7 @@
 - cause: cite
   blocks: [document, search_result]
   field: citations
+  all: true
   wordings:
     - citations must be either enabled or disabled
 
@@ -185,7 +206,7 @@
     - tool reference {value} not found
 
 - cause: ref
-  blocks: [tool_addition, tool_removal, mcp_tool_listing]
+  blocks: [mcp_tool_listing]
   codes: [tool_reference_unresolved]
 
 - cause: system
@@ -203,6 +224,14 @@
   wordings:
     - first message must use the user role
     - conversation must start with a user message
+
+- cause: empty
+  blocks: [text]
+  blank: true
+  all: true
+  wordings:
+    - text content blocks must
+    - text field in the ContentBlock ... is blank
 
 # Lint foresees the rest, so a budget seldom meets them. They name the cause in a log.
 
@@ -254,7 +283,6 @@
   wordings:
     - at least one message is required
     - must have non-empty content
-    - text content blocks must
 
 - cause: blank-system
   wordings:

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from ..core.errors import SpecError
 from ..counting.settings import Settings
 from ..model.message import Message, shared
 from . import cache, citations, images, order, pairs, tidy, tools
 from .mending import Mending
+
+_PASSES = 100  # beyond one for each message; sound specs need a few
 
 # Each of these runs only if some message has the trait.
 _BY_TRAIT = (
@@ -28,7 +31,11 @@ def mend(messages: list[Message], settings: Settings, valid: Sequence[Message] =
     mending = Mending(settings, system, rest)
     again = _run(mending, valid)
     own = len(mending.findings)
+    passes = _PASSES + len(messages)
     while again and all(finding.mended for finding in mending.findings):
+        if not (passes := passes - 1):
+            last = mending.findings[-1].fault(mending.specs)
+            raise SpecError(f"the specs make the rules undo each other's mends, as at {last}")
         again = _run(mending, ())
     mending.findings[own:] = [finding for finding in mending.findings[own:] if not finding.mended]
     mending.valid = mending.messages

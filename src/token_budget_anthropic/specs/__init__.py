@@ -19,7 +19,7 @@ def load_specs(*folders: str | PathLike[str]) -> Specs:
     """Validate and compile the shipped specs together with those in your own folders.
 
     A block, a delta or a rule of yours replaces a shipped one of the same name. A `roles.yaml`, a
-    `models.yaml` or an `api.yaml` replaces the whole shipped file.
+    `models.yaml` or an `api.yaml` replaces the whole shipped file. Your refusals are added.
     """
     from .validation import validate
 
@@ -60,11 +60,13 @@ def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
             document = read(kind, path)
             if kind == "block":
                 blocks[document["type"]] = (path, document)
+            elif kind == "refusals":
+                others[kind] = document + others.get(kind, [])
             elif kind == "models":
                 others[kind] = completed(document, others.get(kind, {}), path)
             else:
                 others[kind] = document if kind == "roles" else others.get(kind, {}) | document
-    for kind in ("roles", "models", "api", "rules"):
+    for kind in ("roles", "models", "api", "rules", "refusals"):
         if kind not in others:
             raise SpecError(f"{folders[0] / kind}.yaml: is missing. Restore it.")
     _check_together(list(blocks.values()), others["roles"])

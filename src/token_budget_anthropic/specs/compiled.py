@@ -7,6 +7,7 @@ from ..core.errors import InputError, SpecError
 from ..core.values import Json, dig
 from .blocks import BlockSpec, Link, Mapping, path
 from .models import Models
+from .refusals import Refusals
 
 _ANYWHERE = ["system", "user", "assistant", "result"]
 
@@ -101,6 +102,10 @@ class Specs:
         """Tell whether a request's options turn on a feature that `api.yaml` names."""
         test = self.api["options"][feature]
         return bool(dig(options, path(test["path"])) == test["value"])
+
+    @cached_property
+    def refusals(self) -> Refusals:
+        return Refusals(self._sources["refusals"])
 
     @cached_property
     def prose(self) -> BlockSpec:

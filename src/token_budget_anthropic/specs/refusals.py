@@ -31,6 +31,8 @@ class Refusal(NamedTuple):
     having: str = ""  # a field that the block at fault has
     value: str = ""  # a word that it holds
     field: str = ""  # its field that is at fault
+    blank: bool = False  # whether it is white space alone
+    all: bool = False  # whether every such block is at fault
 
 
 class Sign(NamedTuple):
@@ -43,9 +45,9 @@ class Sign(NamedTuple):
 
 
 class Refusals:
-    def __init__(self, documents: list[list[Json]]) -> None:
-        """Of two signs that rank the same, the one in the later document wins."""
-        signs = [sign for document in reversed(documents) for entry in document for sign in _signs(entry)]
+    def __init__(self, entries: list[Json]) -> None:
+        """Of two signs that rank the same, the earlier wins."""
+        signs = [sign for entry in entries for sign in _signs(entry)]
         self.signs = sorted(signs, key=lambda sign: sign.rank, reverse=True)
 
     def read(self, error: Any, status: int | None = None) -> Refusal:
@@ -91,7 +93,7 @@ def _plain(text: str) -> str:
 
 
 def _message(error: Any) -> str:
-    body = getattr(error, "body", None) or error
+    body = getattr(error, "body", None) or dig(error, ("body",)) or error
     return str(dig(body, ("error", "message")) or dig(body, ("message",)) or body)[:_LONGEST]
 
 
@@ -118,4 +120,6 @@ def _filled(refusal: Refusal, entry: Json, taken: dict[str, str]) -> Refusal:
         having=entry.get("having", ""),
         value=taken.get("value", ""),
         field=taken.get("field") or entry.get("field", ""),
+        blank=entry.get("blank", False),
+        all=entry.get("all", False),
     )
