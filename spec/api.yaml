@@ -25,6 +25,8 @@ options:
 
 written_sources: {text: document, content: document}
 
+cache_lookback: 20
+
 costs:
   image_patch: 28
   signature_bytes: 290

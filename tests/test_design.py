@@ -10,7 +10,19 @@ from conftest import ROOT
 from token_budget_anthropic import load_specs
 
 PACKAGE = ROOT / "src" / "token_budget_anthropic"
-LAYERS = ["core", "specs", "model", "convert", "counting", "rules", "engine", "budget", "harness", "cli"]
+LAYERS = [
+    "core",
+    "specs",
+    "model",
+    "convert",
+    "counting",
+    "rules",
+    "engine",
+    "budget",
+    "middleware",
+    "harness",
+    "cli",
+]
 
 
 def nodes(layer, kind):

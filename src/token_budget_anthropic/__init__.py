@@ -5,10 +5,12 @@ from .budget.budget import Stats, TokenBudget
 from .budget.context import Context, to_anthropic_messages
 from .budget.refusals import from_anthropic_error
 from .budget.replies import from_anthropic_response, from_anthropic_stream
+from .budget.spending import ReplyView as Reply
 from .convert.requests import from_anthropic_context
 from .convert.view import MessageView as Message
 from .core.errors import (
     BudgetExceededError,
+    CostExceededError,
     Fault,
     InputError,
     RequestError,
@@ -18,6 +20,7 @@ from .core.errors import (
 )
 from .core.events import Change, Event
 from .counting.requests import count_anthropic_overhead, count_request_tokens
+from .counting.usage import Usage
 from .engine.requests import lint_request, repair_request
 from .engine.stateless import fit_request
 from .specs import Specs, load_specs
@@ -26,10 +29,12 @@ __all__ = [
     "BudgetExceededError",
     "Change",
     "Context",
+    "CostExceededError",
     "Event",
     "Fault",
     "InputError",
     "Message",
+    "Reply",
     "RequestError",
     "SpecError",
     "Specs",
@@ -37,6 +42,7 @@ __all__ = [
     "StreamError",
     "TokenBudget",
     "TokenBudgetError",
+    "Usage",
     "count_anthropic_overhead",
     "count_request_tokens",
     "fit_request",

@@ -11,12 +11,13 @@ from ..core.values import Json, copied, describe, plain
 from ..counting.calibration import Calibration
 from ..counting.estimator import Tokenizer
 from ..counting.settings import Settings
-from ..engine.requests import read_options, write_request
+from ..counting.usage import Usage
+from ..engine.requests import read_options
 from ..engine.window import Strategy, finish
 from ..model.message import HINTS, Label, Message
 from ..specs import Specs
 from . import editing
-from .context import Context, draft_of, to_anthropic_messages
+from .context import Context, request_for
 from .following import follow
 from .records import Committed, Learned, Removed, Reset
 from .saving import load, save
@@ -54,6 +55,9 @@ class TokenBudget:
         strategy: Strategy | None = None,
         keep_tools: Iterable[str] = (),
         max_result_tokens: int | None = None,
+        cache: bool = False,
+        max_cost: float | None = None,
+        prices: Json | None = None,
         tokenizer: Tokenizer = None,
         specs: Specs | None = None,
     ) -> None:
@@ -67,6 +71,9 @@ class TokenBudget:
             tokenizer=tokenizer,
             keep_tools=keep_tools,
             max_result_tokens=max_result_tokens,
+            cache=cache,
+            max_cost=max_cost,
+            prices=prices,
         )
         self._state = State(settings.checked(), strategy)
 
@@ -188,8 +195,7 @@ class TokenBudget:
     async def _fit(self, request: Any, can_wait: bool) -> Json:
         body = read_options(request, self._state.settings.specs)
         follow(self._state, body)
-        context = await next_context(self._state, can_wait)
-        return write_request(body, draft_of(context).mending, to_anthropic_messages(context))
+        return request_for(body, await next_context(self._state, can_wait))
 
     def commit(self) -> None:
         """Make the cuts so far final, and free what they left out. A budget that follows a list keeps all."""
@@ -213,6 +219,10 @@ class TokenBudget:
         used = state.calibration.used(state.rendered().count) if history.live or self.tools else 0
         counts = len(history.messages), sum(m.label.pinned for m in history.live), len(history.evicted)
         return Stats(used, state.limit - used, self.max_tokens, self.reserve, *counts)
+
+    def usage(self) -> Usage:
+        """Return the tokens and the dollars of all replies so far, even of those that were removed."""
+        return self._state.spending.totals()[0]
 
     def explain(self) -> list[Change]:
         """Say which messages are evicted, shortened or mended on their way into the request, and why."""
@@ -267,6 +277,13 @@ class TokenBudget:
 
     def _view(self, message: Message) -> MessageView:
         return MessageView(message, self._state.tokens)
+
+
+def budget_of(state: State) -> TokenBudget:
+    """Return a budget around a state, for the library's own use."""
+    budget = object.__new__(TokenBudget)
+    budget._state = state
+    return budget
 
 
 def state_of(budget: TokenBudget) -> State:

@@ -10,7 +10,10 @@ from ..core.errors import InputError
 from ..core.stencil import Stencil
 from ..core.values import Json, describe, plain
 from ..engine.draft import Draft
+from ..engine.markers import Marked, with_markers
+from ..engine.requests import write_request
 from ..model.message import Message, order_of, shared
+from ..rules.surrogates import mend_surrogates
 from ..specs import Specs, chosen
 from .records import Sent
 from .state import State
@@ -19,7 +22,7 @@ from .state import State
 class Context:
     """The conversation as it is to be sent: valid, and within the budget. It never changes."""
 
-    __slots__ = ("_draft", "_evicted", "_figures", "_sent", "_stencil", "_tokens")
+    __slots__ = ("_draft", "_evicted", "_figures", "_marked", "_sent", "_stencil", "_tokens")
 
     def __init__(self, state: State, draft: Draft, sent: Sent, earlier: "Context | None") -> None:
         self._draft, self._sent, self._evicted, self._tokens = (
@@ -29,7 +32,12 @@ class Context:
             state.tokens,
         )
         self._figures = sent.used, state.limit - sent.used, state.history.strategy_applied
-        messages, before = draft.messages, earlier._draft.messages if earlier else []
+        # A lone request is not marked, since writing the cache would only make it dearer.
+        marks = state.settings.cache and (state.spending.replies or _has_history(draft))
+        self._marked: Marked = (
+            with_markers(draft) if marks else Marked(draft.mending.tools, draft.system, draft.messages)
+        )
+        messages, before = self._marked.messages, earlier._marked.messages if earlier else []
         same = shared(messages, before)
         while (
             same
@@ -45,7 +53,7 @@ class Context:
     @property
     def messages(self) -> list[MessageView]:
         """The messages as they are sent, which may be mended or shortened. System messages come first."""
-        return [MessageView(message, self._tokens) for message in self._draft.system + self._draft.messages]
+        return [MessageView(message, self._tokens) for message in self._marked.system + self._marked.messages]
 
     @property
     def tokens_used(self) -> int:
@@ -82,11 +90,24 @@ def draft_of(context: Context) -> Draft:
     return context._draft
 
 
+def request_for(body: Json, context: Context) -> Json:
+    """Return a request's body with the context in it."""
+    request = write_request(body, context._draft.mending, to_anthropic_messages(context))
+    if context._marked.tools is not context._draft.mending.tools:
+        request["tools"] = mend_surrogates(plain(context._marked.tools))
+    return request
+
+
 def sent_as(context: Context | None, state: State) -> Sent | None:
     """Return the request that a `context=` argument names. By default it is the last one handed out."""
     if not isinstance(context, Context | None):
         raise InputError(f"must be what get_context returned, not {describe(context)}", "context")
     return context._sent if context else state.sent
+
+
+def _has_history(draft: Draft) -> bool:
+    """Calls or thinking show that there were earlier requests, where a few examples of answers do not."""
+    return any(block.spec.link or block.spec.bound for message in draft.messages for block in message.blocks)
 
 
 def _assembled(messages: list[Message], draft: Draft) -> list[Json]:
@@ -100,7 +121,9 @@ def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | Non
     """
     if isinstance(source, Context):
         draft = source._draft
-        request = assemble(((m.role, plain(m.wire), m.hints) for m in draft.system), draft.settings.specs)
+        request = assemble(
+            ((m.role, plain(m.wire), m.hints) for m in source._marked.system), draft.settings.specs
+        )
         request["messages"] = source._stencil.copy()
         return request
     if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):

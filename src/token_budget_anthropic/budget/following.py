@@ -7,20 +7,23 @@ from typing import Any
 
 from ..convert.given import new_message
 from ..convert.requests import import_messages, import_system
-from ..core.values import Json
+from ..core.values import Json, digest
 from ..counting.settings import Settings, read_tools, told_by
+from ..model.frozen import derived
 from ..model.message import HINTS, Label, Message, Origin, shared
 from ..model.notes import noted
+from ..model.origins import needs_origin
 from ..specs import Specs
 from . import editing
 from .records import Removed, Stored
 from .state import State
 
 
-def follow(state: State, body: Json) -> None:
+def follow(state: State, body: Json, origins: dict[str, Origin] | None = None) -> int:
     """Make the state hold the request's settings and conversation. Bad input changes nothing.
 
     The system prompt is taken as the list's first item. Only items that differ from the last list's are read.
+    Return where it departs from that list: at its end, if it only adds to that list or shortens it.
     """
     settings, stored = _settings(state.settings, body), [*state.history.messages.values()]
     prompted = body.get("system") is not None
@@ -46,11 +49,16 @@ def follow(state: State, body: Json) -> None:
         if (new.wire, new.hints) != (stored[at].wire, stored[at].hints):
             stored[at] = new
             state.apply(Stored(new))
-    origins = {_gist(message): message.origin for message in stored[start:] if message.origin}
+    origins = origins or {gist(message)[0]: message.origin for message in stored[start:] if message.origin}
+    departs = start if start < len(stored) else len(given)
     del stored[start:]
     for item in rest:
         new = editing.read(state, _label(item), item["content"])
-        stored.append(editing.add(state, _with_origin(new, origins.get(_gist(new))) if origins else new))
+        stored.append(
+            editing.add(
+                state, _with_origin(new, origins.get(gist(new)[0])) if origins and needs_origin(new) else new
+            )
+        )
 
     del copies[start:]
     for at in (*respelled, *range(start, len(given))):
@@ -59,6 +67,7 @@ def follow(state: State, body: Json) -> None:
         )
         copies[at : at + 1] = [copy if copy == given[at] else deepcopy(given[at])]
     state.followed = stored, copies
+    return departs
 
 
 def _settings(old: Settings, body: Json) -> Settings:
@@ -110,14 +119,12 @@ def _is_same(new: Message, old: Message) -> bool:
     """A new system prompt takes the place of the old one. So does a reply that a framework has respelled."""
     if new.top_level or old.top_level:
         return new.top_level == old.top_level
-    return new.digest == old.digest or (
-        new.side == old.side == "assistant" and _gist(new)[1:] == _gist(old)[1:]
-    )
+    return new.digest == old.digest or (new.side == old.side == "assistant" and gist(new)[1] == gist(old)[1])
 
 
-def _gist(message: Message) -> tuple[Any, ...]:
-    """Return what no framework changes in a reply: its signatures, the ids of its calls, and its words."""
-    blocks = message.blocks
-    words = "".join("".join(block.text or "" for block in blocks).split())
-    signatures = (block.data.get(block.spec.bound) for block in blocks if block.spec.bound)
-    return (*signatures,), (*(block.call for block in blocks if block.spec.call_id),), words
+@derived
+def gist(reply: Message) -> tuple[str, str]:
+    """Name a reply by its words and its calls' ids, which no framework respells: with signatures, and not."""
+    words = "".join("".join(block.text or "" for block in reply.blocks).split())
+    said = digest(" ".join([words, *(str(block.call) for block in reply.blocks if block.spec.call_id)]))
+    return digest(said + "".join(str(block.data.get(block.spec.bound, "")) for block in reply.blocks)), said

@@ -43,6 +43,7 @@ def migrated(old: Json, specs: Specs) -> Json:
         ),
         "calibration": old["meter"],
         "lessons": old["refusals"] | old["watch"],
+        "spent": {"known_cost": 0},
         "sent": sent and {**omit(sent, "since"), "after": after},
     }
 

@@ -10,13 +10,15 @@ from ..engine.engine import Step
 from ..model.message import NO_HINTS, Label, Message
 from . import editing
 from .records import Learned, Lessons, Sent
+from .spending import ReplyView, bill_of
 from .state import State
 
 MISSES = 3  # replies in a row that miss the cache, before a warning
 
 
-def store_reply(state: State, reply: Reply, sent: Sent | None) -> Message:
+def store_reply(state: State, reply: Reply, sent: Sent | None) -> ReplyView:
     """All that can fail comes first, so that a failure leaves the budget as it was."""
+    bill = bill_of(reply, state.settings)
     if sent and sent.model != state.settings.model_id:  # the user has changed it since
         reply = reply._replace(model=None, prompt=0, output=0, whole=0)
     settings = _served_by(reply.model, state.settings)
@@ -28,14 +30,25 @@ def store_reply(state: State, reply: Reply, sent: Sent | None) -> Message:
     if settings is not state.settings:
         state.apply(settings)
         lessons = state.lessons._replace(misses=lessons.misses, last_prompt=lessons.last_prompt)
-    state.apply(learned._replace(lessons=lessons))
+    state.apply(learned._replace(lessons=lessons, bill=bill))
     message = editing.add(state, message, sent)
     if any(block.is_signed_restart for block in message.blocks):
         live = state.history.live
         kept = [m for m in live if m.order >= message.order or m.label.pinned or m.top_level]
         state.adopt(live, Step(kept, "the API's signed summary stands for it"), state.history.newest)
+    if state.listens_to("usage"):
+        usage = bill()
+        events.append(
+            Event(
+                "usage",
+                "usage",
+                f"{usage.total_input_tokens:,} tokens in, {usage.output_tokens:,} out",
+                (message.id,),
+                usage,
+            )
+        )
     state.emit(events)
-    return message
+    return ReplyView(message, state.tokens, bill, reply.stop_reason)
 
 
 def answered_draft(state: State, sent: Sent | None, settings: Settings) -> tuple[Draft | None, int]:
@@ -91,7 +104,9 @@ def _watch_cache(lessons: Lessons, reply: Reply, settings: Settings) -> tuple[Le
     lessons = lessons._replace(misses=lessons.misses + 1 if missed else 0, last_prompt=reply.prompt)
     if lessons.misses != MISSES:
         return lessons, []
-    advice = "send cache markers, and keep the tools and the system prompt the same"
+    advice = (
+        "send cache markers (`cache=True` places them), and keep the tools and the system prompt the same"
+    )
     return lessons, [
         Event("warning", "cache_miss", f"{MISSES} replies in a row missed the prompt cache; {advice}")
     ]

@@ -5,7 +5,9 @@ from typing import NamedTuple
 from ..counting.calibration import Calibration
 from ..counting.count import Sizes
 from ..counting.settings import Settings
+from ..counting.usage import Usage
 from ..model.message import Message
+from .spending import Bill
 
 ALWAYS = -2.0  # as a cut's `after`: it comes before every message, so no rewind undoes it
 NEVER = 1e12  # as a context's `after`: its last message has been removed
@@ -70,6 +72,14 @@ class Learned(NamedTuple):
     calibration: Calibration | None = None
     sizes: Sizes | None = None
     answered: Sent | None = None
+    bill: Bill | None = None
 
 
-Record = Stored | Removed | Cut | Committed | Reset | Sent | Learned | Settings
+class Spent(NamedTuple):
+    """Sets what earlier replies have cost. By default, nothing."""
+
+    total: Usage | None = None
+    dollars: float = 0
+
+
+Record = Stored | Removed | Cut | Committed | Reset | Sent | Learned | Spent | Settings

@@ -5,26 +5,26 @@ from typing import Any, overload
 
 from ..convert.reply import read_reply
 from ..convert.stream import Accumulator
-from ..convert.view import MessageView
 from ..core.errors import InputError
 from ..core.values import describe
 from .budget import TokenBudget, state_of
 from .context import Context, sent_as
 from .learning import store_reply
+from .spending import ReplyView
 
 OnText = Callable[[str], object]
-Store = Callable[[Any, Any], MessageView]  # takes a response, and the usage with which its stream began
+Store = Callable[[Any, Any], ReplyView]  # takes a response, and the usage with which its stream began
 _END = object()
 
 
 def from_anthropic_response(
     response: Any, budget: TokenBudget, *, context: Context | None = None
-) -> MessageView:
+) -> ReplyView:
     """Store a reply, a dict or an SDK object, and learn from its `usage` and `model`.
 
     `context` is the one that was sent. The default is the last one handed out.
     """
-    return _storer(budget, context)(response, None)
+    return storer(budget, context)(response, None)
 
 
 @overload
@@ -34,7 +34,7 @@ def from_anthropic_stream(
     *,
     on_text: OnText | None = None,
     context: Context | None = None,
-) -> Awaitable[MessageView]: ...
+) -> Awaitable[ReplyView]: ...
 @overload
 def from_anthropic_stream(
     events: Iterable[Any],
@@ -42,12 +42,12 @@ def from_anthropic_stream(
     *,
     on_text: OnText | None = None,
     context: Context | None = None,
-) -> MessageView: ...
+) -> ReplyView: ...
 def from_anthropic_stream(
     events: Any, budget: TokenBudget, *, on_text: OnText | None = None, context: Context | None = None
-) -> MessageView | Awaitable[MessageView]:
+) -> ReplyView | Awaitable[ReplyView]:
     """Store a streamed reply, passing its text to `on_text` as it arrives. Await it for an async stream."""
-    store, accumulator = _storer(budget, context), Accumulator(state_of(budget).settings.specs)
+    store, accumulator = storer(budget, context), Accumulator(state_of(budget).settings.specs)
     if isinstance(events, AsyncIterable):
         return _from_async_stream(events, accumulator, store, on_text)
     if isinstance(events, str | bytes | Mapping) or not isinstance(events, Iterable):
@@ -71,7 +71,7 @@ def from_anthropic_stream(
 
 async def _from_async_stream(
     events: AsyncIterable[Any], accumulator: Accumulator, store: Store, on_text: OnText | None
-) -> MessageView:
+) -> ReplyView:
     source = aiter(events)
     while True:
         try:
@@ -84,14 +84,12 @@ async def _from_async_stream(
             await shown
 
 
-def _storer(budget: TokenBudget, context: Context | None) -> Store:
+def storer(budget: TokenBudget, context: Context | None) -> Store:
     """The context is settled now, since another may be handed out while a stream is read."""
     state = state_of(budget)
     sent = sent_as(context, state)
 
-    def store(response: Any, first_usage: Any) -> MessageView:
-        return MessageView(
-            store_reply(state, read_reply(response, state.settings.specs, first_usage), sent), state.tokens
-        )
+    def store(response: Any, first_usage: Any) -> ReplyView:
+        return store_reply(state, read_reply(response, state.settings.specs, first_usage), sent)
 
     return store

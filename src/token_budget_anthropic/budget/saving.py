@@ -1,6 +1,6 @@
 """Saving a budget's state as JSON, and loading it. `spec/schemas/budget.json` describes the format."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,17 +8,19 @@ from ..convert.given import read_label
 from ..convert.hints import hints_in
 from ..convert.loading import load_content
 from ..core.errors import InputError
-from ..core.values import Json, expect, plain
+from ..core.values import Json, expect, omit, plain
 from ..counting.calibration import Calibration
 from ..counting.estimator import Estimator
 from ..counting.media import media_of, remember_pages
 from ..counting.settings import Settings
+from ..counting.usage import Usage
 from ..model.block import Block, walk
 from ..model.message import Label, Message, Origin, order_of
 from ..specs import default_specs
 from ..specs.saved import check_saved
 from .format1 import migrated
-from .records import Cut, Learned, Lessons, Reset, Sent, Stored
+from .history import History
+from .records import Cut, Learned, Lessons, Reset, Sent, Spent, Stored
 from .state import State
 
 FORMAT = 2
@@ -32,24 +34,33 @@ def save(state: State) -> Json:
         "specs": settings.specs is not default_specs(),
     }
 
-    def version(id: str, message: Message | None) -> Json | None:
-        return _saved(message, settings.estimator, history.messages.get(id)) if message else None
-
     return {
         "format": FORMAT,
         "settings": plain(settings.to_dict() | ({"tokenizer": None} if unsaved["tokenizer"] else {})),
         "needs": [name for name, needed in unsaved.items() if needed],
         "messages": [_saved(message, settings.estimator) for message in history.messages.values()],
-        "cuts": [
-            {**cut._asdict(), "versions": {id: version(id, message) for id, message in cut.versions.items()}}
-            for cut in history.cuts
-        ],
+        "cuts": [saved_cut(cut, history, settings.estimator) for cut in history.cuts],
         "committed": {"freed": history.freed, "strategy": history.strategy},
-        "sizes": {name: {"factor": factor, "confirmed": by} for name, (factor, by) in state.sizes.items()},
-        "calibration": state.calibration._asdict(),
-        "lessons": state.lessons._asdict(),
+        **saved_learning(state, state.sizes),
         "sent": state.sent and plain(state.sent._asdict()),
     }
+
+
+def saved_learning(state: State, blocks: Container[str]) -> Json:
+    """Return what replies and refusals have taught. Of the sizes, only those of these blocks are saved."""
+    total, dollars = state.spending.totals()
+    sizes = {
+        name: {"factor": factor, "confirmed": by}
+        for name, (factor, by) in state.sizes.items()
+        if name in blocks
+    }
+    learned = {"calibration": state.calibration._asdict(), "lessons": plain(state.lessons._asdict())}
+    return {"sizes": sizes, **learned, "spent": {**total._asdict(), "known_cost": dollars}}
+
+
+def saved_cut(cut: Cut, history: History, estimator: Estimator) -> Json:
+    versions = {id: m and _saved(m, estimator, history.messages.get(id)) for id, m in cut.versions.items()}
+    return {**cut._asdict(), "versions": versions}
 
 
 def _saved(message: Message, estimator: Estimator, stored: Message | None = None) -> Json:
@@ -97,20 +108,31 @@ def _apply(saved: Json, state: State) -> None:
         state.apply(Stored(last := message))
     state.apply(Reset(**saved["committed"]))
     for at, cut in enumerate(saved["cuts"]):
-        versions: dict[str, Message | None] = {}
-        for id, item in cut["versions"].items():
-            with _under("cuts", at, "versions", id):
-                stored = history.messages.get(id)
-                version = versions[id] = item and _loaded(item, state.settings, stored)
-                if version and not (
-                    version.id == id and (version.note or (stored and stored.order == version.order))
-                ):
-                    raise InputError("is not one of the messages")
-        state.apply(Cut(**{**cut, "versions": versions}))
-    sizes = {name: (size["factor"], size["confirmed"]) for name, size in saved["sizes"].items()}
-    state.apply(Learned(Lessons(**saved["lessons"]), Calibration(**saved["calibration"]), sizes))
+        with _under("cuts", at):
+            state.apply(loaded_cut(cut, state))
+    apply_learned(saved, state)
     if saved["sent"]:
         state.apply(Sent(**plain(saved["sent"])))
+
+
+def apply_learned(saved: Json, state: State, same_model: bool = True) -> None:
+    sizes = {name: (size["factor"], size["confirmed"]) for name, size in saved["sizes"].items()}
+    lessons = Lessons(**plain(saved["lessons"])) if same_model else None
+    state.apply(Learned(lessons, Calibration(**saved["calibration"]), sizes))
+    state.apply(Spent(Usage(**omit(saved["spent"], "known_cost")), saved["spent"]["known_cost"]))
+
+
+def loaded_cut(saved: Json, state: State) -> Cut:
+    versions: dict[str, Message | None] = {}
+    for id, item in saved["versions"].items():
+        with _under("versions", id):
+            stored = state.history.messages.get(id)
+            version = versions[id] = item and _loaded(item, state.settings, stored)
+            if version and not (
+                version.id == id and (version.note or (stored and stored.order == version.order))
+            ):
+                raise InputError("is not one of the messages")
+    return Cut(**{**saved, "versions": versions})
 
 
 def _loaded(saved: Json, settings: Settings, stored: Message | None = None) -> Message:

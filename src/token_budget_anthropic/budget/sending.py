@@ -5,7 +5,9 @@ from typing import cast
 from ..core.errors import BudgetExceededError
 from ..core.events import Event
 from ..engine.draft import Draft
-from .context import Context
+from ..model.message import Message
+from ..rules.mending import Finding
+from .context import Context, draft_of
 from .records import Learned, Sent
 from .state import State
 
@@ -14,6 +16,7 @@ NEARLY_FULL = 0.8
 
 async def next_context(state: State, can_wait: bool) -> Context:
     """Run the engine and store its steps. If nothing has changed, give the same outcome again."""
+    state.spending.check(state.settings)
     events: list[Event] = []
     revision, context, error = state.handed_out
     while revision != state.revision:
@@ -59,4 +62,25 @@ def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[
             events.append(
                 Event("warning", "nearly_full", f"the conversation takes {used:,} of {state.limit:,} tokens")
             )
+    if draft.mending.findings and state.listens_to("mend"):
+        events += _new_mends(draft, draft_of(earlier) if earlier else None)
     return Context(state, draft, sent, earlier)
+
+
+def _new_mends(draft: Draft, earlier: Draft | None) -> list[Event]:
+    """Tell the rule and the place. The problem may quote the conversation, so only `explain` tells that."""
+
+    def mends(draft: Draft) -> dict[tuple[str, str], Finding]:
+        return {
+            (f.rule, f.where.id if isinstance(f.where, Message) else f.where): f
+            for f in draft.mending.findings
+        }
+
+    old = mends(earlier) if earlier else {}
+    faults = {
+        key[1]: finding.fault(draft.settings.specs) for key, finding in mends(draft).items() if key not in old
+    }
+    return [
+        Event("mend", fault.rule, f"{fault.path} broke the rule {fault.rule}, and was mended", (id,))
+        for id, fault in faults.items()
+    ]

@@ -1,6 +1,7 @@
 """All that a budget knows, and the one function that changes it."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 from ..core.errors import InputError
@@ -14,7 +15,8 @@ from ..engine.window import Strategy
 from ..model.message import Message
 from ..model.origins import Prefix
 from .history import History
-from .records import NEVER, Committed, Cut, Learned, Lessons, Record, Removed, Reset, Sent, Stored
+from .records import NEVER, Committed, Cut, Learned, Lessons, Record, Removed, Reset, Sent, Spent, Stored
+from .spending import Spending
 
 
 class State:
@@ -26,6 +28,7 @@ class State:
         self.calibration = Calibration()
         self.sizes: Sizes = {}
         self.lessons = Lessons()
+        self.spending = Spending()
         self.sent: Sent | None = None  # the last context, while it awaits its reply
 
         # What the user has given, which cannot be saved.
@@ -51,12 +54,16 @@ class State:
                     self._prefix = prefix
                     prefix.add(message)
                 history.add(message)
-            case Learned(lessons, calibration, sizes, answered):
+            case Learned(lessons, calibration, sizes, answered, bill):
+                if bill:
+                    self.spending.add(bill)
                 self.lessons, self.calibration = lessons or self.lessons, calibration or self.calibration
                 self.sent = None if answered == self.sent else self.sent
                 if sizes and not self.sizes.keys().isdisjoint(sizes):
                     self.draft = None  # its count may have summed the old sizes
                 self.sizes.update(sizes or {})
+            case Spent():
+                self.spending = Spending(*record)
             case Sent():
                 self.sent = record
             case Removed(id):
@@ -68,6 +75,7 @@ class State:
                 history.cut(record)
                 self.calibration = self.calibration._replace(cleared=0)
             case Committed() if history.cuts:
+                self.spending.totals()  # which frees the bills
                 history.commit()
                 kept = {block.digest for message in history.live for block in message.blocks}
                 self.sizes, self.draft = (
@@ -82,6 +90,20 @@ class State:
                 if self.settings.model.name and record.model != self.settings.model:
                     self.lessons = self.lessons._replace(window=None, reserve=0, bytes=None, binds=False)
                 self.settings = record
+
+    def copy(self) -> "State":
+        """Return a state that goes its own way from here. It shares all that never changes."""
+        state = copy(self)
+        state.history, state.sizes, state.spending = (
+            self.history.copy(),
+            self.sizes.copy(),
+            self.spending.copy(),
+        )
+        state.revision, state._prefix = self.revision + 1, None
+        return state
+
+    def listens_to(self, kind: Kind) -> bool:
+        return any(kind == each for each, _ in self.listeners.values())
 
     def adopt(self, before: list[Message], step: Step, after: float) -> list[Event]:
         """Apply the cut that turns these live messages into the step's. Return the events that tell of it."""

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError
-from ..core.values import Json, dig, mistyped, unwrap
+from ..core.values import Json, copied, dig, mistyped, unwrap
 from ..specs import Specs
 from ..specs.blocks import path
 from .interpreter import load_blocks, sendable
@@ -14,7 +14,10 @@ class Reply(NamedTuple):
     """The figures are tokens. Each is zero unless `usage` can be trusted to tell it."""
 
     blocks: list[Json]
-    model: str | None
+    model: str | None  # None if another took over
+    served: str | None  # the model that is billed
+    stop_reason: str | None
+    usage: Any  # as it came
     prompt: int = 0  # the request
     output: int = 0  # the reply, thinking included
     reasoning: int = 0
@@ -49,7 +52,9 @@ def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> Reply:
     model, edits = body.get("model"), dig(body, path(facts["edits"]))
     sizes = _sizes(body.get("usage"), first_usage, passes, complete, specs.api["usage"])
     cleared = sum(_figure(edit, facts["cleared"]) for edit in edits) if type(edits) is list else 0
-    return Reply(blocks, model if type(model) is str and not handed_over else None, *sizes, cleared)
+    served, stop = (value if type(value) is str else None for value in (model, body.get("stop_reason")))
+    usage = copied(body["usage"], dict, "usage") if type(body.get("usage")) is dict else None
+    return Reply(blocks, None if handed_over else served, served, stop, usage, *sizes, cleared)
 
 
 def may_end_unfinished(body: Json, specs: Specs) -> bool:

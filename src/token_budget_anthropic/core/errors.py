@@ -68,7 +68,7 @@ class RequestError(TokenBudgetError):
 class BudgetExceededError(TokenBudgetError):
     """What must be sent does not fit. `needed` and `available` are in `unit`; `ids` are the messages."""
 
-    def __init__(self, needed: int, available: int, unit: str, ids: Sequence[str]) -> None:
+    def __init__(self, needed: float, available: float, unit: str, ids: Sequence[str]) -> None:
         super().__init__(needed, available, unit, ids)
         self.needed = needed
         self.available = available
@@ -81,6 +81,17 @@ class BudgetExceededError(TokenBudgetError):
             f"the messages that must stay need {self.needed} {self.unit}, headroom included, but "
             f"{self.available} are available. Raise the limit, or unpin, edit or remove one of: {shown}"
         )
+
+
+class CostExceededError(BudgetExceededError):
+    """`max_cost` is spent. `needed` is what the replies have cost, and `available` the cap, in dollars."""
+
+    def __init__(self, spent: float, cap: float) -> None:
+        super().__init__(spent, cap, "dollars", ())
+        self.args = spent, cap
+
+    def __str__(self) -> str:
+        return f"the conversation has cost ${self.needed:,.4f}, and `max_cost` is ${self.available:,.4f}"
 
 
 def format_path(steps: Sequence[str | int]) -> str:

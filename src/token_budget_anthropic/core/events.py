@@ -1,8 +1,8 @@
 """How a budget tells what it did."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-Kind = Literal["warning", "eviction", "overflow"]
+Kind = Literal["warning", "eviction", "overflow", "mend", "retry", "usage"]
 
 
 class Event(NamedTuple):
@@ -12,6 +12,7 @@ class Event(NamedTuple):
     code: str
     message: str
     ids: tuple[str, ...] = ()
+    usage: Any = None  # in a `usage` event, the reply's `Usage`
 
 
 class Change(NamedTuple):

@@ -9,6 +9,11 @@ from ..core.errors import InputError
 from ..core.values import Json, at_least, copied, expect, plain
 from ..specs import Specs, chosen
 from .estimator import Tokenizer, estimator_for
+from .prices import check_prices
+
+_ARGUMENTS = (
+    "max_tokens reserve tools platform tokenizer keep_tools max_result_tokens cache max_cost prices request"
+)
 
 
 class Settings:
@@ -29,6 +34,9 @@ class Settings:
         tokenizer: Tokenizer = None,
         keep_tools: Any = (),
         max_result_tokens: Any = None,
+        cache: Any = False,
+        max_cost: Any = None,
+        prices: Any = None,
         request: Json | None = None,
     ) -> None:
         self.specs = chosen(specs)
@@ -44,6 +52,11 @@ class Settings:
         self.max_result_tokens = (
             None if max_result_tokens is None else at_least(100, max_result_tokens, "max_result_tokens")
         )
+        self.cache = expect(cache, bool, "cache")
+        if max_cost is not None and not (type(max_cost) in (int, float) and 0 <= max_cost < 1e12):
+            raise InputError(f"must be dollars, as a number from 0 up, not {max_cost!r:.60}", "max_cost")
+        self.max_cost: float | None = max_cost
+        self.prices = None if prices is None else check_prices(prices)
         self.request = request
         self.options = request or {}
         self.reply_tokens = at_least(0, self.options.get("max_tokens", 0), "max_tokens")
@@ -51,17 +64,7 @@ class Settings:
 
     def to_dict(self) -> Json:
         """Return the arguments that make them again. The values are not copies."""
-        same = (
-            "max_tokens",
-            "reserve",
-            "tools",
-            "platform",
-            "tokenizer",
-            "keep_tools",
-            "max_result_tokens",
-            "request",
-        )
-        return {"model": self.model_id, **{name: getattr(self, name) for name in same}}
+        return {"model": self.model_id, **{name: getattr(self, name) for name in _ARGUMENTS.split()}}
 
     def changed(self, **changes: Any) -> "Settings":
         given = self.to_dict()

@@ -32,6 +32,7 @@ class Draft:
                 earlier._fresh,
             )
         self.count: Count = count.extended(new)
+        self.count.sizes = sizes  # a copy of a budget has its own
         self.totals: Totals = totals.extended(new)
 
     @property

@@ -56,7 +56,12 @@ class Engine(NamedTuple):
         )
 
     def draft(self, messages: list[Message], earlier: Draft | None = None) -> Draft:
-        if earlier and earlier.settings is self.settings and earlier.given == messages:
+        if (
+            earlier
+            and earlier.settings is self.settings
+            and earlier.count.sizes is self.sizes
+            and earlier.given == messages
+        ):
             return earlier
         return Draft(messages, self.settings, self.sizes, earlier)
 

@@ -1,0 +1,88 @@
+"""What a conversation's replies have cost, and the cap on that."""
+
+from collections.abc import Callable
+from functools import partial
+from time import time
+
+from ..convert.reply import Reply
+from ..convert.view import MessageView
+from ..core.errors import CostExceededError, InputError
+from ..counting.prices import find_rates
+from ..counting.settings import Settings
+from ..counting.usage import Usage, price_usage
+from ..model.message import Message
+
+Bill = Callable[[], Usage]  # the price list is slow to import, so a reply is priced only when someone asks
+
+
+class Spending:
+    def __init__(self, total: Usage | None = None, dollars: float = 0) -> None:
+        self._total = total or Usage()
+        self._dollars = dollars  # of the replies whose cost is known
+        self._bills: list[Bill] = []
+
+    @property
+    def replies(self) -> int:
+        return self._total.requests + len(self._bills)
+
+    def add(self, bill: Bill) -> None:
+        self._bills.append(bill)
+
+    def totals(self) -> tuple[Usage, float]:
+        """Return the sum of all replies, and the dollars of those whose cost is known."""
+        for usage in [bill() for bill in self._bills]:
+            self._total, self._dollars = self._total + usage, self._dollars + (usage.cost or 0)
+        self._bills = []
+        return self._total, self._dollars
+
+    def copy(self) -> "Spending":
+        copy = Spending(self._total, self._dollars)
+        copy._bills = self._bills[:]
+        return copy
+
+    def check(self, settings: Settings) -> None:
+        """Raise if `max_cost` is spent, or cannot be kept to."""
+        if settings.max_cost is None:
+            return
+        ids = [id for id in (settings.options.get("model"), settings.model_id) if id]
+        if ids and not any(
+            find_rates(id, platform=settings.model.platform.name, own=settings.prices) for id in ids
+        ):
+            raise InputError(
+                f"cannot be kept to, since {ids[0]!r} has no known price; give one in `prices`", "max_cost"
+            )
+        if (dollars := self.totals()[1]) >= settings.max_cost:
+            raise CostExceededError(dollars, settings.max_cost)
+
+
+class ReplyView(MessageView):
+    """A reply that has just been stored, with what the API said of it."""
+
+    __slots__ = ("_bill", "_stop_reason")
+
+    def __init__(
+        self, message: Message, count: Callable[[Message], int], bill: Bill, stop_reason: str | None
+    ) -> None:
+        super().__init__(message, count)
+        self._bill, self._stop_reason = bill, stop_reason
+
+    @property
+    def usage(self) -> Usage:
+        return self._bill()
+
+    @property
+    def stop_reason(self) -> str | None:
+        return self._stop_reason
+
+
+def bill_of(reply: Reply, settings: Settings) -> Bill:
+    asked, platform = settings.options.get("model") or settings.model_id, settings.model.platform.name
+    return partial(
+        price_usage,
+        reply.usage,
+        asked,
+        served=reply.served,
+        platform=platform,
+        time=time(),
+        prices=settings.prices,
+    )

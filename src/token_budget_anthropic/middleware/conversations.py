@@ -1,0 +1,152 @@
+"""Finding the state of the conversation that a request belongs to, by its content alone.
+
+A state is kept under a key made of the request's newest reply, and the key of its first reply points there.
+What is found is only a guess: the budget checks it against the request, and keeps just what they share.
+"""
+
+import logging
+import marshal
+from collections import OrderedDict
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager, suppress
+from itertools import islice
+from threading import Lock
+from typing import Any, NamedTuple
+
+from ..budget.budget import TokenBudget, budget_of
+from ..budget.following import follow, gist
+from ..budget.records import Spent
+from ..budget.state import State
+from ..convert.loading import load_messages
+from ..core.errors import InputError
+from ..core.values import Json, digest
+from ..engine.requests import read_options
+from ..model.frozen import derived
+from ..model.message import Message
+from .entries import entry_of, resume
+
+MOST_BYTES = 256 * 2**20  # for all conversations; past it, those that were used longest ago are forgotten
+_PER_POINTER, _PER_MESSAGE, _PER_CONVERSATION = 500, 5_000, 50_000  # bytes of objects around the text
+_LOOK_BACK = 3  # replies whose keys are tried
+_POINTER = "see "
+
+
+class Conversation(NamedTuple):
+    """One request's own copy of a conversation's state."""
+
+    budget: TokenBudget
+    state: State
+    keys: list[str]  # of its newest replies, newest first, and then of its first
+    first_reply: int  # the position of the first reply that came through the middleware
+
+
+class Conversations:
+    """A state that has been put away never changes: each request works on a copy."""
+
+    def __init__(self, blank: State, store: MutableMapping[str, str] | None) -> None:
+        if store is not None and not all(hasattr(store, name) for name in ("__getitem__", "__setitem__")):
+            raise InputError("must be a mapping from text to text, such as a dict", "store")
+        self._blank, self._store = blank, store
+        self._memory: OrderedDict[str, tuple[Conversation | str, int]] = OrderedDict()  # with its bytes
+        self._bytes = 0
+        self._lock = Lock()
+
+    def open(self, request: Json) -> Conversation:
+        """Return a budget that follows the request, and knows all that is known of its conversation."""
+        body = read_options(request, self._blank.settings.specs)
+        keys = self._keys(body["messages"])
+        found = next(filter(None, (self._find(key, body) for key in keys)), None)
+        state, first, kept = found or (self._blank.copy(), 0, 0)
+        if kept <= first + 1:  # it has no more in common with that one than an opening
+            state.apply(Spent())
+            first = len(body["messages"]) + (body.get("system") is not None)
+        return Conversation(budget_of(state), state, keys, first)
+
+    def close(self, conversation: Conversation) -> None:
+        """Put a conversation away, in place of what its earlier requests left."""
+        messages = [
+            message for message in conversation.state.history.messages.values() if not message.top_level
+        ]
+        is_new = conversation.state.spending.replies <= 1  # then only its own reply tells it from others
+        if not (keys := self._keys(messages) if is_new else conversation.keys):
+            return
+        key, root, outdated = keys[0], keys[-1], [key for key in keys[1:-1] if key != keys[-1]]
+        with self._lock:
+            for name in outdated:
+                self._remember(name, None, 0)
+            self._remember(root, key, _PER_POINTER)
+            self._remember(key, conversation, _PER_CONVERSATION + sum(map(_bytes, messages)))
+        if self._store is not None:
+            with _harmless():
+                self._store[key] = entry_of(conversation.state, conversation.first_reply)
+                if root != key:
+                    self._store[root] = _POINTER + key
+                for name in outdated:
+                    with suppress(KeyError):
+                        del self._store[name]
+
+    def _remember(self, key: str, item: Conversation | str | None, size: int) -> None:
+        self._bytes += size - self._memory.pop(key, (None, 0))[1]
+        if item:
+            self._memory[key] = item, size
+        while self._bytes > MOST_BYTES:
+            self._bytes -= self._memory.popitem(last=False)[1][1]
+
+    def _find(self, key: str, body: Json, pointed: bool = False) -> tuple[State, int, int] | None:
+        """Return a state that follows the request, its `first_reply`, and where the two part."""
+        known = self._memory.get(key, (None, 0))[0]
+        if isinstance(known, Conversation):
+            state = known.state.copy()
+            return state, known.first_reply, follow(state, body)
+        entry = None
+        with _harmless(), suppress(KeyError):
+            entry = None if self._store is None else self._store[key]
+        if isinstance(entry, str) and not entry.startswith(_POINTER):
+            with _harmless():
+                return resume(self._blank.copy(), body, entry)
+        target = (
+            entry.removeprefix(_POINTER) if isinstance(entry, str) and entry.startswith(_POINTER) else known
+        )
+        return self._find(target, body, pointed=True) if target and not pointed else None
+
+    def _keys(self, messages: list[Any]) -> list[str]:
+        def is_reply(at: int) -> bool:
+            message = messages[at]
+            return (
+                message.side == "assistant"
+                if isinstance(message, Message)
+                else type(message) is dict and message.get("role") == "assistant"
+            )
+
+        def key(at: int) -> str:
+            around = [messages[0], messages[at - 1], messages[at]]
+            if not isinstance(around[0], Message):
+                around = load_messages(around, self._blank.settings.specs)
+            named = [
+                self._blank.settings.max_tokens,
+                at,
+                around[0].digest,
+                around[1].digest,
+                gist(around[2])[1],
+            ]
+            return f"token-budget:{digest(named)}"
+
+        newest = islice(filter(is_reply, range(len(messages) - 1, 0, -1)), _LOOK_BACK)
+        try:
+            return [*map(key, (*newest, *islice(filter(is_reply, range(1, len(messages))), 1)))]
+        except InputError:  # the budget will say where
+            return []
+
+
+@derived
+def _bytes(message: Message) -> int:
+    return _PER_MESSAGE + len(marshal.dumps(message.wire))
+
+
+@contextmanager
+def _harmless() -> Iterator[None]:
+    """A store that fails, or holds a damaged entry, costs a cache miss and never the request."""
+    try:
+        yield
+    except Exception as error:
+        logging.getLogger("token_budget_anthropic").warning("the store failed: %s", type(error).__name__)
