@@ -73,11 +73,10 @@ def _sizes(items: list[Json], live: Json, specs: Specs) -> Json:
             found[item["id"] in live].setdefault(Block(data, specs).digest, []).append(
                 price or {"scale": 1, "measured": None}
             )
-    return {
-        name: {
-            "factor": sum(price["scale"] for price in prices) / len(prices),
-            "confirmed": prices[0]["measured"],
-        }
-        for name, prices in (found[False] | found[True]).items()
-        if any(price["measured"] or price["scale"] != 1 for price in prices)
-    }
+    sizes: Json = {}
+    for name, prices in (found[False] | found[True]).items():
+        if any(price["measured"] or price["scale"] != 1 for price in prices):
+            sizes.setdefault(prices[0]["measured"] or "", {})[name] = sum(p["scale"] for p in prices) / len(
+                prices
+            )
+    return sizes

@@ -20,13 +20,14 @@ class History:
         self._live: list[Message] | None = []
         self._evicted: list[Message] | None = []
 
-    def copy(self) -> "History":
+    def copy(self, with_cuts: bool) -> "History":
         history = History()
         history.messages, history.freed, history.strategy = self.messages.copy(), self.freed, self.strategy
         history._live = None
-        for cut in self.cuts:
-            history.cut(cut._replace(versions=cut.versions.copy()))
-        history._live, history._evicted = self.live[:], self.evicted
+        if with_cuts:
+            for cut in self.cuts:
+                history.cut(cut._replace(versions=cut.versions.copy()))
+            history._live, history._evicted = self.live[:], self.evicted
         return history
 
     def find(self, id: object) -> Message:

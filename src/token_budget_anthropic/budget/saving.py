@@ -49,11 +49,10 @@ def save(state: State) -> Json:
 def saved_learning(state: State, blocks: Container[str]) -> Json:
     """Return what replies and refusals have taught. Of the sizes, only those of these blocks are saved."""
     total, dollars = state.spending.totals()
-    sizes = {
-        name: {"factor": factor, "confirmed": by}
-        for name, (factor, by) in state.sizes.items()
-        if name in blocks
-    }
+    sizes: Json = {}
+    for name, (factor, generation) in state.sizes.items():
+        if name in blocks:
+            sizes.setdefault(generation or "", {})[name] = factor
     learned = {"calibration": state.calibration._asdict(), "lessons": plain(state.lessons._asdict())}
     return {"sizes": sizes, **learned, "spent": {**total._asdict(), "known_cost": dollars}}
 
@@ -116,7 +115,9 @@ def _apply(saved: Json, state: State) -> None:
 
 
 def apply_learned(saved: Json, state: State, same_model: bool = True) -> None:
-    sizes = {name: (size["factor"], size["confirmed"]) for name, size in saved["sizes"].items()}
+    sizes = {
+        name: (factor, by or None) for by, some in saved["sizes"].items() for name, factor in some.items()
+    }
     lessons = Lessons(**plain(saved["lessons"])) if same_model else None
     state.apply(Learned(lessons, Calibration(**saved["calibration"]), sizes))
     state.apply(Spent(Usage(**omit(saved["spent"], "known_cost")), saved["spent"]["known_cost"]))

@@ -91,11 +91,11 @@ class State:
                     self.lessons = self.lessons._replace(window=None, reserve=0, bytes=None, binds=False)
                 self.settings = record
 
-    def copy(self) -> "State":
+    def copy(self, with_cuts: bool = True) -> "State":
         """Return a state that goes its own way from here. It shares all that never changes."""
         state = copy(self)
         state.history, state.sizes, state.spending = (
-            self.history.copy(),
+            self.history.copy(with_cuts),
             self.sizes.copy(),
             self.spending.copy(),
         )

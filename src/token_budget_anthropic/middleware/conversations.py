@@ -55,7 +55,7 @@ class Conversations:
         """Return a budget that follows the request, and knows all that is known of its conversation."""
         body = read_options(request, self._blank.settings.specs)
         keys = self._keys(body["messages"])
-        found = next(filter(None, (self._find(key, body) for key in keys)), None)
+        found = next(filter(None, (self._find(key, body, keys[-1]) for key in keys)), None)
         state, first, kept = found or (self._blank.copy(), 0, 0)
         if kept <= first + 1:  # it has no more in common with that one than an opening
             state.apply(Spent())
@@ -92,22 +92,24 @@ class Conversations:
         while self._bytes > MOST_BYTES:
             self._bytes -= self._memory.popitem(last=False)[1][1]
 
-    def _find(self, key: str, body: Json, pointed: bool = False) -> tuple[State, int, int] | None:
+    def _find(self, key: str, body: Json, root: str) -> tuple[State, int, int] | None:
         """Return a state that follows the request, its `first_reply`, and where the two part."""
-        known = self._memory.get(key, (None, 0))[0]
-        if isinstance(known, Conversation):
+        if known := self._remembered(key, follow_pointer=self._store is None):
             state = known.state.copy()
             return state, known.first_reply, follow(state, body)
-        entry = None
         with _harmless(), suppress(KeyError):
-            entry = None if self._store is None else self._store[key]
-        if isinstance(entry, str) and not entry.startswith(_POINTER):
-            with _harmless():
-                return resume(self._blank.copy(), body, entry)
-        target = (
-            entry.removeprefix(_POINTER) if isinstance(entry, str) and entry.startswith(_POINTER) else known
-        )
-        return self._find(target, body, pointed=True) if target and not pointed else None
+            if self._store is not None and (entry := self._store[key]):
+                entry = self._store[entry.removeprefix(_POINTER)] if entry.startswith(_POINTER) else entry
+                # Another worker has moved it on. An older state spares reading its messages again.
+                older = self._remembered(root, follow_pointer=True)
+                return resume((older.state if older else self._blank).copy(with_cuts=False), body, entry)
+        return None
+
+    def _remembered(self, key: str, follow_pointer: bool) -> Conversation | None:
+        item = self._memory.get(key, (None, 0))[0]
+        if isinstance(item, str) and follow_pointer:
+            item = self._memory.get(item, (None, 0))[0]
+        return item if isinstance(item, Conversation) else None
 
     def _keys(self, messages: list[Any]) -> list[str]:
         def is_reply(at: int) -> bool:

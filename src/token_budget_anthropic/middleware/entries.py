@@ -38,7 +38,7 @@ def entry_of(state: State, first_reply: int) -> str:
 
 
 def resume(state: State, body: Json, entry: str) -> tuple[State, int, int]:
-    """Make a blank state follow a request, with what an entry knows of the start that they share.
+    """Make a state with no cuts follow a request, with what an entry knows of the start that they share.
 
     Return it, the entry's `first_reply`, and how far the request goes before it departs from the entry.
     """
