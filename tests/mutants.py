@@ -91,4 +91,5 @@ def wrong_values(value, choices):
     if isinstance(value, int | float):
         return [wrong for wrong in (2 * value + 1, type(value)(value / 2)) if wrong != value]
     others = {name for names in choices if value in names for name in names if name != value}
-    return [f"{value}_x", *sorted(others)]
+    misspelt = f"{str(value)[:-1]}{'y' if str(value).endswith('x') else 'x'}"
+    return [misspelt, *sorted(others)]
