@@ -10,6 +10,7 @@ from conftest import ROOT
 from mutants import DELETED, RENAMED, mutants
 
 from token_budget_anthropic import SpecError, specs
+from token_budget_anthropic.harness import refusals
 from token_budget_anthropic.harness.coverage import corpus_problems
 from token_budget_anthropic.harness.fixtures import find_fixtures, run_fixture
 from token_budget_anthropic.harness.proofs import proof_failures
@@ -18,9 +19,20 @@ from token_budget_anthropic.specs.validation import validate
 
 # The changes that no fixture can notice, and why. This is the only such list.
 UNPROVED = {
-    "It is a note for readers.": ["*: summary = *", "*.source = *", "rules: *.remedy = *"],
-    "No rule reads it yet.": ["*: alone*", "*: formats*", "*.name_length*"],
+    "It is a note for readers.": ["*: summary = *", "models: *.source *", "rules: *.remedy = *"],
     "A shipped spec is held to its fixtures in either format.": ["*: format deleted", "*: format = 1"],
+    "No rule reads it yet.": [
+        "*: alone*",
+        "*: formats*",
+        "*.name_length*",
+        "api: *.resumption *",
+        "api: *_credit_token *",
+    ],
+    "A model later than any that is listed gets `defaults`, and so do the newest that are listed.": [
+        *(f"models: models.{row} deleted" for row in ("opus-5-6", "fable-5-2")),
+        *(f"models: models.*.ids.{id} *" for id in ("*-5-6", "haiku-5-5", "*-5-2")),
+    ],
+    "Only the `exact` extra reads it, and `check` runs without that.": ["models: tokenizers.*.ctok *"],
 }
 
 FILES = spec_files(ROOT / "spec")
@@ -45,10 +57,13 @@ def is_red(kind, path, document):
         broken = compiled(kind, path, document)
     except SpecError:
         return True
+    if kind == "refusals":
+        return any(refusals.refusal_problems(broken))
     order, runs = likeliest(path), []
     for at, fixture in enumerate(order):
         runs.append((fixture, trip := run_fixture(fixture, broken)))
-        if not trip.result.passed or any(proof_failures(fixture, trip, broken)):
+        concerns = kind != "block" or fixture.row == path.stem  # a block is proved in its own folder
+        if not trip.result.passed or (concerns and any(proof_failures(fixture, trip, broken))):
             order.insert(0, order.pop(at))
             return True
     return any(corpus_problems(runs, broken, broken.blocks))
@@ -68,19 +83,26 @@ def unnoticed(tried):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "path"), FILES, ids=[path.stem for _, path in FILES])
-def test_every_change_to_a_spec_is_noticed(kind, path):
+def test_every_change_to_a_spec_is_noticed(kind, path, monkeypatch):
+    if kind == "refusals":  # read its fixtures once
+        errors = list(refusals._fixtures([ROOT / "fixtures"]))
+        monkeypatch.setattr(refusals, "_fixtures", lambda _: errors)
     compiled(kind, path, SOURCES[path])  # or every change would be noticed for the wrong reason
     assert unnoticed(mutants(kind, path)) == [], "add a trial that shows each of these, or delete the key"
 
 
 @pytest.mark.slow
-def test_with_no_change_nothing_is_noticed():
-    kind, path = FILES[0]
+@pytest.mark.parametrize("kind", ["api", "refusals"])
+def test_with_no_change_nothing_is_noticed(kind):
+    path = dict(FILES)[kind]
     assert not is_red(kind, path, SOURCES[path])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("file", "key"), [("blocks/document", "citable"), ("api", "costs.citing")])
+@pytest.mark.parametrize(
+    ("file", "key"),
+    [("blocks/document", "citable"), ("api", "costs.citing"), ("refusals", "too-long.limits")],
+)
 def test_the_command_agrees(checkout, file, key):
     kind, path = next(each for each in FILES if each[1] == ROOT / f"spec/{file}.yaml")
     mutant = [mutant for mutant in mutants(kind, path) if mutant.key == key and mutant.change != RENAMED][-1]

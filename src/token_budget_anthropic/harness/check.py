@@ -11,6 +11,7 @@ from .coverage import corpus_problems
 from .fixtures import Fixture, as_fixture, find_fixtures, new_fields, run_fixture
 from .invariants import Trip, blocks_in, take_trip
 from .proofs import proof_failures
+from .refusals import refusal_problems
 from .results import Result
 from .traffic import FileError, NotTrafficError, Sample, files_under, read_samples
 
@@ -92,7 +93,7 @@ def check_fixtures(specs: Specs, folders: Sequence[Path], shipped: Specs) -> Rep
     runs = [(fixture, run_fixture(fixture, specs)) for fixture in ours + own]
     for fixture, trip in runs:
         report.add_fixture(fixture, trip)
-    for problem in corpus_problems(runs, specs, strict):
+    for problem in (*corpus_problems(runs, specs, strict), *refusal_problems(specs, folders)):
         report.fail(problem)
     return report
 

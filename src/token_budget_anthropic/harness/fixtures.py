@@ -76,7 +76,7 @@ def find_fixtures(folder: Path | None = None) -> list[Fixture]:
 
 def run_fixture(fixture: Fixture, specs: Specs) -> Trip:
     trip, expect = take_trip(fixture.sample, fixture.part, specs), fixture.expect
-    if "error" in expect:
+    if "error" in expect and trip.result.status != "errored":
         refused = expect["error"] in (trip.error or "")
         problem = f"must be refused with {expect['error']!r}, but got: {trip.error or 'no error'}"
         return trip._replace(result=Result("exact") if refused else Result("failed", problem))

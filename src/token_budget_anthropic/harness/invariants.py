@@ -41,6 +41,9 @@ def take_trip(sample: Sample, part: str, specs: Specs) -> Trip:
         told = error.body if isinstance(error, StreamError) else dig(body, ("error",))  # the API's own error
         rightly = sample.refused if part == "request" else told is not None
         return Trip(Result("exact" if rightly else "failed", f"refused: {error}"), [], [], error=str(error))
+    except Exception as error:  # whatever a wrong spec makes the library do is a result
+        problem = f"{type(error).__name__}: {error}"
+        return Trip(Result("errored", problem), [], [], error=problem)
     stored = [message.to_dict() for message in budget.get_messages()]
     sent = to_anthropic_messages(budget.get_messages())
     found = list(differences(sent, to_anthropic_messages(stored, specs=specs)))
