@@ -70,11 +70,13 @@ def _sizes_taught(
     state: State, settings: Settings, reply: Reply, message: Message, sent: Sent | None
 ) -> Learned:
     true = (reply.whole or reply.prompt) and (reply.whole or reply.prompt) + reply.cleared
-    draft, growth = answered_draft(state, sent, settings) if true else (None, 0)
-    sizes = reply_sizes(message, reply, settings.estimator, state.sizes) if reply.output else {}
+    draft, growth = answered_draft(state, sent, settings) if true or reply.output else (None, 0)
     if not draft:
+        return Learned()
+    sizes = reply_sizes(message, reply, settings.estimator, state.sizes) if reply.output else {}
+    if not true:
         return Learned(sizes=sizes)
-    count: Count = draft.count.extended([message]) if reply.whole else draft.count
+    count = draft.count.extended([message]) if reply.whole else draft.count
     if not is_believable(true + growth, count) or reply.prompt == state.lessons.last_prompt > 0:
         return Learned()  # a proxy's made-up figures are too low, or never change
     calibration = (

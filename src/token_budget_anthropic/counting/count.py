@@ -39,6 +39,7 @@ class Count:
         self._fleeting: list[Block] = []  # system text that is hidden after the next user message
         self._once: frozenset[object] = frozenset()  # extras that were paid, and calls whose results are free
         self._summed = 0, 0, 0  # the first lasting blocks are confirmed: their number, tokens and `least`
+        self._read: tuple[int, int, list[Block]] = -1, 0, []  # the number of sizes, and what `read` gave then
 
     @property
     def blocks(self) -> list[Block]:
@@ -46,6 +47,11 @@ class Count:
 
     def read(self) -> tuple[int, list[Block]]:
         """Return the tokens of the whole request, and the blocks whose size `usage` has not confirmed."""
+        if self._read[0] != len(self.sizes):  # where a size changes, the budget makes a new count
+            self._read = len(self.sizes), *self._sum()
+        return self._read[1:]
+
+    def _sum(self) -> tuple[int, list[Block]]:
         estimator, sizes = self.settings.estimator, self.sizes
         number, tokens, least = self._summed
         for block in self._lasting[number:]:
@@ -76,7 +82,7 @@ class Count:
         vars(count).update(vars(self))
         count._system, count._lasting = self._system[:], self._lasting[:]
         count._this_turn, count._fleeting = self._this_turn[:], self._fleeting[:]
-        count.unshown = set()
+        count.unshown, count._read = set(), (-1, 0, [])
         for message in messages:
             count._add(message)
         return count
