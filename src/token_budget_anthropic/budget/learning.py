@@ -2,8 +2,8 @@
 
 from ..convert.reply import Reply
 from ..core.events import Event
-from ..counting.calibration import is_believable, reply_sizes
-from ..counting.count import Count
+from ..counting.calibration import Calibration, is_believable, reply_sizes
+from ..counting.count import Sizes
 from ..counting.settings import Settings
 from ..engine.draft import Draft
 from ..engine.engine import Step
@@ -14,6 +14,8 @@ from .spending import ReplyView, bill_of
 from .state import State
 
 MISSES = 3  # replies in a row that miss the cache, before a warning
+_ADVICE = "send cache markers (`cache=True` places them), and keep the tools and the system prompt the same"
+_CACHE_MISS = Event("warning", "cache_miss", f"{MISSES} replies in a row missed the prompt cache; {_ADVICE}")
 
 
 def store_reply(state: State, reply: Reply, sent: Sent | None) -> ReplyView:
@@ -24,13 +26,12 @@ def store_reply(state: State, reply: Reply, sent: Sent | None) -> ReplyView:
     settings = _served_by(reply.model, state.settings)
     label = Label(editing.free_id(state, reply.blocks), settings.specs.sent_roles["assistant"].name)
     message = Message(label, reply.blocks, NO_HINTS, settings.specs, editing.place_of_reply(state, sent))
-    learned = _sizes_taught(state, settings, reply, message, sent)
-    lessons, events = _watch_cache(state.lessons, reply, settings)
+    taught = _sizes_taught(state, settings, reply, message, sent)
 
     if settings is not state.settings:
         state.apply(settings)
-        lessons = state.lessons._replace(misses=lessons.misses, last_prompt=lessons.last_prompt)
-    state.apply(learned._replace(lessons=lessons, bill=bill))
+    lessons, events = _watch_cache(state.lessons, reply, settings)
+    state.apply(Learned(lessons, *taught, None, bill))
     message = editing.add(state, message, sent)
     if any(block.is_signed_restart for block in message.blocks):
         live = state.history.live
@@ -38,15 +39,8 @@ def store_reply(state: State, reply: Reply, sent: Sent | None) -> ReplyView:
         state.adopt(live, Step(kept, "the API's signed summary stands for it"), state.history.newest)
     if state.listens_to("usage"):
         usage = bill()
-        events.append(
-            Event(
-                "usage",
-                "usage",
-                f"{usage.total_input_tokens:,} tokens in, {usage.output_tokens:,} out",
-                (message.id,),
-                usage,
-            )
-        )
+        told = f"{usage.total_input_tokens:,} tokens in, {usage.output_tokens:,} out"
+        events.append(Event("usage", "usage", told, (message.id,), usage))
     state.emit(events)
     return ReplyView(message, state.tokens, bill, reply.stop_reason)
 
@@ -68,31 +62,28 @@ def answered_draft(state: State, sent: Sent | None, settings: Settings) -> tuple
 
 def _sizes_taught(
     state: State, settings: Settings, reply: Reply, message: Message, sent: Sent | None
-) -> Learned:
+) -> tuple[Calibration | None, Sizes]:
     true = (reply.whole or reply.prompt) and (reply.whole or reply.prompt) + reply.cleared
     draft, growth = answered_draft(state, sent, settings) if true or reply.output else (None, 0)
     if not draft:
-        return Learned()
+        return None, {}
     sizes = reply_sizes(message, reply, settings.estimator, state.sizes) if reply.output else {}
     if not true:
-        return Learned(sizes=sizes)
+        return None, sizes
     count = draft.count.extended([message]) if reply.whole else draft.count
     if not is_believable(true + growth, count) or reply.prompt == state.lessons.last_prompt > 0:
-        return Learned()  # a proxy's made-up figures are too low, or never change
-    calibration = (
-        state.calibration
-        if settings is state.settings
-        else state.calibration.carried_over(state.settings, settings)
-    )
+        return None, {}  # a proxy's made-up figures are too low, or never change
+    calibration = state.calibration
+    if settings is not state.settings:
+        calibration = calibration.carried_over(state.settings, settings)
     calibration, corrected = calibration.corrected(count, true + growth, state.limit)
-    return Learned(None, calibration._replace(cleared=reply.cleared), sizes | corrected)
+    return calibration._replace(cleared=reply.cleared), sizes | corrected
 
 
 def _served_by(model: str | None, settings: Settings) -> Settings:
     """A reply names its model without the platform, so the user's id stays while it means the same."""
-    if model is None or (
-        settings.model_id and settings.specs.models.find(model).name in ("", settings.model.name)
-    ):
+    name = settings.specs.models.find(model).name
+    if model is None or (settings.model_id and name in ("", settings.model.name)):
         return settings
     platform = settings.model.platform
     return settings.changed(model=model, platform=platform.name if platform.mark else settings.platform)
@@ -104,11 +95,4 @@ def _watch_cache(lessons: Lessons, reply: Reply, settings: Settings) -> tuple[Le
         return lessons, []
     missed = lessons.last_prompt >= settings.model.cache_minimum and reply.cached < lessons.last_prompt / 2
     lessons = lessons._replace(misses=lessons.misses + 1 if missed else 0, last_prompt=reply.prompt)
-    if lessons.misses != MISSES:
-        return lessons, []
-    advice = (
-        "send cache markers (`cache=True` places them), and keep the tools and the system prompt the same"
-    )
-    return lessons, [
-        Event("warning", "cache_miss", f"{MISSES} replies in a row missed the prompt cache; {advice}")
-    ]
+    return lessons, [_CACHE_MISS] if lessons.misses == MISSES else []

@@ -99,5 +99,5 @@ def _sizes(
 
 
 def _figure(usage: Any, name: str) -> int:
-    value = dig(usage, path(name))
+    value = dig(usage, path(name)) if "." in name or type(usage) is not dict else usage.get(name)
     return value if type(value) is int and 0 < value < 10**9 else 0

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from json import dumps
+from operator import attrgetter
 from typing import Any
 
 from ..convert.messages import is_omitted
@@ -11,9 +12,10 @@ from ..specs import Specs, chosen
 from .estimator import Tokenizer, estimator_for
 from .prices import check_prices
 
-_ARGUMENTS = (
-    "max_tokens reserve tools platform tokenizer keep_tools max_result_tokens cache max_cost prices request"
-)
+# The arguments that are kept under their own names.
+_ARGUMENTS = ["max_tokens", "reserve", "tools", "platform", "tokenizer", "keep_tools", "max_result_tokens"]
+_ARGUMENTS += ["cache", "max_cost", "prices", "request"]
+_values = attrgetter(*_ARGUMENTS)
 
 
 class Settings:
@@ -62,27 +64,21 @@ class Settings:
         self.reply_tokens = at_least(0, self.options.get("max_tokens", 0), "max_tokens")
         self.is_request = request is not None  # if not, a final assistant turn is the caller's to judge
 
+        # While the model is unknown, `max_tokens` is trusted to leave it room for a reply.
+        trusted = None if self.model.name else self.max_tokens
+        self.window = self.model.window if self.model.name else trusted or self.specs.models.smallest_window
+        budget = min(self.max_tokens or self.window, self.window) - self.reserve
+        self.limit = budget if trusted else min(budget, self.window - self.reply_tokens)  # a request's tokens
+
     def to_dict(self) -> Json:
         """Return the arguments that make them again. The values are not copies."""
-        return {"model": self.model_id, **{name: getattr(self, name) for name in _ARGUMENTS.split()}}
+        return dict(zip(_ARGUMENTS, _values(self), strict=True), model=self.model_id)
 
     def changed(self, **changes: Any) -> "Settings":
         given = self.to_dict()
-        if unknown := changes.keys() - given.keys():
-            raise InputError("is not an option of a budget", min(unknown))
-        return Settings(self.specs, **{**given, **changes})
-
-    @cached_property
-    def window(self) -> int:
-        """The model's window. While the model is unknown, `max_tokens` is trusted, or else the smallest."""
-        return self.model.window if self.model.name else self.max_tokens or self.specs.models.smallest_window
-
-    @cached_property
-    def limit(self) -> int:
-        """The tokens that a request may take: it must fit the budget, and leave the model room to reply."""
-        told = self.model.name or not self.max_tokens  # a budget's size says nothing of the model's window
-        reply = self.reply_tokens if told else 0
-        return int(min(min(self.max_tokens or self.window, self.window) - self.reserve, self.window - reply))
+        if not changes.keys() <= given.keys():
+            raise InputError("is not an option of a budget", min(changes.keys() - given.keys()))
+        return Settings(self.specs, **given | changes)
 
     def checked(self) -> "Settings":
         """Return them, unless they leave no room for a request."""
