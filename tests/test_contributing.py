@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 from build import A, U, request, res, text, use
+from clients import Api
 from conftest import ROOT
 
 from token_budget_anthropic import count_request_tokens, load_specs
+from token_budget_anthropic.middleware import BudgetMiddleware
 
 NEW = {"type": "made_up_table", "port": "Brest", "heights": [4.2, 1.1]}
 STEPS = (ROOT / "CONTRIBUTING.md").read_text("utf-8").split("## Add a block type")[1].split("\n## ")[0]
@@ -182,6 +184,19 @@ def test_a_log_gives_fixtures_of_its_last_exchange_as_it_was_sent(cli, tmp_path)
     assert cli("check", tmp_path / "fixtures").exit_code == 1
     finish(tmp_path)
     assert cli("check", tmp_path / "fixtures").exit_code == 0
+
+
+def test_the_middlewares_log_can_be_made_into_fixtures(cli, tmp_path):
+    api, log = Api(), tmp_path / "calls.jsonl"
+    api.script = lambda _: [text("At noon."), NEW]
+    with api.client(BudgetMiddleware(log=log)).messages.stream(**request(U("When?"))) as events:
+        reply = events.get_final_message()
+    cli("new", log, "--into", tmp_path)
+    (written,) = tmp_path.glob("fixtures/blocks/made_up_table/*")
+    response = json.loads(written.read_bytes())["response"]
+    assert (response["id"], response["usage"]["input_tokens"]) == (reply.id, reply.usage.input_tokens)
+    finish(tmp_path)
+    assert failures(cli, tmp_path) == []
 
 
 def test_a_long_log_gives_the_fewest_fixtures_that_show_every_field(cli, tmp_path):

@@ -32,8 +32,10 @@ def test_version_1_specs_and_fixtures_pass_as_they_are(cli, spec):
     (spec / "models.yaml").write_text((ROOT / "spec/models.yaml").read_text().replace("turn: ", "turn: 1"))
     fixture = spec.parent / "fixtures/blocks/tide/request.json"
     fixture.parent.mkdir(parents=True)
-    body = request(U({"type": "tide", "port": "Brest"}))
-    fixture.write_text(json.dumps({"claim": "TODO", "origin": "captured", "request": body, "expect": {}}))
+    body = request(
+        U({"type": "tide", "port": "Brest"}, {"type": "image", "source": {"type": "base64", "data": "-"}})
+    )
+    fixture.write_text(json.dumps({"claim": "TODO", "origin": "authored", "request": body, "expect": {}}))
     assert cli("check", "--specs", spec).exit_code == 0
 
 

@@ -13,7 +13,7 @@ from .invariants import Trip, blocks_in, take_trip
 from .proofs import proof_failures
 from .refusals import refusal_problems
 from .results import Result
-from .traffic import FileError, NotTrafficError, Sample, files_under, read_samples
+from .traffic import FileError, NotTrafficError, Sample, files_under, iter_samples
 
 Track = Callable[[Sequence[Path]], Iterable[Path]]
 
@@ -103,23 +103,25 @@ def check_traffic(paths: Sequence[Path], specs: Specs, track: Track) -> Report:
     report = Report(specs)
     for file in track([file for path in paths for file in (files_under(path) if path.is_dir() else [path])]):
         try:
-            samples = read_samples(file)
+            for sample in iter_samples(file):
+                _add_sample(report, sample)
         except FileError as error:
             if isinstance(error, NotTrafficError) and file not in paths:
                 report.ignored.append(str(file))
             else:
                 report.fail(str(error))
-            continue
-        for sample in samples:
-            if sample.fixture:
-                _add_fixture(report, sample)
-            elif sample.parts:
-                report.add(sample, {part: take_trip(sample, part, specs) for part in sample.parts})
-            else:
-                report.fail(sample.problem)
     if not report.samples and not report.failures:
         report.fail(f"{', '.join(map(str, paths))}: no traffic was found")
     return report
+
+
+def _add_sample(report: Report, sample: Sample) -> None:
+    if sample.fixture:
+        _add_fixture(report, sample)
+    elif sample.parts:
+        report.add(sample, {part: take_trip(sample, part, report.specs) for part in sample.parts})
+    else:
+        report.fail(sample.problem)
 
 
 def _add_fixture(report: Report, sample: Sample) -> None:

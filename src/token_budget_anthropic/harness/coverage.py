@@ -12,6 +12,8 @@ from .invariants import Trip, blocks_in
 from .proofs.behaviour import KEYS, Behaviour, block_of
 from .proofs.conversations import conversation_of
 
+# Rules that lint has gained or widened since format 1, whose fixtures must go on passing.
+_AFTER_FORMAT_1 = ("blank-system", "cache-place", "extra", "media", "mixed", "name", "too-long")
 _PRICED = {"name": str, "sealed": str, "reasoning": str, "arguments": dict, "pixels": dict, "pages": dict}
 
 
@@ -31,12 +33,8 @@ def corpus_problems(
         if fixture.part == "stream":
             deltas = (event["delta"] for event in fixture.body if event["type"] == "content_block_delta")
             carried |= {(delta["type"], key) for delta in deltas for key in delta}
-        elif (
-            fixture.part == "request"
-            and dig(fixture.sample.fixture, ("origin",)) == "authored"
-            and not fixture.shows
-        ):
-            yield from (f"{fixture.id}: {fault}" for fault in lint_request(fixture.body, specs=specs))
+        elif fixture.part == "request" and not fixture.shows:  # `behaviour` states its own faults
+            yield from _faults(fixture, specs)
     for name, spec in specs.blocks.items():
         unwritten = ["Write its summary."] * (name in strict and spec.source["summary"].startswith("TODO"))
         if todo := spec.source.get("todo", unwritten):
@@ -52,6 +50,13 @@ def corpus_problems(
         yield from (
             _unshown(f"delta {name}", step.field) for step in steps if (name, step.field) not in carried
         )
+
+
+def _faults(fixture: Fixture, specs: Specs) -> list[str]:
+    source = fixture.sample.fixture or {}
+    excused = _AFTER_FORMAT_1 if source.get("format", 1) == 1 else ()
+    faults = lint_request(fixture.body, specs=specs) if source["origin"] == "authored" else []
+    return [f"{fixture.id}: {fault}" for fault in faults if fault.rule not in excused]
 
 
 def _misfits(spec: BlockSpec, blocks: list[Json]) -> Iterator[str]:
