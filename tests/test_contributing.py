@@ -143,10 +143,11 @@ def test_a_draft_fails_until_each_part_is_finished(cli, tmp_path):
 
 
 def test_media_is_drafted_with_a_rate_and_may_not_be_counted_as_text(cli, tmp_path):
-    body = request(U(CLIP, "Hear this."))
-    cli("new", "-", "--into", tmp_path, input=json.dumps(body))
+    body, linked = request(U(CLIP, "Hear this.")), request(U({**CLIP, "source": {"type": "url", "url": "u"}}))
+    cli("new", "-", "--into", tmp_path, input=f"{json.dumps(body)}\n{json.dumps(linked)}")
     assert count_request_tokens(body, specs=load_specs(tmp_path / "spec")) < 200
     finish(tmp_path)
+    assert failures(cli, tmp_path) == []
     spec = tmp_path / "spec/blocks/made_up_clip.yaml"
     spec.write_text(spec.read_text().split("rate:")[0] + "cost: {source: text}")
     assert "give the spec a `rate`" in failures(cli, tmp_path)[-1]

@@ -8,9 +8,10 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from ..core.errors import TokenBudgetError
-from ..core.values import Json, as_text, digest
+from ..core.values import Json, as_text, dig, digest
 from ..model.block import Block
 from ..specs import Specs, load_specs
+from ..specs.blocks import path
 from ..specs.files import shipped, spec_files
 from ..specs.validation import schema
 from .cleaning import cleaned
@@ -38,7 +39,7 @@ def scaffold(samples: list[Sample], into: Path) -> list[Path]:
 
     Return the files that were written. A spec may be added to, but nothing is replaced.
     """
-    own = {path.stem: path for kind, path in spec_files(into / "spec") if kind == "block"}
+    own = {file.stem: file for kind, file in spec_files(into / "spec") if kind == "block"}
     folders = [into / "spec"] if spec_files(into / "spec") else []
     specs = load_specs(*folders)
     parts = list(_parts(samples, specs))
@@ -55,12 +56,12 @@ def scaffold(samples: list[Sample], into: Path) -> list[Path]:
     ]
     for shown, part in chosen or [(None, part) for part in parts if part.sample is parts[-1].sample]:
         row = f"blocks/{shown}" if shown else "behaviours/captured"
-        path = into / "fixtures" / row / f"{part.kind}-{digest(part.body)[:6]}.json"
-        files[path] = harmless_json(_fixture(part, shown, drafted)) + "\n"
-    if taken := [path for path in files if path not in own.values() and (path.exists() or path.is_symlink())]:
+        file = into / "fixtures" / row / f"{part.kind}-{digest(part.body)[:6]}.json"
+        files[file] = harmless_json(_fixture(part, shown, drafted)) + "\n"
+    if taken := [file for file in files if file not in own.values() and (file.exists() or file.is_symlink())]:
         raise FileError(f"{taken[0]}: exists already, so nothing was written")
-    for path, text in files.items():
-        write_whole(path, text)
+    for file, text in files.items():
+        write_whole(file, text)
     return list(files)
 
 
@@ -121,13 +122,16 @@ def _carried(data: Json, role: str, specs: Specs) -> Iterator[tuple[str, Json]]:
 
 def _fewest(parts: list[Part], name: str, before: Specs, specs: Specs) -> Iterator[Part]:
     """Yield the smallest parts that between them show what is new about a type, in each kind of part."""
-    known = {"cache_control", *(["type", *before.blocks[name].fields] if name in before.blocks else ())}
-    shown: set[tuple[str, str]] = set()
+    spec, old = specs.blocks[name], before.blocks.get(name)
+    fields = spec.fields.keys() - old.fields.keys() if old else {"type", *spec.fields}
+    paths = [] if old else [spec.holds, path(spec.rate and spec.rate.of)]
+    shown: set[tuple[str, object]] = set()
     for part in sorted(parts, key=lambda part: (part.sample.refused, len(as_text(part.body)))):
-        keys = {key for block in blocks_in(part.sent, specs) if block["type"] == name for key in block}
-        keys &= {"type", *specs.blocks[name].fields}
-        keys |= draft_deltas(part.body, name, before).keys() if part.kind == "stream" else set()
-        if new := {(part.kind, key) for key in keys - known} - shown:
+        blocks = [block for block in blocks_in(part.sent, specs) if block["type"] == name]
+        held: list[object] = [field for block in blocks for field in fields if field in block]
+        held += [at for block in blocks for at in paths if at and dig(block, at)]
+        held += draft_deltas(part.body, name, before) if part.kind == "stream" else ()
+        if new := {(part.kind, each) for each in held} - shown:
             shown |= new
             yield part
 
@@ -171,7 +175,7 @@ def _behaviour(fixture: Fixture, name: str, trip: Trip, specs: Specs) -> Json:
     expect: Json = {"behaviour": {"type": name, **stated}}
     rate = specs.blocks[name].rate
     if rate and fixture.part == "request" and rate.size(block) is not None:
-        path = f"{path_of(block, fixture.body)}.{rate.of}"
-        trial = {"claim": "Without its data, it is priced at `rate.otherwise`.", "remove": [path]}
+        data = f"{path_of(block, fixture.body)}.{rate.of}"
+        trial = {"claim": "Without its data, it is priced at `rate.otherwise`.", "remove": [data]}
         expect["trials"] = [{**trial, "expect": {"adds": outcome("adds", fixture, trial, None, specs)}}]
     return expect
