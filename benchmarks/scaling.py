@@ -19,6 +19,11 @@ import workloads
 import token_budget_anthropic as tba
 
 SIZES = (10, 1_000, 10_000)
+CHANGES = {
+    "pin": lambda budget, id: budget.edit_message(id, pinned=True),
+    "edit": lambda budget, id: budget.edit_message(id, "Edited."),
+    "remove": lambda budget, id: budget.remove_message(id),
+}
 
 
 def timed(job):
@@ -36,6 +41,20 @@ def budget_of(messages, window=180_000):
     for message in messages:
         budget.add_message(**message)
     return budget
+
+
+def each_message(messages, change):
+    """The budgets are made and cut beforehand, so that only the changes are timed."""
+    budgets = [budget_of(messages) for _ in range(3)]
+    for budget in budgets:
+        budget.get_context()
+
+    def job():
+        budget = budgets.pop()
+        for message in budget.get_messages()[2:]:
+            change(budget, message.id)
+
+    return job
 
 
 def jobs(size, file):
@@ -59,6 +78,7 @@ def jobs(size, file):
             budget.edit_message(last.id, last.content),
             budget.get_context(),
         ),
+        **{f"{name} each message": each_message(messages, change) for name, change in CHANGES.items()},
         "stats, explain, recover": lambda: (budget.stats(), budget.explain(), budget.recover()),
         "serialize": budget.serialize,
         "deserialize": lambda: tba.TokenBudget.deserialize(state),

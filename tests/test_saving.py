@@ -1,16 +1,36 @@
 import copy
 import json
 
+import jsonschema
 import pytest
 from build import U, blocks_in, budget_of, sent, text, th
 from conftest import ROOT
 
-from token_budget_anthropic import InputError, TokenBudget, from_anthropic_response, load_specs, strategies
+from token_budget_anthropic import (
+    InputError,
+    TokenBudget,
+    from_anthropic_response,
+    load_specs,
+    strategies,
+    to_anthropic_messages,
+)
 
 
 def format_1():
     """The file stands for what users have stored. It must never be regenerated."""
     return json.loads((ROOT / "tests/data/budget-format-1.json").read_bytes())
+
+
+def test_a_budget_saved_in_format_1_builds_the_request_that_its_release_built():
+    expected = json.loads((ROOT / "tests/data/budget-format-1-request.json").read_bytes())
+    budget = TokenBudget.deserialize(format_1())
+    for each in (budget, TokenBudget.deserialize(budget.serialize())):
+        assert to_anthropic_messages(each.get_context()) == expected
+
+
+def test_what_is_saved_matches_the_published_schema():
+    schema = json.loads((ROOT / "spec/schemas/budget.json").read_bytes())
+    jsonschema.validate(TokenBudget.deserialize(format_1()).serialize(), schema)
 
 
 def test_a_budget_saved_in_format_1_opens_whole():

@@ -3,12 +3,14 @@
 from ..convert.loading import load_content
 from ..core.errors import InputError
 from ..core.values import Json, omit
+from ..counting.estimator import estimator_for
+from ..counting.settings import Settings
 from ..model.block import Block
 from ..specs import Specs
 from .records import ALWAYS
 
 
-def migrated(old: Json, specs: Specs) -> Json:
+def migrated(old: Json, settings: Settings) -> Json:
     """Format 1 does not say when its cuts were made, so any rewind undoes them."""
     stored = {item["id"]: item for item in old["messages"]}
     for at, item in enumerate(old["live"]):
@@ -28,7 +30,7 @@ def migrated(old: Json, specs: Specs) -> Json:
             by_reason.setdefault(reason, {})[id] = _message(live[id]) if id in live else None
     # A note goes with the last of the cuts, so that it is undone with any of them.
     by_reason |= {"": by_reason.pop("")} if "" in by_reason else {}
-    orders = [item["order"] for item in old["messages"] if not _is_prompt(item, specs)]
+    orders = [item["order"] for item in old["messages"] if not _is_prompt(item, settings.specs)]
     newest, strategy, sent = max(orders, default=-1), old["strategy_applied"], old["sent"]
     after = max((order for order in orders if sent and order < sent["since"]), default=-1)
     return {
@@ -38,9 +40,7 @@ def migrated(old: Json, specs: Specs) -> Json:
             for reason, versions in by_reason.items()
         ],
         "committed": {"freed": ALWAYS, "strategy": strategy},
-        "sizes": _sizes(
-            [*(item for id, item in stored.items() if id not in live), *live.values()], live, specs
-        ),
+        "sizes": _sizes([*(stored[id] for id in evicted), *live.values()], live, settings),
         "calibration": old["meter"],
         "lessons": old["refusals"] | old["watch"],
         "spent": {"known_cost": 0},
@@ -63,20 +63,21 @@ def _message(item: Json) -> Json:
     }
 
 
-def _sizes(items: list[Json], live: Json, specs: Specs) -> Json:
-    """Blocks that are alike now share one size. The mean of those being sent keeps the total as it was."""
-    found: dict[bool, dict[str, list[Json]]] = {False: {}, True: {}}
+def _sizes(items: list[Json], live: Json, settings: Settings) -> Json:
+    """Format 1 has a factor for each estimate. Blocks that are alike now share the mean of their sizes."""
+    specs, sizes = settings.specs, dict[str, Json]()
+    found: dict[tuple[bool, str, str], list[float]] = {}
     for item in items:
         content = load_content(item["content"], specs, "content")
-        blocks = [specs.text(content)] if isinstance(content, str) else content
-        for data, price in zip(blocks, item.get("prices") or [None] * len(blocks), strict=False):
-            found[item["id"] in live].setdefault(Block(data, specs).digest, []).append(
-                price or {"scale": 1, "measured": None}
-            )
-    sizes: Json = {}
-    for name, prices in (found[False] | found[True]).items():
-        if any(price["measured"] or price["scale"] != 1 for price in prices):
-            sizes.setdefault(prices[0]["measured"] or "", {})[name] = sum(p["scale"] for p in prices) / len(
-                prices
-            )
+        blocks = [
+            Block(data, specs) for data in ([specs.text(content)] if isinstance(content, str) else content)
+        ]
+        for block, price in zip(blocks, item.get("prices", ()), strict=False):
+            if price and price["measured"] in specs.models.tokenizers:
+                tokens = (
+                    estimator_for(specs, price["measured"], settings.tokenizer).block(block) * price["scale"]
+                )
+                found.setdefault((item["id"] in live, price["measured"], block.digest), []).append(tokens)
+    for (_, generation, name), tokens in sorted(found.items()):  # those being sent come last, and win
+        sizes.setdefault(generation, {})[name] = round(sum(tokens) / len(tokens))
     return sizes

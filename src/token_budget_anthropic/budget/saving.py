@@ -50,9 +50,9 @@ def saved_learning(state: State, blocks: Container[str]) -> Json:
     """Return what replies and refusals have taught. Of the sizes, only those of these blocks are saved."""
     total, dollars = state.spending.totals()
     sizes: Json = {}
-    for name, (factor, generation) in state.sizes.items():
+    for name, (tokens, generation) in state.sizes.items():
         if name in blocks:
-            sizes.setdefault(generation or "", {})[name] = factor
+            sizes.setdefault(generation, {})[name] = tokens
     learned = {"calibration": state.calibration._asdict(), "lessons": plain(state.lessons._asdict())}
     return {"sizes": sizes, **learned, "spent": {**total._asdict(), "known_cost": dollars}}
 
@@ -93,7 +93,7 @@ def load(saved: Any, given: Json) -> State:
     strategy = given.pop("strategy", None)
     state = State(Settings(**saved["settings"] | given), strategy)
     with _under("state"):
-        _apply(migrated(saved, state.settings.specs) if version == 1 else saved, state)
+        _apply(migrated(saved, state.settings) if version == 1 else saved, state)
     return state
 
 
@@ -115,9 +115,7 @@ def _apply(saved: Json, state: State) -> None:
 
 
 def apply_learned(saved: Json, state: State, same_model: bool = True) -> None:
-    sizes = {
-        name: (factor, by or None) for by, some in saved["sizes"].items() for name, factor in some.items()
-    }
+    sizes = {name: (tokens, by) for by, some in saved["sizes"].items() for name, tokens in some.items()}
     lessons = Lessons(**plain(saved["lessons"])) if same_model else None
     state.apply(Learned(lessons, Calibration(**saved["calibration"]), sizes))
     state.apply(Spent(Usage(**omit(saved["spent"], "known_cost")), saved["spent"]["known_cost"]))

@@ -80,10 +80,8 @@ class Calibration(NamedTuple):
 
     def carried_over(self, old: Settings, new: Settings) -> "Calibration":
         """Return what still holds under other settings."""
-        before, after = (
-            s.estimator.costs["density"] * s.estimator.costs.get("text_scale", 1) for s in (old, new)
-        )
-        hidden = 0 if old.tools is None and new.tools is not None else round(self.hidden * after / before)
+        hidden = new.estimator.converted(self.hidden, old.estimator.generation)
+        hidden = 0 if old.tools is None and new.tools is not None else hidden
         anchored = self.anchored and (old.tools, old.model) == (new.tools, new.model)
         return Calibration(max(hidden, -new.overhead) if hidden < 0 else hidden, self.error, anchored)
 
@@ -121,8 +119,8 @@ def _shared_out(blocks: Sequence[Block], total: int | None, estimator: Estimator
     sizes: Sizes = {}
     running = given = 0
     for block, tokens in zip(blocks, old, strict=True):
-        running, estimate = running + tokens, estimator.block(block)
-        share = max(round(running * factor) - given, 1) if estimate else 0
+        running += tokens
+        share = max(round(running * factor) - given, min(tokens, 1))
         given += share
-        sizes[block.digest] = share / estimate if estimate else 1, estimator.generation
+        sizes[block.digest] = share, estimator.generation
     return sizes

@@ -10,18 +10,16 @@ from .estimator import Estimator, cites_enabled
 from .media import is_guessed
 from .settings import Settings
 
-# What `usage` has taught, by a block's digest: a factor for its estimate, and the tokenizer generation that
-# confirmed it. Under another generation the factor still serves, but the size needs headroom again.
-Sizes = dict[str, tuple[float, str | None]]
+Sizes = dict[str, tuple[int, str]]  # by a block's digest: its tokens by `usage`, and the tokenizer generation
 
 
 def size_of(block: Block, estimator: Estimator, sizes: Sizes) -> tuple[int, bool]:
     """Return a block's tokens, and whether `usage` has confirmed them."""
-    tokens = estimator.block(block)
-    if not sizes or block.digest not in sizes:
-        return tokens, False
-    factor, generation = sizes[block.digest]
-    return round(tokens * factor), generation == estimator.generation
+    if not (size := sizes.get(block.digest) if sizes else None):
+        return estimator.block(block), False
+    if size[1] == estimator.generation:
+        return size[0], True
+    return max(estimator.converted(*size), estimator.block(block)), False
 
 
 class Count:
@@ -38,7 +36,8 @@ class Count:
         self._this_turn: list[Block] = []  # thinking that the model forgets when the user next types
         self._fleeting: list[Block] = []  # system text that is hidden after the next user message
         self._once: frozenset[object] = frozenset()  # extras that were paid, and calls whose results are free
-        self._summed = 0, 0, 0  # the first lasting blocks are confirmed: their number, tokens and `least`
+        self._summed = 0, 0  # the number and the tokens of the first lasting blocks, which are confirmed
+        self._estimated = 0, 0  # the same for those that `least` has added up
         self._read: tuple[int, int, list[Block]] = -1, 0, []  # the number of sizes, and what `read` gave then
 
     @property
@@ -53,13 +52,13 @@ class Count:
 
     def _sum(self) -> tuple[int, list[Block]]:
         estimator, sizes = self.settings.estimator, self.sizes
-        number, tokens, least = self._summed
+        number, tokens = self._summed
         for block in self._lasting[number:]:
             size, confirmed = size_of(block, estimator, sizes)
             if not confirmed:
                 break
-            number, tokens, least = number + 1, tokens + size, least + self._least(block)
-        self._summed = number, tokens, least
+            number, tokens = number + 1, tokens + size
+        self._summed = number, tokens
         unconfirmed = []
         for block in self._system + self._lasting[number:] + self._this_turn + self._fleeting:
             size, confirmed = size_of(block, estimator, sizes)
@@ -71,8 +70,9 @@ class Count:
 
     def least(self) -> int:
         """Return the plain estimate of what can be read, with nothing that `usage` has taught."""
-        number, _, least = self._summed
-        return least + sum(map(self._least, self._system + self._lasting[number:]))
+        number, tokens = self._estimated
+        self._estimated = len(self._lasting), tokens + sum(map(self._least, self._lasting[number:]))
+        return self._estimated[1] + sum(map(self._least, self._system))
 
     def _least(self, block: Block) -> int:
         return 0 if block.spec.bound or is_guessed(block) else self.settings.estimator.block(block)
@@ -128,7 +128,7 @@ class Count:
         if outer.is_restart:
             for blocks in (self._lasting, self._this_turn, self._fleeting):
                 self._hide(blocks)
-            self._summed, self._once = (0, 0, 0), frozenset()
+            self._summed, self._estimated, self._once = (0, 0), (0, 0), frozenset()
             self.frames, self.extras = 2 * estimator.costs["turn"], 0
         if outer.spec.client and outer.caller:
             self._once |= {("programmatic", outer.call)}

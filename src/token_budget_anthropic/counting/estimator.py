@@ -38,6 +38,12 @@ class Estimator:
         """Return this generation's figure, or that of the one that it is like."""
         return next((int(figures[name]) for name in self.costs["names"] if name in figures), 0)
 
+    def converted(self, tokens: int, generation: str) -> int:
+        """Return about what this generation counts for text that another has counted."""
+        ours, theirs = self.costs, self.specs.models.tokenizers.get(generation, self.costs)
+        scale = ours.get("text_scale", 1) / theirs.get("text_scale", 1)
+        return round(tokens * float(scale * ours["density"] / theirs["density"]))
+
     def block(self, block: Block) -> int:
         by, tokens = block.__dict__.get("estimate", (None, 0))
         return tokens if by is self else self.remember(block, self._estimate(block))
