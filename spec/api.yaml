@@ -32,3 +32,16 @@ costs:
   signature_bytes: 290
   citing: 1.35
   unbilled_call: 45
+
+sources:
+  encoded: base64
+  plain: {type: text, media_type: text/plain}
+  plain_labels: [text/, application/json]
+
+resuming: [resumption, fallback_credit_token]
+trimming: [context_management, compaction]
+
+openai:
+  roles: [tool, function, developer]
+  keys: [tool_calls, function_call]
+  blocks: [image_url, input_audio, input_text, input_image, input_file, output_text]

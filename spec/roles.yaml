@@ -16,3 +16,5 @@ echo:
   citation_client_only: [file_id]
   never_null: [citations, caller]
   sdk_names: {from_: from}
+  stray: [id, index, name, text, extras, annotations, _meta, meta, metadata, mimeType, partial_json,
+    providerOptions, provider_specific_fields]

@@ -8,8 +8,12 @@ surrogate:
   remedy: Replace lone surrogates with U+FFFD.
 empty:
   remedy: Give it content, or leave it out.
+blank-system:
+  remedy: Leave the block out of `system`.
 id:
   remedy: Use only letters, digits, _ and - in the call and in its result.
+name:
+  remedy: Give a call a name of 1 to 200 characters, and each tool a name of its own.
 unique:
   remedy: Rename the call and its result together.
 pair:
@@ -20,6 +24,8 @@ single:
   remedy: Send one result for each call.
 is-error:
   remedy: Give an error result some text and nothing else, and set `is_error` or `status`, not both.
+mixed:
+  remedy: Keep only that type in the result, and put the rest behind the results.
 async:
   remedy: Declare the wait tool and the called tool in `tools`.
 server:
@@ -46,15 +52,21 @@ cache-4:
   remedy: Remove the oldest markers, and any on a block that cannot be cached.
 cache-ttl:
   remedy: Put every 1h marker before the 5m ones.
+cache-place:
+  remedy: Put the marker on the result itself, or on a tool that is not deferred.
 compact:
   remedy: Send one signed block, first, in place of the messages that it summarises.
 fallback:
   trait: hands_over
   remedy: Leave out the thinking and the calls that came before the last fallback.
+media:
+  remedy: Send a JPEG, PNG, GIF or WebP image, or a PDF, as plain base64 under its own `media_type`.
 image:
   trait: pixels
   remedy: Scale the image down.
 limit:
   remedy: Send less; `fit_request` does that.
+too-long:
+  remedy: Send less; a budget or `fit_request` does that.
 thread:
   remedy: Send the whole conversation; give the SDK's tool runner `thread=False`.

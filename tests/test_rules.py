@@ -13,6 +13,8 @@ from build import (
     doc,
     found,
     image,
+    media,
+    prose,
     request,
     res,
     search,
@@ -22,8 +24,17 @@ from build import (
     use,
     web_citation,
 )
+from server import check
 
-from token_budget_anthropic import RequestError, fit_request, lint_request, load_specs, repair_request
+from token_budget_anthropic import (
+    InputError,
+    RequestError,
+    count_request_tokens,
+    fit_request,
+    lint_request,
+    load_specs,
+    repair_request,
+)
 
 GO, SYSTEM_MODEL = U("Go."), "claude-opus-5"
 SHORT, LONG = {"type": "ephemeral"}, {"type": "ephemeral", "ttl": "1h"}
@@ -37,6 +48,18 @@ READ, WAIT, WEB = (
     {"type": "web_search_20250305", "name": "web_search"},
 )
 ASYNC = [GO, A(use("a")), U(res("a", status="running")), A("Waiting."), U(res("a", "Finished."))]
+PASSAGE = {"type": "search_result", "source": "wiki", "title": "Tides", "content": [text("At noon.")]}
+LOAD = {"type": "tool_reference", "tool_name": "read"}
+SVG, PNG = media("image", "image/svg+xml", b"<svg/>"), image()["source"]["data"]
+
+
+def returned(*content, **more):
+    return [GO, A(use("a")), U(res("a", list(content), **more))]
+
+
+def picture(**source):
+    return {"type": "image", "source": image()["source"] | source}
+
 
 # The rule, the path of its fault, the request, and the messages after repair (None if they are not checked).
 MENDABLE = [
@@ -177,6 +200,87 @@ MENDABLE = [
     ("system", "messages[2]", request(GO, A("y"), S("x"), model=SYSTEM_MODEL), None),
     ("system", "messages[1]", request(GO, S("x")), [GO, U(text("x"))]),
     ("image", "messages[2].content[0]", request(GO, A(use("a")), U(res("a", [image(9000, 10)]))), None),
+    (
+        "mixed",
+        "messages[2].content[0]",
+        request(GO, A(use("a"), use("b")), U(res("a", [PASSAGE, text("1 of 1")]), res("b"))),
+        [GO, A(use("a"), use("b")), U(res("a", [PASSAGE]), res("b"), "1 of 1")],
+    ),
+    (
+        "mixed",
+        "messages[2].content[0]",
+        request(*returned(text("Loaded."), PASSAGE, LOAD), tools=[READ]),
+        [GO, A(use("a")), U(res("a", [LOAD]), "Loaded.", PASSAGE)],
+    ),
+    (
+        "cache-place",
+        "messages[2].content[0]",
+        request(*returned(text("x", cache_control=SHORT), cache_control=SHORT)),
+        returned(text("x"), cache_control=SHORT),
+    ),
+    (
+        "cache-place",
+        "messages[2].content[0]",
+        request(*returned(text("x", cache_control=LONG), text("y"))),
+        returned(text("x"), text("y"), cache_control=LONG),
+    ),
+    (
+        "cache-place",
+        "tools[0]",
+        request(GO, tools=[{**READ, "defer_loading": True, "cache_control": SHORT}]),
+        [GO],
+    ),
+    (
+        "name",
+        "messages[1].content[0]",
+        request(GO, A(use("a", name="x" * 284)), U(res("a"))),
+        [GO, A(use("a", name="x" * 200)), U(res("a"))],
+    ),
+    ("name", "messages[1].content[0]", request(GO, A(use("a", name="")), U(res("a"))), None),
+    ("name", "tools[1]", request(GO, tools=[READ, READ]), [GO]),
+    ("blank-system", "system[1]", request(GO, system=[text("x"), text(" \n")]), [GO]),
+    ("blank-system", "system", request(GO, system=" "), [GO]),
+    ("extra", "messages[2].content[0]", request(*returned(text("x", id="lc_1"))), returned(text("x"))),
+    (
+        "empty",
+        "messages[1].content[1]",
+        request(GO, A(th("1"), "", th("2"), th("3"), "x"), GO),
+        [GO, A(th("1"), " ", th("2"), th("3"), "x"), GO],
+    ),
+    (
+        "server",
+        "messages[1].content[1]",
+        request(GO, A(th("1"), search(), th("2"), "x"), GO),
+        [GO, A(th("1"), " ", th("2"), "x"), GO],
+    ),
+    *(
+        ("media", "messages[0].content[0]", request(U(block)), [U(image())])
+        for block in (
+            picture(media_type="image/jpeg"),
+            picture(data=f"data:image/png;base64,{PNG}"),
+            picture(data=f"{PNG[:20]}\n{PNG[20:]}\n"),
+            {"type": "image", "source": {"type": "url", "url": f"data:image/png;base64,{PNG}"}},
+            {**picture(media_type="application/pdf"), "type": "document", "title": "Scan"},
+        )
+    ),
+    (
+        "media",
+        "messages[0].content[0]",
+        request(U({**media("document", "text/csv", b"a,b"), "citations": {"enabled": True}})),
+        [U(doc("a,b"))],
+    ),
+    *(
+        ("media", "messages[2].content[0]", request(*returned(block)), None)
+        for block in (
+            SVG,
+            picture(data=""),
+            picture(data="not base64!"),
+            media("document", "application/pdf", b"<html>Not found</html>"),
+        )
+    ),
+    ("is-error", "messages[2].content[0]", request(*returned(SVG, image(9000, 1), is_error=True)), None),
+    ("media", "messages[0].content[0]", request(U(SVG), A("No."), GO), None),
+    ("image", "messages[0].content[0]", request(U(image(10, 8001)), GO), None),
 ]
 
 UNMENDABLE = [
@@ -193,10 +297,17 @@ UNMENDABLE = [
     ),
     ("limit", "messages", request(U(*[image()] * 101), model=MANUAL)),
     ("limit", "messages", request(U(*[image()] * 20, image(2001, 10)))),
-    ("limit", "messages", request(U("x" * 20_000_000), model="anthropic.claude-opus-5-5")),
+    ("limit", "messages", request(U(*[image(padding=3_000_000)] * 6), model="anthropic.claude-opus-5-5")),
+    ("name", "tools[1]", request(GO, tools=[READ, {**READ, "description": "Another."}])),
+    ("media", "messages[0].content[1]", request(U("See:", SVG))),
 ]
 
 VALID = [
+    request(GO, A(th("1"), "It is ", use("a"), th("2")), model=BINDING, resumption="token"),
+    request(GO, A("It is "), model=BINDING, fallback_credit_token="token"),
+    request(*returned(text("x"), text("y", cache_control=SHORT))),
+    request(*returned(PASSAGE, PASSAGE)),
+    request(U(text("x", unheard_of=1))),
     request(A("Hi."), GO),
     request(GO, A("It is"), model=MANUAL),
     request(GO, A()),
@@ -222,6 +333,7 @@ def test_a_fault_is_found_and_mended(rule, path, body, mended):
     assert (rule, path) == lint_request(body)[0][:2]
     repaired = repair_request(body)
     assert lint_request(repaired) == []
+    check(repaired)
     assert repair_request(repaired) == fit_request(body) == repaired
     assert mended in (None, repaired["messages"])
 
@@ -240,7 +352,9 @@ def test_what_the_api_accepts_is_left_alone(body):
 
 
 def test_every_rule_has_a_case():
-    assert {case[0] for case in MENDABLE + UNMENDABLE} | {"shape", "thread"} == set(load_specs().rules)
+    assert {case[0] for case in MENDABLE + UNMENDABLE} | {"shape", "thread", "too-long"} == set(
+        load_specs().rules
+    )
 
 
 def test_lint_reports_a_wrong_shape():
@@ -266,3 +380,38 @@ def test_a_mend_makes_later_thinking_stale_unless_the_server_is_to_decide():
 @pytest.mark.parametrize("final", [A("It is "), A(use("a"), use("a")), A("x", th()), A(search())])
 def test_a_budget_leaves_a_final_assistant_turn_alone(final):
     assert sent(budget_of(GO, final, model=BINDING, tools=[])) == [GO, final]
+
+
+def test_sonnet_5_gets_a_system_message_as_the_users():
+    assert repair_request(request(GO, S("x"), model="claude-sonnet-5"))["messages"] == [GO, U(text("x"))]
+
+
+def test_lint_reports_a_request_that_is_clearly_over_its_window():
+    near, over = (request(U(prose(tokens)), model=MANUAL) for tokens in (190_000, 300_000))
+    assert count_request_tokens(near) > 150_000
+    assert lint_request(near) == []
+    assert [fault[:2] for fault in lint_request(over)] == [("too-long", "messages")]
+    assert lint_request({**over, "model": "our-deployment"}) == []
+    assert lint_request({**over, "context_management": {"edits": [{"type": "compact_20260112"}]}}) == []
+    assert repair_request(over) == over
+
+
+def test_a_guess_at_the_size_of_a_file_is_no_fault():
+    file = {"type": "document", "source": {"type": "file", "file_id": "file_1"}}
+    assert lint_request(request(U(*[file] * 30), model=MANUAL)) == []
+
+
+@pytest.mark.parametrize(
+    ("message", "path"),
+    [
+        ({"role": "assistant", "content": None, "tool_calls": [{"id": "a"}]}, "messages[1].tool_calls"),
+        ({"role": "assistant", "content": "", "tool_calls": [{"id": "a"}]}, "messages[1].tool_calls"),
+        ({"role": "tool", "content": "ok", "tool_call_id": "a"}, "messages[1].role"),
+    ],
+)
+def test_a_message_in_openais_shape_is_named(message, path):
+    body = request(GO, message)
+    assert [fault[:2] for fault in lint_request(body)] == [("shape", path)]
+    for function in (count_request_tokens, fit_request, lambda body: budget_of(*body["messages"])):
+        with pytest.raises(InputError, match="OpenAI"):
+            function(body)

@@ -9,6 +9,8 @@ from ..model.block import Block
 from ..specs import Specs
 from .records import ALWAYS
 
+_FACTS = {"window": "window", "reserve": "reserve", "bytes": "request_bytes", "binds": "binds_thinking"}
+
 
 def migrated(old: Json, settings: Settings) -> Json:
     """Format 1 does not say when its cuts were made, so any rewind undoes them."""
@@ -33,6 +35,7 @@ def migrated(old: Json, settings: Settings) -> Json:
     orders = [item["order"] for item in old["messages"] if not _is_prompt(item, settings.specs)]
     newest, strategy, sent = max(orders, default=-1), old["strategy_applied"], old["sent"]
     after = max((order for order in orders if sent and order < sent["since"]), default=-1)
+    facts = {new: old["refusals"][key] for key, new in _FACTS.items() if old["refusals"][key]}
     return {
         "messages": [*map(_message, old["messages"])],
         "cuts": [
@@ -42,7 +45,7 @@ def migrated(old: Json, settings: Settings) -> Json:
         "committed": {"freed": ALWAYS, "strategy": strategy},
         "sizes": _sizes([*(stored[id] for id in evicted), *live.values()], live, settings),
         "calibration": old["meter"],
-        "lessons": old["refusals"] | old["watch"],
+        "lessons": {"facts": facts, **old["watch"]},
         "spent": {"known_cost": 0},
         "sent": sent and {**omit(sent, "since"), "after": after},
     }

@@ -31,7 +31,7 @@ def store_reply(state: State, reply: Reply, sent: Sent | None) -> ReplyView:
     if settings is not state.settings:
         state.apply(settings)
     lessons, events = _watch_cache(state.lessons, reply, settings)
-    state.apply(Learned(lessons, *taught, None, bill))
+    state.apply(Learned(lessons.settled(reply.prompt), *taught, None, bill))
     message = editing.add(state, message, sent)
     if any(block.is_signed_restart for block in message.blocks):
         live = state.history.live

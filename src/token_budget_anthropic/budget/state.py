@@ -88,8 +88,10 @@ class State:
             case Settings():
                 self.calibration = self.calibration.carried_over(self.settings, record)
                 if self.settings.model.name and record.model != self.settings.model:
-                    self.lessons = self.lessons._replace(window=None, reserve=0, bytes=None, binds=False)
+                    self.lessons = self.lessons._replace(facts={})
                 self.settings = record
+        if self.settings.learned != self.lessons.facts:
+            self.settings = self.settings.taught(self.lessons.facts)
 
     def copy(self, with_cuts: bool = True) -> "State":
         """Return a state that goes its own way from here. It shares all that never changes."""
@@ -125,8 +127,9 @@ class State:
     @property
     def limit(self) -> int:
         """The tokens that a request may take."""
-        settings, lessons = self.settings, self.lessons
-        return min(settings.limit, (lessons.window or 10**12) - max(settings.reserve, lessons.reserve))
+        settings, facts = self.settings, self.lessons.facts
+        reserve = max(settings.reserve, facts.get("reserve", 0))
+        return int(min(settings.limit, facts.get("window", 10**12) - reserve))
 
     @property
     def prefix(self) -> Prefix:
@@ -140,8 +143,8 @@ class State:
         return self._prefix
 
     def engine(self, strategy: Strategy | None = None, can_wait: bool = False) -> Engine:
-        binds = self.settings.binds or self.lessons.binds
-        learned = self.sizes, self.calibration, self.lessons.bytes
+        binds = self.settings.binds or self.lessons.facts.get("binds_thinking", False)
+        learned = self.sizes, self.calibration, self.lessons.facts.get("request_bytes")
         return Engine(self.settings, self.limit, binds, *learned, strategy, can_wait, self.history.messages)
 
     def rendered(self) -> Draft:

@@ -8,6 +8,8 @@ from ..model.message import NO_HINTS, Content
 from ..specs import Specs
 from ..specs.compiled import Role
 
+_OPENAI = "belongs to OpenAI's shape of message. Convert the message to the shape of Anthropic's API"
+
 
 def check_system(blocks: list[Json], specs: Specs, where: str) -> None:
     for at, block in enumerate(blocks):
@@ -51,9 +53,12 @@ def read_message(message: Any, specs: Specs) -> tuple[Role, Any, Json]:
     """Return the role, the content (not copied) and the hints of a message in a request."""
     if type(message) is not dict:
         message = as_message(message)
-    role, content = specs.sent_roles[str(message.get("role"))], message.get("content")
-    if len(message) == 2 and (type(content) is list or type(content) is str) and not role.top_level:
+    name, content = str(message.get("role")), message.get("content")
+    role = specs.sent_roles.get(name)
+    if role and len(message) == 2 and (type(content) is list or type(content) is str) and not role.top_level:
         return role, content, NO_HINTS
+    _refuse_openai_message(message, name, specs)
+    role = specs.sent_roles[name]
     hints: Json = {"inline": True} if role.top_level else {}
     if fields := omit(message, "role", "content"):
         hints["fields"] = plain(fields)
@@ -62,6 +67,20 @@ def read_message(message: Any, specs: Specs) -> tuple[Role, Any, Json]:
     if not isinstance(content, str | list | tuple):
         raise mistyped(content, str, list).under("content")
     return role, plain(content) if isinstance(content, str) else list(content), hints
+
+
+def _refuse_openai_message(message: Json, role: str, specs: Specs) -> None:
+    signs = specs.api["openai"]
+    if key := next(filter(message.get, signs["keys"]), None):
+        raise InputError(_OPENAI, key)
+    if role in signs["roles"] and role not in specs.sent_roles:
+        raise InputError(f"`{role}` {_OPENAI}", "role")
+
+
+def refuse_openai_blocks(blocks: list[Json], specs: Specs, *where: str) -> None:
+    for at, block in enumerate(blocks):
+        if (kind := block.get("type")) in specs.api["openai"]["blocks"] and kind not in specs.blocks:
+            raise InputError(f"`{kind}` {_OPENAI}", *where, at, "type")
 
 
 def as_message(message: Any) -> Json:

@@ -1,9 +1,11 @@
 """What can be read offline about an image or a PDF. Nothing is ever fetched."""
 
 import binascii
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from io import BytesIO
 from math import ceil
+from threading import RLock
 from typing import Any, NamedTuple
 
 from ..core.values import dig
@@ -12,6 +14,7 @@ from ..model.frozen import derived
 
 _HEADER = 8192  # characters of base64 that hold most images' header
 _SAMPLED_PAGES = 16
+_READING = RLock()
 
 
 class Media(NamedTuple):
@@ -56,13 +59,17 @@ def _is_unreadable(block: Block) -> bool:
 def page_texts(block: Block) -> list[str]:
     """Return the text of a sample of a PDF's pages."""
     texts = []
-    with suppress(Exception):  # a parser fails on corrupt data in any number of ways
-        pages = _pages(_data(block))
+    with suppress(Exception), _pages(_data(block)) as pages:  # a parser fails in any number of ways
         sampled = min(len(pages), _SAMPLED_PAGES)
         for at in range(sampled):
             with suppress(Exception):
                 texts.append(pages[(2 * at + 1) * len(pages) // (2 * sampled)].extract_text())
     return texts
+
+
+def skip_page_texts(block: Block) -> None:
+    """Have a PDF priced by its pages alone."""
+    vars(block)["page_texts"] = []
 
 
 def is_image(block: Block) -> bool:
@@ -94,20 +101,27 @@ def _image(data: str) -> Media:
 
 def _pdf(data: str) -> Media:
     try:
-        return Media(len(data), pages=len(_pages(data)))
+        with _pages(data) as pages:
+            return Media(len(data), pages=len(pages))
     except Exception:  # as above
         return Media(len(data))
 
 
-def _pages(data: str) -> Any:
+@contextmanager
+def _pages(data: str) -> Iterator[Any]:
+    """Open a PDF. Meanwhile, pypdf's remarks on a damaged file stay out of the app's log."""
     import logging
 
     import pypdf
 
     logger = logging.getLogger("pypdf")
-    if not logger.handlers:  # otherwise its remarks on a damaged file land on standard error
-        logger.addHandler(logging.NullHandler())
-    return pypdf.PdfReader(_decoded(data)).pages
+    with _READING:
+        level = logger.level
+        logger.setLevel(logging.CRITICAL)
+        try:
+            yield pypdf.PdfReader(_decoded(data)).pages
+        finally:
+            logger.setLevel(level)
 
 
 def _data(block: Block) -> Any:

@@ -1,5 +1,6 @@
 """What is known about a request besides its conversation, and what the user has chosen."""
 
+from copy import copy
 from functools import cached_property
 from json import dumps
 from operator import attrgetter
@@ -62,6 +63,7 @@ class Settings:
         self.request = request
         self.options = request or {}
         self.reply_tokens = at_least(0, self.options.get("max_tokens", 0), "max_tokens")
+        self.learned: Json = {}  # facts that refusals have shown, which outrank the model's
         self.is_request = request is not None  # if not, a final assistant turn is the caller's to judge
 
         # While the model is unknown, `max_tokens` is trusted to leave it room for a reply.
@@ -79,6 +81,11 @@ class Settings:
         if not changes.keys() <= given.keys():
             raise InputError("is not an option of a budget", min(changes.keys() - given.keys()))
         return Settings(self.specs, **given | changes)
+
+    def taught(self, facts: Json) -> "Settings":
+        settings = copy(self)
+        settings.learned = facts
+        return settings
 
     def checked(self) -> "Settings":
         """Return them, unless they leave no room for a request."""

@@ -61,8 +61,8 @@ class Totals(NamedTuple):
         most_bytes = min(most_bytes or model.platform.request_bytes, model.platform.request_bytes)
         if self.weight * _WORST_ESCAPE + settings.bytes + _UNTOLD > most_bytes:
             yield byte_limit(settings, most_bytes)
-        if self.media > model.media_limit:
-            yield _summing("images or PDF pages", model.media_limit, _media)
+        if self.media > (most_media := settings.learned.get("media_limit", model.media_limit)):
+            yield _summing("images or PDF pages", most_media, _media)
         if self.images > limits["many_images"] and self.widest > limits["many_images_edge"]:
             unit = f"images (when one is over {limits['many_images_edge']} px)"
             yield _summing(unit, limits["many_images"], _images)

@@ -7,8 +7,11 @@ from ..convert.loading import load_messages, load_system
 from ..convert.messages import read_body
 from ..core.errors import Fault, InputError, RequestError
 from ..core.values import Json, as_text, copied, omit
+from ..counting.count import Count
 from ..counting.estimator import Tokenizer
+from ..counting.media import skip_page_texts
 from ..counting.settings import Settings, told_by
+from ..model.block import walk
 from ..model.message import Message
 from ..model.origins import with_origins
 from ..rules import mend
@@ -18,6 +21,8 @@ from ..rules.surrogates import mend_surrogates
 from ..specs import Specs, chosen
 from .engine import Engine
 from .limits import Totals
+
+_SURE = 0.85  # of an estimate: the API counts no less
 
 
 def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
@@ -29,6 +34,9 @@ def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
         return [Finding("shape", error.problem, error.path).fault(specs)]
     mending = mend(messages, settings)
     _check_whole(mending)
+    over_a_limit = any(finding.rule == "limit" for finding in mending.findings)
+    if not (over_a_limit or any(map(body.get, specs.api["trimming"]))):
+        _check_length(mending)
     for key, value in {**body, "tools": settings.tools}.items():
         if key not in ("system", "messages") and mend_surrogates(value) is not value:
             mending.report("surrogate", "holds a lone surrogate", key)
@@ -89,3 +97,17 @@ def _check_whole(mending: Mending) -> None:
         if used > limit.most:
             problem = f"come to {used:,} {limit.unit}; the limit is {limit.most:,}"
             mending.report("limit", problem, "messages", mended=False)
+
+
+def _check_length(mending: Mending) -> None:
+    """Only what is sure to count is counted: no thinking, no PDF's text, no media of unknown size."""
+    settings, messages = mending.settings, mending.system + mending.messages
+    totals, window = Totals().extended(messages), settings.model.window
+    if not settings.model.name or not (totals.media or totals.weight + settings.bytes > window):
+        return
+    for block in walk(block for message in messages if "media" in message.traits for block in message.blocks):
+        skip_page_texts(block)
+    least = Count(settings, {}).extended(messages).least() + settings.overhead
+    if least * _SURE > window:
+        problem = f"come to about {least:,} tokens or more; the window of {settings.model_id} is {window:,}"
+        mending.report("too-long", problem, "messages", mended=False)

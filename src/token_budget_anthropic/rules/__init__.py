@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..core.errors import SpecError
 from ..counting.settings import Settings
 from ..model.message import Message, shared
-from . import cache, citations, images, order, pairs, tidy, tools
+from . import cache, citations, media, order, pairs, strays, tidy, tools
 from .mending import Mending
 
 _PASSES = 100  # beyond one for each message; sound specs need a few
@@ -15,7 +15,7 @@ _BY_TRAIT = (
     ("server", tools.server_calls),
     ("inline", order.system_messages),
     ("loads", tools.references),
-    ("media", images.images),
+    ("media", media.media),
     ("cites", citations.citations),
 )
 
@@ -29,6 +29,8 @@ def mend(messages: list[Message], settings: Settings, valid: Sequence[Message] =
     leading = messages[: len(system)] == system
     rest = messages[len(system) :] if leading else [message for message in messages if not message.top_level]
     mending = Mending(settings, system, rest)
+    if "strays" in settings.learned:
+        strays.strays(mending)
     again = _run(mending, valid)
     own = len(mending.findings)
     passes = _PASSES + len(messages)
@@ -39,6 +41,8 @@ def mend(messages: list[Message], settings: Settings, valid: Sequence[Message] =
         again = _run(mending, ())
     mending.findings[own:] = [finding for finding in mending.findings[own:] if not finding.mended]
     mending.valid = mending.messages
+    if settings.is_request:
+        tools.definitions(mending)
     if mending.messages and ("marker" in mending.traits or settings.is_request):
         cache.cache_markers(mending)
     return mending
@@ -60,7 +64,7 @@ def _run(mending: Mending, valid: Sequence[Message]) -> bool:
     for trait, rule in _BY_TRAIT:
         if trait in traits:
             rule(mending)
-    if mending.settings.is_request:
+    if mending.judges_ending:
         order.trailing_space(mending)
     return len(mending.findings) > tidied
 

@@ -28,8 +28,12 @@ def cache_markers(mending: Mending) -> None:
     is_request = mending.settings.is_request
     most = mending.specs.models.limits["cache_markers"] - (len(top) if is_request else 1)
     tools = [Marker(t, f"tools[{at}]") for at, t in enumerate(mending.tools or ()) if t.get("cache_control")]
-    system, messages = _markers(mending.system), _markers(_newest_marked(mending, most))
     new: dict[int, Json] = {}  # by the identity of what holds the marker
+    for marker in [marker for marker in tools if marker.holder.get("defer_loading")]:
+        mending.report("cache-place", "is deferred, so it cannot carry a cache marker", marker.where)
+        new[id(marker.holder)] = omit(marker.holder, "cache_control")
+        tools.remove(marker)
+    system, messages = _markers(mending.system), _markers(_newest_marked(mending, most))
 
     markers = tools + system + messages
     spare = messages[:-1] + system[:-1] + (tools if is_request else []) + system[-1:] + messages[-1:]
@@ -49,9 +53,10 @@ def cache_markers(mending: Mending) -> None:
             }
         short = short or not marker.long
 
-    if top and messages and not new and _is_last(messages[-1], mending) and messages[-1].long != top[0].long:
-        mending.report("cache-ttl", "has another ttl than the top-level marker", *messages[-1][1:])
-        new[id(messages[-1].holder)] = omit(messages[-1].holder, "cache_control")
+    last = messages[-1] if top and messages and id(messages[-1].holder) not in new else None
+    if last and _is_last(last, mending) and last.long and not top[0].long:
+        mending.report("cache-ttl", "has another ttl than the top-level marker", last.where, last.block)
+        new[id(last.holder)] = omit(last.holder, "cache_control")
     if new:
         mending.rewrite("marker", lambda _, block: _changed(block, new))
         mending.tools = mending.tools and [new.get(id(tool), tool) for tool in mending.tools]

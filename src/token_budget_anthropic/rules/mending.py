@@ -1,6 +1,7 @@
 """The conversation that the rules work on, and what they have found in it."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..core.errors import Fault, RequestError
@@ -36,9 +37,12 @@ class Mending:
         self.settings = settings
         self.specs = settings.specs
         self.system = system
-        self.messages = messages
+        self.messages = self.given = messages
         self.tools = settings.tools
         self.options = settings.options
+        # A final assistant turn is left alone if the API is to resume it, or if no request is in hand.
+        self.resumes = any(map(self.options.get, self.specs.api["resuming"]))
+        self.judges_ending = settings.is_request and not self.resumes
         self.findings: list[Finding] = []
         self.traits: frozenset[str] = frozenset()  # of all the messages
         self.valid = messages  # in the end, the messages before any cache marker is changed
@@ -64,7 +68,8 @@ class Mending:
         def rewritten(message: Message) -> Message:
             if trait and trait not in message.traits:
                 return message
-            return message.rewritten([new for block in message.blocks if (new := change(message, block))])
+            blocks = [new for block in message.blocks if (new := change(message, block))]
+            return message.rewritten(kept_apart(message.blocks, blocks))
 
         self.system, self.messages = [*map(rewritten, self.system)], [*map(rewritten, self.messages)]
 
@@ -79,3 +84,22 @@ def rewrite_nested(block: Block, change: Callable[[Block], Block | None]) -> Blo
         return block
     children = [new for child in block.children if (new := change(rewrite_nested(child, change)))]
     return block if children == block.children else block.holding(children)
+
+
+def kept_apart(old: list[Block], new: list[Block], between: str = " ") -> list[Block]:
+    """Return the new blocks, with text between thinking blocks that were no neighbours before."""
+    if len(new) >= len(old):
+        return new
+    neighbours, done = {(one.at, other.at) for one, other in pairwise(old)}, new[:1]
+    for one, other in pairwise(new):
+        if one.spec.bound and other.spec.bound and (one.at, other.at) not in neighbours:
+            done.append(text_block(between, one.specs))
+        done.append(other)
+    return done
+
+
+def removed(block: Block, why: str = "") -> Block:
+    """Return the text that stands in for a block. It keeps the block's place and its cache marker."""
+    data = block.specs.text(f"[A block of type {block.data['type']} was left out here{why and f': {why}'}.]")
+    marker = {key: value for key, value in block.data.items() if key == "cache_control"}
+    return Block(data | marker, block.specs, block.at)

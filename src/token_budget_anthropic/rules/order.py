@@ -58,19 +58,21 @@ def _misplaced(mending: Mending, messages: list[Message], problem: str) -> None:
 
 def _supported(mending: Mending, message: Message) -> Message:
     """On a model that takes no system role, its text is sent as the user's, in the same place."""
-    if message.side != "system" or mending.settings.model.system_role:
+    settings = mending.settings
+    if message.side != "system" or settings.learned.get("system_role", settings.model.system_role):
         return message
     spoken = bool(message.wire) and all(block.spec.prose for block in message.blocks)
     mending.report(
-        "system", f"is a system message, which {mending.settings.model_id} refuses", message, mended=spoken
+        "system", f"is a system message, which {settings.model_id} does not take", message, mended=spoken
     )
     return message.followed_by("system", message.blocks) if spoken else message
 
 
 def opening(mending: Mending) -> None:
+    user_first = mending.settings.learned.get("user_first", mending.settings.model.platform.user_first)
     if not mending.messages:
         mending.report("empty", "needs at least one message with content", "messages", mended=False)
-    elif mending.settings.model.platform.user_first and mending.messages[0].side == "assistant":
+    elif user_first and mending.messages[0].side == "assistant":
         first = mending.messages[0]
         if not (first.blocks and first.blocks[0].is_signed_restart):
             mending.report("first", "must be a user message on this platform", first)
@@ -88,7 +90,9 @@ def trailing_space(mending: Mending) -> None:
 def prefill(mending: Mending) -> list[Finding]:
     """A final assistant turn that ends in text is a prefill, unless a server tool may have paused it."""
     settings = mending.settings
-    if mending.messages and _final_text(message := mending.messages[-1]) and not settings.model.prefill:
+    if mending.resumes or settings.model.prefill:
+        return []
+    if mending.messages and _final_text(message := mending.messages[-1]):
         paused = any(block.spec.link and not block.spec.client for block in message.blocks)
         if not paused:
             return [

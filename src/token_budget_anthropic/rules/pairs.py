@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ..core.values import dig
 from ..model.block import Block, text_block
 from ..model.message import Message
-from .blocks import as_user_block
 from .mending import Mending
+from .results import as_user_block
 
 INTERRUPTED = "The tool call was interrupted and returned no result."
 
@@ -17,7 +17,7 @@ def pair(mending: Mending, start: int) -> None:
     done: list[Message] = []
     running: dict[str, Block] = {}
     for said, heard in _exchanges(mending.messages[start:]):
-        if heard or mending.settings.is_request:
+        if heard or mending.judges_ending:
             said, heard = _renamed(mending, said, heard)
             heard = _answered(mending, said, heard, running)
         done += said + heard

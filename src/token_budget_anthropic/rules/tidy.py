@@ -5,18 +5,19 @@ from ..model.block import Block, text_block
 from ..model.frozen import derived
 from ..model.message import Message
 from .blocks import tidy_block
-from .mending import Finding, Mending
+from .mending import Finding, Mending, kept_apart
 from .surrogates import mend_surrogates
 
 
 def tidy(mending: Mending, start: int) -> bool:
     """Tidy the system prompt, and the messages from `start` on. Return whether anything was found."""
     messages, before = mending.messages, len(mending.findings)
+    is_request = mending.settings.is_request
 
     def tidied(done: list[Message], rest: list[Message]) -> list[Message]:
         for at, message in enumerate(rest):
             if message.side == "assistant" and message is messages[-1]:  # it is judged more leniently
-                new, findings = _tidy(message, True, mending.settings.is_request)
+                new, findings = ([message], []) if mending.resumes else _tidy(message, True, is_request)
             else:
                 new, findings = _tidied(message) or ([message], [])
             done += new or ([mending.filler(message)] if _answers_a_reply(done, rest[at : at + 2]) else [])
@@ -47,7 +48,8 @@ def _tidied(message: Message) -> tuple[list[Message], list[Finding]] | None:
 def _tidy(message: Message, final: bool, is_request: bool) -> tuple[list[Message], list[Finding]]:
     findings: list[Finding] = []
     kept: list[Block] = []
-    moved: list[Block] = []
+    moved: list[Block] = []  # to a user message of their own
+    lifted: list[Block] = []  # out of results, to stand behind them
 
     def report(rule: str, problem: str) -> None:
         findings.append(Finding(rule, problem, message, block))
@@ -61,19 +63,26 @@ def _tidy(message: Message, final: bool, is_request: bool) -> tuple[list[Message
             report("think-edit", "has no signature")
         elif block.text == "" and not isinstance(message.wire, str):
             report("empty", "is an empty text block")
+        elif message.top_level and (block.text or "").isspace():
+            report("blank-system", "is white space alone")
         elif message.side in block.spec.roles:
-            kept += tidy_block(block, message.side, report, keep_ids=final and not is_request)
+            mended, *rest = tidy_block(block, message.side, report, keep_ids=final and not is_request)
+            kept.append(mended)
+            lifted += rest
         else:
             report("role", f"{block.spec.type} cannot be in a message of role {message.side}")
             if message.side == "assistant" and "user" in block.spec.roles:
                 moved.append(block)
             elif not block.spec.bound:
                 kept.append(text_block(as_text(mend_surrogates(block.data)), message.specs))
+    if lifted:
+        end = max(at for at, each in enumerate(kept) if each.is_result) + 1
+        kept[end:end] = lifted
     while kept and kept[-1].spec.bound and (is_request or not final):
         block = kept.pop()
         report("think-last", "ends its message")
 
-    block, messages = None, [message.rewritten(kept)]
+    block, messages = None, [message.rewritten(kept_apart(message.blocks, kept))]
     if _blank(kept) and not _may_be_empty(message, final and is_request):
         messages = []
         if not findings:

@@ -1,9 +1,9 @@
 """Rules about the tools that the API runs itself, and about references to tools."""
 
-from ..core.values import dig, omit
-from ..model.block import Block, text_block, walk
+from ..core.values import Json, dig, omit
+from ..model.block import Block, walk
 from ..model.message import Message
-from .mending import Mending, rewrite_nested
+from .mending import Mending, removed, rewrite_nested
 
 
 def server_calls(mending: Mending) -> None:
@@ -17,7 +17,7 @@ def server_calls(mending: Mending) -> None:
                 mending.report("server", problem, message, call)
                 dropped.append(call)
 
-    open_ended = not mending.settings.is_request and mending.messages[-1].side == "assistant"
+    open_ended = not mending.judges_ending and mending.messages[-1].side == "assistant"
     for message in mending.messages:
         if message.side == "user":
             if pending and any(block.answer is None for block in message.blocks):
@@ -86,8 +86,19 @@ def _check_waiting_code(mending: Mending, pending: set[str]) -> None:
         mending.rewrite(None, change)
 
 
-def removed(block: Block) -> Block:
-    return text_block(f"[A block of type {block.data['type']} was left out here.]", block.specs)
+def definitions(mending: Mending) -> None:
+    """No two tools share a name. Where their definitions differ, only the user can say which is meant."""
+    tools = mending.tools or []
+    names = [tool["name"] for tool in tools if "name" in tool]
+    if len(set(names)) == len(names):
+        return
+    first: dict[object, Json] = {}
+    for at, tool in enumerate(tools):
+        if (earlier := first.setdefault(tool.get("name", at), tool)) is not tool:
+            same = omit(earlier, "cache_control") == omit(tool, "cache_control")
+            mending.report("name", f"repeats the name {tool['name']}", f"tools[{at}]", mended=same)
+            first[tool["name"]] = earlier | tool
+    mending.tools = [*first.values()]
 
 
 def references(mending: Mending) -> None:

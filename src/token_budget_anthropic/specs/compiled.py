@@ -60,6 +60,7 @@ class Specs:
         self.rules: dict[str, Json] = sources["rules"]
         self.links = links = {name: Link(**link) for name, link in roles["links"].items()}
         self.echo: Json = roles["echo"]
+        self.strays = frozenset(self.echo.get("stray", ()))
         self.blocks = {block["type"]: BlockSpec(block, links, self.echo) for block in blocks}
         self.roles = Roles({name: Role(name, role) for name, role in roles["roles"].items()})
         self.sent_roles = Roles()  # for each role of the API, the one that its messages come back with

@@ -1,0 +1,164 @@
+"""Seeded runs with random faults, judged by the stand-in server."""
+
+import random
+
+import pytest
+from apps import Chat, OwnList, link
+from build import (
+    BINDING,
+    MANUAL,
+    NON_BINDING,
+    A,
+    U,
+    citation,
+    doc,
+    found,
+    image,
+    media,
+    prose,
+    request,
+    res,
+    search,
+    text,
+    th,
+    use,
+    web_citation,
+)
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from server import Refused, Server, faults
+
+from token_budget_anthropic import BudgetExceededError, TokenBudget, fit_request, lint_request, repair_request
+
+MARK = {"type": "ephemeral"}
+PNG = image()["source"]
+
+
+def passage(words):
+    return {"type": "search_result", "source": "wiki", "title": "Tides", "content": [text(words)]}
+
+
+# What a tool may return, and what the model may write, that lint foresees.
+BAD_RESULTS = [
+    [passage("High at noon."), text("1 of 1")],
+    [{"type": "image", "source": {**PNG, "media_type": "image/jpeg"}}],
+    [{"type": "image", "source": {**PNG, "data": "not base64!"}}],
+    [media("image", "image/svg+xml", b"<svg/>"), media("image", "image/png", b"")],
+    [media("document", "application/pdf", b"<html>Not found</html>")],
+    [text("a", cache_control=MARK), text("b", id="lc_1")],
+    [passage(prose(500, n)) for n in range(40)],
+]
+BAD_REPLIES = [[th(), text(""), th(), text("So.")], [text(""), text("So.")]]
+
+
+def unforeseen(rng, turn, server):
+    """Return the start of a reply and a result, one of which the server refuses, now or later."""
+    url, id, picture = f"https://example.com/{turn}.png", f"srvtoolu_{turn}", image(turn + 1, 9)
+    fault, reply, result = rng.choice(
+        [
+            (faults.unfetchable(url, rng.random() < 0.5), [], [text("See:"), link(url)]),
+            (faults.corrupt(picture, rng.random() < 0.5), [], [picture]),
+            (faults.undecryptable(id), [search(id), found(id), text("x", citations=[web_citation()])], "ok"),
+            (faults.stray("text", f"f{turn}"), [], [text("x", **{f"f{turn}": 1})]),
+            (faults.refuses(lambda b: b.get("content") == url, "{path}: Not welcome."), [], url),
+            (faults.stale([*server.thoughts][-1:], "{path}: When thinking is disabled, no."), [], "ok"),
+            (faults.byte_limit(rng.randint(25_000, 40_000)), [], "ok"),
+        ]
+    )
+    server.faults.append(fault)
+    return reply, result
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 40))]
+)
+def test_a_run_with_random_faults_finishes(seed):
+    rng = random.Random(seed)
+    chat = [Chat, OwnList][seed % 2]([BINDING, NON_BINDING][seed // 2 % 2], 20_000, saved=False)
+    chat.server.window = 20_000
+    chat.add(U("The task."))
+    for turn in range(100):
+        reply, result, name, luck = (
+            [th(), text("Next.")],
+            prose(rng.randint(50, 500), turn),
+            "read",
+            rng.random(),
+        )
+        if luck < 0.1:
+            result = rng.choice(BAD_RESULTS)
+        elif luck < 0.15:
+            reply, name = rng.choice(BAD_REPLIES), rng.choice(["read", "x" * 284])
+        chat.saved = turn % 25 == 0
+        if luck > 0.92:
+            reply, result = unforeseen(rng, turn, chat.server)
+        chat.ask(*reply, use(f"t{turn}", name=name))
+        assert chat.shows("The task.")
+        chat.add(U(res(f"t{turn}", result)))
+    assert 0 < len(chat.server.refusals) <= len(chat.server.faults)
+
+
+sizes = st.sampled_from([5, 200, 2500])
+words = st.builds(prose, sizes)
+contents = st.one_of(
+    words,
+    st.lists(st.builds(passage, words), min_size=1, max_size=12),
+    st.lists(
+        st.builds(text, words) | st.builds(doc, words) | st.just(image(800, 600)), min_size=1, max_size=4
+    ),
+    st.builds(lambda words: [text("a"), text(words, cache_control=MARK)], words),
+    st.just([{"type": "tool_reference", "tool_name": "read"}] * 60),
+)
+steps = st.tuples(
+    st.lists(st.sampled_from(["think", "space", "say", "search", "cite"]), max_size=5),
+    st.lists(st.tuples(contents, st.booleans()), max_size=3),
+    st.none() | words,
+)
+
+
+def conversation(steps, model, server):
+    """Return a request that the server accepts, made of its own replies."""
+    body = request(U(doc("The tide is high."), "The task."), model=model, tools=[{"name": "read"}])
+    for turn, (parts, results, said) in enumerate(steps):
+        blocks = []
+        for at, part in enumerate(parts):
+            id = f"srvtoolu_{turn}_{at}"
+            blocks += {
+                "think": [th()],
+                "space": [text(" ")],
+                "say": [text(prose(200))],
+                "search": [search(id), found(id, 3000)],
+                "cite": [text("High.", citations=[citation(0, "tide")])],
+            }[part]
+        ids = [f"t{turn}_{at}" for at in range(len(results))]
+        reply = server.reply(body, [*blocks, *(map(use, ids) if ids else [text("Done.")])], 20)
+        answers = [
+            res(id, content, is_error=failed and isinstance(content, str))
+            for id, (content, failed) in zip(ids, results, strict=True)
+        ]
+        heard = [said or "Go on."] if said or not ids else []
+        body["messages"] += [A(*reply["content"]), U(*answers, *heard)]
+    server.reply(body, [text("Done.")])
+    return body
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(steps, max_size=6),
+    st.sampled_from([BINDING, NON_BINDING, MANUAL]),
+    st.sampled_from([1500, 6000]),
+)
+def test_no_mend_shortening_or_cut_spoils_an_accepted_request(steps, model, window):
+    server = Server(10**7)
+    try:
+        body = conversation(steps, model, server)
+    except Refused as refusal:
+        assert "maximum of 4" in str(refusal)
+        return
+    server.reply(repair_request(body), [text("Done.")])
+    for fit in (lambda: fit_request(body, window), lambda: TokenBudget(window).fit(body)):
+        try:
+            fitted = fit()
+        except BudgetExceededError:
+            continue
+        server.reply(fitted, [text("Done.")])
+        assert lint_request(fitted) == []
