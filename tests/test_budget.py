@@ -82,7 +82,7 @@ def test_pinning_an_evicted_message_brings_its_unit_back():
     budget = budget_of(U("Task."), *loop(30), max_tokens=4000)
     assert "t0" in ids(budget.get_context().evicted)
     budget.edit_message("t0", pinned=True)
-    assert blocks_in(sent(budget))[1:3] == blocks_in(loop(1))
+    assert sent(budget)[1:3] == loop(1)
 
 
 def test_edit_remove_and_clear():

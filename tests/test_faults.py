@@ -261,7 +261,9 @@ def test_a_citation_goes_with_its_search_result_and_the_text_stays(fit):
     cited = text("At noon.", citations=[web_citation()])
     history = [U("Tides?"), A(search(), found(size=20_000)), A(cited), U("Sure?")]
     assert fit(*history) == history
-    assert fit(*history, window=2000) == [U("Tides?"), A(text("At noon.")), U("Sure?")]
+    task, note, *kept = fit(*history, window=2000)
+    assert [task, *kept] == [U("Tides?"), A(text("At noon.")), U("Sure?")]
+    assert "called web_search | query=tides" in json.dumps(note)
 
 
 def test_citations_follow_their_documents(fit):
@@ -306,15 +308,16 @@ def test_finished_work_keeps_its_closing_answer(fit):
     messages = fit(
         U("Refund 1041."), *loop(30), A("Done."), U("And my address?"), *loop(30, start=30), window=4000
     )
-    assert messages[:3] == [U("Refund 1041."), A("Done."), U("And my address?")]
+    assert "Done." in json.dumps(messages[1 : messages.index(U("And my address?"))])
 
 
-def test_plain_chat_goes_oldest_first_and_a_note_marks_the_gap(fit):
+def test_in_plain_chat_the_oldest_answers_go_and_a_note_marks_the_gap(fit):
     chat = [message for n in range(1, 60) for message in (U(f"Question {n}?"), A(prose(150, n)))]
-    task, note, *kept = fit(U("Refund 1041."), A("Done."), *chat, U("And my address?"), window=4000)
-    assert (task, kept[0]["role"]) == (U("Refund 1041."), "user")
-    assert "removed" in json.dumps(note)
-    assert kept[:-1] == chat[1 - len(kept) :]
+    messages = fit(U("Refund 1041."), A(prose(150)), *chat, U("And my address?"), window=4000)
+    assert messages[0] == U("Refund 1041.")
+    assert "removed" in json.dumps(messages[1])
+    assert all(question in messages for question in chat[::2])
+    assert messages[-5:-1] == chat[-4:]
 
 
 @pytest.mark.parametrize("surprise", ["size", "tools"])

@@ -21,11 +21,13 @@ from .core.errors import (
 from .core.events import Change, Event
 from .counting.requests import count_anthropic_overhead, count_request_tokens
 from .counting.usage import Usage
+from .engine.recall_tool import RECALL_TOOL, recall
 from .engine.requests import lint_request, repair_request
 from .engine.stateless import fit_request
 from .specs import Specs, load_specs
 
 __all__ = [
+    "RECALL_TOOL",
     "BudgetExceededError",
     "Change",
     "Context",
@@ -52,6 +54,7 @@ __all__ = [
     "from_anthropic_stream",
     "lint_request",
     "load_specs",
+    "recall",
     "repair_request",
     "strategies",
     "to_anthropic_messages",

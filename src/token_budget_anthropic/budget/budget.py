@@ -12,6 +12,7 @@ from ..counting.calibration import Calibration
 from ..counting.estimator import Tokenizer
 from ..counting.settings import Settings
 from ..counting.usage import Usage
+from ..engine.recall import answer, page_size
 from ..engine.requests import read_options
 from ..engine.window import Strategy, finish
 from ..model.message import HINTS, Label, Message
@@ -212,6 +213,11 @@ class TokenBudget:
         if id is not None:
             return self._view(history.find(id))
         return [self._view(message) for message, _ in history.changes()]
+
+    def recall(self, id: str | None = None, query: str | None = None, offset: int = 0) -> str:
+        """Answer a call to `RECALL_TOOL`: a page of stored text by id, by search, or by both."""
+        state = self._state
+        return answer([*state.history.messages.values()], id, query, offset, page_size(state.limit))
 
     def stats(self) -> Stats:
         """Return the conversation's size and counts. This has no side effects."""

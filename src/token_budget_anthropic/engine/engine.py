@@ -1,27 +1,23 @@
 """Makes a conversation valid and small enough, by the gentlest step that helps: mend, shorten, cut."""
 
 from collections.abc import Mapping
-from itertools import groupby
 from typing import NamedTuple
 
 from ..core.errors import BudgetExceededError
 from ..counting.calibration import Calibration
 from ..counting.count import Count, Sizes
 from ..counting.settings import Settings
-from ..model.block import Block
 from ..model.message import Message
-from .cut import close_gaps, window_of
+from .cut import cut, opening_of, target_of
 from .draft import Draft
-from .eviction import TALK_SHARE, evict
+from .guesses import discounted, discounts
 from .limits import Limit, token_limit
-from .protection import protect
-from .shorten import results_in, shorten, with_blocks
-from .window import Strategy, name_of, tokens
-
-# Shares of the window. One turn's results that take more than TOO_LARGE are shortened to SHORTENED,
-# or to as little as SQUEEZED if that saves cutting anything else.
-TOO_LARGE, SHORTENED, SQUEEZED = 0.6, 0.3, 0.05
-_SURE = 0.7  # of the room left is filled, since a huge result is the least predictable text there is
+from .oversize import capped, crushed, trimmed, withheld
+from .protection import protect, units_of
+from .record import Record
+from .resend import last_request
+from .window import Strategy, Window, name_of, room_in, tokens
+from .wording import can_recall
 
 
 class Step(NamedTuple):
@@ -69,6 +65,11 @@ class Engine(NamedTuple):
         """Return the steps that make the messages fit, and the draft to send. Raise if there is none."""
         steps: list[Step] = []
         strategy = self.strategy
+        if (most := self.settings.max_result_tokens) and (
+            short := capped(messages, most, self.settings)
+        ) != messages:
+            messages = short
+            steps.append(Step(messages, f"its result was over max_result_tokens, {most:,}"))
         while True:
             more, draft = self.render(messages, draft)
             draft.mending.refuse_unmended()
@@ -82,6 +83,8 @@ class Engine(NamedTuple):
     def excess(self, draft: Draft) -> tuple[Limit, int] | None:
         """Return the first limit that a draft is over, and its size by that measure."""
         if (used := self.calibration.needed(draft.count)) > self.most_tokens:
+            used -= sum(discounts(draft.given, self.token_limit([]), self.sizes).values())
+        if used > self.most_tokens:
             return self.token_limit(draft.given), used
         for limit in draft.totals.limits(self.settings, len(draft.messages), self.most_bytes):
             if (used := limit.of_all(draft.system + draft.messages)) > limit.most:
@@ -90,59 +93,59 @@ class Engine(NamedTuple):
 
     def token_limit(self, messages: list[Message]) -> Limit:
         count = Count(self.settings, self.sizes).extended(messages)
-        return token_limit(count, self.calibration, self.most_tokens)
+        limit = token_limit(count, self.calibration, self.most_tokens)
+        return discounted(limit, discounts(messages, limit, self.sizes))
 
     async def _relieve(
         self, messages: list[Message], limit: Limit, used: int, strategy: Strategy | None
     ) -> Step:
         """Return the first step that changes anything."""
-        step = Step(_trim(messages, limit, used), f"its result was too large for {limit}")
+        recall = can_recall(self.settings)
+        step = Step(withheld(messages, limit, recall), f"it was too large for {limit}, and was never sent")
         if step.messages == messages:
-            mends = used - limit.of_all(message for message in messages if message.note != "gap")
-            limit = limit._replace(fixed=limit.fixed + max(mends, 0))
-            step = await self.cut(messages, limit, strategy if limit.unit == "tokens" else None)
-        if step.messages == messages:  # only what must stay is left, so its results give way
-            results = results_in(messages)
-            allowance = int(_SURE * (sum(map(limit.of_block, results)) - used + limit.most))
-            shorter = with_blocks(messages, shorten(results, allowance, limit.of_block))
-            step = Step(shorter, f"nothing else could go to meet {limit}", step.strategy)
+            step = Step(trimmed(messages, limit, used, recall), f"its result was too large for {limit}")
+        if step.messages == messages:
+            mends = max(used - limit.of_all(messages), 0)
+            step = await self.cut(messages, limit._replace(fixed=limit.fixed + mends), strategy)
+        if step.messages == messages:
+            step = Step(
+                crushed(messages, limit, used, recall),
+                f"nothing else could go to meet {limit}",
+                step.strategy,
+            )
         if step.messages == messages:
             largest = sorted((m for m in messages if not m.note), key=limit.of_message, reverse=True)
             raise BudgetExceededError(used, limit.most, limit.unit, [message.id for message in largest])
         return step
 
-    async def cut(self, messages: list[Message], limit: Limit, strategy: Strategy | None = None) -> Step:
-        """Let the strategy, or else the default eviction, choose what stays."""
-        room = limit.most - limit.fixed
-        first = next((m.order for m in messages if m.side == "assistant" and not m.label.pinned), None)
-        if self.binds and first is not None:  # the cut will make it stale
-            messages = _without_thinking(messages, first)
-        units = protect(messages, limit.of_message, room, self.binds)
-        window = window_of(units, limit, room, self.can_wait)
-        if strategy and tokens(unit.cleared() for unit in units if unit.protected) > room:
+    async def cut(self, given: list[Message], limit: Limit, strategy: Strategy | None = None) -> Step:
+        """Let the strategy, or else the default, choose what stays."""
+        recall, in_tokens = can_recall(self.settings), limit.unit == "tokens"
+        first = next((m.order for m in given if m.side == "assistant" and not m.label.pinned), None)
+        messages = (
+            _without_thinking(given, first) if self.binds and first is not None else given
+        )  # a cut makes it stale
+        units = units_of(messages, limit, recall)
+        protect(units, messages, limit, self.binds, self.settings.keep_tools)
+        if strategy and (
+            not in_tokens or tokens(unit.cleared() for unit in units if unit.protected) > room_in(limit)
+        ):
             strategy = None  # nothing that it chose could fit
-        name = name_of(strategy) if strategy else "default"
-        if strategy:
-            window = await window.apply(strategy)
-        kept = window.units if strategy and tokens(window.units) <= TALK_SHARE * room else evict(window)
-        return Step(
-            close_gaps(messages, kept, window), f"the conversation was over {limit}; strategy: {name}", name
+        window = Window(
+            units,
+            room_in(limit),
+            target_of(units, room_in(limit)),
+            self.most_tokens,
+            in_tokens,
+            opening_of(units),
+            self.can_wait,
+            self.stored or {message.id: message for message in messages},
+            lambda: last_request(self.draft(given), self.token_limit(given)),
         )
-
-
-def _trim(messages: list[Message], limit: Limit, used: int) -> list[Message]:
-    """Shorten results that are too large, so that other history need not go for their sake."""
-    room = limit.most - limit.fixed
-    groups = [results_in([*run]) for _, run in groupby(messages, lambda m: m.side == "assistant")]
-    shorter: dict[Block, Block] = {}
-    for results in groups:
-        size = sum(map(limit.of_block, results))
-        if size > TOO_LARGE * room > 0:
-            allowance, left = int(SHORTENED * room), int(_SURE * (limit.most - used + size))
-            if results is groups[-1] and left >= SQUEEZED * room:
-                allowance = min(allowance, left)
-            shorter |= shorten(results, allowance, limit.of_block)
-    return with_blocks(messages, shorter)
+        size = (limit if in_tokens else self.token_limit([])).of_message
+        kept = await cut(window, strategy, Record(messages, size, self.most_tokens, recall))
+        name = name_of(strategy) if strategy else "default"
+        return Step(kept, f"the conversation was over {limit}; strategy: {name}", name)
 
 
 def _without_thinking(messages: list[Message], since: float) -> list[Message]:

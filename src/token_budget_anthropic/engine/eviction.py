@@ -1,50 +1,57 @@
-"""The default eviction: tool traffic goes first, and what was said goes only when it must."""
+"""The default cut. It keeps the user's words, then a record of the work, then the most useful exchanges."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable
 
-from .speech import is_typed
+from ..model.message import Message
+from .record import MOST_TOKENS, SHARE, Record
+from .typed import lasting_parts, that_fit, without_repeats
 from .units import Unit
 from .window import Window, tokens
+from .worth import best_first
 
-TALK_SHARE = 0.85  # past this share of the window, old turns go, so that tools have room to work
-
-
-def evict(window: Window) -> list[Unit]:
-    """Return the units to keep."""
-
-    def spoken(unit: Unit) -> int:
-        return speech[unit].tokens if unit in speech else 0
-
-    speech = {unit: said for unit in window.units if (said := unit.speech())}
-    fixed = [unit for unit in window.units if unit.protected]
-    free = [unit for unit in window.units if not unit.protected]
-    goal = window.target - tokens(fixed)
-    room = window.limit - sum(map(spoken, fixed))
-
-    talk: Sequence[Unit] = [unit for unit in free if unit in speech]
-    most = min(window.limit - tokens(fixed), TALK_SHARE * room)
-    if len(_newest(talk, most, spoken)) < len(talk):
-        staying = _whole_turns(_newest(talk, min(goal, most), spoken))
-        free = free[free.index(talk[-len(staying) - 1]) + 1 :]
-        talk = staying
-
-    talking = sum(map(spoken, talk))
-    traffic = [unit for unit in free if speech.get(unit) is not unit]
-    whole = _newest(traffic, goal - talking, lambda unit: unit.tokens - spoken(unit))
-    intact = set(whole)
-    return [*fixed, *whole, *(speech[unit] for unit in talk if unit not in intact)]
+_KEPT = 0.5  # of the room that is left for whole exchanges; the rest is freed
+_LEAST_FREED = 0.15  # of the window, unless the user's words take more
+_SHORTEST = 500  # tokens: a result is shortened to fill the room only if this much of it stays
+_ONE_NOTE = 60  # tokens
 
 
-def _newest(units: Sequence[Unit], room: float, size: Callable[[Unit], int]) -> Sequence[Unit]:
-    """Return the longest run at the end that fits. Older units are never counted."""
-    for at in range(len(units) - 1, -1, -1):
-        room -= size(units[at])
-        if room < 0:
-            return units[at + 1 :]
-    return units
+def evict(window: Window, record: Record) -> list[Message]:
+    """Return the messages to send, notes included."""
+    limit, fixed = window.limit, [unit for unit in window.units if unit.protected]
+    parts = lasting_parts(window.units)
+    room = limit - tokens(part for unit, part in parts.items() if unit.protected)
+    spare = limit - tokens(fixed)
+    replies = (m.order for unit in reversed(window.units) for m in unit.members if m.side == "assistant")
+    typed = without_repeats(parts, room, spare - _ONE_NOTE)
+    kept = that_fit(typed, room, spare - _ONE_NOTE, next(replies, -1))
+    room, spare = room - tokens(kept.values()), spare - tokens(kept.values())
+
+    if window.in_tokens:
+        bound = min(SHARE * room, MOST_TOKENS, spare)
+        left = spare - record.estimate(members([*fixed, *kept.values()]), bound)
+    else:  # text counts for little or nothing under a limit on images or bytes
+        bound, left = min(SHARE * window.budget, MOST_TOKENS), spare
+    left = min(_KEPT * left, left - _LEAST_FREED * limit)
+    for unit in best_first(window.units, limit):
+        paid = kept[unit].tokens if unit in kept else 0
+        if (unit in kept or unit not in typed) and (version := _within(unit, int(left) + paid)):
+            kept[unit] = version
+            left -= version.tokens - paid
+    return record.added_to(members([*fixed, *kept.values()]), bound)
 
 
-def _whole_turns(talk: Sequence[Unit]) -> Sequence[Unit]:
-    """Leave out answers at the start whose question has gone."""
-    asks = (at for at, unit in enumerate(talk) if any(map(is_typed, unit.members)))
-    return talk[next(asks, 0) :]
+def members(units: Iterable[Unit]) -> list[Message]:
+    return [message for unit in units for message in unit.members]
+
+
+def _within(unit: Unit, room: int) -> Unit | None:
+    """Return as much of a unit as is worth keeping in the room."""
+    if unit.tokens <= room:
+        return unit
+    if (
+        room - unit.tokens + unit.result_tokens >= _SHORTEST
+        and (short := unit.shortened(room)).tokens <= room
+    ):
+        return short
+    said = unit.speech()  # such as the answer in a reply that searched the web
+    return said if said and said.role == unit.role and said.tokens <= room else None

@@ -5,26 +5,43 @@ from itertools import groupby
 
 from ..model.links import linked
 from ..model.message import Message, order_of
+from ..model.notes import is_record
+from .calls import tool_of
+from .limits import Limit
 from .speech import is_typed, speech
-from .units import Size, Unit
-from .window import tokens
+from .units import Unit
+from .window import room_in, tokens
 
 _LONGEST_CHAIN = 0.35  # of the window: linked messages that take more are taken apart
 _ASIDES = 4  # past this many messages they are a harness's reminders, and keeping them would fill the window
 
 
-def protect(messages: Sequence[Message], size: Size, limit: int, binds: bool) -> list[Unit]:
-    """Return the messages as units, less old gap notes, with as much protected as there is room for."""
-    real = [message for message in messages if message.note != "gap"]
-    units = sorted(_units(real, size, limit), key=lambda unit: order_of(unit.members[0]))
-    answered = next((at for at, m in enumerate(messages) if m.side == "assistant" or m.note), 0)
-    for wanted in _protections(real, messages[:answered], binds):
-        chosen = [unit for unit in units if not wanted.isdisjoint(unit.members)]
-        if tokens(chosen) <= limit:
-            break
-    for unit in chosen:
-        unit.protected = True
-    return units
+def units_of(messages: Sequence[Message], limit: Limit, recall: bool) -> list[Unit]:
+    """Return the messages as units, less the notes of the record."""
+    units = []
+    for group in linked(message for message in messages if not is_record(message)):
+        unit = Unit(group, limit, recall)
+        if len(group) > 2 and unit.tokens > _LONGEST_CHAIN * room_in(
+            limit
+        ):  # overlapping calls can chain them all
+            units += [unit.holding(part) for part in linked(group, near=True)]
+        else:
+            units.append(unit)
+    return sorted(units, key=lambda unit: order_of(unit.members[0]))
+
+
+def protect(
+    units: Sequence[Unit], given: Sequence[Message], limit: Limit, binds: bool, keep_tools: Sequence[str]
+) -> None:
+    """Mark the units that must stay, and then those that should, as far as there is room."""
+    unit_of = {message: unit for unit in units for message in unit.members}
+    room = room_in(limit)
+    for at, wanted in enumerate(_protections(given, binds, keep_tools)):
+        more = {unit_of[message] for message in wanted if not unit_of[message].protected}
+        if not at or tokens(more) <= room:
+            room -= tokens(more)
+            for unit in more:
+                unit.protected = True
 
 
 def last_restart(messages: Sequence[Message]) -> Message | None:
@@ -35,28 +52,36 @@ def last_restart(messages: Sequence[Message]) -> Message | None:
     )
 
 
-def _units(messages: Sequence[Message], size: Size, limit: int) -> Iterator[Unit]:
-    """Overlapping calls can chain a whole conversation together."""
-    for group in linked(messages):
-        unit = Unit(group, size)
-        if len(group) > 2 and unit.tokens > _LONGEST_CHAIN * limit:
-            yield from (Unit(part, size) for part in linked(group, near=True))
-        else:
-            yield unit
+def unanswered(messages: Sequence[Message]) -> Sequence[Message]:
+    """Return the messages that the model has not seen: those after the last reply, or a note in its place."""
+    replies = (
+        at
+        for at in range(len(messages), 0, -1)
+        if messages[at - 1].side == "assistant" or messages[at - 1].note
+    )
+    return messages[next(replies, 0) :]
 
 
-def _protections(messages: Sequence[Message], opening: Sequence[Message], binds: bool) -> list[set[Message]]:
-    """Return sets of messages to protect, from the most generous down to those that must stay."""
-    replies = [at for at, message in enumerate(messages) if message.side == "assistant"]
+def _protections(
+    given: Sequence[Message], binds: bool, keep_tools: Sequence[str]
+) -> Iterator[Sequence[Message]]:
+    """Yield the messages that must stay, and then those that should, the most needed first."""
+    messages = [message for message in given if not is_record(message)]
+    opening = given[: next((at for at, m in enumerate(given) if m.side == "assistant" or m.note), 0)]
     typed = [message for message in messages if is_typed(message)]
     task = typed[:1] + [*filter(is_typed, opening)][-1:]  # a document, then what to do with it
     fixed = [message for message in messages if message.label.pinned or message.side == "system"]
     opener, asides = ([], []) if binds else _loop(messages)
-    must = {*fixed, *task, *typed[-1:], *messages[-1:], *opener, *filter(None, [last_restart(messages)])}
+    yield [*fixed, *task, *typed[-1:], *messages[-1:], *opener, *filter(None, [last_restart(messages)])]
 
-    last_reply, *unanswered = messages[replies[-1] :] if replies else messages[-1:]
-    results = [message for message in unanswered if speech(message) is not message]
-    return [{*must, *asides, *_still_running(messages), last_reply, *unanswered}, {*must, *results}, must]
+    unseen = unanswered(given)
+    yield [message for message in unseen if speech(message) is not message]
+    yield unseen
+    for tool in keep_tools:
+        yield next(([m] for m in reversed(messages) for b in m.blocks if b.call and tool_of(b) == tool), [])
+    yield asides
+    yield _still_running(messages)
+    yield [message for message in messages if message.side == "assistant"][-1:]
 
 
 def _loop(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:

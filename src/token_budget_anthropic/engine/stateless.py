@@ -12,8 +12,10 @@ from ..model.origins import with_origins
 from ..specs import Specs
 from .draft import Draft
 from .engine import Engine
+from .oversize import withheld
 from .requests import read_request, write_request
 from .window import finish
+from .wording import can_recall
 
 # Only the last stretch of a list is gone through turn by turn. A stretch has a message for this many tokens
 # of the window. All before it is cut at once, which costs one more cache miss for each stretch.
@@ -64,6 +66,8 @@ def _cut_as_it_grew(engine: Engine, messages: list[Message]) -> Draft:
     messages = with_origins(messages, engine.settings.tools, engine.binds, maybe_cut=True)
     kept, draft = messages[:start], None
     if far_over:
+        opening = kept[: replies[0]]  # a document among these that could not fit was never sent
+        kept[: replies[0]] = withheld(opening, engine.token_limit(opening), can_recall(engine.settings))
         kept = finish(engine.cut(kept, engine.token_limit(kept))).messages
 
     measure, size = engine.token_limit([]), engine.most_tokens

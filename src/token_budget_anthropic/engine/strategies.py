@@ -1,11 +1,11 @@
 """Ready-made strategies. Each runs only when the conversation is over its budget."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.values import at_least
+from ..core.values import at_least, expect
 from .speech import is_typed
 from .units import Unit
 from .window import Strategy, Window, name_of, tokens
@@ -39,15 +39,24 @@ def _priority(window: Window) -> list[Unit]:
     return without(window, sorted(window.units, key=lambda unit: unit.priority))
 
 
-def clear_tool_results(keep: int = 3) -> Strategy:
-    """Replace tool results with a marker, except in the last `keep` exchanges. The calls stay."""
-    return named("clear_tool_results", _clear_tool_results, at_least(0, keep, "keep"))
+def clear_tool_results(
+    keep: int = 3, *, exclude: Collection[str] = (), clear_inputs: bool = False
+) -> Strategy:
+    """Replace tool results with a marker, except in the last `keep` exchanges. The calls stay.
+
+    Tools named in `exclude` are left alone. With `clear_inputs`, a call keeps only the arguments that name
+    its subject, such as a path.
+    """
+    listed = expect([*exclude] if isinstance(exclude, tuple | set | frozenset) else exclude, list, "exclude")
+    names = {expect(name, str, "exclude", at) for at, name in enumerate(listed)}
+    options = at_least(0, keep, "keep"), names, expect(clear_inputs, bool, "clear_inputs")
+    return named("clear_tool_results", _clear_tool_results, *options)
 
 
-def _clear_tool_results(keep: int, window: Window) -> list[Unit]:
+def _clear_tool_results(keep: int, exclude: set[str], inputs: bool, window: Window) -> list[Unit]:
     traffic = [unit for unit in window.units if unit.speech() is not unit]
     old = set(traffic[: max(len(traffic) - keep, 0)])
-    return [unit.cleared() if unit in old else unit for unit in window.units]
+    return [unit.cleared(exclude, inputs) if unit in old else unit for unit in window.units]
 
 
 def chain(*strategies: Strategy) -> Strategy:

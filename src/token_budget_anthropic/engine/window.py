@@ -1,12 +1,14 @@
 """What a strategy is given, and what it is."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from ..core.errors import TokenBudgetError
+from ..core.values import Json
 from ..model.message import Message, order_of
 from ..model.notes import write_note
-from .units import Size, Unit
+from .limits import Limit
+from .units import Unit
 
 T = TypeVar("T")
 
@@ -21,14 +23,18 @@ class Window(NamedTuple):
     units: Sequence[Unit]
     limit: int
     target: int
-    size: Size
     budget: int  # the tokens of a whole request
+    in_tokens: bool  # whether sizes are tokens, and not images or bytes; for a strategy they always are
     opening: Message  # the first task, or where the API has restarted the conversation
     can_wait: bool
+    stored: Mapping[str, Message]  # by id, as they were before any result was cleared
+    last_request: Callable[[], tuple[Json, float]]  # as it was sent, and the order of its last message
 
     def summary(self, text: str) -> Unit:
         """Return a new unit that holds this text. It is sent just after the first task."""
-        return Unit([write_note("summary", text, self.opening)], self.size)
+        unit = self.units[0].holding([write_note("summary", text, self.opening)])
+        unit.protected = False
+        return unit
 
     async def wait(self, value: T | Awaitable[T]) -> T:
         """Return what a callback gave, whether it is sync or async."""
@@ -66,6 +72,11 @@ Strategy = Callable[[Window], Iterable[Unit] | Awaitable[Iterable[Unit]]]
 
 def tokens(units: Iterable[Unit]) -> int:
     return sum(unit.tokens for unit in units)
+
+
+def room_in(limit: Limit) -> int:
+    """Return what a limit leaves for messages."""
+    return limit.most - limit.fixed
 
 
 def name_of(strategy: Strategy) -> str:

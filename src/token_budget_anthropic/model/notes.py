@@ -4,21 +4,33 @@ from ..core.values import Json
 from .block import text_block
 from .message import Content, Message
 
-GAP = "[Messages were removed here to save space. Work done in them need not be repeated.]"
+GAP_START, GAP_END = "<removed>\n", "\n</removed>"
 SUMMARY = "[Summary of earlier messages]\n"
 
-# By these a note is known again, when an app gives back a list that the library has cut.
-_OPENINGS = {"gap": GAP, "summary": SUMMARY}
+# By its start and end a note is known again, when an app gives back a list that the library has cut.
+_FORMS = [
+    ("gap", GAP_START, GAP_END),
+    ("gap", "[Messages were removed here to save space.", "]"),  # as in lists that version 0.1 cut
+    ("summary", SUMMARY, ""),
+]
+
+
+def is_record(message: Message) -> bool:
+    """Tell whether it is a note that the next cut writes anew. A pinned one stays as it is."""
+    return message.note == "gap" and not message.label.pinned
 
 
 def write_note(kind: str, text: str, after: Message) -> Message:
-    return after.followed_by(kind, [text_block(text, after.specs)], {"note": kind})
+    """Return a note to stand after a message, or in place of a note of the record."""
+    blocks = [text_block(text, after.specs)]
+    return after.rewritten(blocks) if is_record(after) else after.followed_by(kind, blocks, {"note": kind})
 
 
 def noted(content: Content, hints: Json, field: str) -> Json:
-    """Return a user message's hints, with its kind of note, if it is one. `field` holds the text."""
+    """Return a user message's hints, with its kind of note if it is one. `field` holds a block's text."""
     text = content[0].get(field) if type(content) is list and len(content) == 1 else None
-    for kind, opening in _OPENINGS.items() if type(text) is str else ():
-        if str(text).startswith(opening):
-            return {**hints, "note": kind}
+    if type(text) is str:
+        for kind, start, end in _FORMS:
+            if text.startswith(start) and text.endswith(end):
+                return {**hints, "note": kind}
     return hints

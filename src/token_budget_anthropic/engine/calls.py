@@ -1,0 +1,74 @@
+"""Reading tool calls. Nothing here knows any particular tool."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from ..core.values import Json, dig
+from ..model.block import Block
+from ..model.frozen import derived
+from ..model.message import Message
+
+_LONGEST_SUBJECT = 200  # characters
+_MOST_SUBJECTS = 5
+_ONE_WORD = re.compile(r"[\w./\\:@~#?=&%+\[\]-]+")
+_DOT_OR_DIGIT = re.compile(r"\.\w|\d")
+_PATH_WITH_SPACES = re.compile(r"(/|~|\w:\\)[\w ./\\()-]+\.\w+")
+
+
+def tool_of(call: Block) -> str:
+    return str(call.data.get(call.spec.call_name, ""))
+
+
+def arguments_of(call: Block) -> Json:
+    arguments = call.data.get(_arguments_field(call))
+    return arguments if type(arguments) is dict else {}
+
+
+def with_arguments(call: Block, arguments: Json) -> Block:
+    return (
+        call
+        if arguments == arguments_of(call)
+        else call.mended({**call.data, _arguments_field(call): arguments})
+    )
+
+
+def _arguments_field(call: Block) -> str:
+    return next((at[0] for at, kind in call.spec.cost if kind == "arguments"), "")
+
+
+@derived
+def subjects_of(call: Block) -> list[str]:
+    """Return the arguments that say what a call is about: a file, a URL, an address or an id."""
+    found: list[str] = []
+    for value in arguments_of(call).values():
+        found += filter(is_subject, value[:_MOST_SUBJECTS] if type(value) is list else [value])
+    return found[:_MOST_SUBJECTS]
+
+
+def is_subject(value: Any) -> bool:
+    if type(value) is not str or len(value) > _LONGEST_SUBJECT:
+        return False
+    return bool(
+        _DOT_OR_DIGIT.search(value) if _ONE_WORD.fullmatch(value) else _PATH_WITH_SPACES.fullmatch(value)
+    )
+
+
+def has_failed(result: Block) -> bool:
+    """A server's tool fails by holding an error in place of its usual content."""
+    data = result.data
+    is_error = str(dig(data, ("content", "type"))).endswith("_error")
+    return bool(is_error or data.get("is_error") or data.get(result.spec.status) == "failed")
+
+
+def traffic_of(tools: Collection[str], messages: Iterable[Message]) -> set[Block]:
+    """Return the calls to these tools, and their results."""
+    found: set[Block] = set()
+    wanted: dict[str | None, bool] = {}  # by id, which may be used again for another tool
+    for message in messages if tools else ():
+        for block in message.blocks:
+            if block.spec.call_id:
+                wanted[block.call] = tool_of(block) in tools
+            if block.spec.link and wanted.get(block.call or block.answer):
+                found.add(block)
+    return found

@@ -1,0 +1,89 @@
+"""One large item gives way alone, so that other history need not go for its sake."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from ..counting.media import is_guessed
+from ..counting.settings import Settings
+from ..model.block import Block
+from ..model.message import Message, order_of
+from .calls import traffic_of
+from .limits import Limit
+from .protection import unanswered
+from .record import unsent_note
+from .shorten import Shortener, results_in, with_blocks
+from .speech import is_typed
+from .typed import LARGE, lasting_part
+from .window import room_in
+from .wording import can_recall
+
+# Shares of the window. One turn's results that take more than TOO_LARGE are shortened to SHORTENED,
+# or to as little as SQUEEZED if that saves cutting anything else.
+TOO_LARGE, SHORTENED, SQUEEZED = 0.6, 0.3, 0.05
+_SURE = 0.7  # of the room left is filled, since a huge result is the least predictable text there is
+
+
+def capped(messages: list[Message], most: int, settings: Settings) -> list[Message]:
+    """Shorten each result that is over `most`, except those of the tools that are kept whole.
+
+    The plain estimate is the measure. It never changes, so no result is shortened a second time.
+    """
+    measure = settings.estimator.block
+    if all(measure(result) <= most for result in results_in(messages, pages=True)):
+        return messages
+    shortener, whole = Shortener(measure, can_recall(settings)), traffic_of(settings.keep_tools, messages)
+    shorter: dict[Block, Block] = {}
+    for result in results_in(messages):
+        if measure(result) > most and result not in whole and not is_guessed(result):
+            shorter |= shortener.shorten([result], most)
+    return with_blocks(messages, shorter)
+
+
+def trimmed(messages: list[Message], limit: Limit, used: int, recall: bool) -> list[Message]:
+    """Shorten the results of any one turn that take too much of the window, or crowd out the user's words."""
+    room, results = room_in(limit), set(results_in(messages))
+    runs = groupby(messages, lambda message: message.side == "assistant")
+    turns = [found for _, run in runs if (found := [b for m in run for b in m.blocks if b in results])]
+    shorter: dict[Block, Block] = {}
+    for turn in turns if room > 0 else ():
+        size, most, allowance = sum(map(limit.of_block, turn)), TOO_LARGE * room, SHORTENED * room
+        if turn is turns[-1]:
+            lasting = (m if m.note else lasting_part(m) for m in messages)
+            free = room - sum(map(limit.of_message, filter(None, lasting)))
+            if _SURE * free >= SQUEEZED * room:
+                most, allowance = min(most, 0.9 * free), min(allowance, _SURE * free)
+            if (left := _SURE * (limit.most - used + size)) >= SQUEEZED * room:
+                allowance = min(allowance, left)
+        if size > most:
+            shorter |= Shortener(limit.of_block, recall).shorten(turn, int(allowance))
+    return with_blocks(messages, shorter)
+
+
+def crushed(messages: list[Message], limit: Limit, used: int, recall: bool) -> list[Message]:
+    """Only what must stay is left, so its results give way. Pages from the recall tool are the last to."""
+    for results in (results_in(messages), results_in(messages, pages=True)):
+        allowance = int(_SURE * (sum(map(limit.of_block, results)) - used + limit.most))
+        if shorter := Shortener(limit.of_block, recall).shorten(results, allowance):
+            return with_blocks(messages, shorter)
+    return messages
+
+
+def withheld(messages: list[Message], limit: Limit, recall: bool) -> list[Message]:
+    """Put a note in place of a large message that the user sent since the last reply, if it cannot fit.
+
+    Their last message is never replaced: if that cannot fit, the app must be told by an error.
+    """
+    unseen = [message for message in unanswered(messages) if is_typed(message)]
+    task = next(filter(is_typed, messages), None)
+    needed = {*unseen, *(m for m in messages if m is task or m.label.pinned or m.side == "system")}
+    excess = sum(limit.of_message(lasting_part(message) or message) for message in needed) - room_in(limit)
+    changed: dict[Message, Sequence[Message]] = {}
+    for message in sorted(unseen[:-1], key=limit.of_message, reverse=True):
+        if excess > 0 and not message.label.pinned and limit.of_message(message) > LARGE * room_in(limit):
+            results = [block for block in message.blocks if block.is_result]
+            note = unsent_note(message, recall)
+            changed[message] = [message.rewritten(results), note] if results else [note]
+            excess -= limit.of_message(message) - sum(map(limit.of_message, changed[message]))
+    if not changed or excess > 0:
+        return messages
+    return sorted((new for message in messages for new in changed.get(message, [message])), key=order_of)

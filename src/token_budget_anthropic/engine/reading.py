@@ -1,0 +1,39 @@
+"""The text that a model reads in a block, with its line breaks as they are."""
+
+from typing import Any
+
+from ..core.values import Json, as_text, dig
+from ..model.block import Block
+
+
+def text_of(block: Block) -> str:
+    """Thinking and encrypted content have no text. An image or a file is only named."""
+    if block.spec.prose or block.spec.bound:
+        return block.text or ""
+    parts = [] if block.spec.type else [_spelled_out(block.data)]
+    for at, kind in block.spec.cost:
+        value = dig(block.data, at)
+        if kind == "content" and block.children:
+            parts += map(text_of, block.children)
+        elif kind in ("pixels", "pages"):
+            parts.append(
+                str(value.get("data", "")) if block.is_written else f"[{block.data['type']}, not text]"
+            )
+        elif value and kind not in ("sealed", "name"):
+            parts.append(_spelled_out(value))
+    return "\n".join(filter(None, parts))
+
+
+def is_sealed(key: str, holder: Json) -> bool:
+    """Tell whether a field holds encrypted or encoded bytes, which cannot be read or shortened."""
+    return key.startswith("encrypted_") or (key == "data" and holder.get("type") == "base64")
+
+
+def _spelled_out(value: Any) -> str:
+    if type(value) is dict:
+        return "\n".join(
+            f"{key}: {_spelled_out(item)}" for key, item in value.items() if not is_sealed(key, value)
+        )
+    if type(value) is list:
+        return "\n".join(map(_spelled_out, value))
+    return value if type(value) is str else as_text(value)

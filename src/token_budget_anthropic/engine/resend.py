@@ -1,0 +1,35 @@
+"""The last request as it was sent, which the prompt cache still holds."""
+
+from ..convert.assemble import assemble
+from ..core.values import Json, plain
+from .draft import Draft
+from .limits import Limit
+from .window import room_in
+
+_SLACK = 0.02  # of the window: counted message by message, a request comes to a little more than as a whole
+
+
+def last_request(draft: Draft, limit: Limit) -> tuple[Json, float]:
+    """Return the request that the last reply answered, and the order of its last message.
+
+    Between cuts a request only grows, so that is the start of this draft. Of a history that was never sent,
+    it is the longest start that fits and that a reply follows.
+    """
+    settings, messages = draft.settings, draft.messages
+    room, end = room_in(limit) - sum(map(limit.of_message, draft.system)), 0
+    for at, message in enumerate(messages):
+        if at and message.side == "assistant" and messages[at - 1].side == "user":
+            end = at
+        if (room := room - limit.of_message(message)) < -_SLACK * limit.most:
+            break
+    options = {
+        key: value for key, value in settings.options.items() if key in settings.specs.api["options"]["kept"]
+    }
+    known = {"model": settings.model_id, "tools": draft.mending.tools}
+    parts = ((message.role, message.wire, message.hints) for message in draft.system + messages[:end])
+    request = {
+        **options,
+        **{key: value for key, value in known.items() if value},
+        **assemble(parts, settings.specs),
+    }
+    return plain(request), messages[end - 1].order if end else -1
