@@ -46,7 +46,7 @@ def scaffold(samples: list[Sample], into: Path) -> list[Path]:
     drafts = _drafts(parts, own, specs)
     with TemporaryDirectory() as folder:
         for name, text in drafts.items():
-            write_whole(Path(folder, f"{name}.yaml"), text)
+            write_whole(Path(folder, "blocks", f"{name}.yaml"), text)
         drafted = load_specs(*folders, folder) if drafts else specs
 
     files = {own.get(name, into / "spec" / "blocks" / f"{name}.yaml"): text for name, text in drafts.items()}

@@ -58,10 +58,8 @@ class Behaviour:
     @cached_property
     def cacheable(self) -> bool:
         marked = {**self._block, "cache_control": {"type": "ephemeral"}}
-        conversation = changed(
-            self._conversation, {"set": {path_of(self._block, self._conversation): marked}}
-        )
-        return "cache-4" not in faults(conversation, self._specs)
+        at = path_of(self._block, self._conversation)
+        return "cache-4" not in faults(changed(self._conversation, {"set": {at: marked}}), self._specs)
 
     @cached_property
     def counted(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Putting a fixture into a conversation and cutting that, to see what must hold whatever a cut chooses."""
 
 from collections.abc import Iterator
+from itertools import product
 
 from ... import BudgetExceededError, TokenBudget, from_anthropic_context, to_anthropic_messages
 from ...core.values import Json, omit
@@ -13,6 +14,7 @@ from .outcomes import faults, tokens
 _QUESTION = {"role": "user", "content": "Go on."}
 _TALK = "The tide came in, and the tide went out again. "
 _EXCHANGES = 6
+_HEADROOM = 1.1
 _SHARES = (0.7, 0.3)  # of the talk that is added, which a budget has room for
 
 
@@ -41,7 +43,11 @@ def cut_problems(conversation: Json, block: Json, specs: Specs) -> Iterator[str]
     if faults(request, specs):  # such as a server call that waits: nothing but its result may follow
         return
     added = tokens(request, specs) - size
-    for limit, pin in ((int(size * 1.1 + added * share), pin) for share in _SHARES for pin in (False, True)):
+    if size * _HEADROOM + added > TokenBudget(model=request.get("model"), specs=specs).max_tokens:
+        return  # at one token a character, a long capture is over its model's window
+    stays = not Block(block, specs).spec.bound  # when pinned; a cut can make a signature stale
+    for share, pin in product(_SHARES, (False, True)):
+        limit = int(size * _HEADROOM + added * share)
         cut = f"cut to {limit} tokens{' with its message pinned' * pin}"
         try:
             sent = {**omit(request, "system"), **_cut(request, limit, block if pin else None, specs)}
@@ -55,9 +61,7 @@ def cut_problems(conversation: Json, block: Json, specs: Specs) -> Iterator[str]
         if not _links(sent, specs) <= _links(request, specs):
             yield f"{cut}, a call is parted from its result"
         kept = {each["type"] for each in blocks_in(sent["messages"], specs)}
-        if (
-            pin and block["type"] not in kept and not Block(block, specs).spec.bound
-        ):  # a cut can make that stale
+        if pin and stays and block["type"] not in kept:
             yield f"{cut}, the block is lost"
 
 
