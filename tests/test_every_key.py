@@ -21,13 +21,6 @@ from token_budget_anthropic.specs.validation import validate
 UNPROVED = {
     "It is a note for readers.": ["*: summary = *", "models: *.source *", "rules: *.remedy = *"],
     "A shipped spec is held to its fixtures in either format.": ["*: format deleted", "*: format = 1"],
-    "No rule reads it yet.": [
-        "*: alone*",
-        "*: formats*",
-        "*.name_length*",
-        "api: *.resumption *",
-        "api: *_credit_token *",
-    ],
     "A model later than any that is listed gets `defaults`, and so do the newest that are listed.": [
         *(f"models: models.{row} deleted" for row in ("opus-5-6", "fable-5-2")),
         *(f"models: models.*.ids.{id} *" for id in ("*-5-6", "haiku-5-5", "*-5-2")),

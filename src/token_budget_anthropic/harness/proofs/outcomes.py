@@ -1,6 +1,5 @@
 """What a trial can look at. `spec/schemas/fixture.json` describes each outcome under its name."""
 
-import re
 from functools import cached_property
 from typing import Any
 
@@ -42,9 +41,8 @@ class OfRequest:
     def faults(self) -> list[str]:
         return faults(self._request, self._specs)
 
-    def figures(self) -> list[int]:
-        said = " ".join(fault.problem for fault in lint_request(self._request, specs=self._specs))
-        return [int(number) for number in re.findall(r"\d+", said.replace(",", ""))]
+    def problems(self) -> list[str]:
+        return [fault.problem for fault in lint_request(self._request, specs=self._specs)]
 
     def tokens(self) -> int:
         return tokens(self._request, self._specs)

@@ -54,9 +54,11 @@ def outcome(name: str, fixture: Fixture, trial: Json, model: str | None, specs: 
 
 
 def _within(expected: Any, actual: Any) -> Any:
-    """A number that lies in the expected range counts as that range."""
-    ends = dig(expected, ("between",))
-    return expected if ends and type(actual) is int and ends[0] <= actual <= ends[1] else actual
+    """Return what was expected if that is a range that the number lies in, or words that the text has."""
+    ends, words = dig(expected, ("between",)), dig(expected, ("contains",))
+    if ends and type(actual) is int and ends[0] <= actual <= ends[1]:
+        return expected
+    return expected if words and type(actual) is str and words in actual else actual
 
 
 def changed(body: Any, trial: Json) -> Any:
