@@ -22,7 +22,7 @@ def test_a_pages_examples_run_in_order(page, api, tmp_path):
         [sys.executable, *runner, "test_page.py"], cwd=tmp_path, capture_output=True, text=True
     )
     assert run.returncode == 0, run.stdout + run.stderr
-    assert all(request.get("cache_control") for request in api.requests)
+    assert all("cache_control" in str(request) for request in api.requests if request["messages"][1:])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

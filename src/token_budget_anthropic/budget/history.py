@@ -126,6 +126,10 @@ class History:
         self.messages = OrderedDict((message.id, message) for message in self.live)
         self.cuts, self._cuts_of, self._evicted = [], {}, []
 
+    def reset(self, record: Reset) -> None:
+        self.freed, self.strategy = record
+        self._live = self._evicted = None
+
     def _bring_back(self, message: Message) -> None:
         """Undo the cuts since the message was evicted or shortened, since a note may tell of it."""
         for cut in self._cuts_of.get(message.id, ()):

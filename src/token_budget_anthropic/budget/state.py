@@ -83,7 +83,7 @@ class State:
                     None,
                 )
             case Reset():
-                history.freed, history.strategy = record
+                history.reset(record)
                 self.sizes, self.draft, self.sent = {}, None, None
             case Settings():
                 self.calibration = self.calibration.carried_over(self.settings, record)
