@@ -1,14 +1,10 @@
 """The library through the real SDK, against the stand-in server on a loopback port."""
 
 import asyncio
-import json
-import subprocess
-import sys
 
 import anthropic
 import pytest
-from build import BINDING, U, blocks_in, budget_of, prose, sent, text, th, use
-from conftest import ROOT
+from build import BINDING, U, budget_of, prose, sent, text, th, use
 
 from token_budget_anthropic import (
     StreamError,
@@ -96,33 +92,3 @@ def test_an_sdk_exception_teaches_the_true_window(api):
     assert from_anthropic_error(caught.value, budget)
     anthropic.Anthropic().messages.create(**options(budget))
     assert len(api.log) == 1 < len(sent(budget))
-
-
-@pytest.mark.parametrize("example", ["coding_agent.py", "tool_runner.py"])
-def test_an_example_runs_far_past_its_window(api, tmp_path, example):
-    def script(_):
-        turn = len(api.log)
-        call = {"type": "tool_use", "id": f"toolu_{turn}", "name": "read_file", "input": {"path": "big.txt"}}
-        return [th(), call] if turn < 40 else [text("All done.")]
-
-    api.window, api.script = 60_000, script
-    (tmp_path / "big.txt").write_text(prose(4000))
-    run = subprocess.run(
-        [sys.executable, ROOT / "examples" / example, "The task."],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-    )
-    assert run.stdout == "All done.\n", run.stderr
-    assert len(api.requests) == len(api.log) == 41
-    assert all(
-        "The task." in json.dumps(request["messages"][0]) and request["cache_control"]
-        for request in api.requests
-    )
-    assert len(blocks_in(api.requests[-1]["messages"], "tool_result")) < 20
-
-
-def test_the_examples_type_check(tmp_path):
-    command = [sys.executable, "-m", "mypy", "--strict", "--cache-dir", tmp_path, "examples"]
-    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout

@@ -78,10 +78,8 @@ class State:
                 self.spending.totals()  # which frees the bills
                 history.commit()
                 kept = {block.digest for message in history.live for block in message.blocks}
-                self.sizes, self.draft = (
-                    {name: size for name, size in self.sizes.items() if name in kept},
-                    None,
-                )
+                self.sizes = {name: size for name, size in self.sizes.items() if name in kept}
+                self.draft = None
             case Reset():
                 history.reset(record)
                 self.sizes, self.draft, self.sent = {}, None, None
@@ -96,11 +94,8 @@ class State:
     def copy(self, with_cuts: bool = True) -> "State":
         """Return a state that goes its own way from here. It shares all that never changes."""
         state = copy(self)
-        state.history, state.sizes, state.spending = (
-            self.history.copy(with_cuts),
-            self.sizes.copy(),
-            self.spending.copy(),
-        )
+        state.history, state.sizes = self.history.copy(with_cuts), self.sizes.copy()
+        state.spending = self.spending.copy()
         state.revision, state._prefix = self.revision + 1, None
         return state
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable, MutableMapping
 from copy import copy
+from itertools import count
 from os import PathLike
 from typing import Any, get_args
 
@@ -16,13 +17,13 @@ from ..budget.replies import storer
 from ..core.errors import InputError, RequestError
 from ..core.events import Event, Kind
 from ..core.values import Json
+from ..engine.recall import page_size
+from ..engine.recall_tool import with_recalls
 from ..engine.window import finish
 from ..rules.mending import Finding
 from .conversations import Conversation, Conversations
 from .log import Log
 from .responses import body_of, streamed_reply, when_read
-
-RETRIES = 6  # for one call; each follows a refusal that the budget has learned from
 
 logger = logging.getLogger("token_budget_anthropic")
 logger.addHandler(logging.NullHandler())
@@ -52,7 +53,7 @@ class BudgetMiddleware(anthropic.Middleware):
             if on_event or kind != "usage":  # pricing a reply is not worth it for the log alone
                 blank.listeners[kind] = kind, self._tell
         self._on_event = on_event
-        self._specs = blank.settings.specs
+        self._specs, self._page = blank.settings.specs, page_size(max_tokens)
         self._conversations = Conversations(blank, store)
         self._log = None if log is None else Log(log)
         self._blocks = store is not None or log is not None  # then that work leaves the event loop
@@ -96,10 +97,11 @@ class BudgetMiddleware(anthropic.Middleware):
         if original.get("thread"):
             problem = "keeps the history on the server, where it cannot be checked or cut"
             raise RequestError([Finding("thread", problem, "thread").fault(self._specs)])
-        conversation: Conversation = await run(self._conversations.open, original)
+        asked = with_recalls(original, self._page, self._specs)
+        conversation: Conversation = await run(self._conversations.open, asked)
         budget = conversation.budget
-        for retries in range(RETRIES + 1):
-            sent = await budget.afit(original) if is_async else budget.fit(original)
+        for retry in count(1):  # the budget gives up after a few
+            sent = await budget.afit(asked) if is_async else budget.fit(asked)
             response = await send(_with_body(request, sent))
             http: httpx2.Response = response.http_response
             if http.is_success:
@@ -107,10 +109,10 @@ class BudgetMiddleware(anthropic.Middleware):
             body = body_of(http)
             await run(self._write, original, sent, http.status_code, body)
             error = anthropic.APIStatusError(http.text, response=http, body=body)
-            if retries == RETRIES or not from_anthropic_error(error, budget):
+            if not from_anthropic_error(error, budget):
                 await run(self._conversations.close, conversation)
                 return response
-            self._tell(Event("retry", "retry", f"the API answered {http.status_code}; retry {retries + 1}"))
+            self._tell(Event("retry", "retry", f"the API answered {http.status_code}; retry {retry}"))
 
         async def learn(whole: httpx2.Response) -> None:
             reply = self._store_reply(whole, budget, request.stream)
