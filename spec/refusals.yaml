@@ -2,7 +2,7 @@
 #
 # A wording is plain text that the error contains. Case, quotes and white space do not matter, `...` skips a
 # few words, and {size}, {limit} and the like take what stands there. Where several match, the wording that
-# takes most wins, then a code, then the longest wording, then a status.
+# takes most wins, then a code, then the longest wording, then a status, then a hint.
 
 - cause: too-long
   limits: window
@@ -96,9 +96,7 @@
     - while trying to download
 
 - cause: media
-  blocks: [image, document]
-  having: url
-  all: true
+  teaches: {fetches_links: false}
   wordings:
     - URL ... sources are not supported
 
@@ -232,6 +230,18 @@
   wordings:
     - text content blocks must
     - text field in the ContentBlock ... is blank
+
+# The last resort, for an error that names a kind of block in words that are new.
+- cause: media
+  blocks: [image]
+  hints: [image, images]
+
+- cause: media
+  blocks: [document]
+  hints: [PDF, document]
+
+- cause: stale-thinking
+  hints: [thinking block, thinking blocks, redacted_thinking]
 
 # Lint foresees the rest, so a budget seldom meets them. They name the cause in a log.
 

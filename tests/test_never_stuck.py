@@ -1,5 +1,6 @@
 """Seeded runs with random faults, judged by the stand-in server."""
 
+import json
 import random
 
 import pytest
@@ -51,7 +52,7 @@ BAD_RESULTS = [
 BAD_REPLIES = [[th(), text(""), th(), text("So.")], [text(""), text("So.")]]
 
 
-def unforeseen(rng, turn, server):
+def unforeseen(rng, turn, server, sent):
     """Return the start of a reply and a result, one of which the server refuses, now or later."""
     url, id, picture = f"https://example.com/{turn}.png", f"srvtoolu_{turn}", image(turn + 1, 9)
     fault, reply, result = rng.choice(
@@ -62,7 +63,7 @@ def unforeseen(rng, turn, server):
             (faults.stray("text", f"f{turn}"), [], [text("x", **{f"f{turn}": 1})]),
             (faults.refuses(lambda b: b.get("content") == url, "{path}: Not welcome."), [], url),
             (faults.stale([*server.thoughts][-1:], "{path}: When thinking is disabled, no."), [], "ok"),
-            (faults.byte_limit(rng.randint(25_000, 40_000)), [], "ok"),
+            (faults.byte_limit(max(len(json.dumps(sent)), 20_000) + rng.randint(0, 9000)), [], "ok"),
         ]
     )
     server.faults.append(fault)
@@ -90,7 +91,7 @@ def test_a_run_with_random_faults_finishes(seed):
             reply, name = rng.choice(BAD_REPLIES), rng.choice(["read", "x" * 284])
         chat.saved = turn % 25 == 0
         if luck > 0.92:
-            reply, result = unforeseen(rng, turn, chat.server)
+            reply, result = unforeseen(rng, turn, chat.server, chat.request())
         chat.ask(*reply, use(f"t{turn}", name=name))
         assert chat.shows("The task.")
         chat.add(U(res(f"t{turn}", result)))

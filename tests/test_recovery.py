@@ -2,12 +2,14 @@
 
 import json
 
+import anthropic
 import pytest
 from apps import Chat, OwnList, link
 from build import BINDING, A, S, U, found, image, loop, prose, res, search, text, th, use, web_citation
 from server import Refused, faults
 
 from token_budget_anthropic import from_anthropic_error
+from token_budget_anthropic.middleware import BudgetMiddleware
 
 DEAD, ALIVE = "https://example.com/dead.png", "https://example.com/alive.png"
 NEW_WORDING = "{path}: This block is not welcome here."
@@ -187,6 +189,41 @@ def test_any_block_gives_way_to_a_wording_that_is_new(chat, bad):
     assert all(chat.shows(words) for words in {"Read.", "In a result.", "In a reply."} - {bad})
 
 
+def test_a_field_that_a_new_wording_speaks_of_gives_way_alone(chat):
+    chat.add(U("Tides?"))
+    chat.ask(search(), found(), text("At noon.", citations=[web_citation()]))
+    chat.add(U("Sure?"))
+    chat.server.faults.append(
+        faults.refuses(lambda block: "citations" in block, "{path}: Citation is stale.")
+    )
+    assert chat.ask() == 1
+    assert chat.shows("At noon.")
+
+
+def test_a_kind_may_be_named_in_words_that_are_new(chat):
+    chat.add(U("Look.", link(ALIVE)))
+    call(chat, "a", [image()])
+    chat.server.faults.append(
+        faults.refuses(lambda block: block == image(), "The image could not be decoded.")
+    )
+    assert chat.ask() == 1
+    assert chat.shows(ALIVE)
+
+
+def test_a_summary_that_is_refused_is_sent_as_text(chat):
+    chat.add(U("Go."))
+    chat.ask({"type": "compaction", "content": "So far: tides.", "signature": "sig"}, text("Noted."))
+    chat.add(U("On."))
+    chat.server.faults.append(faults.refuses(holds('"sig"'), "No.", code="compaction_signature_invalid"))
+    assert chat.ask() == 1
+    assert chat.shows("So far: tides.")
+
+
+def test_a_platform_that_fetches_no_links_refuses_one(chat):
+    chat.server.faults.append(faults.refuses(holds('"url"'), "URL sources are not supported"))
+    assert grow(chat, 4, [link(ALIVE)]) == 1
+
+
 def test_a_stray_field_is_refused_once(chat):
     chat.add(U(text("Go.", shade="blue")))
     refusals = sum(call(chat, f"t{n}", [text("Read.", shade="red")]) for n in range(5))
@@ -279,17 +316,17 @@ def grow(chat, turns, content=None):
 
 
 @pytest.mark.parametrize(
-    ("wording", "most"),
+    "wording",
     [
-        ("This model's maximum context length is {most} tokens.", 1),
-        ("prompt token count of {size} exceeds the limit of {most}", 1),
-        ("Input is too long for requested model.", 1),
+        "This model's maximum context length is {most} tokens.",
+        "prompt token count of {size} exceeds the limit of {most}",
+        "Input is too long for requested model.",
     ],
 )
-def test_a_window_is_learned(app, wording, most):
+def test_a_window_is_learned(app, wording):
     chat = app(saved=False)
     chat.server.window, chat.server.overflow = 12_000, wording
-    assert grow(chat, 80) == most
+    assert grow(chat, 80) == 1
     assert max(size for size, _ in chat.server.log[40:]) > 8000
 
 
@@ -334,7 +371,7 @@ def test_a_limit_that_nothing_could_meet_is_not_kept(chat, error):
     assert chat.request() == before
 
 
-def test_what_a_platform_lacks_is_learned(app):
+def test_what_a_platform_lacks_is_learned():
     def fault(request):
         roles = [message["role"] for message in request["messages"]]
         if "system" in roles:
@@ -347,6 +384,30 @@ def test_what_a_platform_lacks_is_learned(app):
     chat.add(A("Hello."), U("Go."), S("Be brief."))
     assert chat.ask() == 2
     assert chat.shows("Be brief.")
+
+
+def test_retries_end_though_each_refusal_names_something_new():
+    chat = Chat()
+    chat.add(U("Go."), *loop(30))
+    chat.server.faults.append(faults.refuses(lambda b: "line 1" in str(b.get("content")), NEW_WORDING))
+    with pytest.raises(Refused):
+        chat.ask()
+    assert len(chat.server.refusals) == 11
+    with pytest.raises(Refused):
+        chat.ask()
+    assert chat.ask() == 10
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_sdks_error_is_read_through_the_middleware(api, stream):
+    api.faults.append(faults.unfetchable(DEAD))
+    client = anthropic.Anthropic(middleware=[BudgetMiddleware()])
+    messages = [U("Look."), A(use("a")), U(res("a", [link(DEAD)]))]
+    for _ in range(3):
+        reply = client.messages.create(model=BINDING, max_tokens=100, messages=messages, stream=stream)
+        assert [*reply]
+        messages += [A(text("Done.")), U("Go on.")]
+    assert len(api.refusals) == 1
 
 
 def test_retries_are_bounded_and_wrong_guesses_are_undone(chat):

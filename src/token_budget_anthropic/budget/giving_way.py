@@ -20,7 +20,7 @@ def without(live: list[Message], places: list[Place], field: str = "", pairs: bo
     for message, outer, block in places:
         if is_optional(block, field):
             new[block] = block.mended(omit(block.data, field))
-        elif (block.text or "").isspace() or block.spec.bound:
+        elif (block.text or "").isspace():
             new[block] = None
         elif outer.spec.restarts:
             new[outer] = _as_text(outer)

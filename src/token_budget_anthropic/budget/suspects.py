@@ -40,32 +40,22 @@ class Suspects:
         )
         return not all(map(self.may_give_way, given))
 
-    def fits(self, block: Block, types: tuple[str, ...]) -> bool:
-        """Tell whether it answers to all that the refusal says of the block at fault."""
-        refusal = self.refusal
-        parts = [block.data, *(value for value in block.data.values() if type(value) is dict)]
-        return (
-            (not types or block.data["type"] in types)
-            and (not refusal.having or any(refusal.having in part for part in parts))
-            and (not refusal.field or refusal.field in block.data)
-            and (not refusal.blank or (block.text or "").isspace())
-            and (not refusal.value or refusal.value in words_in(block.data))
-        )
-
     def of_kind(self, types: tuple[str, ...]) -> list[Place]:
-        return [place for place in self.places if self.fits(place.block, types)]
+        return [place for place in self.places if fits(place.block, self.refusal, types)]
 
     def guesses(self, named: Named) -> list[list[Place]]:
         """Return the sets of blocks to do without, in the order in which to try them."""
-        refusal = self.refusal
+        refusal, orders = self.refusal, {place.message.order for place in named.among}
+        among = [place for place in self.places if place.message.order in orders]  # as it is now
         if types := refusal.blocks or tuple(filter(None, [named.type])):
             found = self.of_kind(types)
-            groups = [found] if refusal.all or refusal.value else self._by_age(found, named.among)
+            groups = [found] if refusal.all or refusal.value else self._by_age(found, among)
         elif refusal.value:
             groups = [[place for place in self.places if place.block.call == refusal.value]]
         else:  # a whole message, for a reason that is new to us
-            found = [] if refusal.cause else named.among
+            found = [] if refusal.cause else among
             groups = [[p for p in found if not (p.block.spec.prose or p.block.spec.client)], found]
+            groups = [[place for place in group if not place.block.spec.bound] for group in groups]
         groups = [[place for place in group if self.may_give_way(place, refusal.field)] for group in groups]
         return [group for at, group in enumerate(groups) if group and group not in groups[:at]]
 
@@ -77,12 +67,24 @@ class Suspects:
         return [[place for place in found if place in among], new, old, old + new]
 
 
+def fits(block: Block, refusal: Refusal, types: tuple[str, ...]) -> bool:
+    """Tell whether a block answers to all that the refusal says of the one at fault."""
+    parts = [block.data, *(value for value in block.data.values() if type(value) is dict)]
+    return (
+        (not types or block.data["type"] in types)
+        and (not refusal.having or any(refusal.having in part for part in parts))
+        and (not refusal.field or refusal.field in block.data)
+        and (not refusal.blank or (block.text or "").isspace())
+        and (not refusal.value or refusal.value in words_in(block.data))
+    )
+
+
 def is_optional(block: Block, field: str) -> bool:
     """Tell whether the block has this field, and is whole without it."""
     spec = block.spec
-    needed = ("type", spec.bound, *spec.holds[:1], *(spec.restarts or {}).get("when", ()))
-    whole = bool(spec.type) and field not in needed and not spec.fields.get(field, {}).get("required")
-    return field in block.data and whole and not (spec.restarts and field in spec.fields)
+    needed = {"type", spec.bound, spec.call_id, spec.answer_id, *spec.holds[:1]}
+    needed |= {name for name, rules in spec.fields.items() if rules.get("required") or spec.restarts}
+    return field in block.data and field not in needed
 
 
 def _holds_its_data(block: Block) -> bool:

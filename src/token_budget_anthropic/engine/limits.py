@@ -62,7 +62,7 @@ class Totals(NamedTuple):
         if self.weight * _WORST_ESCAPE + settings.bytes + _UNTOLD > most_bytes:
             yield byte_limit(settings, most_bytes)
         if self.media > (most_media := settings.learned.get("media_limit", model.media_limit)):
-            yield _summing("images or PDF pages", most_media, _media)
+            yield media_limit(most_media)
         if self.images > limits["many_images"] and self.widest > limits["many_images_edge"]:
             unit = f"images (when one is over {limits['many_images_edge']} px)"
             yield _summing(unit, limits["many_images"], _images)
@@ -95,6 +95,10 @@ def byte_limit(settings: Settings, limit: int) -> Limit:
 
     untold = min(_UNTOLD, limit // 10) if not settings.is_request else 0
     return Limit("bytes", limit, settings.bytes + untold, _bytes, of_message)
+
+
+def media_limit(limit: int) -> Limit:
+    return _summing("images or PDF pages", limit, _media)
 
 
 def _summing(unit: str, limit: int, of_block: Callable[[Block], int]) -> Limit:

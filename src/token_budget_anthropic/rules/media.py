@@ -4,7 +4,7 @@ from ..counting.media import is_image, media_of
 from ..model.block import Block
 from ..model.message import Message
 from .mending import Mending, removed, rewrite_nested
-from .sources import checked_source
+from .sources import checked_source, is_link
 
 
 def media(mending: Mending) -> None:
@@ -16,6 +16,8 @@ def media(mending: Mending) -> None:
     def fault(block: Block) -> tuple[str, str] | None:
         if unsound := checked_source(block):
             return "media", unsound[0]
+        if settings.learned.get("fetches_links") is False and is_link(block):
+            return "media", "is a link, which this platform does not fetch"
         size = media_of(block) if is_image(block) else None
         if not size or (max(size.width, size.height) <= edge and size.encoded <= most):
             return None

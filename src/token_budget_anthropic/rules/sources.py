@@ -27,9 +27,13 @@ def checked_source(block: Block) -> tuple[str, Block | None] | None:
         return None if sound else (f"is text labelled {label}", _with_source(block, source | kinds["plain"]))
     if kind == kinds["encoded"]:
         return _checked_data(block, source.get("data"), label)
-    if kind == "url" and _DATA_URL.match(str(source.get("url"))):
+    if is_link(block) and _DATA_URL.match(str(source.get("url"))):
         return _checked_data(block, source["url"], "")
     return None
+
+
+def is_link(block: Block) -> bool:
+    return block.spec.media is not None and dig(block.data, (*block.spec.media[0], "url")) is not None
 
 
 def _checked_data(block: Block, given: object, label: str) -> tuple[str, Block | None] | None:

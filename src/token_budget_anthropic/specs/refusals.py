@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from ..core.values import Json, dig
 
 _LONGEST = 20_000  # characters that are read; a gateway may append the whole request
+_LARGEST = 10**11  # of a figure
+_HINT = (-1, False, 0)  # the lowest rank
 _GAP = ".{0,80}?"
 _NUMBER = r"(?<![\d,])(?P<{}>\d[\d,]{{0,14}}(?:\.\d+)?)(?!\d)"
 _WORD = r"(?P<{}>[\w-]+)"
@@ -19,7 +21,7 @@ class Refusal(NamedTuple):
     """What an error says. Whatever it does not say is empty."""
 
     message: str
-    sign: str = ""  # the status, code or wording by which it was known
+    sign: str = ""  # the status, code, wording or hint by which it was known
     cause: str = ""
     paths: tuple[str, ...] = ()  # in the request as it was sent, such as "messages.2.content.0"
     limits: str = ""  # the fact about the model that the request went over, such as "window"
@@ -36,7 +38,7 @@ class Refusal(NamedTuple):
 
 
 class Sign(NamedTuple):
-    """A status, a code or a wording, and the entry that says what it means."""
+    """A status, a code, a wording or a hint, and the entry that says what it means."""
 
     name: str
     pattern: re.Pattern[str]
@@ -52,10 +54,12 @@ class Refusals:
 
     def read(self, error: Any, status: int | None = None) -> Refusal:
         """Read an exception, an error's body or its text. Give `status` if the error does not hold it."""
+        status = status or getattr(error, "status_code", None)
         text = _text(error, status)
         refusal = Refusal(_message(error), paths=_paths(text))
+        may_hint = status in (None, 400) and not refusal.paths
         for sign in self.signs:
-            if found := sign.pattern.search(text):
+            if (may_hint or sign.rank != _HINT) and (found := sign.pattern.search(text)):
                 return _filled(refusal._replace(sign=sign.name), sign.entry, found.groupdict())
         return refusal
 
@@ -70,6 +74,8 @@ def _signs(entry: Json) -> Iterator[Sign]:
         parts = re.split(r"( ?\.\.\. ?|\{\w+\}| )", _plain(wording))
         pattern = re.compile("".join(map(_part, parts)), re.IGNORECASE)
         yield Sign(wording, pattern, (pattern.groups, False, len(wording)), entry)
+    for hint in entry.get("hints", ()):
+        yield Sign(hint, re.compile(rf"(?<![\w./]){re.escape(hint)}\b", re.IGNORECASE), _HINT, entry)
 
 
 def _part(part: str) -> str:
@@ -80,7 +86,6 @@ def _part(part: str) -> str:
 
 def _text(error: Any, status: int | None) -> str:
     """Gateways wrap the API's error in their own, often as JSON in a string, so all is read as one text."""
-    status = status or getattr(error, "status_code", None)
     parts = (f"status {status}" if status else "", getattr(error, "body", None) or "", error)
     return _plain(" ".join(str(part)[:_LONGEST] for part in parts))
 
@@ -106,7 +111,7 @@ def _paths(text: str) -> tuple[str, ...]:
 
 def _filled(refusal: Refusal, entry: Json, taken: dict[str, str]) -> Refusal:
     def number(name: str, unit: int = 1) -> int:
-        return int(float(taken.get(name, "0").replace(",", "")) * unit)
+        return min(int(float(taken.get(name, "0").replace(",", "")) * unit), _LARGEST)
 
     reserve = number("reserve")
     return refusal._replace(
