@@ -168,8 +168,7 @@ class TokenBudget:
     def clear(self) -> None:
         """Remove every message, pinned ones too. The settings and the listeners stay."""
         state = self._state
-        for id in [*state.history.messages][:1]:
-            editing.rewind(state, id)
+        editing.remove(state, [*state.history.messages.values()])
         state.apply(Reset())
         state.apply(Learned(state.lessons._replace(full=False, misses=0, last_prompt=0), Calibration()))
 

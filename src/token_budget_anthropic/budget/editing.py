@@ -80,11 +80,15 @@ def edit(state: State, id: str, changes: Json) -> Message:
 
 def rewind(state: State, id: str) -> list[Message]:
     first = state.history.find(id)
-    removed = [message for message in state.history.since(first.order) if message is not first] + [first]
-    for message in removed:
-        if message.id in state.history.messages:  # a committed note may have gone already
+    removed = [first, *reversed(state.history.since(first.order))]
+    remove(state, removed)
+    return removed
+
+
+def remove(state: State, messages: list[Message]) -> None:
+    for message in reversed(messages):
+        if message.id in state.history.messages:  # a committed note may have gone with an earlier one
             state.apply(Removed(message.id))
-    return removed[::-1]
 
 
 def _thinking(message: Message) -> list[str]:

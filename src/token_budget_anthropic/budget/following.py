@@ -1,13 +1,15 @@
 """Making a budget follow a list of messages that the app keeps."""
 
+from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from itertools import compress, count
 from operator import ne
 from typing import Any
 
 from ..convert.given import new_message
 from ..convert.requests import import_messages, import_system
-from ..core.values import Json, digest
+from ..core.values import Json, digest, omit
 from ..counting.settings import Settings, read_tools, told_by
 from ..model.frozen import derived
 from ..model.message import HINTS, Label, Message, Origin, shared
@@ -15,59 +17,68 @@ from ..model.notes import noted
 from ..model.origins import needs_origin
 from ..specs import Specs
 from . import editing
-from .records import Removed, Stored
+from .records import Stored
 from .state import State
 
 
 def follow(state: State, body: Json, origins: dict[str, Origin] | None = None) -> int:
     """Make the state hold the request's settings and conversation. Bad input changes nothing.
 
-    The system prompt is taken as the list's first item. Only items that differ from the last list's are read.
-    Return where it departs from that list: at its end, if it only adds to that list or shortens it.
+    The system prompt is taken as the list's first item. `origins` are those of replies, by their `gist`.
+    Return where the list departs from the last one: at its end, if it only adds to that or shortens it.
     """
     settings, stored = _settings(state.settings, body), [*state.history.messages.values()]
     prompted = body.get("system") is not None
     given = [body["system"], *body["messages"]] if prompted else [*body["messages"]]
-    known, copies = state.followed
-    copies = copies[: min(shared(stored, known), len(given))]
-    start = min(len(given), len(stored))
-    respelled: dict[int, Message] = {}
-    for at in (*compress(count(), map(ne, given, copies)), *range(len(copies), start)):
-        new = _in_place_of(stored[at], _read(given, at, at + 1, prompted, settings.specs)[0])
-        if not _is_same(new, stored[at]):
-            start = at
-            break
-        respelled[at] = new
-    rest = _read(given, start, len(given), prompted, settings.specs)
+    read = partial(_read, given, prompted, settings.specs)
+    copies = state.followed[1][: min(shared(stored, state.followed[0]), len(given))]
+    start, respelled = _compare(given, copies, stored, read)
+    rest, dropped = read(start, len(given)), stored[start:]
 
     if settings is not state.settings:
         state.apply(settings)
-    for message in reversed(stored[start:]):
-        if message.id in state.history.messages:
-            state.apply(Removed(message.id))
+    editing.remove(state, dropped)
     for at, new in respelled.items():
         if (new.wire, new.hints) != (stored[at].wire, stored[at].hints):
             stored[at] = new
             state.apply(Stored(new))
-    origins = origins or {gist(message)[0]: message.origin for message in stored[start:] if message.origin}
-    departs = start if start < len(stored) else len(given)
-    del stored[start:]
-    for item in rest:
-        new = editing.read(state, _label(item), item["content"])
-        stored.append(
-            editing.add(
-                state, _with_origin(new, origins.get(gist(new)[0])) if origins and needs_origin(new) else new
-            )
-        )
+    origins = origins or {gist(message)[0]: message.origin for message in dropped if message.origin}
+    stored[start:] = [_add(state, item, origins) for item in rest]
 
     del copies[start:]
     for at in (*respelled, *range(start, len(given))):
-        copy = (
-            stored[at].wire if stored[at].top_level else {"role": stored[at].side, "content": stored[at].wire}
-        )
-        copies[at : at + 1] = [copy if copy == given[at] else deepcopy(given[at])]
+        copies[at : at + 1] = [_copy(given[at], stored[at])]
     state.followed = stored, copies
-    return departs
+    return start if dropped else len(given)
+
+
+def _compare(
+    given: list[Any], copies: list[Any], stored: list[Message], read: Callable[[int, int], list[Json]]
+) -> tuple[int, dict[int, Message]]:
+    """Return how many messages are still the same, and by position those that may be spelled anew.
+
+    An item that equals its copy from the last list is not read again.
+    """
+    end, respelled = min(len(given), len(stored)), dict[int, Message]()
+    for at in (*compress(count(), map(ne, given, copies)), *range(len(copies), end)):
+        new = _in_place_of(stored[at], read(at, at + 1)[0])
+        if not _is_same(new, stored[at]):
+            return at, respelled
+        respelled[at] = new
+    return end, respelled
+
+
+def _add(state: State, item: Json, origins: dict[str, Origin]) -> Message:
+    message = editing.read(state, _label(item), item["content"])
+    if origins and needs_origin(message):
+        message = _with_origin(message, origins.get(gist(message)[0]))
+    return editing.add(state, message)
+
+
+def _copy(item: Any, stored: Message) -> Any:
+    """Return a copy of a list's item. For a plain one, the stored content serves."""
+    copy = stored.wire if stored.top_level else {"role": stored.side, "content": stored.wire}
+    return copy if copy == item else deepcopy(item)
 
 
 def _settings(old: Settings, body: Json) -> Settings:
@@ -81,7 +92,7 @@ def _settings(old: Settings, body: Json) -> Settings:
     return old.changed(**told).checked()
 
 
-def _read(given: list[Any], start: int, end: int, prompted: bool, specs: Specs) -> list[Json]:
+def _read(given: list[Any], prompted: bool, specs: Specs, start: int, end: int) -> list[Json]:
     """Return a stretch of the list as `from_anthropic_context` gives it."""
     system = import_system(given[0], specs) if prompted and start == 0 < end else []
     first = max(start, prompted)
@@ -104,9 +115,7 @@ def _label(item: Json, id: Any = None) -> Label:
 def _in_place_of(old: Message, item: Json) -> Message:
     """Return the item with a stored message's id, place and origin, and what the user said of it."""
     label, said = _label(item, old.id), old.label
-    metadata = {key: value for key, value in (said.metadata or {}).items() if key != HINTS} | (
-        label.metadata or {}
-    )
+    metadata = omit(said.metadata or {}, HINTS) | (label.metadata or {})
     label = said._replace(role=label.role, pinned=said.pinned or label.pinned, metadata=metadata or None)
     return _with_origin(new_message(label, item["content"], old.order, old.specs, str), old.origin)
 

@@ -1,26 +1,19 @@
 """Saving a budget's state as JSON, and loading it. `spec/schemas/budget.json` describes the format."""
 
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Container
 from typing import Any
 
-from ..convert.given import read_label
-from ..convert.hints import hints_in
-from ..convert.loading import load_content
-from ..core.errors import InputError
+from ..core.errors import InputError, under
 from ..core.values import Json, expect, omit, plain
 from ..counting.calibration import Calibration
-from ..counting.estimator import Estimator
-from ..counting.media import media_of, remember_pages
 from ..counting.settings import Settings
 from ..counting.usage import Usage
-from ..model.block import Block, walk
-from ..model.message import Label, Message, Origin, order_of
+from ..model.message import order_of
 from ..specs import default_specs
 from ..specs.saved import check_saved
 from .format1 import migrated
-from .history import History
-from .records import Cut, Learned, Lessons, Reset, Sent, Spent, Stored
+from .records import Learned, Lessons, Reset, Sent, Spent, Stored
+from .saved_messages import loaded_cut, loaded_message, saved_cut, saved_message
 from .state import State
 
 FORMAT = 2
@@ -33,13 +26,12 @@ def save(state: State) -> Json:
         "tokenizer": callable(settings.tokenizer),
         "specs": settings.specs is not default_specs(),
     }
-
     return {
         "format": FORMAT,
         "settings": plain(settings.to_dict() | ({"tokenizer": None} if unsaved["tokenizer"] else {})),
         "needs": [name for name, needed in unsaved.items() if needed],
-        "messages": [_saved(message, settings.estimator) for message in history.messages.values()],
-        "cuts": [saved_cut(cut, history, settings.estimator) for cut in history.cuts],
+        "messages": [saved_message(message, state) for message in history.messages.values()],
+        "cuts": [saved_cut(cut, state) for cut in history.cuts],
         "committed": {"freed": history.freed, "strategy": history.strategy},
         **saved_learning(state, state.sizes),
         "sent": state.sent and plain(state.sent._asdict()),
@@ -57,33 +49,9 @@ def saved_learning(state: State, blocks: Container[str]) -> Json:
     return {"sizes": sizes, **learned, "spent": {**total._asdict(), "known_cost": dollars}}
 
 
-def saved_cut(cut: Cut, history: History, estimator: Estimator) -> Json:
-    versions = {id: m and _saved(m, estimator, history.messages.get(id)) for id, m in cut.versions.items()}
-    return {**cut._asdict(), "versions": versions}
-
-
-def _saved(message: Message, estimator: Estimator, stored: Message | None = None) -> Json:
-    """In a version of a `stored` message, a block that is unchanged is saved as its position there."""
-    defaults = Label._field_defaults
-    saved = {
-        key: plain(value) for key, value in message.label._asdict().items() if defaults.get(key, ...) != value
-    }
-    own = [block for block in message.blocks if not stored or block not in stored.blocks]
-    saved["order"], saved["content"] = message.order, plain(message.wire)
-    if stored and isinstance(message.wire, list):
-        saved["content"] = [plain(b.data) if b in own else stored.blocks.index(b) for b in message.blocks]
-    if message.original is not None:
-        saved["original"] = plain(message.original)
-    if message.origin:
-        saved["origin"] = plain(message.origin._asdict())
-    if pdfs := [[media.pages, estimator.block(block)] for block in _pdfs(own) if (media := media_of(block))]:
-        saved["pdfs"] = pdfs
-    return saved
-
-
 def load(saved: Any, given: Json) -> State:
     """Return the state that the saved records build. `given` holds the options that are not saved."""
-    with _under("state"):
+    with under("state"):
         version = expect(saved, dict).get("format")
         if type(version) is not int or not 1 <= version <= FORMAT:
             raise InputError(f"is {version!r:.40}, but this release reads formats 1 to {FORMAT}", "format")
@@ -92,7 +60,7 @@ def load(saved: Any, given: Json) -> State:
         raise InputError(f"was not saved, but the budget had one; pass {missing[0]}= again", missing[0])
     strategy = given.pop("strategy", None)
     state = State(Settings(**saved["settings"] | given), strategy)
-    with _under("state"):
+    with under("state"):
         _apply(migrated(saved, state.settings) if version == 1 else saved, state)
     return state
 
@@ -100,14 +68,14 @@ def load(saved: Any, given: Json) -> State:
 def _apply(saved: Json, state: State) -> None:
     history, last = state.history, None
     for at, item in enumerate(saved["messages"]):
-        with _under("messages", at):
-            message = _loaded(item, state.settings)
+        with under("messages", at):
+            message = loaded_message(item, state)
         if message.id in history.messages or (last and order_of(last) >= order_of(message)):
             raise InputError("has an id twice, or is out of order", "messages")
         state.apply(Stored(last := message))
     state.apply(Reset(**saved["committed"]))
     for at, cut in enumerate(saved["cuts"]):
-        with _under("cuts", at):
+        with under("cuts", at):
             state.apply(loaded_cut(cut, state))
     apply_learned(saved, state)
     if saved["sent"]:
@@ -119,68 +87,3 @@ def apply_learned(saved: Json, state: State, same_model: bool = True) -> None:
     lessons = Lessons(**plain(saved["lessons"])) if same_model else None
     state.apply(Learned(lessons, Calibration(**saved["calibration"]), sizes))
     state.apply(Spent(Usage(**omit(saved["spent"], "known_cost")), saved["spent"]["known_cost"]))
-
-
-def loaded_cut(saved: Json, state: State) -> Cut:
-    versions: dict[str, Message | None] = {}
-    for id, item in saved["versions"].items():
-        with _under("versions", id):
-            stored = state.history.messages.get(id)
-            version = versions[id] = item and _loaded(item, state.settings, stored)
-            if version and not (
-                version.id == id and (version.note or (stored and stored.order == version.order))
-            ):
-                raise InputError("is not one of the messages")
-    return Cut(**{**saved, "versions": versions})
-
-
-def _loaded(saved: Json, settings: Settings, stored: Message | None = None) -> Message:
-    label = read_label(Label(**{key: saved[key] for key in Label._fields if key in saved}))
-    specs, content, kept = settings.specs, saved["content"], dict(enumerate(stored.blocks)) if stored else {}
-    blocks = None
-    if kept and isinstance(content, list):
-        own = iter(
-            load_content(
-                [item for item in content if type(item) is not int or item not in kept], specs, "content"
-            )
-        )
-        blocks = [
-            kept[item] if type(item) is int else Block(expect(next(own), dict), specs) for item in content
-        ]
-    wire = load_content(content, specs, "content") if blocks is None else [block.data for block in blocks]
-    origin = Origin(**plain(saved["origin"])) if "origin" in saved else None
-    message = Message(
-        label,
-        wire,
-        hints_in(label.metadata),
-        specs,
-        saved["order"],
-        origin,
-        plain(saved.get("original")),
-        blocks,
-    )
-    if message.role.holds_results and not any(block.is_result for block in message.blocks):
-        raise InputError("holds no tool result", "content")
-    if "pdfs" in saved:
-        new = [block for block in message.blocks if block not in kept.values()]
-        for block, (pages, tokens) in zip(_pdfs(new), saved["pdfs"], strict=False):
-            remember_pages(block, pages)
-            settings.estimator.remember(block, tokens)
-    same = stored and (message.label, message.wire, message.origin) == (
-        stored.label,
-        stored.wire,
-        stored.origin,
-    )
-    return stored if stored and same else message
-
-
-def _pdfs(blocks: list[Block]) -> Iterator[Block]:
-    return (b for b in walk(blocks) if b.spec.media and b.spec.media[1] == "pages" and not b.is_written)
-
-
-@contextmanager
-def _under(*steps: str | int) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise error.under(*steps) from None

@@ -1,6 +1,7 @@
 """Every error that the library raises."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 
@@ -27,6 +28,15 @@ class InputError(TokenBudgetError):
 
     def __str__(self) -> str:
         return f"{self.path}: {self.problem}" if self.steps else self.problem
+
+
+@contextmanager
+def under(*steps: str | int) -> Iterator[None]:
+    """Put steps in front of the path of any `InputError` that is raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise error.under(*steps) from None
 
 
 class SpecError(TokenBudgetError):

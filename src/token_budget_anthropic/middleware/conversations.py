@@ -13,10 +13,10 @@ from itertools import islice
 from threading import Lock
 from typing import Any, NamedTuple
 
-from ..budget.budget import TokenBudget, budget_of
 from ..budget.following import follow, gist
 from ..budget.records import Spent
 from ..budget.state import State
+from ..convert.assemble import assemble
 from ..convert.loading import load_messages
 from ..core.errors import InputError
 from ..core.values import Json, digest
@@ -34,7 +34,6 @@ _POINTER = "see "
 class Conversation(NamedTuple):
     """One request's own copy of a conversation's state."""
 
-    budget: TokenBudget
     state: State
     keys: list[str]  # of its newest replies, newest first, and then of its first
     first_reply: int  # the position of the first reply that came through the middleware
@@ -52,7 +51,7 @@ class Conversations:
         self._lock = Lock()
 
     def open(self, request: Json) -> Conversation:
-        """Return a budget that follows the request, and knows all that is known of its conversation."""
+        """Return a state with all that is known of the request's conversation."""
         body = read_options(request, self._blank.settings.specs)
         keys = self._keys(body["messages"])
         found = next(filter(None, (self._find(key, body, keys[-1]) for key in keys)), None)
@@ -60,15 +59,17 @@ class Conversations:
         if kept <= first + 1:  # it has no more in common with that one than an opening
             state.apply(Spent())
             first = len(body["messages"]) + (body.get("system") is not None)
-        return Conversation(budget_of(state), state, keys, first)
+        return Conversation(state, keys, first)
 
     def close(self, conversation: Conversation) -> None:
         """Put a conversation away, in place of what its earlier requests left."""
-        messages = [
-            message for message in conversation.state.history.messages.values() if not message.top_level
-        ]
-        is_new = conversation.state.spending.replies <= 1  # then only its own reply tells it from others
-        if not (keys := self._keys(messages) if is_new else conversation.keys):
+        state, keys = conversation.state, conversation.keys
+        messages = state.history.messages.values()
+        if state.spending.replies <= 1:  # only its own reply tells it from others with the same opening
+            keys = self._keys(
+                assemble(((m.role, m.wire, m.hints) for m in messages), state.settings.specs)["messages"]
+            )
+        if not keys:
             return
         key, root, outdated = keys[0], keys[-1], [key for key in keys[1:-1] if key != keys[-1]]
         with self._lock:
@@ -78,7 +79,7 @@ class Conversations:
             self._remember(key, conversation, _PER_CONVERSATION + sum(map(_bytes, messages)))
         if self._store is not None:
             with _harmless():
-                self._store[key] = entry_of(conversation.state, conversation.first_reply)
+                self._store[key] = entry_of(state, conversation.first_reply)
                 if root != key:
                     self._store[root] = _POINTER + key
                 for name in outdated:
@@ -112,26 +113,17 @@ class Conversations:
         return item if isinstance(item, Conversation) else None
 
     def _keys(self, messages: list[Any]) -> list[str]:
+        """Return the keys of a list's newest replies, newest first, and then that of its first."""
+        settings = self._blank.settings
+
         def is_reply(at: int) -> bool:
-            message = messages[at]
-            return (
-                message.side == "assistant"
-                if isinstance(message, Message)
-                else type(message) is dict and message.get("role") == "assistant"
-            )
+            return type(messages[at]) is dict and messages[at].get("role") == "assistant"
 
         def key(at: int) -> str:
-            around = [messages[0], messages[at - 1], messages[at]]
-            if not isinstance(around[0], Message):
-                around = load_messages(around, self._blank.settings.specs)
-            named = [
-                self._blank.settings.max_tokens,
-                at,
-                around[0].digest,
-                around[1].digest,
-                gist(around[2])[1],
-            ]
-            return f"token-budget:{digest(named)}"
+            first, asked, reply = load_messages([messages[0], *messages[at - 1 : at + 1]], settings.specs)
+            return "token-budget:" + digest(
+                [settings.max_tokens, at, first.digest, asked.digest, gist(reply)[1]]
+            )
 
         newest = islice(filter(is_reply, range(len(messages) - 1, 0, -1)), _LOOK_BACK)
         try:

@@ -2,11 +2,13 @@
 
 import json
 from functools import reduce
+from itertools import takewhile
 from operator import or_
 
 from ..budget.following import follow, gist
 from ..budget.records import ALWAYS
-from ..budget.saving import apply_learned, loaded_cut, saved_cut, saved_learning
+from ..budget.saved_messages import loaded_cut, saved_cut
+from ..budget.saving import apply_learned, saved_learning
 from ..budget.state import State
 from ..core.values import Json, digest
 from ..model.frozen import derived
@@ -17,7 +19,7 @@ _SEPARATE = 2  # the newest cuts can be undone one by one; the earlier ones only
 
 
 def entry_of(state: State, first_reply: int) -> str:
-    history, estimator = state.history, state.settings.estimator
+    history = state.history
     undoable = [at for at, cut in enumerate(history.cuts) if cut.after != ALWAYS]
     last = max(undoable[:-_SEPARATE], default=-1)
     old, cuts = history.cuts[: last + 1], history.cuts[last + 1 :]
@@ -30,7 +32,7 @@ def entry_of(state: State, first_reply: int) -> str:
         "messages": [*map(_name, history.messages.values())],
         "origins": {gist(m)[0]: m.origin for m in history.messages.values() if m.origin},
         "models": [state.settings.options.get("model"), state.settings.model_id],
-        "cuts": [saved_cut(cut, history, estimator) for cut in cuts],
+        "cuts": [saved_cut(cut, state) for cut in cuts],
         **saved_learning(state, sent),
     }
     text = json.dumps(entry, separators=(",", ":"))
@@ -49,10 +51,7 @@ def resume(state: State, body: Json, entry: str) -> tuple[State, int, int]:
     follow(state, body, {name: Origin(*origin) for name, origin in saved["origins"].items()})
     messages = [*state.history.messages.values()]
     pairs = zip(map(_name, messages), saved["messages"], strict=False)
-    kept = next(
-        (at for at, (name, old) in enumerate(pairs) if name != old),
-        min(len(messages), len(saved["messages"])),
-    )
+    kept = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
     known = {message.id for message in messages[:kept]}
     for cut in saved["cuts"]:
         if cut["after"] == ALWAYS:

@@ -11,7 +11,7 @@ import anthropic
 import anyio.to_thread
 import httpx2
 
-from ..budget.budget import TokenBudget, state_of
+from ..budget.budget import TokenBudget, budget_of, state_of
 from ..budget.refusals import from_anthropic_error
 from ..budget.replies import storer
 from ..core.errors import InputError, RequestError
@@ -99,7 +99,7 @@ class BudgetMiddleware(anthropic.Middleware):
             raise RequestError([Finding("thread", problem, "thread").fault(self._specs)])
         asked = with_recalls(original, self._page, self._specs)
         conversation: Conversation = await run(self._conversations.open, asked)
-        budget = conversation.budget
+        budget = budget_of(conversation.state)
         for retry in count(1):  # the budget gives up after a few
             sent = await budget.afit(asked) if is_async else budget.fit(asked)
             response = await send(_with_body(request, sent))
