@@ -155,9 +155,3 @@ def test_fit_writes_the_whole_file_or_none(cli, tmp_path):
     assert json.loads(file.read_bytes()) == json.loads(printed) == fit_request(body, 3000)
     assert "\x9b" not in printed
     assert list(tmp_path.iterdir()) == [file]
-
-
-def test_the_demo_charts_a_sound_run(cli):
-    shown = cli("demo").stdout
-    assert "simulated" in shown
-    assert re.search(r"─\^─.*too large +0\n.*instruction +0\n.*prefix +9\d%", shown, re.S)

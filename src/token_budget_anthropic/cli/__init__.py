@@ -8,7 +8,7 @@ import click
 from ..core.errors import TokenBudgetError
 from .check import check
 from .contribute import new
-from .demo import demo
+from .logs import demo, explain, replay
 from .matrix import matrix
 from .requests import count, fit, lint
 from .terminal import say
@@ -20,6 +20,8 @@ class _Group(click.Group):
             return super().main(*args, **options)
         except TokenBudgetError as error:
             problem = str(error)
+        except RecursionError:
+            problem = "the input is nested too deeply"
         except MemoryError:
             problem = "out of memory"
         except OSError as error:
@@ -32,7 +34,7 @@ class _Group(click.Group):
         sys.exit(2)
 
 
-@click.group(cls=_Group, commands=[check, count, demo, fit, lint, matrix, new])
+@click.group(cls=_Group, commands=[check, count, demo, explain, fit, lint, matrix, new, replay])
 @click.version_option(package_name="token-budget-anthropic")
 def main() -> None:
     """Keep long Claude conversations valid, in budget and cached.

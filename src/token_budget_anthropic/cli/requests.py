@@ -1,17 +1,20 @@
 """`token-budget count`, `lint` and `fit`."""
 
 import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
-from .. import fit_request, lint_request
-from ..core.values import Json
+from .. import fit_request
 from ..counting.requests import token_breakdown
+from ..harness.logs.refusals import lint_sample
 from ..harness.text import harmless_json, write_whole
-from ..harness.traffic import FileError, read_samples, sound
-from ..specs import Specs, load_specs
-from .terminal import json_option, say, say_json, say_table, specs_option
+from ..harness.traffic import FileError, Sample, name_of, sound
+from .reading import progress_bar, samples_of
+from .terminal import json_option, say, say_json, say_table, specs_in, specs_option
 
 _BAR = 30
 
@@ -26,14 +29,27 @@ model_option = click.option("--model", help="Use this model in place of the requ
 @specs_option
 @json_option
 def count(file: Path, model: str | None, exact: bool, folders: tuple[Path, ...], as_json: bool) -> None:
-    """Show where a request's tokens go. FILE defaults to standard input."""
-    parts = token_breakdown(_only(file, model), tokenizer="exact" if exact else None, specs=_specs(folders))
+    """Show where the tokens of a request go, or of all the requests in a log.
+
+    FILE defaults to standard input.
+    """
+    specs, summed, sizes = specs_in(folders), Counter[str](), {}
+    for sample, request in _requests([file], model, whole=True):
+        own = token_breakdown(request, tokenizer="exact" if exact else None, specs=specs)
+        summed.update(own)
+        sizes[sample.name] = sum(own.values())
+    parts = dict(summed.most_common())
     total, most = sum(parts.values()), max(parts.values())
     if as_json:
-        say_json({"total": total, "parts": parts})
+        each = [{"name": name, "total": size} for name, size in sizes.items()]
+        say_json({"total": total, "parts": parts} | ({"requests": each} if each[1:] else {}))
         return
     rows = [(part, n, f"{n / total:.0%}", "█" * round(_BAR * n / most) or "▏") for part, n in parts.items()]
     say_table(["part", "tokens", "share", ""], [*rows, ("total", total, "", "")], range(1, 3))
+    if len(sizes) > 1:
+        noun = "conversations" if sample.answers else "requests"
+        name = max(sizes, key=sizes.__getitem__)
+        say(f"\nThat is the sum of {len(sizes):,} {noun}. The largest has {sizes[name]:,} tokens: {name}")
 
 
 @click.command()
@@ -43,9 +59,12 @@ def count(file: Path, model: str | None, exact: bool, folders: tuple[Path, ...],
 @json_option
 def lint(files: tuple[Path, ...], model: str | None, folders: tuple[Path, ...], as_json: bool) -> None:
     """List what the API would refuse in requests. FILE defaults to standard input."""
-    specs = _specs(folders)
-    requests = [request for file in files or [Path("-")] for request in _requests(file, model)]
-    faults = [(name, fault) for name, request in requests for fault in lint_request(request, specs=specs)]
+    specs = specs_in(folders)
+    faults = [
+        (sample.name, fault)
+        for sample, request in _requests(files or [Path("-")], model)
+        for fault in lint_sample(sample, request, specs)
+    ]
     if as_json:
         say_json([{"file": name, **fault._asdict()} for name, fault in faults])
     else:
@@ -64,7 +83,7 @@ def fit(
 ) -> None:
     """Mend a request and cut it to fit. FILE defaults to standard input."""
     request = _only(file, model)
-    fitted = fit_request(request, window, specs=_specs(folders))
+    fitted = fit_request(request, window, specs=specs_in(folders))
     if output and str(output) != "-":
         write_whole(output, harmless_json(fitted) + "\n")
     else:
@@ -73,25 +92,23 @@ def fit(
     say("It was already valid and within the window." if fitted == request else sizes, err=True)
 
 
-def _specs(folders: tuple[Path, ...]) -> Specs | None:
-    return load_specs(*folders) if folders else None
+def _requests(files: Sequence[Path], model: str | None, whole: bool = False) -> Iterator[tuple[Sample, Any]]:
+    with progress_bar() as progress:
+        for file in files:
+            found = False
+            for sample in samples_of([file], progress):
+                if "request" in sound([sample])[0].parts:
+                    body, found = sample.parts["request"], True
+                    if sample.answers and not whole:  # a transcript goes on past its last request
+                        body = {**body, "messages": body["messages"][: sample.answers[-1].length]}
+                    yield sample, {**body, "model": model} if model and type(body) is dict else body
+            if not found:
+                raise FileError(f"{name_of(file)}: holds a reply, not a request")
 
 
-def _requests(file: Path, model: str | None) -> list[tuple[str, Json]]:
-    found = [
-        (sample.name, sample.parts["request"])
-        for sample in sound(read_samples(file))
-        if "request" in sample.parts
-    ]
-    if not found:
-        raise FileError(f"{file}: holds a reply, not a request")
-    return [
-        (name, {**body, "model": model} if model and type(body) is dict else body) for name, body in found
-    ]
-
-
-def _only(file: Path, model: str | None) -> Json:
-    found = _requests(file, model)
-    if len(found) > 1:
-        raise FileError(f"{file}: holds {len(found):,} requests; give one")
-    return found[0][1]
+def _only(file: Path, model: str | None) -> Any:
+    requests = _requests([file], model)
+    _, request = next(requests)
+    if more := sum(1 for _ in requests):
+        raise FileError(f"{name_of(file)}: holds {more + 1:,} requests; give one, or use `replay --turn`")
+    return request

@@ -7,11 +7,17 @@ from typing import Any
 import click
 
 from ..harness.text import harmless, harmless_json
+from ..specs import Specs, default_specs, load_specs
 
 specs_option = click.option(
     "--specs", "folders", multiple=True, type=Path, metavar="DIR", help="Add the specs in this folder."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+
+def specs_in(folders: tuple[Path, ...]) -> Specs:
+    """The shipped specs alone need no validation, which is slow."""
+    return load_specs(*folders) if folders else default_specs()
 
 
 def say(text: str, err: bool = False) -> None:
@@ -25,7 +31,6 @@ def say_json(value: Any) -> None:
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numbers: range) -> None:
     """The columns in `numbers` are aligned right."""
     from rich import box
-    from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
@@ -34,7 +39,14 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numbers
         table.add_column(heading, justify="right" if at in numbers else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(harmless(f"{cell:,}" if type(cell) is int else str(cell))) for cell in row))
+    say_rich(table)
+
+
+def say_rich(shown: Any) -> None:
+    """Print a table or styled text of rich's. Users' text in it must be made harmless first."""
+    from rich.console import Console
+
     console = Console()
     with console.capture() as captured:
-        console.print(table)
+        console.print(shown, soft_wrap=not hasattr(shown, "columns"))
     click.echo(captured.get().encode(), nl=False)

@@ -1,0 +1,90 @@
+"""Time `token-budget explain` against parsing the same log, and measure its memory.
+
+    python benchmarks/explain.py [REQUESTS]
+
+Each log is one scripted conversation, and every request holds its whole history. Both sides run as a new
+process, and are timed in CPU seconds, start-up included; the best of three runs counts.
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+PARSE = "import json, sys\nfor line in open(sys.argv[1], encoding='utf-8'): json.loads(line)"
+WORDS = "def return self value parser token index if else for in None error result".split()  # noqa: SIM905
+LOGS = {  # words in each message, what goes wrong, and whether it is a chat with no tools
+    "short chat messages, and a clock": (20, "clock", True),
+    "short results": (5, ""),
+    "long results": (250, ""),
+    "a clock in the system prompt": (50, "clock"),
+    "a sliding window": (50, "sliding"),
+    "refused from the tenth request": (50, "refused"),
+}
+
+
+def exchanges(requests, words, fault, chat=False):
+    rng, messages, cached = random.Random(0), [{"role": "user", "content": "Port the parser."}], 0
+    rules = " ".join(rng.choices(WORDS, k=2000))
+    for turn in range(requests):
+        request = {"model": "claude-opus-5-6", "max_tokens": 1000, "cache_control": {"type": "ephemeral"}}
+        request["system"] = f"It is {turn if fault == 'clock' else 0} past noon. {rules}"
+        request["messages"] = messages[:1] + messages[1:][-requests:] if fault == "sliding" else messages
+        total = 2000 + len(request["messages"]) * (30 + words // 2)
+        read = 0 if fault == "clock" or len(request["messages"]) < len(messages) else cached
+        usage = {
+            "input_tokens": 0,
+            "cache_read_input_tokens": read,
+            "cache_creation_input_tokens": total - read,
+        }
+        call = {"type": "tool_use", "id": f"toolu_{turn}", "name": "read", "input": {"path": f"{turn}.py"}}
+        said = " ".join(rng.choices(WORDS, k=words))
+        content = [{"type": "text", "text": said} if chat else call]
+        response = {"type": "message", "content": content, "usage": usage | {"output_tokens": 40}}
+        if fault == "refused" and turn >= 9:
+            error = {
+                "type": "invalid_request_error",
+                "message": f"prompt is too long: {total} tokens > 9 maximum",
+            }
+            response = {"type": "error", "error": error}
+        yield {"time": 1798891200 + turn, "request": request, "response": response}
+        text, cached = " ".join(rng.choices(WORDS, k=words)), total
+        result = {"type": "tool_result", "tool_use_id": call["id"], "content": text}
+        messages += [
+            {"role": "assistant", "content": said if chat else [call]},
+            {"role": "user", "content": text if chat else [result]},
+        ]
+
+
+def measure(*arguments):
+    """Return a process's CPU seconds and its peak memory in MB."""
+    runs = []
+    for _ in range(3):
+        process = subprocess.Popen(
+            [sys.executable, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        )
+        if errors := process.stderr.read():
+            sys.exit(errors.decode())
+        used = os.wait4(process.pid, 0)[2]
+        runs.append((used.ru_utime + used.ru_stime, used.ru_maxrss / 1024))
+    return min(runs)
+
+
+def main(requests=1000):
+    print("| Log | File | Parse | `explain` | Ratio | Memory |\n|---|--:|--:|--:|--:|--:|")
+    for name, shape in LOGS.items():
+        with TemporaryDirectory() as folder:
+            log = Path(folder, "log.jsonl")
+            with log.open("w", encoding="utf-8") as file:
+                file.writelines(json.dumps(exchange) + "\n" for exchange in exchanges(requests, *shape))
+            parse, _ = measure("-c", PARSE, log)
+            seconds, memory = measure("-m", "token_budget_anthropic", "explain", log)
+            cells = f"{parse:.2f} s | {seconds:.2f} s | {seconds / parse:.1f} | {memory:.0f} MB"
+            print(f"| {name} | {log.stat().st_size / 2**20:.0f} MB | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,72 @@
+"""Reading the files that a command is given, with a progress bar for a person who waits."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from ..harness.traffic import FileError, NotTrafficError, Sample, files_under, iter_samples
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+T = TypeVar("T")
+
+
+def refuse_overwrite(output: Path | None, inputs: Iterable[Path | None]) -> None:
+    if (
+        output
+        and output.is_file()
+        and any(path and path.exists() and path.samefile(output) for path in inputs)
+    ):
+        raise FileError(f"{output}: is an input of this command; write to another file")
+
+
+def files_in(paths: Sequence[Path]) -> list[Path]:
+    return [
+        file for path in paths or [Path("-")] for file in (files_under(path) if path.is_dir() else [path])
+    ]
+
+
+def samples_of(paths: Sequence[Path], progress: "Progress | None") -> Iterator[Sample]:
+    """In a folder, a sound file that is not traffic is passed over."""
+    found = False
+    for file in files_in(paths):
+        watch = None
+        if progress and file.is_file():
+            task = progress.add_task("Reading")
+            watch = partial(progress.wrap_file, total=file.stat().st_size, task_id=task)
+        try:
+            for sample in iter_samples(file, watch):
+                found = True
+                yield sample
+        except NotTrafficError:
+            if file in paths or not paths:
+                raise
+        if progress and watch:
+            progress.remove_task(task)
+    if not found:
+        raise FileError(f"{', '.join(map(str, paths))}: no traffic was found")
+
+
+def counting(items: Iterable[T], progress: "Progress | None") -> Iterator[T]:
+    """Show how many requests are done. A pipe or a transcript gives no other sign of progress."""
+    task = progress.add_task("", total=None) if progress else None
+    for number, item in enumerate(items, 1):
+        if progress and task is not None:
+            progress.update(task, description=f"Request {number:,}")
+        yield item
+
+
+@contextmanager
+def progress_bar() -> Iterator["Progress | None"]:
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+        yield progress

@@ -1,0 +1,1 @@
+"""What `explain` and `replay` do with a log."""

@@ -1,0 +1,84 @@
+"""Telling a log's conversations apart by their content, since requests carry no id."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from .calls import Call
+from .prompts import Prompt, Prompts, common_length
+
+_RIVALS = 64  # conversations that are tried for one block, where many end in the same words
+
+
+@dataclass(eq=False)
+class Conversation:
+    number: int
+    head: list[int] = field(default_factory=list)  # keys: of its last request's tools and system prompt,
+    history: list[int] = field(default_factory=list)  # of that request's messages,
+    reply: list[int] = field(default_factory=list)  # and of the reply to it
+    answered: bool = False
+    repeated: int = 0  # how many blocks its last request shares with the start of the one before
+    grew: bool = False  # whether its last request only added to the messages
+
+
+class Conversations:
+    def __init__(self, prompts: Prompts) -> None:
+        self._prompts = prompts
+        self._count = 0
+        self._named: dict[str, Conversation] = {}
+        self._by_end: dict[int, list[Conversation]] = defaultdict(list)  # by the last block sent or received
+        self._replies: Counter[int] = Counter()  # how often each block has ended a reply
+
+    def place(self, call: Call, prompt: Prompt | None) -> Conversation:
+        """Return the conversation that a call goes on with, or a new one. `prompt` is the app's own."""
+        if call.transcript or prompt is None:
+            found = self._named[call.transcript] = self._named.get(call.transcript) or self._new()
+        else:
+            found = self._find(prompt) or self._new()
+        # A retry follows the last request that was answered.
+        if prompt and not (call.failed and found.answered):
+            self._update(found, prompt, call)
+        return found
+
+    def _new(self) -> Conversation:
+        self._count += 1
+        return Conversation(self._count)
+
+    def _find(self, prompt: Prompt) -> Conversation | None:
+        head, history = prompt.keys[: prompt.head], prompt.keys[prompt.head :]
+        opens = not any(part.owner.endswith("assistant") for part in prompt.history)
+        ends = self._by_end.keys() & history
+        rivals = sorted({c for key in ends for c in self._by_end[key][-_RIVALS:]}, key=lambda c: c.number)
+        extended = [c for c in rivals if history[: len(c.history)] == c.history]
+        if opens:  # the same opening again is another conversation, unless the first try failed
+            return next((c for c in extended if not c.answered and c.head == head), None)
+        if whole := [c for c in extended if history[len(c.history) :][: len(c.reply)] == c.reply]:
+            return max(whole, key=lambda c: (len(c.history), c.head == head))
+        blocks = set(history)
+        changed = [c for c in rivals if c in extended or self._goes_on(c, history, blocks)]
+        return max(
+            changed,
+            key=lambda c: (len(blocks.intersection(c.history + c.reply)), c.head == head),
+            default=None,
+        )
+
+    def _goes_on(self, known: Conversation, history: list[int], blocks: set[int]) -> bool:
+        """Return whether a changed history still has the later turns. If not, it is a branch of its own."""
+        if known.reply and known.reply[-1] in blocks and self._replies[known.reply[-1]] == 1:
+            return True
+        same = common_length(known.history, history)
+        old, new = set(known.history[same:] + known.reply), set(history[same:])
+        return 2 * len(old & new) >= max(min(len(old), len(new)), 1)
+
+    def _update(self, known: Conversation, prompt: Prompt, call: Call) -> None:
+        head, history = prompt.keys[: prompt.head], prompt.keys[prompt.head :]
+        for key in known.history[-1:] + known.reply[-1:]:
+            self._by_end[key].remove(known)
+            if not self._by_end[key]:
+                del self._by_end[key]
+        known.repeated = common_length(known.history, history)
+        known.grew = known.repeated == len(known.history)
+        known.head, known.history, known.answered = head, history, not call.failed
+        known.reply = self._prompts.reply(call).keys
+        self._replies.update(known.reply[-1:])
+        for key in history[-1:] + known.reply[-1:]:
+            self._by_end[key].append(known)
