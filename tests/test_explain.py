@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from build import BINDING, A, U, prose, request, res, text, th, use
+from build import BINDING, MANUAL, A, U, loop, prose, request, res, text, th, use
 from runs import MARKER, SYSTEM, TOOLS, Recorder, agent, run
 
 from token_budget_anthropic.middleware import BudgetMiddleware
@@ -241,6 +241,12 @@ def test_without_replies_the_documented_rules_stand_in(explain, name):
     report = explain([{key: entry[key] for key in ("time", "request")} for entry in run(change).log])
     assert (causes(report), report["causes"][0]["requests"]) == ([cause], numbers)
     assert "estimates" in report["notes"][0]
+
+
+def test_without_replies_a_history_that_outgrows_the_window_is_seen(explain):
+    messages = [U("Go."), *loop(6, size=50_000)]
+    log = [request(*messages[:end], model=MANUAL, cache_control=MARKER) for end in range(3, 14, 2)]
+    assert causes(explain(log)) == ["too-long"]
 
 
 def test_a_log_without_times_or_with_bodies_on_lines_of_their_own(explain):

@@ -53,7 +53,7 @@ class _Judge:
             row.state = f"error {call.status or ''}".strip()
             if call.refused:
                 row.marks.append((self._refusal(call, conversation, prompt), 0.0))
-        elif not call.reply and (finding := foreseen(call, self._specs, prompt, before and before.prompt)):
+        elif not call.reply and (finding := self._foreseen(call, prompt, before)):
             row.state, row.marks = "no reply", [(finding, 0.0)]
         elif call.usage or (prompt and (not before or before.estimated)):
             self._answered(row, call, conversation, prompt)
@@ -61,6 +61,11 @@ class _Judge:
             row.state, row.usage = "no usage", Usage(requests=1, cost=None)
         else:
             row.state = "no reply"
+
+    def _foreseen(self, call: Call, prompt: Prompt | None, before: Sent | None) -> Finding | None:
+        size = sum(self._prompts.sizes(prompt.parts, prompt.model)) if prompt else 0
+        fits = size < self._specs.models.find(call.model).window  # or else lint must see all of it
+        return foreseen(call, self._specs, prompt, before.prompt if before and fits else None)
 
     def _refusal(self, call: Call, conversation: Conversation, prompt: Prompt | None) -> Finding:
         """A bad block, once saved, fails every later request in the same words. It is looked into once."""
