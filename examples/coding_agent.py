@@ -7,6 +7,7 @@ import anthropic
 from anthropic.types import ToolParam
 
 from token_budget_anthropic import (
+    RECALL_TOOL,
     TokenBudget,
     from_anthropic_error,
     from_anthropic_response,
@@ -19,7 +20,8 @@ TOOLS: list[ToolParam] = [
         "name": "read_file",
         "description": "Return the text of a file in the project.",
         "input_schema": {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]},
-    }
+    },
+    RECALL_TOOL,
 ]
 
 
@@ -47,10 +49,12 @@ while True:
             continue
         raise
     reply = from_anthropic_response(response, budget)
-    budget.commit()
     calls = [block for block in reply.content if block["type"] == "tool_call"]
     if not calls:
         print("".join(block["text"] for block in reply.content if block["type"] == "text"))
         break
     for call in calls:
-        budget.add_message(role="tool", content=read_file(call["arguments"]["path"]), tool_call_id=call["id"])
+        result = (
+            budget.recall(**call["arguments"]) if call["name"] == "recall" else read_file(**call["arguments"])
+        )
+        budget.add_message(role="tool", content=result, tool_call_id=call["id"])

@@ -1,11 +1,20 @@
 import asyncio
 import json
+import re
 
 import pytest
-from build import A, U, blocks_in, budget_of, loop, prose, res, sent, use
-from server import check
+from build import BINDING, A, U, blocks_in, budget_of, loop, prose, res, sent, text, th, use
+from server import Server, check
 
-from token_budget_anthropic import TokenBudget, TokenBudgetError, strategies, to_anthropic_messages
+from token_budget_anthropic import (
+    InputError,
+    TokenBudget,
+    TokenBudgetError,
+    count_request_tokens,
+    from_anthropic_response,
+    strategies,
+    to_anthropic_messages,
+)
 
 CHAT = [message for n in range(1, 31) for message in (U(f"Question {n}?"), A(prose(200, n)))] + [U("Last?")]
 
@@ -100,3 +109,75 @@ def test_whatever_a_strategy_returns_the_request_is_valid_and_fits(strategy):
 def test_a_strategy_that_returns_something_else_gets_a_clear_error(returned):
     with pytest.raises(TokenBudgetError, match="must return a list of the window's units"):
         budget_of(*CHAT, max_tokens=4000, strategy=lambda _: returned).get_context()
+
+
+def test_clearing_can_spare_tools_and_clear_inputs():
+    def exchange(n):
+        arguments = {"path": f"f{n}.py", "content": prose(300)}
+        return A(use(f"w{n}", name="write", input=arguments), use(f"p{n}", name="plan")), U(
+            res(f"w{n}", prose(300)), res(f"p{n}", "The plan.")
+        )
+
+    history = [message for n in range(10) for message in exchange(n)]
+    clear = strategies.clear_tool_results(1, exclude=["plan"], clear_inputs=True)
+    messages = sent(budget_of(U("Task."), *history, max_tokens=6000, strategy=clear))
+    assert messages[1] == A(use("w0", name="write", input={"path": "f0.py"}), use("p0", name="plan"))
+    cleared, spared = messages[2]["content"]
+    assert ("removed" in cleared["content"], spared) == (True, res("p0", "The plan."))
+    assert messages[-2:] == history[-2:]
+    with pytest.raises(InputError, match="exclude"):
+        strategies.clear_tool_results(exclude="plan")
+
+
+def test_a_summariser_after_clearing_sees_the_task_and_the_results():
+    pieces = []
+    summarize = strategies.summarize(lambda piece: pieces.append(piece) or "Gist.")
+    budget = budget_of(
+        U("Port the parser."),
+        max_tokens=4000,
+        strategy=strategies.chain(strategies.clear_tool_results(), summarize),
+    )
+    for message in loop(40):
+        budget.add_message(**message)
+        budget.get_context()
+    assert "Port the parser." in pieces[0]
+    assert "line 3 of t0" in pieces[0]
+    assert "was removed" not in "".join(pieces)
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_cached_summary_is_asked_for_with_the_last_request(saved):
+    server, shares = Server(10_000), []
+    options = {
+        "model": BINDING,
+        "max_tokens": 100,
+        "cache_control": {"type": "ephemeral"},
+        "tools": [{"name": "read"}],
+    }
+
+    def summary(request):
+        assert request == {**last, "messages": [*last["messages"], U("Sum up.")]}
+        server.reply(request, [text("Gist.")])
+        shares.append(server.log[-1][1] / server.log[-1][0])
+        return f"Gist {len(shares)}."
+
+    strategy = strategies.summarize_cached(summary, "Sum up.")
+    budget, messages = TokenBudget(8000, strategy=strategy), [U("Task.")]
+    for n in range(50):
+        last = budget.fit({**options, "system": "Be brief.", "messages": messages})
+        reply = server.reply(last, [th(), use(f"t{n}")])
+        from_anthropic_response(reply, budget)
+        messages += [A(*reply["content"]), U(res(f"t{n}", prose(400, n)))]
+        budget = TokenBudget.deserialize(budget.serialize(), strategy=strategy) if saved else budget
+    assert len(shares) > 2
+    assert min(shares) > 0.98
+    assert re.findall(r"Gist \d+", json.dumps(last)) == [f"Gist {len(shares)}"]
+
+
+def test_a_cached_summary_of_a_history_that_was_never_sent_gets_a_request_that_fits():
+    requests = []
+    strategy = strategies.summarize_cached(lambda request: requests.append(request) or "Gist.")
+    messages = sent(budget_of(U("Task."), *loop(60), max_tokens=4000, strategy=strategy))
+    check(requests[0])
+    assert 3000 < count_request_tokens(requests[0]) < 4000
+    assert "Gist." in json.dumps(messages)

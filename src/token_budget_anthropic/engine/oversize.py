@@ -1,15 +1,14 @@
 """One large item gives way alone, so that other history need not go for its sake."""
 
-from collections.abc import Sequence
 from itertools import groupby
 
 from ..counting.media import is_guessed
 from ..counting.settings import Settings
 from ..model.block import Block
-from ..model.message import Message, order_of
+from ..model.message import Message
 from .calls import traffic_of
 from .limits import Limit
-from .protection import unanswered
+from .protection import opening, unanswered
 from .record import unsent_note
 from .shorten import Shortener, results_in, with_blocks
 from .speech import is_typed
@@ -69,21 +68,25 @@ def crushed(messages: list[Message], limit: Limit, used: int, recall: bool) -> l
 
 
 def withheld(messages: list[Message], limit: Limit, recall: bool) -> list[Message]:
-    """Put a note in place of a large message that the user sent since the last reply, if it cannot fit.
+    """Put a note in place of a large message that cannot fit, if the user sent more before any reply.
 
-    Their last message is never replaced: if that cannot fit, the app must be told by an error.
+    Their last message is never replaced: if that cannot fit, the app must be told by an error. The opening
+    messages are looked at too, since a history that is imported may start with one that was never sent.
     """
-    unseen = [message for message in unanswered(messages) if is_typed(message)]
     task = next(filter(is_typed, messages), None)
-    needed = {*unseen, *(m for m in messages if m is task or m.label.pinned or m.side == "system")}
-    excess = sum(limit.of_message(lasting_part(message) or message) for message in needed) - room_in(limit)
-    changed: dict[Message, Sequence[Message]] = {}
-    for message in sorted(unseen[:-1], key=limit.of_message, reverse=True):
-        if excess > 0 and not message.label.pinned and limit.of_message(message) > LARGE * room_in(limit):
-            results = [block for block in message.blocks if block.is_result]
-            note = unsent_note(message, recall)
-            changed[message] = [message.rewritten(results), note] if results else [note]
-            excess -= limit.of_message(message) - sum(map(limit.of_message, changed[message]))
-    if not changed or excess > 0:
-        return messages
-    return sorted((new for message in messages for new in changed.get(message, [message])), key=order_of)
+    fixed = [m for m in messages if m is task or m.label.pinned or m.side == "system"]
+    for run in (opening(messages), unanswered(messages)):
+        typed = [*filter(is_typed, run)]
+        excess = sum(limit.of_message(lasting_part(m) or m) for m in {*fixed, *typed}) - room_in(limit)
+        changed: dict[Message, list[Message]] = {}
+        for message in sorted(typed[:-1], key=limit.of_message, reverse=True):
+            if excess > 0 and not message.label.pinned and limit.of_message(message) > LARGE * room_in(limit):
+                results = [block for block in message.blocks if block.is_result]
+                changed[message] = [
+                    *[message.rewritten(results)] * bool(results),
+                    unsent_note(message, recall),
+                ]
+                excess -= limit.of_message(message) - sum(map(limit.of_message, changed[message]))
+        if changed and excess <= 0:
+            return [new for message in messages for new in changed.get(message, [message])]
+    return messages

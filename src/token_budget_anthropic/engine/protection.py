@@ -52,6 +52,11 @@ def last_restart(messages: Sequence[Message]) -> Message | None:
     )
 
 
+def opening(messages: Sequence[Message]) -> Sequence[Message]:
+    """Return the messages before the first reply, or a note in its place."""
+    return messages[: next((at for at, m in enumerate(messages) if m.side == "assistant" or m.note), 0)]
+
+
 def unanswered(messages: Sequence[Message]) -> Sequence[Message]:
     """Return the messages that the model has not seen: those after the last reply, or a note in its place."""
     replies = (
@@ -67,9 +72,8 @@ def _protections(
 ) -> Iterator[Sequence[Message]]:
     """Yield the messages that must stay, and then those that should, the most needed first."""
     messages = [message for message in given if not is_record(message)]
-    opening = given[: next((at for at, m in enumerate(given) if m.side == "assistant" or m.note), 0)]
     typed = [message for message in messages if is_typed(message)]
-    task = typed[:1] + [*filter(is_typed, opening)][-1:]  # a document, then what to do with it
+    task = typed[:1] + [*filter(is_typed, opening(given))][-1:]  # a document, then what to do with it
     fixed = [message for message in messages if message.label.pinned or message.side == "system"]
     opener, asides = ([], []) if binds else _loop(messages)
     yield [*fixed, *task, *typed[-1:], *messages[-1:], *opener, *filter(None, [last_restart(messages)])]

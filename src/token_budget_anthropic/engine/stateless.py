@@ -66,9 +66,8 @@ def _cut_as_it_grew(engine: Engine, messages: list[Message]) -> Draft:
     messages = with_origins(messages, engine.settings.tools, engine.binds, maybe_cut=True)
     kept, draft = messages[:start], None
     if far_over:
-        opening = kept[: replies[0]]  # a document among these that could not fit was never sent
-        kept[: replies[0]] = withheld(opening, engine.token_limit(opening), can_recall(engine.settings))
-        kept = finish(engine.cut(kept, engine.token_limit(kept))).messages
+        limit = engine.token_limit(kept)
+        kept = finish(engine.cut(withheld(kept, limit, can_recall(engine.settings)), limit)).messages
 
     measure, size = engine.token_limit([]), engine.most_tokens
     for first, end in pairwise([start, *(at for at in replies if at > start)]):
