@@ -129,7 +129,7 @@ def test_the_record_is_bounded_and_says_that_its_start_is_gone():
         for message in work(1, n, size=100):
             budget.add_message(**message)
         sizes.append(sum(m.tokens for m in budget.get_context().messages if m.id.endswith("+gap")))
-    assert 0.4 * 4000 < max(sizes) <= 0.55 * 4000
+    assert 0.4 * 4000 < max(sizes) <= 0.5 * 4000
     assert "oldest steps are no longer listed" in notes(sent(budget))[0]
     assert "Finding 380." in json.dumps(sent(budget))
 

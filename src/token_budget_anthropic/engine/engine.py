@@ -13,7 +13,7 @@ from .draft import Draft
 from .guesses import discounted, discounts
 from .limits import Limit, token_limit
 from .oversize import capped, crushed, trimmed, withheld
-from .protection import protect, units_of
+from .protection import protected, units_of
 from .record import Record
 from .resend import last_request
 from .window import Strategy, Window, name_of, room_in, tokens
@@ -125,8 +125,7 @@ class Engine(NamedTuple):
         messages = (
             _without_thinking(given, first) if self.binds and first is not None else given
         )  # a cut makes it stale
-        units = units_of(messages, limit, recall)
-        protect(units, messages, limit, self.binds, self.settings.keep_tools)
+        units = protected(units_of(messages, limit, recall), messages, limit, self.settings, self.binds)
         if strategy and (
             not in_tokens or tokens(unit.cleared() for unit in units if unit.protected) > room_in(limit)
         ):

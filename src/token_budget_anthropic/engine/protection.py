@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from ..counting.settings import Settings
 from ..model.links import linked
 from ..model.message import Message, order_of
 from ..model.notes import is_record
@@ -30,18 +31,26 @@ def units_of(messages: Sequence[Message], limit: Limit, recall: bool) -> list[Un
     return sorted(units, key=lambda unit: order_of(unit.members[0]))
 
 
-def protect(
-    units: Sequence[Unit], given: Sequence[Message], limit: Limit, binds: bool, keep_tools: Sequence[str]
-) -> None:
+def protected(
+    units: list[Unit], given: Sequence[Message], limit: Limit, settings: Settings, binds: bool
+) -> list[Unit]:
     """Mark the units that must stay, and then those that should, as far as there is room."""
     unit_of = {message: unit for unit in units for message in unit.members}
-    room = room_in(limit)
-    for at, wanted in enumerate(_protections(given, binds, keep_tools)):
+    room, closing = room_in(limit), None if binds else _closing_reply(given, settings)
+    for at, wanted in enumerate(
+        [*_protections(given, binds, settings.keep_tools), [*filter(None, [closing])]]
+    ):
         more = {unit_of[message] for message in wanted if not unit_of[message].protected}
         if not at or tokens(more) <= room:
             room -= tokens(more)
             for unit in more:
                 unit.protected = True
+    if not closing or unit_of[closing].protected:
+        return units
+    left = (
+        unit if unit.protected or unit.members[0].order >= closing.order else unit.speech() for unit in units
+    )
+    return [*filter(None, left)]
 
 
 def last_restart(messages: Sequence[Message]) -> Message | None:
@@ -93,19 +102,45 @@ def _loop(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
 
     What the user typed beside later results keeps those results, or it would start a new turn.
     """
-    spoken = (message for message in messages if message.side != "system")
-    runs = [[*run] for _, run in groupby(spoken, lambda message: message.side)]
-    if runs and runs[-1][0].side == "user" and not any(b.is_result for m in runs[-1] for b in m.blocks):
+    runs = _runs(messages)
+    if runs and _opens_turn(runs[-1]):
         return [], []  # a new turn is about to begin
     asides: list[Message] = []
     for heard, said in zip(runs[-2::-1], runs[::-1], strict=False):
-        if any(map(is_typed, heard)):
+        if _opens_turn(heard) or any(map(is_typed, heard)):
             if said[0].blocks and said[0].blocks[0].spec.bound:
                 return said[:1], asides if len(asides) <= _ASIDES else []
-            if not any(block.is_result for message in heard for block in message.blocks):
+            if _opens_turn(heard):
                 break
             asides += heard
     return [], []
+
+
+def _closing_reply(messages: Sequence[Message], settings: Settings) -> Message | None:
+    """With manual thinking, return the reply that ended the previous turn.
+
+    If it went and earlier calls stayed, their turn would run on into this one, which would no longer start
+    with thinking. So either it stays, or they go.
+    """
+    thinks = (block.spec.bound for message in reversed(messages) for block in message.blocks)
+    if not (
+        settings.specs.asks_for("manual_thinking", settings.options)
+        or (not settings.is_request and any(thinks))
+    ):
+        return None
+    runs = _runs(messages)
+    pairs = zip(runs[-2::-1], runs[::-1], strict=False)
+    return next((said[-1] for said, heard in pairs if _opens_turn(heard)), None)
+
+
+def _runs(messages: Sequence[Message]) -> list[list[Message]]:
+    """Return the messages as the API joins them: a run of the user's, a run of the model's, and so on."""
+    spoken = (message for message in messages if message.side != "system")
+    return [[*run] for _, run in groupby(spoken, lambda message: message.side)]
+
+
+def _opens_turn(run: Sequence[Message]) -> bool:
+    return run[0].side == "user" and not any(block.is_result for message in run for block in message.blocks)
 
 
 def _still_running(messages: Sequence[Message]) -> list[Message]:

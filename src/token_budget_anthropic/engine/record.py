@@ -14,7 +14,7 @@ from .lines import Line, read_line, reply_lines, unlisted_line, unsent_line, use
 from .protection import unanswered
 from .speech import is_typed, speech
 
-SHARE, MOST_TOKENS = 0.55, 20_000  # its bound: a share of the room that the user's words leave, and a cap
+SHARE, MOST_TOKENS = 0.5, 20_000  # its bound: a share of the room that the user's words leave, and a cap
 _RECENT, _LEAST_RECENT = 0.02, 100  # a share of the window, and tokens, for details and minor lines
 _TALK = 0.9  # of the record is open to quotations, so that the subjects of calls outlast them
 _USUAL_BYTES, _MOST_BYTES = 3.2, 4.5  # in a token of the record

@@ -21,7 +21,7 @@ from .wording import can_recall
 # of the window. All before it is cut at once, which costs one more cache miss for each stretch.
 _STRETCH = 200
 _NEWEST = 256  # messages that are measured first
-_SURELY_FITS, _FAR_OVER = 0.9, 1.25  # of the window, by the sum of the messages before they are mended
+_SURELY_FITS, _FAR_OVER = 0.98, 1.25  # of the window, by the sum of the messages before they are mended
 
 
 def fit_request(
