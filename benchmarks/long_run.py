@@ -1,4 +1,4 @@
-"""A turn's cost and the record's size late in a run, and recall's speed. Usage: python benchmarks/long_run.py"""
+"""Times late turns and recall, and sizes the record. Usage: python benchmarks/long_run.py"""
 
 import time
 

@@ -23,7 +23,7 @@ def ours(window):
 
 
 def langchain(window, size, clear):
-    """It acts only when over budget and keeps the outcome. It counts exactly, and is given the task to keep."""
+    """It acts only when over budget and keeps the outcome. It counts exactly, and keeps the task."""
     from langchain.agents.middleware import ClearToolUsesEdit
 
     peer, built, seen = LangChain(), [], 0

@@ -1,10 +1,11 @@
 """A coding agent's loop. It reads files in the current folder, for as many turns as the task takes."""
 
 import sys
-from pathlib import Path
+from typing import Any
 
 import anthropic
 from anthropic.types import ToolParam
+from files import read_file
 
 from token_budget_anthropic import (
     RECALL_TOOL,
@@ -24,16 +25,8 @@ TOOLS: list[ToolParam] = [
     RECALL_TOOL,
 ]
 
-
-def read_file(path: str) -> str:
-    file = Path(path).resolve()
-    if not (file.is_relative_to(Path.cwd()) and file.is_file()):
-        return f"The project has no file {path}."
-    return file.read_text(errors="replace")
-
-
 client = anthropic.Anthropic()
-budget = TokenBudget(max_tokens=60_000, reserve=REPLY_TOKENS, model=MODEL, tools=TOOLS)
+budget = TokenBudget(max_tokens=60_000, reserve=REPLY_TOKENS, model=MODEL, tools=TOOLS, cache=True)
 budget.on("eviction", lambda event: print(event.message, file=sys.stderr))
 budget.add_message(role="system", content="You are a careful coding agent.")
 budget.add_message(role="user", content=" ".join(sys.argv[1:]) or "Describe this project.")
@@ -41,9 +34,7 @@ budget.add_message(role="user", content=" ".join(sys.argv[1:]) or "Describe this
 while True:
     request = to_anthropic_messages(budget.get_context())
     try:
-        response = client.messages.create(
-            model=MODEL, max_tokens=REPLY_TOKENS, tools=TOOLS, cache_control={"type": "ephemeral"}, **request
-        )
+        response = client.messages.create(model=MODEL, max_tokens=REPLY_TOKENS, tools=TOOLS, **request)
     except anthropic.APIStatusError as error:
         if from_anthropic_error(error, budget):
             continue
@@ -54,7 +45,5 @@ while True:
         print("".join(block["text"] for block in reply.content if block["type"] == "text"))
         break
     for call in calls:
-        result = (
-            budget.recall(**call["arguments"]) if call["name"] == "recall" else read_file(**call["arguments"])
-        )
-        budget.add_message(role="tool", content=result, tool_call_id=call["id"])
+        tool: Any = budget.recall if call["name"] == "recall" else read_file
+        budget.add_message(role="tool", content=tool(**call["arguments"]), tool_call_id=call["id"])

@@ -179,3 +179,10 @@ def test_a_list_gives_the_answer_that_its_budget_would_in_every_later_request(sy
         filled = with_recalls(body, 1525)["messages"]
         assert filled[len(asked) - 1] == U(res("r", budget.recall(**arguments)), res("other", recall()))
         assert body["messages"][len(asked) - 1] == U(res("r", recall()), res("other", recall()))
+
+
+def test_an_apps_own_tool_of_the_same_name_is_left_alone():
+    own = {"name": "recall", "input_schema": {"type": "object", "properties": {"query": {"type": "string"}}}}
+    body = request(*HISTORY, A(asks("r", query="neap")), U(res("r", "Her birthday is in May.")), tools=[own])
+    assert with_recalls(body, 1000) is body
+    assert "recall tool" not in json.dumps(TokenBudget(6000).fit(body)["messages"])

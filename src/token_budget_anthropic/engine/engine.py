@@ -83,7 +83,7 @@ class Engine(NamedTuple):
     def excess(self, draft: Draft) -> tuple[Limit, int] | None:
         """Return the first limit that a draft is over, and its size by that measure."""
         if (used := self.calibration.needed(draft.count)) > self.most_tokens:
-            used -= sum(discounts(draft.given, self.token_limit([]), self.sizes).values())
+            used -= sum(discounts(draft.messages, self.token_limit([]), self.sizes).values())
         if used > self.most_tokens:
             return self.token_limit(draft.given), used
         for limit in draft.totals.limits(self.settings, len(draft.messages), self.most_bytes):

@@ -122,11 +122,8 @@ def _closing_reply(messages: Sequence[Message], settings: Settings) -> Message |
     If it went and earlier calls stayed, their turn would run on into this one, which would no longer start
     with thinking. So either it stays, or they go.
     """
-    thinks = (block.spec.bound for message in reversed(messages) for block in message.blocks)
-    if not (
-        settings.specs.asks_for("manual_thinking", settings.options)
-        or (not settings.is_request and any(thinks))
-    ):
+    thinks = not settings.is_request and any(b.spec.bound for m in reversed(messages) for b in m.blocks)
+    if not (thinks or settings.specs.asks_for("manual_thinking", settings.options)):
         return None
     runs = _runs(messages)
     pairs = zip(runs[-2::-1], runs[::-1], strict=False)

@@ -1,15 +1,19 @@
 """The recall tool as an app declares it, and filling in its results in a list of messages."""
 
-from functools import lru_cache
+import marshal
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from hashlib import sha256
+from operator import is_not
 from typing import Any
 
 from ..convert.loading import load_messages
-from ..core.values import Json, unwrap
+from ..core.values import Json, plain
 from ..model.block import Block
 from ..model.message import Message
 from ..specs import Specs, chosen
 from .calls import arguments_of, tool_of
+from .reading import text_of
 from .recall import answer
 from .wording import RECALL
 
@@ -55,55 +59,57 @@ RECALL_TOOL: Any = {
 
 
 def with_recalls(body: Json, size: int, specs: Specs | None = None) -> Json:
-    """Return a request with the answer to each recall call in its result, or itself if it has none.
+    """Return a request with an answer in place of each placeholder that `recall` has returned.
 
-    `size` is that of a page. Messages have the ids that `budget.fit` gives them.
+    `size` is that of a page. Messages are read only to work out an answer that is not remembered.
     """
-    given = body.get("messages")
-    if not isinstance(given, list | tuple) or not any(map(_may_recall, given)):
+    given, specs = body.get("messages"), chosen(specs)
+    if not isinstance(given, list | tuple):
         return body
-    first = int(body.get("system") is not None)  # the system prompt is the list's first item
-    messages = [_moved(message, first) for message in load_messages(given, chosen(specs))]
-    filled, prefix = [*given], sha256(bytes([first]))
-    answers: dict[str | None, str | None] = {}  # by id, which may be used again for another tool
-    for at, message in enumerate(messages):
-        for call in (block for block in message.blocks if block.spec.call_id):
-            asks = call.spec.client and tool_of(call) == RECALL
-            answers[call.call] = _answer(call, messages, at, prefix.hexdigest(), size) if asks else None
-        content = [_filled(block, answers.get(block.answer)) for block in message.blocks]
-        if any(new is not old.data for new, old in zip(content, message.blocks, strict=True)):
-            filled[at] = {**unwrap(given[at]), "content": content}
-        prefix.update(f"{message.digest}\n".encode())
-    return {**body, "messages": filled}
+    first = int(body.get("system") is not None)  # `budget.fit` counts the system prompt as the first message
+    filled, prefix, hashed = [*given], sha256(bytes([first])), 0
+    answers: dict[str | None, Callable[[], str]] = {}  # by id, for the calls that await their result
+    for at, message in enumerate(given):
+        content = message.get("content") if type(message) is dict else None
+        for place, data in enumerate(content if isinstance(content, list | tuple) else ()):
+            if type(data) is not dict or not (answers or data.get("name") == RECALL):
+                continue
+            if type(data.get("type")) is not str:
+                continue
+            if (block := Block(data, specs)).spec.client and tool_of(block) == RECALL:
+                prefix.update(_as_bytes(given[hashed:at]))
+                memo, hashed = _memo(prefix.digest(), _as_bytes(arguments_of(block)), size), at
+                answers[block.call] = partial(_answer, memo, block, given, at, first, size)
+            elif (
+                block.is_result
+                and (text := answers.pop(block.answer, None))
+                and _PLACEHOLDER in text_of(block)
+            ):
+                blocks = [*filled[at]["content"]]
+                blocks[place] = block.holding(text()).data
+                filled[at] = {**message, "content": blocks}
+    return {**body, "messages": filled} if any(map(is_not, filled, given)) else body
 
 
-def _moved(m: Message, places: int) -> Message:
-    return Message(m.label, m.wire, m.hints, m.specs, m.order + places, blocks=m.blocks) if places else m
+def _as_bytes(value: Any) -> bytes:
+    try:
+        return marshal.dumps(value, 2)
+    except ValueError:  # it holds the SDK's objects
+        return marshal.dumps(plain(value), 2)
 
 
-def _may_recall(message: Any) -> bool:
-    """Look for the tool's name without reading the message. Whatever is not plain may hold it."""
-    content = message.get("content") if type(message) is dict else [message]
-    blocks = content if isinstance(content, list | tuple) else ()
-    return any(type(block) is not dict or block.get("name") == RECALL for block in blocks)
-
-
-def _answer(call: Block, messages: list[Message], at: int, prefix: str, size: int) -> str:
-    memo = _memo(prefix, call.digest, size)
-    if not memo:
-        id, query, offset = map(arguments_of(call).get, ("id", "query", "offset"))
-        memo.append(answer(messages[:at], id, query, offset, size))
-    return memo[0]
-
-
-@lru_cache(512)
-def _memo(prefix: str, call: str, size: int) -> list[str]:
-    """Hold an answer by the hash of all that it depends on, since every later request needs it again."""
+@lru_cache(256)
+def _memo(prefix: bytes, arguments: bytes, size: int) -> list[str]:
+    """Hold the last 256 answers by all that they depend on, since each later request needs them again."""
     return []
 
 
-def _filled(result: Block, text: str | None) -> Json:
-    """A framework may have refused the model's arguments. Its error stands."""
-    if text is None or not result.is_result or result.data.get(result.spec.error):
-        return result.data
-    return result.holding(text).data
+def _answer(memo: list[str], call: Block, given: Sequence[Any], at: int, first: int, size: int) -> str:
+    if not memo:
+        loaded = load_messages(given[:at], call.specs)
+        messages = [
+            Message(m.label, m.wire, m.hints, m.specs, m.order + first, blocks=m.blocks) for m in loaded
+        ]
+        id, query, offset = map(arguments_of(call).get, ("id", "query", "offset"))
+        memo.append(answer(messages, id, query, offset, size))
+    return memo[0]

@@ -2,6 +2,7 @@
 
 import re
 
+from ..core.values import dig
 from ..counting.settings import Settings
 from ..model.message import Message
 
@@ -13,8 +14,9 @@ _CLEARED = re.compile(r"\[Th(is result|e result of \S+) was removed to save spac
 
 
 def can_recall(settings: Settings) -> bool:
-    """Tell whether the model has the recall tool. Only then do markers mention it."""
-    return any(tool.get("name") == RECALL for tool in settings.tools or ())
+    """Tell whether the model has our recall tool, and not the app's own of that name."""
+    named = (tool for tool in settings.tools or () if tool.get("name") == RECALL)
+    return any(dig(tool, ("input_schema", "properties", "offset")) is not None for tool in named)
 
 
 def short_id(message: Message) -> str:
