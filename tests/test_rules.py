@@ -50,6 +50,7 @@ READ, WAIT, WEB = (
 ASYNC = [GO, A(use("a")), U(res("a", status="running")), A("Waiting."), U(res("a", "Finished."))]
 PASSAGE = {"type": "search_result", "source": "wiki", "title": "Tides", "content": [text("At noon.")]}
 LOAD = {"type": "tool_reference", "tool_name": "read"}
+IMAGE_URL = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}
 SVG, PNG = media("image", "image/svg+xml", b"<svg/>"), image()["source"]["data"]
 
 
@@ -407,6 +408,7 @@ def test_a_guess_at_the_size_of_a_file_is_no_fault():
         ({"role": "assistant", "content": None, "tool_calls": [{"id": "a"}]}, "messages[1].tool_calls"),
         ({"role": "assistant", "content": "", "tool_calls": [{"id": "a"}]}, "messages[1].tool_calls"),
         ({"role": "tool", "content": "ok", "tool_call_id": "a"}, "messages[1].role"),
+        (U("See:", IMAGE_URL), "messages[1].content[1].type"),
     ],
 )
 def test_a_message_in_openais_shape_is_named(message, path):
@@ -415,3 +417,8 @@ def test_a_message_in_openais_shape_is_named(message, path):
     for function in (count_request_tokens, fit_request, lambda body: budget_of(*body["messages"])):
         with pytest.raises(InputError, match="OpenAI"):
             function(body)
+
+
+def test_a_budget_takes_no_block_in_openais_shape():
+    with pytest.raises(InputError, match=r"content\[1\].type: `image_url` belongs to OpenAI"):
+        budget_of().add_message(**U("See:", IMAGE_URL))

@@ -8,6 +8,7 @@ from ..core.values import Json, as_text, expect, plain
 from ..specs import Specs
 from ..specs.compiled import Role
 from .interpreter import convert, load_blocks
+from .messages import refuse_openai_blocks
 
 
 def to_budget(blocks: Any, specs: Specs, where: str) -> tuple[list[Json], list[str]]:
@@ -38,6 +39,8 @@ def to_wire(blocks: list[Any], role: Role, verbatim: Collection[str], specs: Spe
         except InputError as error:
             error.steps = (at, *error.steps[1:])
             raise
+    if not (role.holds_results or verbatim):  # a tool may return anything, and a stored block stays
+        refuse_openai_blocks(blocks, specs)
     return done
 
 

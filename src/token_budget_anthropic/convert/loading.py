@@ -9,7 +9,7 @@ from ..model.message import NO_HINTS, Content, Label, Message
 from ..model.notes import noted
 from ..specs import Specs
 from .interpreter import load_blocks
-from .messages import check_system, read_message
+from .messages import check_system, read_message, refuse_openai_blocks
 
 
 def load_messages(messages: Iterable[Any], specs: Specs) -> list[Message]:
@@ -20,6 +20,7 @@ def load_messages(messages: Iterable[Any], specs: Specs) -> list[Message]:
             role, content, hints = read_message(message, specs)
             wire = load_content(content, specs, "content")
             if role.sent_as == "user":
+                refuse_openai_blocks(wire, specs, "content")
                 hints = noted(wire, hints, specs.prose.prose)
             done.append(Message(Label(f"messages[{at}]", role.name), wire, hints, specs, at))
     except InputError as error:

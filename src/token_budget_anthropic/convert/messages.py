@@ -77,9 +77,9 @@ def _refuse_openai_message(message: Json, role: str, specs: Specs) -> None:
         raise InputError(f"`{role}` {_OPENAI}", "role")
 
 
-def refuse_openai_blocks(blocks: list[Json], specs: Specs, *where: str) -> None:
-    for at, block in enumerate(blocks):
-        if (kind := block.get("type")) in specs.api["openai"]["blocks"] and kind not in specs.blocks:
+def refuse_openai_blocks(content: Content, specs: Specs, *where: str) -> None:
+    for at, block in enumerate(() if isinstance(content, str) else content):
+        if (kind := block["type"]) not in specs.blocks and kind in specs.api["openai"]["blocks"]:
             raise InputError(f"`{kind}` {_OPENAI}", *where, at, "type")
 
 

@@ -12,7 +12,7 @@ from .given import read_content
 from .hints import hints_in
 from .interpreter import convert
 from .irregular import to_budget
-from .messages import as_message, check_system, first_id, read_body, read_message
+from .messages import as_message, check_system, first_id, read_body, read_message, refuse_openai_blocks
 from .view import MessageView, message_of
 
 _KEYS = frozenset({"content", *Label._fields})
@@ -41,6 +41,7 @@ def import_messages(messages: Iterable[Any], specs: Specs, first: int = 0) -> li
                     content = convert(content, specs.inbound, specs)
                 except InputError:
                     content, verbatim = to_budget(content, specs, "content")
+                    refuse_openai_blocks(content, specs, "content")
                     hints = {**hints, "verbatim": verbatim} if verbatim else hints
                 id = first_id(content, specs.answer_ids if role is answering else specs.call_ids)
                 if id and tool and role is answering:

@@ -43,17 +43,13 @@ def _tidy_fields(block: Block, report: Report) -> Block:
     if (data := sendable(block.data, block.specs)) is not block.data:
         report("extra", "has a field that only the SDK knows, or a null that the API refuses")
         block = block.mended(data)
-    if strays := [key for key in block.specs.strays.intersection(data) if _lacks(block, key)]:
+    if block.spec.type and (strays := block.specs.strays[block.spec.type].intersection(data)):
         report("extra", f"has `{min(strays)}`, which a block of type {block.spec.type} lacks")
         block = block.mended(omit(data, *strays))
     if not block.spec.cacheable and "cache_control" in block.data:
         report("cache-4", "cannot carry a cache marker")
         block = block.mended(omit(block.data, "cache_control"))
     return block
-
-
-def _lacks(block: Block, field: str) -> bool:
-    return bool(block.spec.type) and field not in block.spec.fields
 
 
 def _tidy_child(child: Block, report: Report, ours: bool) -> Block | None:

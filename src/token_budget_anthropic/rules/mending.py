@@ -1,6 +1,6 @@
 """The conversation that the rules work on, and what they have found in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,6 +27,13 @@ class Finding(NamedTuple):
         return Fault(rule, path, self.problem, specs.rules[rule]["remedy"])
 
 
+class Valid(NamedTuple):
+    """Messages as the rules left them, before any cache marker was changed, and all their traits."""
+
+    messages: Sequence[Message] = ()
+    traits: frozenset[str] = frozenset()
+
+
 class Mending:
     """Each rule reports what it finds and mends it in one go, so lint and repair cannot disagree.
 
@@ -41,11 +48,11 @@ class Mending:
         self.tools = settings.tools
         self.options = settings.options
         # A final assistant turn is left alone if the API is to resume it, or if no request is in hand.
-        self.resumes = any(map(self.options.get, self.specs.api["resuming"]))
+        self.resumes = settings.is_request and any(map(self.options.get, self.specs.api["resuming"]))
         self.judges_ending = settings.is_request and not self.resumes
         self.findings: list[Finding] = []
         self.traits: frozenset[str] = frozenset()  # of all the messages
-        self.valid = messages  # in the end, the messages before any cache marker is changed
+        self.valid = Valid()
 
     def report(
         self,

@@ -60,8 +60,9 @@ class Specs:
         self.rules: dict[str, Json] = sources["rules"]
         self.links = links = {name: Link(**link) for name, link in roles["links"].items()}
         self.echo: Json = roles["echo"]
-        self.strays = frozenset(self.echo.get("stray", ()))
         self.blocks = {block["type"]: BlockSpec(block, links, self.echo) for block in blocks}
+        stray = frozenset(self.echo.get("stray", ()))  # and, by a block's type, those that it lacks
+        self.strays = {type: stray - {*spec.fields} for type, spec in self.blocks.items()}
         self.roles = Roles({name: Role(name, role) for name, role in roles["roles"].items()})
         self.sent_roles = Roles()  # for each role of the API, the one that its messages come back with
         for role in sorted(self.roles.values(), key=lambda r: (r.name != r.sent_as, r.holds_results)):
