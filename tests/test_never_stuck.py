@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+import yaml
 from apps import Chat, OwnList, link
 from build import (
     BINDING,
@@ -25,11 +26,20 @@ from build import (
     use,
     web_citation,
 )
+from conftest import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from server import Refused, Server, faults
+from server import Server, faults
+from server.reading import unmarked
 
-from token_budget_anthropic import BudgetExceededError, TokenBudget, fit_request, lint_request, repair_request
+from token_budget_anthropic import (
+    BudgetExceededError,
+    TokenBudget,
+    fit_request,
+    from_anthropic_error,
+    lint_request,
+    repair_request,
+)
 
 MARK = {"type": "ephemeral"}
 PNG = image()["source"]
@@ -136,6 +146,8 @@ def conversation(steps, model, server):
             res(id, content, is_error=failed and isinstance(content, str))
             for id, (content, failed) in zip(ids, results, strict=True)
         ]
+        if json.dumps([body, answers]).count("cache_control") > 4:
+            answers = unmarked(answers)
         heard = [said or "Go on."] if said or not ids else []
         body["messages"] += [A(*reply["content"]), U(*answers, *heard)]
     server.reply(body, [text("Done.")])
@@ -150,11 +162,7 @@ def conversation(steps, model, server):
 )
 def test_no_mend_shortening_or_cut_spoils_an_accepted_request(steps, model, window):
     server = Server(10**7)
-    try:
-        body = conversation(steps, model, server)
-    except Refused as refusal:
-        assert "maximum of 4" in str(refusal)
-        return
+    body = conversation(steps, model, server)
     server.reply(repair_request(body), [text("Done.")])
     for fit in (lambda: fit_request(body, window), lambda: TokenBudget(window).fit(body)):
         try:
@@ -163,3 +171,57 @@ def test_no_mend_shortening_or_cut_spoils_an_accepted_request(steps, model, wind
             continue
         server.reply(fitted, [text("Done.")])
         assert lint_request(fitted) == []
+
+
+ERRORS = [
+    str(error["error"])
+    for path in sorted(ROOT.glob("fixtures/refusals/*.yaml"))
+    for group in yaml.safe_load(path.read_bytes())
+    for error in group["errors"]
+]
+KEYS = [
+    "content",
+    "0",
+    "1",
+    "text",
+    "tool_result",
+    "tool_use",
+    "image",
+    "source",
+    "data",
+    "citations",
+    "id",
+    "input",
+]
+paths = st.builds(
+    lambda message, block, keys: ".".join(["messages", str(message), "content", str(block), *keys]),
+    st.integers(0, 6),
+    st.integers(0, 3),
+    st.lists(st.sampled_from(KEYS), max_size=4),
+)
+reasons = st.sampled_from(["Not welcome.", "Extra inputs are not permitted"]) | st.sampled_from(ERRORS)
+errors = reasons | st.builds("{}: {}".format, paths, reasons)
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(steps, min_size=1, max_size=3),
+    st.sampled_from([BINDING, NON_BINDING]),
+    st.lists(errors, max_size=5),
+)
+def test_no_recovery_spoils_a_request_or_loses_the_task(steps, model, errors):
+    server, budget = Server(10**7), TokenBudget()
+    body = conversation(steps, model, server)
+    before = budget.fit(body)
+    for error in errors:
+        differs = from_anthropic_error(error, budget)
+        budget = TokenBudget.deserialize(json.loads(json.dumps(budget.serialize())))
+        try:
+            after = budget.fit(body)
+        except BudgetExceededError:
+            assert not differs
+            return
+        server.reply(after, [text("Done.")])
+        assert "The task." in json.dumps(after)
+        assert after != before or not differs
+        before = after
