@@ -5,10 +5,26 @@ import json
 import anthropic
 import pytest
 from apps import Chat, OwnList, link
-from build import BINDING, A, S, U, found, image, loop, prose, res, search, text, th, use, web_citation
-from server import Refused, faults
+from build import (
+    BINDING,
+    A,
+    S,
+    U,
+    found,
+    image,
+    loop,
+    prose,
+    request,
+    res,
+    search,
+    text,
+    th,
+    use,
+    web_citation,
+)
+from server import Refused, Server, faults
 
-from token_budget_anthropic import from_anthropic_error
+from token_budget_anthropic import TokenBudget, from_anthropic_error
 from token_budget_anthropic.middleware import BudgetMiddleware
 
 DEAD, ALIVE = "https://example.com/dead.png", "https://example.com/alive.png"
@@ -429,3 +445,14 @@ def test_an_event_tells_what_gave_way():
     call(chat, "a", [link(DEAD)])
     chat.ask()
     assert len(events) == 1 and chat.budget.get_messages()[2].id in str(events[0])
+
+
+def test_each_request_has_its_own_retries_though_no_reply_is_stored():
+    budget, server, messages = TokenBudget(), Server(), [U("Look.")]
+    for n in range(12):
+        server.faults.append(faults.unfetchable(f"{DEAD}{n}", named=False))
+        messages += [A(use(f"t{n}")), U(res(f"t{n}", [link(f"{DEAD}{n}")]))]
+        with pytest.raises(Refused) as refused:
+            server.reply(budget.fit(request(*messages)), [text("Done.")])
+        assert from_anthropic_error(refused.value, budget)
+        server.reply(budget.fit(request(*messages)), [text("Done.")])

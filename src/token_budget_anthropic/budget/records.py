@@ -59,7 +59,8 @@ class Lessons(NamedTuple):
     """What refusals have shown about the model in use, and how near each warning is."""
 
     facts: Json = NO_FACTS  # by their names in `spec/schemas/budget.json`
-    retries: int = 0  # since the last reply
+    retries: int = 0  # of the last request that was refused
+    retried: float = ALWAYS  # the order of its newest message
     remedy: str = ""  # the last that was tried, and for which refusal
     repeats: int = 0  # how often in a row
     excused: float = ALWAYS  # the order of the newest message of a request for which there was none

@@ -35,6 +35,8 @@ def from_anthropic_error(error: Any, budget: TokenBudget, *, context: Context | 
     if outdated and refusal.cause != "stale-thinking" and (refusal.paths or not refusal.limits):
         return True  # the blocks may have moved, or given way already
 
+    if state.lessons.retries and state.lessons.retried != draft.given[-1].order:  # that retry was accepted
+        state.apply(Learned(state.lessons.settled()))
     case = Case(state, refusal, draft, growth, [find(path, draft) for path in refusal.paths] or [Named([])])
     if state.lessons.retries < MOST_RETRIES and (retry := _remedied(case, outdated)):
         if ids := _gave_way(case, retry):
@@ -75,7 +77,7 @@ def _remedied(case: Case, outdated: bool) -> Draft | None:
             return None
         if outdated or _shown(retry, case.draft) != _shown(case.draft, case.draft):
             tried = state.lessons._replace(retries=before.retries + 1, remedy=name, repeats=repeats + 1)
-            state.apply(Learned(tried))
+            state.apply(Learned(tried._replace(retried=case.draft.given[-1].order)))
             return retry
     return None
 
