@@ -10,7 +10,7 @@ from ..model.message import Message
 from .calls import has_failed, tool_of, traffic_of
 from .reading import text_of
 from .search import Match, search
-from .wording import RECALL, has_marker, short_id
+from .wording import MATCHES, PAGE, RECALL, has_marker, short_id
 
 _SMALLEST_PAGE, _USUAL_PAGE, _LARGEST_PAGE = 600, 8_000, 20_000  # characters
 _MOST_MATCHES = 20  # on a page
@@ -104,9 +104,7 @@ def _page(parts: Sequence[Part], id: str, start: int, size: int) -> str:
     if any(has_marker(part.text) for part in parts):
         after += f" {_GONE}"
     within = f", within the {_part_at(parts, start).title}" if start else ""
-    return (
-        f"[Recalled {id}: characters {start} to {end} of {len(text)}{within}]\n{text[start:end]}\n[{after}]"
-    )
+    return f"{PAGE}{id}: characters {start} to {end} of {len(text)}{within}]\n{text[start:end]}\n[{after}]"
 
 
 def _part_at(parts: Sequence[Part], offset: int) -> Part:
@@ -147,7 +145,7 @@ def _matches(
     more = f" For more matches, repeat the query with offset={end}." if end < len(matches) else ""
     return "\n".join(
         [
-            f"[Lines that match {_quoted(query)}, best first]",
+            f"{MATCHES}{_quoted(query)}, best first]",
             *shown,
             f"[To read on from a line, call recall with its id and offset, and no query.{more}]",
         ]

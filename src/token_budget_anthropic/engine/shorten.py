@@ -5,19 +5,28 @@ from typing import Any, NamedTuple
 
 from ..counting.media import is_guessed, media_of
 from ..model.block import Block, text_block
+from ..model.frozen import derived
 from ..model.message import Message
 from .calls import traffic_of
 from .reading import is_sealed, text_of
-from .wording import RECALL, shortened_marker
+from .wording import MATCHES, PAGE, RECALL, shortened_marker
 
 _SHORTEST_FIELD = 500  # characters: a shorter string in a server's result may be a name or a URL
 
 
 def results_in(messages: Sequence[Message], pages: bool = False) -> list[Block]:
     """Return the results that may be shortened. Those of the recall tool are, only with `pages`."""
-    spared = set() if pages else traffic_of([RECALL], messages)
-    unpinned = (block for message in messages if not message.label.pinned for block in message.blocks)
-    return [block for block in unpinned if block.spec.answer_id and block not in spared]
+    results = [b for m in messages if not m.label.pinned for b in m.blocks if b.spec.answer_id]
+    if pages or not (spared := {*filter(_is_page, results)}):
+        return results
+    spared &= traffic_of([RECALL], messages)
+    return [result for result in results if result not in spared]
+
+
+@derived
+def _is_page(result: Block) -> bool:
+    held = result.children[0].text if type(result.held) is list and result.children else result.held
+    return type(held) is str and held.startswith((PAGE, MATCHES))
 
 
 def with_blocks(messages: Sequence[Message], new: dict[Block, Block]) -> list[Message]:

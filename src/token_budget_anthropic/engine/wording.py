@@ -7,6 +7,7 @@ from ..counting.settings import Settings
 from ..model.message import Message
 
 RECALL = "recall"  # the tool's name
+PAGE, MATCHES = "[Recalled ", "[Lines that match "  # how its answers start
 
 _NUMBERED = re.compile(r"msg_\d+")
 _SHORTENED = re.compile(r"\[\.\.\. ([\d,]{1,15}) characters[^]]{0,300} left out to fit the context window")
