@@ -313,3 +313,11 @@ def test_markers_mention_recall_only_when_it_is_a_tool(model, tools):
     marker = re.search(r"\[\.\.\. .*? \.\.\.\]", json.dumps(body["messages"][-1]))[0]
     assert "of big " in marker
     assert ("recall" in marker, "recall" in notes(body["messages"])[0]) == (bool(tools), bool(tools))
+
+
+def test_calls_with_no_subject_are_listed_once_each_while_the_record_is_short(fit):
+    steps = ["drop the cache", "warn the team", *["make test"] * 60]
+    history = [m for n, step in enumerate(steps) for m in call(f"c{n}", "run", prose(300, n), command=step)]
+    record = lines(fit(U("Task."), *history, window=5000))
+    assert record[:2] == [f"called run | command={step}" for step in steps[:2]]
+    assert len(record) < 20

@@ -17,22 +17,24 @@ _CALLED, _REPEATED, _UNLISTED = "called ", "the user repeated ", "and the messag
 
 
 class Line(NamedTuple):
+    """A "call" has a subject. A call without one is "minor", and so is a message that the user repeated."""
+
     text: str
-    kind: Literal["major", "minor", "unlisted"] = "major"  # a minor line is listed only while it is recent
-    call: str = ""  # for a call with a subject: the tool, the subject and the outcome
+    kind: Literal["said", "call", "minor", "unlisted"] = "said"
+    gist: str = ""  # old lines with the same gist are listed once
     details: str = ""  # the end of the text, which is left off once the line is old
 
 
 def read_line(text: str) -> Line:
-    """Return the line that an earlier cut wrote as this text."""
+    """Tell from a line's text what kind it is."""
     rest = text.partition(" ")[2]
+    if rest.startswith(_REPEATED):
+        return Line(text, "minor", rest)
     if not rest.startswith(_CALLED):
-        return Line(
-            text, "minor" if rest.startswith(_REPEATED) else "unlisted" if rest == _UNLISTED else "major"
-        )
+        return Line(text, "unlisted" if rest == _UNLISTED else "said")
     head, bar, details = rest[len(_CALLED) :].partition(" | ")
     has_subject = head.partition(" ")[2][:1] not in ("", "(")
-    return Line(text, "major", head, bar + details) if has_subject else Line(text, "minor")
+    return Line(text, "call", head, bar + details) if has_subject else Line(text, "minor", rest)
 
 
 def reply_lines(reply: Message, kept: Message | None, results: Mapping[str | None, Block]) -> Iterator[Line]:
@@ -80,8 +82,7 @@ def _call_line(id: str, call: Block, result: Block | None) -> Line:
     ]
     head = " ".join([_opening(tool_of(call), _DETAILS).replace(" ", "_"), *subjects]) + _outcome(result)
     details = f" | {_opening(', '.join(others), _DETAILS)}" if others else ""
-    text = f"{id} {_CALLED}{head}{details}"
-    return Line(text, "major", head, details) if subjects else Line(text, "minor")
+    return read_line(f"{id} {_CALLED}{head}{details}")
 
 
 def _outcome(result: Block | None) -> str:

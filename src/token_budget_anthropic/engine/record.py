@@ -16,6 +16,7 @@ from .speech import is_typed, speech
 
 SHARE, MOST_TOKENS = 0.5, 20_000  # its bound: a share of the room that the user's words leave, and a cap
 _RECENT, _LEAST_RECENT = 0.02, 100  # a share of the window, and tokens, for details and minor lines
+_SHORT, _LEAST_SHORT = 0.08, 800  # while the record is this short, older minor lines are listed once each
 _TALK = 0.9  # of the record is open to quotations, so that the subjects of calls outlast them
 _USUAL_BYTES, _MOST_BYTES = 3.2, 4.5  # in a token of the record
 _NOTE_BYTES = 30  # that a note costs besides its lines
@@ -23,7 +24,7 @@ _NOTE_BYTES = 30  # that a note costs besides its lines
 _REMOVED = "Messages were removed here to save space."
 _LEGEND = (
     " Sections like this are an automatic record of them, not the user's words. Results are left out."
-    " Of older calls, only the latest for each tool and file or id is listed."
+    " Older calls are listed once each, and those about no file or id only for a while."
 )
 _RECALL = " The recall tool returns any of it in full, by id or by search."
 _OLDEST_GONE = "The oldest steps are no longer listed, though the requests among them were answered."
@@ -112,13 +113,14 @@ class Record:
         chosen: dict[Message, list[str]] = {}
         listed: set[str] = set()
         recent = max(_RECENT * self._window, _LEAST_RECENT) * _USUAL_BYTES
+        short = max(_SHORT * self._window, _LEAST_SHORT) * _USUAL_BYTES
         spent, is_whole = 0, True
         for anchor, lines in self._lines(kept, anchors):
-            for text, kind, call, details in reversed(lines):
-                is_minor = kind == "minor" or call in listed
+            for text, kind, gist, details in reversed(lines):
+                is_minor = kind == "minor" or gist in listed
                 if recent > 0:
                     recent -= len(text) if is_minor else len(details)
-                elif is_minor:
+                elif gist in listed or (is_minor and spent > short):
                     continue
                 else:
                     text = text.removesuffix(details)
@@ -126,15 +128,15 @@ class Record:
                     chosen[anchor][-1] = text  # one line stands for the whole run
                     continue
                 cost = len(text.encode("utf-8", "replace")) + 1 + (0 if anchor in chosen else _NOTE_BYTES)
-                if call and spent + cost > room:
+                if kind == "call" and spent + cost > room:
                     return _Chosen(chosen, spent, False)
-                if text == _OLDEST_GONE or (not call and spent + cost > _TALK * room):
+                if text == _OLDEST_GONE or (kind != "call" and spent + cost > _TALK * room):
                     is_whole = False
                     continue
                 spent += cost
                 chosen.setdefault(anchor, []).append(text)
-                if call:
-                    listed.add(call)
+                if gist:
+                    listed.add(gist)
         return _Chosen(chosen, spent, is_whole)
 
     def _write(self, chosen: _Chosen, anchors: Anchors) -> list[Message]:
