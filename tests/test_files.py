@@ -162,7 +162,7 @@ def line(uuid, parent, role, *content, id=None, **more):
 
 
 SESSION = [
-    {"type": "a-new-kind", "sessionId": "s"},
+    {"type": "a-new-kind"},
     line("1", None, "user", text("Task.")),
     line("2", "1", "assistant", use("a"), id="m"),
     {"type": "progress", "uuid": "3", "parentUuid": "2"},
@@ -280,6 +280,7 @@ def test_a_damaged_file_gets_a_message(read, content, cause):
     [
         ("{} lint file >/dev/full", 2, "error: the output cannot be written: No space left on device\n"),
         ("{} check - <&-", 2, "error: standard input: is closed; name a file\n"),
+        ("{} explain file >&-", 2, "error: standard output: is closed\n"),
         ("ulimit -v 250000; {} lint file", 0, ""),
     ],
 )

@@ -104,7 +104,8 @@ def test_the_demo_is_a_replay_that_keeps_what_the_user_typed(cli):
 STEPS = st.tuples(st.integers(0, 25), st.sampled_from([1, 400, 4000]), st.booleans(), st.integers(0, 2))
 
 
-@settings(max_examples=15)
+@pytest.mark.slow
+@settings(max_examples=40)
 @given(st.lists(STEPS, min_size=2, max_size=6))
 def test_the_simulated_cache_agrees_with_the_test_server(steps):
     server, cache, messages = Server(), PromptCache(), [U(prose(300))]

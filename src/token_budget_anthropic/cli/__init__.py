@@ -17,6 +17,8 @@ from .terminal import say
 class _Group(click.Group):
     def main(self, *args: Any, **options: Any) -> Any:
         try:
+            if sys.stdout is None:
+                raise TokenBudgetError("standard output: is closed")
             return super().main(*args, **options)
         except TokenBudgetError as error:
             problem = str(error)

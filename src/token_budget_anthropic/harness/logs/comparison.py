@@ -72,10 +72,10 @@ class Comparison:
     def _estimate(self, parts: int) -> int:
         """Return the tokens of the new request's first parts. The smaller side is the one to estimate."""
         total, model = self.now.tokens.total_input_tokens, self.new.model
-        rest = sum(self.prompts.sizes(self.new.parts[parts:], model))
-        if 2 * rest < total:
-            return total - rest
-        return min(sum(self.prompts.sizes(self.new.parts[:parts], model)), total)
+        start, rest = self.new.parts[:parts], self.new.parts[parts:]
+        if sum(part.length for part in rest) < sum(part.length for part in start):
+            return max(total - sum(self.prompts.sizes(rest, model)), 0)
+        return min(sum(self.prompts.sizes(start, model)), total)
 
     def _fell_short(self, shared: int, expected: int) -> bool:
         """Where only the end differs, `expected` is an estimate, and a small shortfall proves nothing."""

@@ -32,6 +32,7 @@ class Part(NamedTuple):
     type: str
     life: int  # of its cache marker, in seconds; 0 if it has none
     order: int  # the order of the keys in its arguments or schema, which the model sees
+    length: int  # in bytes
     has_image: bool
     listed: bool  # False for a string that stands for a text block
 
@@ -146,6 +147,7 @@ class Prompts:
             str(block.get("type")),
             max(map(_life, [block, *inner])),
             hash(marshal.dumps(block.get("input") or block.get("input_schema"), _BY_VALUE)),
+            self._places[key][1],
             any(dig(each, ("type",)) == "image" for each in [block, *inner]),
             block is given,
         )

@@ -16,13 +16,14 @@ def from_documents(documents: Iterator[Document], name: str) -> Iterator[Sample]
     """Events and messages belong with their neighbours. Any other record stands alone."""
     session, kind = Session(), ""
     problems: list[Sample] = []
+    strangers: list[Sample] = []  # records of an unknown type, which are no fault in a session
 
     def kind_of(document: Document) -> tuple[str, int]:
         nonlocal kind
         value = document.value
-        if is_line(value) or (kind == "line" and type(value) is dict and "type" in value):
+        if is_line(value) or (kind == "line" and _is_only_typed(value)):
             kind = "line"
-        elif is_event(value) or (kind == "event" and type(value) is dict and _is_other_event(value)):
+        elif is_event(value) or (kind == "event" and _is_only_typed(value)):
             kind = "event"
         else:
             kind = "message" if is_message(value) else "record"
@@ -44,15 +45,19 @@ def from_documents(documents: Iterator[Document], name: str) -> Iterator[Sample]
             for document in run:
                 if found == "line":
                     session.add(document.value)
-                else:
-                    yield from samples_in(document.value, document.name)
-    yield from session.conversations(name)
+                    continue
+                for sample in samples_in(document.value, document.name):
+                    if sample.problem and _is_only_typed(document.value):
+                        strangers.append(sample)
+                    else:
+                        yield sample
+    yield from list(session.conversations(name)) or strangers
     yield from problems
 
 
-def _is_other_event(value: dict[str, Any]) -> bool:
-    """Streams also hold errors, and events of types that are yet to come."""
-    return "type" in value and not value.keys() & {"role", "request", "messages"}
+def _is_only_typed(value: Any) -> bool:
+    """Streams and sessions also hold errors, and records of types that are yet to come."""
+    return type(value) is dict and "type" in value and not value.keys() & {"role", "request", "messages"}
 
 
 def from_events(events: Iterable[Any], name: str) -> Iterator[Sample]:
