@@ -1,8 +1,10 @@
-"""Measure the text estimator, and its peers, on the held-out part of scripts/text_corpus.py's corpus.
+"""Measure the text estimator, and its peers, on the counted parts of scripts/text_corpus.py's corpus.
 
     python benchmarks/text_accuracy.py FOLDER
 
-Each cell is the median and the 90th percentile of the absolute error against ctok, in percent.
+Each counter's cell is the median and the 90th percentile of the absolute error against ctok, in percent.
+"Too low" is the number of texts whose error the headroom does not cover.
+The figures for a project's transcripts are fair only if scripts/fit_text.py was told to leave it out.
 """
 
 import json
@@ -18,8 +20,10 @@ import numpy as np
 from token_budget_anthropic.counting.text import estimator
 
 Count = Callable[[str], int]
+HEADROOM = 1.08
 Sample = tuple[str, str, int]  # kind, text, true count
-MODELS: dict[str, str] = {"old": "claude-sonnet-4-5", "new": "claude-opus-4-8"}
+MODELS = {"old": "claude-sonnet-4-5", "new": "claude-opus-4-8"}
+PARTS = {"tool results": "agents/*.results.jsonl", "other text": "held-out/*.jsonl"}
 
 
 def counters(generation: str) -> dict[str, Count]:
@@ -38,18 +42,19 @@ def counters(generation: str) -> dict[str, Count]:
 
 
 def row(label: str, cells: list[str]) -> None:
-    print(f"{label:24}" + "".join(f"{cell:>15}" for cell in cells))
+    print(f"{label:30}" + "".join(f"{cell:>15}" for cell in cells))
 
 
 def report(title: str, samples: list[Sample], counts: dict[str, Count]) -> None:
     kinds, texts, truth = zip(*samples, strict=True)
-    errors = [100 * abs(np.array([*map(count, texts)]) / truth - 1) for count in counts.values()]
+    ratios = [np.array([*map(count, texts)]) / truth for count in counts.values()]
     print(f"\n{title}")
-    row("", ["texts", *counts, "ours exact"])
+    row("", ["texts", *counts, "ours exact", "ours too low"])
     for kind in [*sorted(set(kinds)), "all"]:
         chosen = np.array([kind in (other, "all") for other in kinds])
-        cells = ["{:.1f} / {:.1f}".format(*np.percentile(error[chosen], [50, 90])) for error in errors]
-        row(kind, [str(chosen.sum()), *cells, f"{np.mean(errors[0][chosen] == 0):.0%}"])
+        cells = ["{:.1f} / {:.1f}".format(*np.percentile(100 * abs(r[chosen] - 1), [50, 90])) for r in ratios]
+        ours = ratios[0][chosen]
+        row(kind, [str(len(ours)), *cells, f"{np.mean(ours == 1):.0%}", str(sum(ours * HEADROOM < 1))])
     row("MB/s", ["", *(f"{speed(count, texts):.1f}" for count in counts.values())])
 
 
@@ -59,16 +64,17 @@ def speed(count: Count, texts: tuple[str, ...]) -> float:
 
 
 def main(folder: Path) -> None:
-    rows = [
-        (path.stem, *json.loads(line))
-        for path in sorted(folder.glob("held-out/*.jsonl"))
-        for line in path.read_text().splitlines()
-    ]
-    for index, generation in enumerate(MODELS):
-        samples = [(kind, text, truth[index]) for kind, text, *truth in rows if truth[index]]
-        counts = counters(generation)
-        report(f"{generation}: over 400 characters", [s for s in samples if len(s[1]) > 400], counts)
-        report(f"{generation}: 5 to 300 characters", [s for s in samples if 5 <= len(s[1]) <= 300], counts)
+    for title, pattern in PARTS.items():
+        rows = [
+            (path.stem, *json.loads(line))
+            for path in sorted(folder.glob(pattern))
+            for line in path.read_text().splitlines()
+        ]
+        for generation in MODELS:
+            samples = [(kind, text, truth[generation]) for kind, text, truth in rows if truth[generation]]
+            counts, name = counters(generation), f"{title}, {generation}"
+            report(f"{name}: over 400 characters", [s for s in samples if len(s[1]) > 400], counts)
+            report(f"{name}: 5 to 300 characters", [s for s in samples if 5 <= len(s[1]) <= 300], counts)
 
 
 if __name__ == "__main__":

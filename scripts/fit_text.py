@@ -1,123 +1,113 @@
-"""Fit the text estimator's two tables to the corpus that text_corpus.py gathered.
+"""Fit the text estimator's tables to the corpus that text_corpus.py gathered.
 
-    python scripts/fit_text.py FOLDER
+    python scripts/fit_text.py FOLDER [PROJECT...]
 
-Needs scipy and the `exact` extra. The weights come from ridge regression on the counts of windows.
+Needs the `exact` extra. The transcripts of each PROJECT are left out, so that they can be measured on.
+The weights come from least squares, by Adagrad, on the counts of each word and gap and of whole excerpts.
 """
 
 import json
+import random
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Any
-from zlib import crc32
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, cg
+from text_labels import VERSIONS, Labels
 
 from token_budget_anthropic.counting import text as model
 
 Array = Any
-PART = 1 << 16
-RIDGE = 0.2
-# How much each kind of text says about the words in short messages.
-WORD_SOURCES = {
-    "chat": 30,
-    "tools": 10,
-    "dictionary": 5,
-    "english": 4,
-    "markdown": 4,
-    "essays": 2,
-    "python": 1,
-    "json": 1,
-}
-# How much more than others a kind of text counts in the regression.
+Excerpt = tuple[str, str]  # kind, text
+PASSES, RATE, BATCH = 8, 0.1, 600
+# How much more than others a kind of text counts in the fit.
 EMPHASIS = {
-    "runs": 100,
+    "runs": 10,
     "chat": 3,
     "tools": 2,
     "english": 2,
     "essays": 2,
     "markdown": 2,
     "russian": 2,
-    "dictionary": 0.1,
+    "dictionary": 0.3,
 }
+# The price of a run of one sign jumps about with its length, which no window sees. So in these kinds of
+# text, a low count of such a run weighs more than a high one.
+WITH_RUNS, CAUTION = ("runs", "screens", "grids"), 10
 
 
-def window_counts(texts: list[str]) -> Array:
-    """Return a matrix with a row for each text, and a column for each weight and then for each byte."""
-    datas = [model.padded(text) for text in texts]
-    windows = np.concatenate([np.ndarray(len(data) - 3, "<u4", data, 0, 1) for data in datas])
-    slots = [(windows * np.uint32(factor) >> 16) + part * PART for part, factor in enumerate(model.HASHES)]
-    columns = np.stack([*slots, (windows & 255) + 3 * PART], axis=1).ravel().astype("i4")
-    ends = np.cumsum([0] + [4 * (len(data) - 3) for data in datas], dtype="i4")
-    matrix = sparse.csr_array((np.ones(len(columns), "f4"), columns, ends), (len(texts), 3 * PART + 256))
-    matrix.sum_duplicates()
-    return matrix
+class Batch:
+    """Excerpts laid end to end, with the size and the true count of each word and gap."""
+
+    def __init__(self, excerpts: list[Excerpt], labels: Labels) -> None:
+        rows = []
+        for number, (kind, text) in enumerate(excerpts):
+            parts = [[len(model.padded(part)) - 2, count] for part, count in labels.parts(text)]
+            parts[-1][0] += 2  # the last part also owns the windows of the padding
+            rows += [(*part, EMPHASIS.get(kind, 1), kind in WITH_RUNS, number) for part in parts if part[0]]
+            rows.append((2, 0, 0, False, number))  # the zeros between two excerpts count for nothing
+        self.data = b"".join(model.padded(text) + b"\0\0" for _, text in excerpts)
+        sizes, self.counts, self.emphasis, with_runs, owners = np.array(rows, "f4").T
+        self.sizes, self.owners = sizes.astype("i4"), owners.astype("i4")
+        self.is_run = (with_runs > 0) & (sizes > 4 * self.counts) & (sizes > 12)
+
+    def gradient(self, weights: Array) -> Array:
+        slots = model.slot_finder()(self.data).transpose(0, 2, 1).reshape(3, -1)[:, : len(self.data)]
+        estimates = np.add.reduceat(weights.take(slots).sum(0), self.sizes.cumsum() - self.sizes)
+        errors = (estimates - self.counts) * (self.emphasis > 0)
+        errors[self.is_run & (errors < 0)] *= CAUTION
+        # Errors grow with size. Dividing by the token count instead would favour low counts.
+        of_excerpts = np.bincount(self.owners, errors) / (np.bincount(self.owners, self.sizes) + 4)
+        pull = (errors / (self.sizes + 4) + of_excerpts[self.owners]) * self.emphasis
+        gradient, by_window = np.zeros_like(weights), pull.astype("f4").repeat(self.sizes)
+        for row in slots:
+            np.add.at(gradient, row, by_window)
+        return gradient
 
 
-def ridge(matrix: Array, target: Array, emphasis: Array) -> Array:
-    size, emphasis = matrix.shape[1], emphasis.astype("f4")
-    normal = LinearOperator(
-        (size, size), lambda x: matrix.T @ (emphasis * (matrix @ x)) + RIDGE * x, dtype="f4"
-    )
-    diagonal = sparse.diags_array(1 / (matrix.power(2).T @ emphasis + RIDGE))
-    return cg(normal, matrix.T @ (emphasis * target.astype("f4")), M=diagonal, rtol=0, maxiter=100)[0]
+def fit_weights(batches: list[Batch]) -> bytes:
+    weights = np.zeros(model.HASHED + model.PAIRS, "f4")
+    pairs = weights[model.HASHED :].reshape(256, 256)
+    squares, squares_by_byte = np.full_like(weights, 0.1), np.full((256, 1), 0.1, "f4")
+    steps = PASSES * len(batches)
+    for step, batch in enumerate(batches * PASSES):
+        gradient, rate = batch.gradient(weights), RATE * min(1, 2 - 2 * step / steps)
+        if step < steps - len(batches):
+            # Pairs with the same second byte also move together, so that an unseen pair has a weight.
+            by_byte = gradient[model.HASHED :].reshape(256, 256).sum(1, keepdims=True)
+            squares_by_byte += by_byte * by_byte
+            pairs -= rate * by_byte / np.sqrt(squares_by_byte)
+        else:  # in the last pass, the rest make up for the rounding of the pairs
+            pairs[:] = np.round(pairs * model.SCALE) / model.SCALE
+            gradient[model.HASHED :] = 0
+        squares += gradient * gradient
+        weights -= rate * gradient / np.sqrt(squares)
+        weights[[0, model.HASHED]] = 0
+    return np.clip(np.round(weights * model.SCALE), -128, 127).astype("i1").tobytes()
 
 
-def quantized(weights: Array) -> Array:
-    return np.clip(np.round(weights * model.SCALE), -128, 127).astype("i1")
+def read(folder: Path, left_out: list[str]) -> list[Excerpt]:
+    excerpts = []
+    for path in sorted(folder.glob("fit/*.jsonl")):
+        excerpts += [(path.stem, json.loads(line)) for line in path.read_text().splitlines()]
+    for path in sorted(folder.glob("agents/*.jsonl")):
+        project, kind = path.stem.rsplit(".", 1)
+        if project not in left_out:
+            texts = [json.loads(line)[0] for line in path.read_text().splitlines()]
+            parts = {text[at : at + 400] for text in texts for at in range(0, len(text), 400)}
+            excerpts += [(kind, part) for part in sorted(parts)]
+    random.Random(0).shuffle(excerpts)
+    return excerpts
 
 
-def fit_weights(matrix: Array, counts: Array, emphasis: Array) -> bytes:
-    weights = ridge(matrix, counts, emphasis)
-    # A pair takes in the weight of its first byte, which is all that an unseen pair has to go on.
-    pairs = quantized(weights[:PART] + np.tile(weights[3 * PART :], 256))
-    # Each later part is fitted again to make up for the rounding of those before it.
-    rest = counts - matrix[:, :PART] @ (pairs / model.SCALE)
-    threes = quantized(ridge(matrix[:, PART : 3 * PART], rest, emphasis)[:PART])
-    rest -= matrix[:, PART : 2 * PART] @ (threes / model.SCALE)
-    fours = quantized(ridge(matrix[:, 2 * PART : 3 * PART], rest, emphasis))
-    return np.concatenate([pairs, threes, fours]).tobytes()
-
-
-def fit_fixes(weights: bytes, counts: dict[str, int]) -> bytes:
-    """Store a fingerprint and a correction for each wrong probe, in order, where its bucket has room."""
-    weigh, buckets = model.Estimator(weights).weigh, [b""] * (PART // 8)
-    for text, count in counts.items():
-        key = crc32(data := model.padded(text))
-        if error := count - round(weigh(data) / model.SCALE):
-            buckets[key % PART // 8] += (key >> 16 ^ model.FIXES.index(max(-2, min(error, 2)))).to_bytes(2)
-    return b"".join(bucket[:8].ljust(8, b"\0") for bucket in buckets)
-
-
-def main(folder: Path) -> None:
-    rows = [
-        (path.stem, *json.loads(line))
-        for path in sorted(folder.glob("fit/*.jsonl"))
-        for line in path.read_text().splitlines()
-    ]
-    uses: Counter[str] = Counter()
-    for kind, text, *_ in rows:
-        for piece in model.pieces(text) if kind in WORD_SOURCES else ():
-            uses[model.probe(piece)[0]] += WORD_SOURCES[kind]
-    probes = [text for text, score in uses.most_common() if score > 1 and 0 < len(text) < 30]
-    texts = [row[1] for row in rows] + probes
-    matrix = window_counts(texts)
-    emphasis = np.array(
-        [EMPHASIS.get(row[0], 1.0) for row in rows] + [min(uses[text], 400) ** 0.5 / 20 for text in probes]
-    )
-    # Errors grow with size. Dividing by the token count instead would favour low counts.
-    emphasis /= [3 + len(text.encode(errors="replace")) / 3 for text in texts]
-    for column, generation in enumerate(("old", "new"), 2):
-        exact = model.exact_counter({"old": "3.0", "new": "4.8"}[generation])
-        probe_counts = {text: exact(text) for text in probes}
-        counts = np.array([row[column] for row in rows] + list(probe_counts.values()))
-        weights = fit_weights(matrix, counts, emphasis)
-        table = weights + fit_fixes(weights, probe_counts)
-        Path(model.__file__).with_name(f"text-{generation}.bin").write_bytes(table)
+def main(folder: Path, left_out: list[str]) -> None:
+    excerpts = read(folder, left_out)
+    for generation, version in VERSIONS.items():
+        labels = Labels(folder / f"labels-{generation}.json", version)
+        batches = [Batch(excerpts[at : at + BATCH], labels) for at in range(0, len(excerpts), BATCH)]
+        labels.save()
+        Path(model.__file__).with_name(f"text-{generation}.bin").write_bytes(fit_weights(batches))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

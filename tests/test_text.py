@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from texts import TEXTS
 
 from token_budget_anthropic.counting import text as module
 from token_budget_anthropic.counting.text import estimator, exact_counter
@@ -106,7 +107,6 @@ PASSAGES = {
     "rare": ("ᚠᚢᚦᚨᚱᚲ ᏣᎳᎩ 𒀭𒂗𒆠 𝔣𝔯𝔞𝔨𝔱𝔲𝔯 𠀋𠂢", {"old": 410, "new": 410}),
     "emoji": ("🎉🚀👍🏽❤️🇵🇹👩‍💻", {"old": 131, "new": 130}),
     "spaces": (" " * 100, {"old": 32, "new": 32}),
-    "rule": ("=" * 100, {"old": 10, "new": 32}),
 }
 
 
@@ -121,12 +121,22 @@ def test_passages_are_close(generation: str, kind: str) -> None:
     assert estimator(generation)(text * 5) == pytest.approx(counts[generation], rel=0.15)
 
 
+def test_a_long_rule_errs_on_the_high_side(generation: str) -> None:
+    truth = {"old": 10, "new": 32}[generation]
+    assert truth <= estimator(generation)("=" * 500) <= 2 * truth
+
+
 def test_only_empty_text_is_free(generation: str) -> None:
     count = estimator(generation)
     assert count("") == 0
     for char in " \n\0\2\3a\ud800":
         assert count(char) >= 1
         assert count(char * 1000) >= 1
+
+
+def test_control_characters_are_free(generation: str) -> None:
+    count, text = estimator(generation), PASSAGES["python"][0] * 5
+    assert count(text.replace("\n", "\r\n")) == count(text)
 
 
 def test_long_text_costs_the_sum_of_its_parts(generation: str) -> None:
@@ -138,7 +148,8 @@ def test_plain_python_agrees_with_numpy(generation: str) -> None:
     script = f"""
 import runpy, sys
 load = lambda: runpy.run_path({module.__file__!r})["estimator"]({generation!r})
-texts = {[text * copies for text, _ in PASSAGES.values() for copies in (1, 5)]!a} + ["é \\ud800" * 9000]
+texts = {[text for text, _ in PASSAGES.values()] + list(TEXTS.values())!a}
+texts += [texts[0][:size] for size in range(40)] + ["\\r" * 50, "\\0a→é" * 9] + ["é \\ud800" * 9000]
 plain = list(map(load(), texts))
 assert "numpy" not in sys.modules
 count = load()

@@ -1,87 +1,89 @@
 """Count the tokens in a text: fast from a table that scripts/fit_text.py fits, or exactly with `ctok`.
 
-A table has four parts of 64 KB. Three hold weights for hashed windows of 2, 3 and 4 bytes, which add up to
-the estimate. Short Latin text is priced word by word, and the fourth part corrects common words.
+Three windows start at every byte: the next two bytes, the next three, and the rest of the word (up to eight).
+Each window picks a weight from the table, and the weights add up to the estimate.
 """
 
-import re
 import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
-from struct import unpack_from
 from typing import Any
-from zlib import crc32
 
 SCALE = 64  # weight per token
-HASHES = (1 << 16, 0x9E3779 << 8, 0x85EBCA6B)  # low zero bits drop all but a window's first 2, 3 or 4 bytes
-FIXES = (-2, -1, 1, 2)
+HASHED, PAIRS = 1 << 19, 1 << 16  # the parts of the weights; each starts with a zero, for the padding
+# A window times its factor, cut to 64 bits, has its slot in the top 19. Pairs are found from the end.
+_THREE, _WORD, _SHIFT = 0x9E3779 << 40, 0xD6E8FEB86659FD93, 45
 _CHUNK = 1 << 13
-_DIGITS = bytes.maketrans(b"123456789", b"0" * 9)
-_PIECES = re.compile(r"[A-Za-zÀ-ɏ]+(?:['\u2019][a-z]+)?|(?! [A-Za-zÀ-ɏ])[^A-Za-zÀ-ɏ]+")
+_ALIKE = bytes.maketrans(b"123456789\0", b"000000000 ")
+_FREE = bytes([*range(1, 9), *range(11, 32), 127])  # control characters, which the tokenizer drops
+# Sets the top bit of each letter, and turns the rest to zero. 0xE2 begins arrows, box lines and the like.
+_LETTERS = bytes(b | 128 if b != 0xE2 and (b > 127 or chr(b).isalpha()) else 0 for b in range(256))
 
 
 def padded(text: str) -> bytes:
-    """Return the bytes to weigh. Any three digits make one token, so they become one byte."""
-    return b" %b   " % text.encode("utf-8", "surrogatepass").translate(_DIGITS).replace(b"000", b"1")
+    """Return the bytes to weigh. Any three digits make one token, so full groups are set apart."""
+    return b" %b " % text.encode("utf-8", "surrogatepass").translate(_ALIKE, _FREE).replace(b"000", b"111")
 
 
-def pieces(text: str) -> list[str]:
-    """Split into words and gaps, with the ends marked. One space between words is free and left out."""
-    return _PIECES.findall("\2" + text.rstrip("\n") + "\3")
+@cache
+def slot_finder() -> Callable[[bytes], Any]:
+    """Import numpy, and return a function from bytes to the slots of all their windows."""
+    np = import_module("numpy")
+    numbers = (2**64 - PAIRS, _THREE, _WORD, _SHIFT, 0x7F7F7F7F7F7F7FFF, 2**64 - 2)
+    pair, three, word, shift, low_bits, minus_two = (np.array(number, "u8") for number in numbers)
+    ndarray, unsigned, signed = np.ndarray, np.dtype("<u8"), np.dtype("<i8")
 
+    def slots(data: bytes) -> Any:
+        data += bytes(15)
+        size, streams = len(data), data + data + data.translate(_LETTERS)
+        # [kind, i, j] is the window at byte i + 8 * j. In this order, numpy copies whole rows at once.
+        windows = ndarray((3, 8, size // 8 - 1), unsigned, streams, 0, (size, 1, 8)).copy()
+        pairs, threes, words, hashed = windows[0], windows[1], windows[2], windows[1:]
+        words &= minus_two - (words | low_bits)  # a carry runs through the letters, and clears what follows
+        pairs |= pair
+        threes *= three
+        words *= word
+        hashed >>= shift
+        return windows.view(signed)
 
-def probe(piece: str) -> tuple[str, int]:
-    """Return a text that costs what the piece does in place, and the tokens added to make it."""
-    text = f"a{piece}a".removeprefix("a\2").removesuffix("\3a")
-    return (piece, 0) if piece[0].isalpha() and piece[0] <= "ɏ" else (text, text.count("a"))
+    return slots
 
 
 class Estimator:
     def __init__(self, table: bytes) -> None:
-        self._table, self._piece = memoryview(table).cast("b"), lru_cache(8192)(self._price)
+        self._weights, self._word = memoryview(table).cast("b"), lru_cache(8192)(self._weigh_word)
         self._patience = 200_000  # about what plain Python weighs in the time that numpy takes to import
         self._numpy: tuple[Any, ...] = ()
 
     def count(self, text: str) -> int:
-        if len(text) <= 300 and (
-            text.isascii() or len(text.encode("utf-8", "surrogatepass")) - len(text) <= 12
-        ):
-            return max(sum(map(self._piece, pieces(text))), 1) if text else 0
         self._patience -= len(text)
         weight = 0
         for start in range(0, len(text), _CHUNK):
             weight += self.weigh(padded(text[start : start + _CHUNK]))
-        return max(round(weight / SCALE), 1 + len(text) // 128)
-
-    def _price(self, piece: str) -> int:
-        text, added = probe(piece)
-        key = crc32(data := padded(text))
-        tokens = round(self.weigh(data) / SCALE) - added
-        for entry in unpack_from(">4H", self._table, 0x30000 | key & 0xFFF8):  # 14 bits of key, 2 of fix
-            if entry and (fix := entry ^ key >> 16) < 4:
-                return max(tokens + FIXES[fix], 0)
-        return max(tokens, 0)
+        return max(round(weight / SCALE), -(-len(text) // 128))
 
     def weigh(self, data: bytes) -> int:
-        if len(data) < 18 or (self._patience > 0 and "numpy" not in sys.modules):
-            table, (_, three, four), total = self._table, HASHES, 0
-            window = int.from_bytes(data[:3], "little") << 8
-            for byte in data[3:]:
-                window = window >> 8 | byte << 24
-                total += table[window & 0xFFFF] + table[window * three >> 16 & 0xFFFF | 0x10000]
-                total += table[window * four >> 16 & 0xFFFF | 0x20000]
+        if len(data) < 14 or (self._patience > 0 and "numpy" not in sys.modules):
+            table, window = self._weights, data[0] << 8 | data[1] << 16
+            total = sum(map(self._word, filter(None, data.translate(_LETTERS).split(b"\0"))))
+            for byte in data[2:] + b"\0\0":
+                window = window >> 8 | byte << 16
+                total += table[window | -0x10000] + table[window * _THREE >> _SHIFT & 0x7FFFF]
             return total
         if not self._numpy:
             np = import_module("numpy")
-            columns = np.array([HASHES, (0, 0x10000, 0x20000)], "u4")[..., None]
-            self._numpy = np.ndarray, np.add.reduce, np.asarray(self._table), *columns
-        ndarray, add_up, weights, hashes, parts = self._numpy
-        slots = ndarray(len(data) - 3, "<u4", data, 0, 1).copy() * hashes
-        slots >>= 16
-        slots |= parts
-        return int(add_up(weights.take(slots, mode="wrap"), None, "i4"))
+            self._numpy = slot_finder(), np.asarray(self._weights).take, np.add.reduce, np.dtype("i4")
+        slots, take, add_up, integer = self._numpy
+        return int(add_up(take(slots(data)), None, integer))
+
+    def _weigh_word(self, word: bytes) -> int:
+        table, window, total = self._weights, 0, 0
+        for letter in word[::-1] + b"\0":
+            window = window << 8 & 0xFFFFFFFFFFFFFFFF | letter
+            total += table[window * _WORD >> _SHIFT & 0x7FFFF]
+        return total
 
 
 @cache
