@@ -133,6 +133,14 @@ def test_one_message_a_line_is_one_conversation(cli, read):
     assert len(read(lines(REQUEST["messages"], REQUEST["messages"]))) == 2
 
 
+def test_what_follows_a_saved_reply_is_fitted_and_linted(cli):
+    assert cli("lint", input=lines(U("Go."), REPLY)).exit_code == 0
+    assert "orphan" in cli("lint", input=lines(U("Go."), REPLY, U(res("a")))).stdout
+    assert json.loads(cli("fit", input=lines(U("Go."), REPLY, U("More."))).stdout)["messages"][-1] == U(
+        "More."
+    )
+
+
 def test_a_batch_and_its_results_are_read(cli, read):
     body = json.dumps({"requests": [{"custom_id": id, "params": REQUEST} for id in "ab"]})
     assert [sample.parts for sample in read(body)] == [{"request": REQUEST}] * 2

@@ -33,23 +33,23 @@ def count(file: Path, model: str | None, exact: bool, folders: tuple[Path, ...],
 
     FILE defaults to standard input.
     """
-    specs, summed, sizes = specs_in(folders), Counter[str](), {}
-    for sample, request in _requests([file], model, whole=True):
+    specs, summed, sizes = specs_in(folders), Counter[str](), []
+    for sample, request in _requests([file], model):
         own = token_breakdown(request, tokenizer="exact" if exact else None, specs=specs)
         summed.update(own)
-        sizes[sample.name] = sum(own.values())
+        sizes.append((sample.name, sum(own.values())))
     parts = dict(summed.most_common())
     total, most = sum(parts.values()), max(parts.values())
     if as_json:
-        each = [{"name": name, "total": size} for name, size in sizes.items()]
+        each = [{"name": name, "total": size} for name, size in sizes]
         say_json({"total": total, "parts": parts} | ({"requests": each} if each[1:] else {}))
         return
     rows = [(part, n, f"{n / total:.0%}", "█" * round(_BAR * n / most) or "▏") for part, n in parts.items()]
     say_table(["part", "tokens", "share", ""], [*rows, ("total", total, "", "")], range(1, 3))
     if len(sizes) > 1:
         noun = "conversations" if sample.answers else "requests"
-        name = max(sizes, key=sizes.__getitem__)
-        say(f"\nThat is the sum of {len(sizes):,} {noun}. The largest has {sizes[name]:,} tokens: {name}")
+        name, largest = max(sizes, key=lambda pair: pair[1])
+        say(f"\nThat is the sum of {len(sizes):,} {noun}. The largest has {largest:,} tokens: {name}")
 
 
 @click.command()
@@ -92,15 +92,13 @@ def fit(
     say("It was already valid and within the window." if fitted == request else sizes, err=True)
 
 
-def _requests(files: Sequence[Path], model: str | None, whole: bool = False) -> Iterator[tuple[Sample, Any]]:
+def _requests(files: Sequence[Path], model: str | None) -> Iterator[tuple[Sample, Any]]:
     with progress_bar() as progress:
         for file in files:
             found = False
             for sample in samples_of([file], progress):
                 if "request" in sound([sample])[0].parts:
                     body, found = sample.parts["request"], True
-                    if sample.answers and not whole:  # a transcript goes on past its last request
-                        body = {**body, "messages": body["messages"][: sample.answers[-1].length]}
                     yield sample, {**body, "model": model} if model and type(body) is dict else body
             if not found:
                 raise FileError(f"{name_of(file)}: holds a reply, not a request")

@@ -25,6 +25,8 @@ def faults_of(call: Call, specs: Specs) -> list[Fault]:
 
 def lint_sample(sample: Sample, request: Any, specs: Specs) -> list[Fault]:
     """Return a request's faults. If lint sees none in one that the API refused, the API's words are one."""
+    if sample.answers and sample.answers[-1].length == len(request["messages"]) - 1:
+        request = {**request, "messages": request["messages"][:-1]}  # a last reply is no prefill
     call = Call(sample.name, request, transcript=sample.name if sample.answers else "")
     faults = faults_of(call, specs)
     if faults or not sample.refused or request is not sample.parts["request"]:
