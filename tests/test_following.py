@@ -150,4 +150,11 @@ def test_afit_waits_for_a_summariser():
         return "The gist."
 
     budget = TokenBudget(4000, strategy=strategies.summarize(summary))
-    assert "The gist." in json.dumps(asyncio.run(budget.afit(request(U("Task."), *loop(40)))))
+    fits = [budget.afit(request(U(task), *loop(40))) for task in ("One.", "Two.")]
+
+    async def both():
+        return await asyncio.gather(*fits, return_exceptions=True)
+
+    first, second = asyncio.run(both())
+    assert (first["messages"][0], "The gist." in json.dumps(first)) == (U("One."), True)
+    assert "one list at a time" in str(second)

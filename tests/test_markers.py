@@ -31,10 +31,16 @@ def test_a_lone_request_is_not_marked(messages):
 
 
 def test_the_head_and_the_end_are_marked_around_the_apps_own():
-    assert fitted(U("Go."), *loop(2)) == dict.fromkeys(["tools", "system", 0, 4], "5m")
-    assert fitted(U("Go."), *loop(2), cache_control=LONG) == dict.fromkeys(["tools", "system", 0], "1h")
+    assert fitted(U("Go."), *loop(2)) == dict.fromkeys(["tools", "system", 3, 4], "5m")
+    assert fitted(U("Go."), *loop(2), cache_control=LONG) == dict.fromkeys(["tools", "system", 3], "1h")
     own = [U(text("Go.", cache_control=LONG)), A(use("a")), U(res("a", cache_control=SHORT))]
     assert fitted(*own, *loop(1)) == {"system": "1h", 0: "1h", 2: "5m", 4: "5m"}
+
+
+def test_the_end_is_marked_though_the_app_has_marked_an_earlier_block_of_that_message():
+    messages = [U("Go."), *loop(1), A("Done."), U(text("A manual.", cache_control=SHORT), "A question.")]
+    last = TokenBudget(cache=True).fit(request(*messages, model=BINDING))["messages"][-1]
+    assert [block["cache_control"] for block in last["content"]] == [SHORT, SHORT]
 
 
 def test_a_turn_wider_than_the_lookback_is_bridged():

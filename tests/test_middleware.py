@@ -7,12 +7,14 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
+import anyio
 import pydantic
 import pytest
-from build import BINDING, A, U, blocks_in, loop, prose, res, text, th, use
+from build import BINDING, MANUAL, A, U, blocks_in, loop, prose, res, text, th, use
 from clients import PLATFORMS, Api
+from server import Server
 
-from token_budget_anthropic import CostExceededError, InputError, RequestError, TokenBudgetError
+from token_budget_anthropic import CostExceededError, InputError, RequestError, TokenBudgetError, strategies
 from token_budget_anthropic.middleware import BudgetMiddleware, conversations
 
 TOOLS = [{"name": "read", "description": prose(600), "input_schema": {"type": "object"}}]
@@ -270,3 +272,50 @@ def test_the_log_is_private_holds_both_requests_and_is_read_by_check(tmp_path, c
 def test_a_bad_option_is_refused_at_once(options):
     with pytest.raises(InputError, match=next(iter(options))):
         BudgetMiddleware(**options)
+
+
+def test_an_app_that_adds_the_time_to_its_last_message_alone_is_cached():
+    api, store, messages = Api(), {}, []
+    api.script = lambda _: [text(prose(600, len(api.log)))]
+    client = api.client(BudgetMiddleware(store=store))
+    for n in range(30):
+        reply = create(
+            client, model=BINDING, max_tokens=100, messages=[*messages, U(f"It is 12:{n}. Question {n}?")]
+        )
+        messages += [U(f"Question {n}?"), A(*reply.content)]
+    assert (cache_share(api) > 0.85, len(store) <= 4) == (True, True)
+
+
+def test_a_summary_of_a_shared_opening_is_not_passed_on_to_the_next_user():
+    api = Api()
+    strategy = strategies.summarize_cached(lambda request: json.dumps(request["system"]))
+    client = api.client(BudgetMiddleware(4000, strategy=strategy, store={}))
+    for user in ("alice", "bob"):
+        create(client, model=BINDING, max_tokens=100, system=user, messages=[U("Go."), *loop(30)])
+    assert ["alice" in json.dumps(request) for request in api.requests] == [True, False]
+
+
+def test_a_stream_that_is_cancelled_is_still_learned_from(tmp_path):
+    client = working().client(BudgetMiddleware(log=tmp_path / "log"), is_async=True)
+
+    async def run():
+        with anyio.CancelScope() as scope:
+            async with client.messages.stream(model=BINDING, max_tokens=100, messages=[U("Go.")]) as events:
+                await anext(events)
+                scope.cancel()
+
+    asyncio.run(run())
+    assert json.loads((tmp_path / "log").read_text())["response"]["usage"]["input_tokens"]
+
+
+def test_an_app_that_prefills_is_known_from_turn_to_turn():
+    api, store, messages = Api(), {}, []
+    api.reply = lambda request, content: Server.reply(
+        api, {**request, "messages": request["messages"][:-1]}, content
+    )
+    client = api.client(BudgetMiddleware(store=store))
+    for n in range(12):
+        messages.append(U(f"Question {n}?"))
+        create(client, model=MANUAL, max_tokens=100, messages=[*messages, A("Well:")])
+        messages.append(A("Well: Done."))
+    assert ("cache_control" in json.dumps(api.requests[-1]), len(store) <= 5) == (True, True)

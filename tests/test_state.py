@@ -273,3 +273,26 @@ def test_version_1_specs_still_load(tmp_path):
     assert count_request_tokens(body, specs=load_specs(tmp_path)) == count_request_tokens(body)
     assert lint_request(body, specs=load_specs(tmp_path)) == []
     check(body)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda budget: budget.edit_message("msg_1", "Task."), lambda budget: budget.remove_message("msg_1")],
+)
+def test_no_summary_tells_of_a_message_that_stayed_and_was_then_changed(change):
+    strategy = strategies.summarize(lambda transcript: "SECRET" * ("SECRET" in transcript) + ".")
+    budget = budget_of(U("Task. SECRET"), A("Yes."), U("Go."), *loop(30), max_tokens=4000, strategy=strategy)
+    assert json.dumps(sent(budget)).count("SECRET") == 2
+    change(budget)
+    assert "SECRET" not in json.dumps([budget.serialize(), sent(budget)])
+
+
+def test_what_a_signed_summary_stood_for_comes_back_when_it_goes():
+    budget = budget_of(U("Task."), *loop(2))
+    summary = from_anthropic_response(
+        {"content": [{"type": "compaction", "content": "x", "signature": "s"}]}, budget
+    )
+    budget.add_message("user", "Next.")
+    budget = reloaded(budget)
+    budget.remove_message(summary.id)
+    assert sent(budget) == [U("Task."), *loop(2), U("Next.")]

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple, Self, get_args, overload
 
 from ..convert.view import MessageView
-from ..core.errors import InputError
+from ..core.errors import InputError, TokenBudgetError
 from ..core.events import Change, Event, Kind
 from ..core.values import Json, copied, describe, plain
 from ..counting.calibration import Calibration
@@ -193,9 +193,17 @@ class TokenBudget:
         return await self._fit(request, can_wait=True)
 
     async def _fit(self, request: Any, can_wait: bool) -> Json:
-        body = read_options(request, self._state.settings.specs)
-        follow(self._state, body)
-        return request_for(body, await next_context(self._state, can_wait))
+        state = self._state
+        if state.fitting:
+            raise TokenBudgetError(
+                "a budget follows one list at a time, and the last `afit` has not returned"
+            )
+        follow(state, body := read_options(request, state.settings.specs))
+        state.fitting = True
+        try:
+            return request_for(body, await next_context(state, can_wait))
+        finally:
+            state.fitting = False
 
     def commit(self) -> None:
         """Make the cuts so far final, and free what they left out. A budget that follows a list keeps all."""

@@ -16,7 +16,8 @@ class History:
         self.messages: OrderedDict[str, Message] = OrderedDict()  # as they were added, in order
         self.cuts: list[Cut] = []
         self.freed, self.strategy = Reset()
-        self._cuts_of: dict[str, list[Cut]] = {}  # by id; this and the next two follow from the above
+        self._cuts_of: dict[str, list[Cut]] = {}  # by id; this and the rest follow from the above
+        self._summaries: list[Cut] = []  # those that wrote one
         self._live: list[Message] | None = []
         self._evicted: list[Message] | None = []
 
@@ -81,9 +82,10 @@ class History:
     def edit(self, new: Message) -> None:
         id, old = new.id, self.messages[new.id]
         self.messages[id] = new
-        if (new.label.pinned and not old.label.pinned) or (
-            new.blocks is not old.blocks and new.digest != old.digest
-        ):
+        rewritten = new.blocks is not old.blocks and new.digest != old.digest
+        if rewritten and not old.top_level:  # a date in the system prompt is no reason to summarise again
+            self._forget(old)
+        if rewritten or (new.label.pinned and not old.label.pinned):
             self._bring_back(old)
         for cut in self._cuts_of.get(id, ()):
             cut.versions[id] = (version := cut.versions[id]) and _carried_over(old, version, new)
@@ -93,7 +95,8 @@ class History:
             self._live[bisect_left(self._live, order_of(old), key=order_of)] = new
 
     def remove(self, id: str) -> None:
-        self._bring_back(self.messages.pop(id))
+        self._forget(message := self.messages.pop(id))
+        self._bring_back(message)
         for cut in self._cuts_of.pop(id, ()):
             del cut.versions[id]
         newest = self.newest
@@ -109,6 +112,8 @@ class History:
 
     def cut(self, cut: Cut) -> None:
         self.cuts.append(cut)
+        if cut.after != ALWAYS and any(map(_is_summary, filter(None, cut.versions.values()))):
+            self._summaries.append(cut)
         for id in cut.versions:
             self._cuts_of.setdefault(id, []).append(cut)
         if self._live is None or self._evicted is None:
@@ -124,11 +129,16 @@ class History:
         self.strategy = self.strategy_applied
         self.freed = max([self.freed, *(message.order for message in self.evicted)])
         self.messages = OrderedDict((message.id, message) for message in self.live)
-        self.cuts, self._cuts_of, self._evicted = [], {}, []
+        self.cuts, self._cuts_of, self._summaries, self._evicted = [], {}, [], []
 
     def reset(self, record: Reset) -> None:
         self.freed, self.strategy = record
         self._live = self._evicted = None
+
+    def _forget(self, message: Message) -> None:
+        """Undo the summaries that were written since the message came. A summariser also reads what stays."""
+        if self._summaries and self._summaries[-1].after >= message.order:
+            self._undo(next(cut for cut in self._summaries if cut.after >= message.order))
 
     def _bring_back(self, message: Message) -> None:
         """Undo the cuts since the message was evicted or shortened, since a note may tell of it."""
@@ -143,11 +153,16 @@ class History:
         start = next(at for at in reversed(range(len(self.cuts))) if self.cuts[at] is first)
         undone = [cut for cut in self.cuts[start:] if cut.after != ALWAYS]
         self.cuts[start:] = [cut for cut in self.cuts[start:] if cut.after == ALWAYS]
+        self._summaries = [cut for cut in self._summaries if not any(cut is other for other in undone)]
         for cut in undone:
             for id in cut.versions:
                 if others := [other for other in self._cuts_of.pop(id) if other is not cut]:
                     self._cuts_of[id] = others
         self._live = self._evicted = None
+
+
+def _is_summary(message: Message) -> bool:
+    return message.note == "summary" or any(block.is_signed_restart for block in message.blocks)
 
 
 def _only_lost_thinking(message: Message, version: Message) -> bool:

@@ -6,10 +6,9 @@ from ..counting.calibration import Calibration, is_believable, reply_sizes
 from ..counting.count import Sizes
 from ..counting.settings import Settings
 from ..engine.draft import Draft
-from ..engine.engine import Step
 from ..model.message import NO_HINTS, Label, Message
 from . import editing
-from .records import Learned, Lessons, Sent
+from .records import Cut, Learned, Lessons, Sent
 from .spending import ReplyView, bill_of
 from .state import State
 
@@ -34,9 +33,10 @@ def store_reply(state: State, reply: Reply, sent: Sent | None) -> ReplyView:
     state.apply(Learned(lessons.settled(reply.prompt), *taught, None, bill))
     message = editing.add(state, message, sent)
     if any(block.is_signed_restart for block in message.blocks):
-        live = state.history.live
-        kept = [m for m in live if m.order >= message.order or m.label.pinned or m.top_level]
-        state.adopt(live, Step(kept, "the API's signed summary stands for it"), state.history.newest)
+        earlier = [m for m in state.history.live if m.order < message.order]
+        versions = {m.id: None for m in earlier if not (m.label.pinned or m.top_level)}
+        reason = "the API's signed summary stands for it"
+        state.apply(Cut({**versions, message.id: message}, reason, state.history.newest))
     if state.listens_to("usage"):
         usage = bill()
         told = f"{usage.total_input_tokens:,} tokens in, {usage.output_tokens:,} out"

@@ -1,11 +1,11 @@
 """Saving a budget's state as JSON, and loading it. `spec/schemas/budget.json` describes the format."""
 
-from collections.abc import Container
 from typing import Any
 
 from ..core.errors import InputError, under
 from ..core.values import Json, expect, omit, plain
 from ..counting.calibration import Calibration
+from ..counting.count import Sizes
 from ..counting.settings import Settings
 from ..counting.usage import Usage
 from ..model.message import order_of
@@ -38,15 +38,14 @@ def save(state: State) -> Json:
     }
 
 
-def saved_learning(state: State, blocks: Container[str]) -> Json:
-    """Return what replies and refusals have taught. Of the sizes, only those of these blocks are saved."""
+def saved_learning(state: State, sizes: Sizes) -> Json:
+    """Return what replies and refusals have taught. Give the sizes that are worth keeping."""
     total, dollars = state.spending.totals()
-    sizes: Json = {}
-    for name, (tokens, generation) in state.sizes.items():
-        if name in blocks:
-            sizes.setdefault(generation, {})[name] = tokens
+    saved: Json = {}
+    for name, (tokens, generation) in sizes.items():
+        saved.setdefault(generation, {})[name] = tokens
     learned = {"calibration": state.calibration._asdict(), "lessons": plain(state.lessons._asdict())}
-    return {"sizes": sizes, **learned, "spent": {**total._asdict(), "known_cost": dollars}}
+    return {"sizes": saved, **learned, "spent": {**total._asdict(), "known_cost": dollars}}
 
 
 def load(saved: Any, given: Json) -> State:

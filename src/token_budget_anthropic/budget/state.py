@@ -35,6 +35,8 @@ class State:
         self.strategy = strategy
         self.listeners: dict[object, tuple[Kind, Callable[[Event], object]]] = {}
 
+        self.fitting = False  # whether `fit` is waiting for a strategy
+
         # The cache. All of it can be thrown away at any time.
         self.revision = 0  # goes up with each record
         self.draft: Draft | None = None  # the latest, for the next to build on
@@ -77,8 +79,7 @@ class State:
             case Committed() if history.cuts:
                 self.spending.totals()  # which frees the bills
                 history.commit()
-                kept = {block.digest for message in history.live for block in message.blocks}
-                self.sizes = {name: size for name, size in self.sizes.items() if name in kept}
+                self.sizes = self.live_sizes()
                 self.draft = None
             case Reset():
                 history.reset(record)
@@ -98,6 +99,10 @@ class State:
         state.spending = self.spending.copy()
         state.revision, state._prefix = self.revision + 1, None
         return state
+
+    def live_sizes(self) -> Sizes:
+        digests = (block.digest for message in self.history.live for block in message.blocks)
+        return {digest: self.sizes[digest] for digest in digests if digest in self.sizes}
 
     def listens_to(self, kind: Kind) -> bool:
         return any(kind == each for each, _ in self.listeners.values())

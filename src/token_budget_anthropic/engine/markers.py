@@ -25,7 +25,8 @@ def with_markers(draft: Draft) -> Marked:
     settings, tools, system, messages = draft.settings, draft.mending.tools, draft.system, draft.messages[:]
     own = _own_markers(draft)
     free = settings.specs.models.limits["cache_markers"] - len(own) - (not settings.is_request)
-    taken = {place for place, _ in own}
+    taken = {place for place, _ in own if place < 0 or _ends_marked(messages[place])}
+    taken |= {len(messages) - 1} if draft.mending.options.get("cache_control") else set()
     last_long = max((place for place, marker in own if dig(marker, ("ttl",)) == "1h"), default=-3)
     for place in [place for place in _places(draft) if place not in taken][: max(free, 0)]:
         long = place < last_long  # a 1h marker may not follow a 5m one
@@ -67,6 +68,8 @@ def _places(draft: Draft) -> list[int]:
         before: before >= 0 and wide,
         _SYSTEM: bool(draft.system and _last_cacheable(draft.system[-1])),
         _TOOLS: loaded,
+        # An app may add the time or retrieved text to its last message alone, and take it out again.
+        reply: settings.is_request and _last_cacheable(messages[reply]) is not None,
     }
     task = [0] if messages[0].side == "user" and _last_cacheable(messages[0]) else []  # it outlasts every cut
     return [*dict.fromkeys([*(place for place, worth in wanted.items() if worth), *task])]
@@ -83,6 +86,10 @@ def _last_cacheable(message: Message) -> Block | None:
     return next(
         (b for b in reversed(message.blocks) if b.spec.type and b.spec.cacheable and b.text != ""), None
     )
+
+
+def _ends_marked(message: Message) -> bool:
+    return any(block.data.get("cache_control") for block in walk(filter(None, [_last_cacheable(message)])))
 
 
 def _joined(system: list[Message]) -> Message:

@@ -14,7 +14,6 @@ from threading import Lock
 from typing import Any, NamedTuple
 
 from ..budget.following import follow, gist
-from ..budget.records import Spent
 from ..budget.state import State
 from ..convert.assemble import assemble
 from ..convert.loading import load_messages
@@ -23,10 +22,11 @@ from ..core.values import Json, digest
 from ..engine.requests import read_options
 from ..model.frozen import derived
 from ..model.message import Message
-from .entries import entry_of, resume
+from .entries import Trail, entry_of, resume
 
 MOST_BYTES = 256 * 2**20  # for all conversations; past it, those that were used longest ago are forgotten
-_PER_POINTER, _PER_MESSAGE, _PER_CONVERSATION = 500, 5_000, 50_000  # bytes of objects around the text
+# The bytes of the objects around the text.
+_PER_SIZE, _PER_POINTER, _PER_MESSAGE, _PER_CONVERSATION = 200, 500, 5_000, 50_000
 _LOOK_BACK = 3  # replies whose keys are tried
 _POINTER = "see "
 
@@ -36,7 +36,7 @@ class Conversation(NamedTuple):
 
     state: State
     keys: list[str]  # of its newest replies, newest first, and then of its first
-    first_reply: int  # the position of the first reply that came through the middleware
+    trail: Trail
 
 
 class Conversations:
@@ -53,22 +53,35 @@ class Conversations:
     def open(self, request: Json) -> Conversation:
         """Return a state with all that is known of the request's conversation."""
         body = read_options(request, self._blank.settings.specs)
-        keys = self._keys(body["messages"])
+        messages, prompted = body["messages"], body.get("system") is not None
+        keys = self._keys(messages, len(messages) - 1)  # a final assistant message is a prefill
         found = next(filter(None, (self._find(key, body, keys[-1]) for key in keys)), None)
-        state, first, kept = found or (self._blank.copy(), 0, 0)
-        if kept <= first + 1:  # it has no more in common with that one than an opening
-            state.apply(Spent())
-            first = len(body["messages"]) + (body.get("system") is not None)
-        return Conversation(state, keys, first)
+        if keys and not found:
+            found = _followed(self._remembered(keys[-1], follow_pointer=True), body)
+        if found:
+            state, trail, kept = found
+            reply = next(islice(state.history.messages.values(), trail.last + prompted, None), None)
+            goes_on = (
+                kept >= trail.last + prompted
+                if trail.said is None
+                else reply and gist(reply)[1] == trail.said
+            )
+            if goes_on or kept > trail.first + 1:
+                return Conversation(state, keys, trail)
+        return Conversation(self._blank.copy(), keys, Trail(len(messages) + prompted))
 
     def close(self, conversation: Conversation) -> None:
         """Put a conversation away, in place of what its earlier requests left."""
-        state, keys = conversation.state, conversation.keys
-        messages = state.history.messages.values()
+        state, keys, trail = conversation
+        messages = [message for message in state.history.messages.values() if not message.top_level]
+        sides = [message.side for message in messages[-2:]]
+        if sides == ["assistant", "assistant"]:  # the app will join its prefill and the reply
+            trail = Trail(trail.first, len(messages) - 2, None)
+        elif sides[-1:] == ["assistant"]:
+            trail = Trail(trail.first, len(messages) - 1, gist(messages[-1])[1])
         if state.spending.replies <= 1:  # only its own reply tells it from others with the same opening
-            keys = self._keys(
-                assemble(((m.role, m.wire, m.hints) for m in messages), state.settings.specs)["messages"]
-            )
+            listed = assemble(((m.role, m.wire, m.hints) for m in messages), state.settings.specs)["messages"]
+            keys = self._keys(listed, len(listed))
         if not keys:
             return
         key, root, outdated = keys[0], keys[-1], [key for key in keys[1:-1] if key != keys[-1]]
@@ -76,10 +89,15 @@ class Conversations:
             for name in outdated:
                 self._remember(name, None, 0)
             self._remember(root, key, _PER_POINTER)
-            self._remember(key, conversation, _PER_CONVERSATION + sum(map(_bytes, messages)))
+            size = (
+                _PER_CONVERSATION
+                + _PER_SIZE * len(state.sizes)
+                + sum(map(_bytes, state.history.messages.values()))
+            )
+            self._remember(key, Conversation(state, keys, trail), size)
         if self._store is not None:
             with _harmless():
-                self._store[key] = entry_of(state, conversation.first_reply)
+                self._store[key] = entry_of(state, trail)
                 if root != key:
                     self._store[root] = _POINTER + key
                 for name in outdated:
@@ -93,11 +111,10 @@ class Conversations:
         while self._bytes > MOST_BYTES:
             self._bytes -= self._memory.popitem(last=False)[1][1]
 
-    def _find(self, key: str, body: Json, root: str) -> tuple[State, int, int] | None:
-        """Return a state that follows the request, its `first_reply`, and where the two part."""
+    def _find(self, key: str, body: Json, root: str) -> tuple[State, Trail, int] | None:
+        """Return a state that follows the request, its trail, and where the two part."""
         if known := self._remembered(key, follow_pointer=self._store is None):
-            state = known.state.copy()
-            return state, known.first_reply, follow(state, body)
+            return _followed(known, body)
         with _harmless(), suppress(KeyError):
             if self._store is not None and (entry := self._store[key]):
                 entry = self._store[entry.removeprefix(_POINTER)] if entry.startswith(_POINTER) else entry
@@ -112,8 +129,8 @@ class Conversations:
             item = self._memory.get(item, (None, 0))[0]
         return item if isinstance(item, Conversation) else None
 
-    def _keys(self, messages: list[Any]) -> list[str]:
-        """Return the keys of a list's newest replies, newest first, and then that of its first."""
+    def _keys(self, messages: list[Any], end: int) -> list[str]:
+        """Return the keys of a list's newest replies before `end`, newest first, then that of its first."""
         settings = self._blank.settings
 
         def is_reply(at: int) -> bool:
@@ -125,11 +142,15 @@ class Conversations:
                 [settings.max_tokens, at, first.digest, asked.digest, gist(reply)[1]]
             )
 
-        newest = islice(filter(is_reply, range(len(messages) - 1, 0, -1)), _LOOK_BACK)
+        newest = islice(filter(is_reply, range(end - 1, 0, -1)), _LOOK_BACK)
         try:
-            return [*map(key, (*newest, *islice(filter(is_reply, range(1, len(messages))), 1)))]
+            return [*map(key, (*newest, *islice(filter(is_reply, range(1, end)), 1)))]
         except InputError:  # the budget will say where
             return []
+
+
+def _followed(known: Conversation | None, body: Json) -> tuple[State, Trail, int] | None:
+    return (state := known.state.copy(), known.trail, follow(state, body)) if known else None
 
 
 @derived

@@ -4,6 +4,7 @@ import json
 from functools import reduce
 from itertools import takewhile
 from operator import or_
+from typing import NamedTuple
 
 from ..budget.following import follow, gist
 from ..budget.records import ALWAYS
@@ -18,7 +19,15 @@ _VERSION = "1"  # an entry of another version is a miss
 _SEPARATE = 2  # the newest cuts can be undone one by one; the earlier ones only together
 
 
-def entry_of(state: State, first_reply: int) -> str:
+class Trail(NamedTuple):
+    """By this a later request is known to be of the same conversation, and not just to have its opening."""
+
+    first: int  # the position of the first reply that came through the middleware
+    last: int = 0  # that of the latest, without the system prompt
+    said: str | None = ""  # and its gist, unless it went on from a prefill
+
+
+def entry_of(state: State, trail: Trail) -> str:
     history = state.history
     undoable = [at for at, cut in enumerate(history.cuts) if cut.after != ALWAYS]
     last = max(undoable[:-_SEPARATE], default=-1)
@@ -26,23 +35,22 @@ def entry_of(state: State, first_reply: int) -> str:
     if old:
         merged = old[-1]._replace(versions=reduce(or_, (cut.versions for cut in old)))
         cuts = [*(cut for cut in old if cut.after == ALWAYS), merged, *cuts]
-    sent = {block.digest for message in history.live for block in message.blocks}
     entry = {
-        "first_reply": first_reply,
+        "trail": trail,
         "messages": [*map(_name, history.messages.values())],
         "origins": {gist(m)[0]: m.origin for m in history.messages.values() if m.origin},
         "models": [state.settings.options.get("model"), state.settings.model_id],
         "cuts": [saved_cut(cut, state) for cut in cuts],
-        **saved_learning(state, sent),
+        **saved_learning(state, state.live_sizes()),
     }
     text = json.dumps(entry, separators=(",", ":"))
     return digest(_VERSION + text) + text
 
 
-def resume(state: State, body: Json, entry: str) -> tuple[State, int, int]:
+def resume(state: State, body: Json, entry: str) -> tuple[State, Trail, int]:
     """Make a state with no cuts follow a request, with what an entry knows of the start that they share.
 
-    Return it, the entry's `first_reply`, and how far the request goes before it departs from the entry.
+    Return it, the entry's trail, and how far the request goes before it departs from the entry.
     """
     check, text = entry[:16], entry[16:]
     if check != digest(_VERSION + text):
@@ -62,7 +70,7 @@ def resume(state: State, body: Json, entry: str) -> tuple[State, int, int]:
     if asked == state.settings.options.get("model") and served != asked:
         state.apply(state.settings.changed(model=served))
     apply_learned(saved, state, same_model=asked == state.settings.options.get("model"))
-    return state, saved["first_reply"], len(messages) if kept >= len(saved["messages"]) - 1 else kept
+    return state, Trail(*saved["trail"]), len(messages) if kept >= len(saved["messages"]) - 1 else kept
 
 
 @derived

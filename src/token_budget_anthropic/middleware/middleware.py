@@ -102,7 +102,11 @@ class BudgetMiddleware(anthropic.Middleware):
         budget = budget_of(conversation.state)
         for retry in count(1):  # the budget gives up after a few
             sent = await budget.afit(asked) if is_async else budget.fit(asked)
-            response = await send(_with_body(request, sent))
+            try:
+                response = await send(_with_body(request, sent))
+            except anthropic.APIConnectionError:  # the SDK's retry need not make the same cut again
+                await run(self._conversations.close, conversation)
+                raise
             http: httpx2.Response = response.http_response
             if http.is_success:
                 break

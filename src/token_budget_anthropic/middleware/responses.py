@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import suppress
 from typing import Any
 
+import anyio
 import httpx2
 from sseclient import SSEClient
 
@@ -48,8 +49,9 @@ class _Tap(httpx2.SyncByteStream, httpx2.AsyncByteStream):
         finish(self._report())
 
     async def aclose(self) -> None:
-        await self._source.aclose()
-        await self._report()
+        with anyio.CancelScope(shield=True):  # a reply that was cancelled has its cost all the same
+            await self._source.aclose()
+            await self._report()
 
     async def _report(self) -> None:
         then, self._then = self._then, None
