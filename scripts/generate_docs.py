@@ -68,7 +68,19 @@ def keys(node, prefix=""):
 
 
 def specs():
-    for kind in ("block", "roles", "deltas", "models", "api", "rules", "fixture", "protocol", "results"):
+    for kind in (
+        "block",
+        "roles",
+        "deltas",
+        "models",
+        "api",
+        "rules",
+        "fixture",
+        "protocol",
+        "results",
+        "refusals",
+        "budget",
+    ):
         source = schema(kind)
         yield f"## {source['title']}\n\n{source['description']} Schema: `spec/schemas/{kind}.json`."
         yield table(["Key", "Required", "Meaning"], keys(source))
