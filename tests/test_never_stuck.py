@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import cycle
 
 import pytest
 import yaml
@@ -88,6 +89,7 @@ def test_a_run_with_random_faults_finishes(seed):
     chat = [Chat, OwnList][seed % 2]([BINDING, NON_BINDING][seed // 2 % 2], 20_000, saved=False)
     chat.server.window = 20_000
     chat.add(U("The task."))
+    bad_results = cycle(rng.sample(BAD_RESULTS, len(BAD_RESULTS)))
     for turn in range(100):
         reply, result, name, luck = (
             [th(), text("Next.")],
@@ -95,12 +97,12 @@ def test_a_run_with_random_faults_finishes(seed):
             "read",
             rng.random(),
         )
-        if luck < 0.1:
-            result = rng.choice(BAD_RESULTS)
-        elif luck < 0.15:
+        if turn % 10 == 5:
+            result = next(bad_results)
+        elif luck < 0.08:
             reply, name = rng.choice(BAD_REPLIES), rng.choice(["read", "x" * 284])
         chat.saved = turn % 25 == 0
-        if luck > 0.92:
+        if luck > 0.92 and turn % 10 != 5:
             reply, result = unforeseen(rng, turn, chat.server, chat.request())
         chat.ask(*reply, use(f"t{turn}", name=name))
         assert chat.shows("The task.")
@@ -130,7 +132,10 @@ def conversation(steps, model, server):
     """Return a request that the server accepts, made of its own replies."""
     body = request(U(doc("The tide is high."), "The task."), model=model, tools=[{"name": "read"}])
     for turn, (parts, results, said) in enumerate(steps):
-        blocks = []
+        blocks, so_far = [], json.dumps(body)
+        documents = so_far.count('"type": "document"')
+        citations = [citation(0, "tide") if documents == 1 else citation(documents - 1, "line 0")]
+        citations += [web_citation()] * ("web_search_result" in so_far)
         for at, part in enumerate(parts):
             id = f"srvtoolu_{turn}_{at}"
             blocks += {
@@ -138,7 +143,7 @@ def conversation(steps, model, server):
                 "space": [text(" ")],
                 "say": [text(prose(200))],
                 "search": [search(id), found(id, 3000)],
-                "cite": [text("High.", citations=[citation(0, "tide")])],
+                "cite": [text("High.", citations=citations)],
             }[part]
         ids = [f"t{turn}_{at}" for at in range(len(results))]
         reply = server.reply(body, [*blocks, *(map(use, ids) if ids else [text("Done.")])], 20)
