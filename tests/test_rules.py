@@ -239,6 +239,12 @@ MENDABLE = [
     ),
     ("name", "messages[1].content[0]", request(GO, A(use("a", name="")), U(res("a"))), None),
     ("name", "tools[1]", request(GO, tools=[READ, READ]), [GO]),
+    (
+        "cite",
+        "messages[1].content[0]",
+        request(GO, A(text("x", citations=[web_citation()]), search(), found()), GO),
+        [GO, A("x", search(), found()), GO],
+    ),
     ("blank-system", "system[1]", request(GO, system=[text("x"), text(" \n")]), [GO]),
     ("blank-system", "system", request(GO, system=" "), [GO]),
     ("extra", "messages[2].content[0]", request(*returned(text("x", id="lc_1"))), returned(text("x"))),
