@@ -18,7 +18,7 @@ from .wording import can_recall
 
 # Shares of the window. One turn's results that take more than TOO_LARGE are shortened to SHORTENED,
 # or to as little as SQUEEZED if that saves cutting anything else.
-TOO_LARGE, SHORTENED, SQUEEZED = 0.6, 0.3, 0.05
+TOO_LARGE, SHORTENED, SQUEEZED = 0.6, 0.35, 0.05
 _SURE = 0.7  # of the room left is filled, since a huge result is the least predictable text there is
 
 
