@@ -1,6 +1,7 @@
 """Times late turns and recall, and sizes the record. Usage: python benchmarks/long_run.py"""
 
 import time
+from itertools import islice
 
 import workloads
 
@@ -11,11 +12,14 @@ HISTORY = 50_000_000  # characters
 NEEDLE = "FAILED tests/test_tides.py::test_neap"
 
 
-def turns():
+def turns(typing):
+    """With `typing`, the user types every 25 turns, and all of it is kept."""
     budget = tba.TokenBudget(WINDOW, model=workloads.MODEL)
     budget.add_message("user", "Find out why the build fails, and fix it.")
     times, largest = [], 0
-    for turn, pair in enumerate(workloads.exchanges(TURNS), 1):
+    script = (pair for pair in workloads.exchanges(2 * TURNS) if typing or type(pair[1]["content"]) is list)
+    print("With a user who types" if typing else "A tool loop")
+    for turn, pair in enumerate(islice(script, TURNS), 1):
         started = time.process_time()
         for message in pair:
             budget.add_message(**message)
@@ -47,5 +51,6 @@ def recalls():
 
 
 if __name__ == "__main__":
-    turns()
+    turns(typing=False)
+    turns(typing=True)
     recalls()

@@ -47,9 +47,8 @@ class Engine(NamedTuple):
         if not (stale := self.binds and draft.first_stale()):
             return [], draft
         messages = _without_thinking(messages, stale.order)
-        return [Step(messages, "its thinking was signed for a prefix that has since changed")], self.draft(
-            messages
-        )
+        step = Step(messages, "its thinking was signed for a prefix that has since changed")
+        return [step], self.draft(messages)
 
     def draft(self, messages: list[Message], earlier: Draft | None = None) -> Draft:
         if (
@@ -65,9 +64,8 @@ class Engine(NamedTuple):
         """Return the steps that make the messages fit, and the draft to send. Raise if there is none."""
         steps: list[Step] = []
         strategy = self.strategy
-        if (most := self.settings.max_result_tokens) and (
-            short := capped(messages, most, self.settings)
-        ) != messages:
+        most = self.settings.max_result_tokens
+        if most and (short := capped(messages, most, self.settings)) != messages:
             messages = short
             steps.append(Step(messages, f"its result was over max_result_tokens, {most:,}"))
         while True:
@@ -122,9 +120,9 @@ class Engine(NamedTuple):
         """Let the strategy, or else the default, choose what stays."""
         recall, in_tokens = can_recall(self.settings), limit.unit == "tokens"
         first = next((m.order for m in given if m.side == "assistant" and not m.label.pinned), None)
-        messages = (
-            _without_thinking(given, first) if self.binds and first is not None else given
-        )  # a cut makes it stale
+        messages = given
+        if self.binds and first is not None:  # the cut will make it stale
+            messages = _without_thinking(given, first)
         units = protected(units_of(messages, limit, recall), messages, limit, self.settings, self.binds)
         if strategy and (
             not in_tokens or tokens(unit.cleared() for unit in units if unit.protected) > room_in(limit)

@@ -9,7 +9,7 @@ from .units import Unit
 from .window import Window, tokens
 from .worth import best_first
 
-_KEPT = 0.5  # of the room that is left for whole exchanges; the rest is freed
+_KEPT = 0.51  # of the room that is left for whole exchanges; the rest is freed
 _LEAST_FREED = 0.25  # of the window, unless the user's words take more
 _SHORTEST = 500  # tokens: a result is shortened to fill the room only if this much of it stays
 _ONE_NOTE = 60  # tokens
