@@ -149,4 +149,4 @@ def test_usage_counts_after_an_edit_made_while_the_reply_was_on_its_way(saved):
     budget.edit_message("msg_1", prose(1000))
     budget = TokenBudget.deserialize(budget.serialize()) if saved else budget
     from_anthropic_response({"content": [text("Yes.")], "usage": {"input_tokens": 20_000}}, budget)
-    assert budget.stats().tokens_used == pytest.approx(21_000, abs=50)
+    assert budget.stats().tokens_used == pytest.approx(20_950, abs=50)

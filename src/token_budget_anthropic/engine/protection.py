@@ -84,7 +84,7 @@ def _protections(
     typed = [message for message in messages if is_typed(message)]
     task = typed[:1] + [*filter(is_typed, opening(given))][-1:]  # a document, then what to do with it
     fixed = [message for message in messages if message.label.pinned or message.side == "system"]
-    opener, asides = ([], []) if binds else _loop(messages)
+    opener, asides = ([], []) if binds else _loop(given)
     yield [*fixed, *task, *typed[-1:], *messages[-1:], *opener, *filter(None, [last_restart(messages)])]
 
     unseen = unanswered(given)
@@ -112,7 +112,7 @@ def _loop(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
                 return said[:1], asides if len(asides) <= _ASIDES else []
             if _opens_turn(heard):
                 break
-            asides += heard
+            asides += [message for message in heard if not is_record(message)]
     return [], []
 
 
