@@ -171,7 +171,7 @@ def test_an_image_is_priced_by_its_pixels_nested_or_not():
 
 def test_usage_wins_over_the_estimate():
     budget = budget_of(U("Task."), *loop(60, size=2000), max_tokens=190_000, model=NON_BINDING)
-    assert 125_000 < budget.get_context().tokens_used < 135_000
+    assert 120_000 < budget.get_context().tokens_used < 130_000
     from_anthropic_response({"content": [text("Done.")], "usage": {"input_tokens": 200_000}}, budget)
     assert 200_000 <= budget.stats().tokens_used < 200_010
     budget.add_message("user", "Go on.")

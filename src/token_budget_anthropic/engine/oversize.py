@@ -19,6 +19,7 @@ from .wording import can_recall
 # Shares of the window. One turn's results that take more than TOO_LARGE are shortened to SHORTENED,
 # or to as little as SQUEEZED if that saves cutting anything else.
 TOO_LARGE, SHORTENED, SQUEEZED = 0.6, 0.35, 0.05
+_HUGE, _SAMPLE = 2, 0.2  # of results this many windows long the ends are only a sample, so less of them stays
 _SURE = 0.7  # of the room left is filled, since a huge result is the least predictable text there is
 
 
@@ -45,7 +46,8 @@ def trimmed(messages: list[Message], limit: Limit, used: int, recall: bool) -> l
     turns = [found for _, run in runs if (found := [b for m in run for b in m.blocks if b in results])]
     shorter: dict[Block, Block] = {}
     for turn in turns if room > 0 else ():
-        size, most, allowance = sum(map(limit.of_block, turn)), TOO_LARGE * room, SHORTENED * room
+        size, most = sum(map(limit.of_block, turn)), TOO_LARGE * room
+        allowance = (SHORTENED if size < _HUGE * room else _SAMPLE) * room
         if turn is turns[-1]:
             lasting = (m if m.note else lasting_part(m) for m in messages)
             free = room - sum(map(limit.of_message, filter(None, lasting)))
