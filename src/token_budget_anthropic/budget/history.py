@@ -1,7 +1,6 @@
 """The log of messages and cuts, and what follows from it: the messages that are being sent."""
 
 from bisect import bisect_left
-from collections import OrderedDict
 from itertools import takewhile
 
 from ..core.errors import InputError
@@ -13,7 +12,7 @@ class History:
     """Only `State.apply` calls the methods that change it. None of them walks the whole log."""
 
     def __init__(self) -> None:
-        self.messages: OrderedDict[str, Message] = OrderedDict()  # as they were added, in order
+        self.messages: dict[str, Message] = {}  # as they were added, in order
         self.cuts: list[Cut] = []
         self.freed, self.strategy = Reset()
         self._cuts_of: dict[str, list[Cut]] = {}  # by id; this and the rest follow from the above
@@ -71,9 +70,10 @@ class History:
 
     def add(self, message: Message) -> None:
         later = self.since(message.order)
+        for each in later:
+            del self.messages[each.id]
         for each in (message, *reversed(later)):
             self.messages[each.id] = each
-            self.messages.move_to_end(each.id)
         if self._live is not None and not later:
             self._live.append(message)
         else:
@@ -95,7 +95,9 @@ class History:
             self._live[bisect_left(self._live, order_of(old), key=order_of)] = new
 
     def remove(self, id: str) -> None:
-        self._forget(message := self.messages.pop(id))
+        # `pop` leaves a hole, which each later look at the end would have to skip.
+        message = self.messages.popitem()[1] if id == next(reversed(self.messages)) else self.messages.pop(id)
+        self._forget(message)
         self._bring_back(message)
         for cut in self._cuts_of.pop(id, ()):
             del cut.versions[id]
@@ -128,7 +130,7 @@ class History:
     def commit(self) -> None:
         self.strategy = self.strategy_applied
         self.freed = max([self.freed, *(message.order for message in self.evicted)])
-        self.messages = OrderedDict((message.id, message) for message in self.live)
+        self.messages = {message.id: message for message in self.live}
         self.cuts, self._cuts_of, self._summaries, self._evicted = [], {}, [], []
 
     def reset(self, record: Reset) -> None:
