@@ -117,12 +117,12 @@ def _loop(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
 
 
 def _closing_reply(messages: Sequence[Message], settings: Settings) -> Message | None:
-    """With manual thinking, return the reply that ended the previous turn.
+    """If the model thinks, return the reply that ended the previous turn.
 
     If it went and earlier calls stayed, their turn would run on into this one, which would no longer start
-    with thinking. So either it stays, or they go.
+    with thinking, as manual thinking requires. So either it stays, or they go.
     """
-    thinks = not settings.is_request and any(b.spec.bound for m in reversed(messages) for b in m.blocks)
+    thinks = any(b.spec.bound for m in reversed(messages) for b in m.blocks)
     if not (thinks or settings.specs.asks_for("manual_thinking", settings.options)):
         return None
     runs = _runs(messages)
