@@ -17,7 +17,7 @@ replies:
   cleared: cleared_input_tokens
 
 options:
-  kept: [model, max_tokens, cache_control, thinking, tool_choice, output_config, output_format]
+  kept: [model, max_tokens, cache_control, thinking, tool_choice, output_config, output_format, speed]
   noted: [container, mcp_servers, resumption, fallback_credit_token]
   manual_thinking: {path: thinking.type, value: enabled}
   server_drops_stale: {path: thinking.block_binding.prefix_mismatch_behavior, value: drop_block}

@@ -60,7 +60,7 @@ fallback:
   trait: hands_over
   remedy: Leave out the thinking and the calls that came before the last fallback.
 media:
-  remedy: Send a JPEG, PNG, GIF or WebP image, or a PDF, as plain base64 under its own `media_type`.
+  remedy: Send a JPEG, PNG, GIF or WebP image, or a PDF, as plain base64 under its own `media_type`, or by a link that the API can fetch.
 image:
   trait: pixels
   remedy: Scale the image down.

@@ -25,6 +25,7 @@ UNPROVED = {
         *(f"models: models.{row} deleted" for row in ("opus-5-6", "fable-5-2")),
         *(f"models: models.*.ids.{id} *" for id in ("*-5-6", "haiku-5-5", "*-5-2")),
     ],
+    "Only a price depends on it, and prices come from a package.": ["api: options.kept.speed *"],
     "Only the `exact` extra reads it, and `check` runs without that.": ["models: tokenizers.*.ctok *"],
 }
 

@@ -126,7 +126,7 @@ def test_check_gives_one_verdict_with_and_without_the_peers(cli, project, monkey
     here, in_ci = run([], "--check"), run([Peer()], "--check")
     assert (here.exit_code, in_ci.exit_code) == (0, 0)
     assert ("Peer was not run here" in here.stdout) == bool(first)
-    assert "Peer has no committed result for" in in_ci.stdout
+    assert "Peer lacks a committed result for" in in_ci.stdout
 
 
 def test_check_holds_a_peer_to_its_committed_results(cli, project, monkeypatch):

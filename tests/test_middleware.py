@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import anyio
+import clients
 import pydantic
 import pytest
 from build import BINDING, MANUAL, A, U, blocks_in, loop, prose, res, text, th, use
@@ -319,3 +320,15 @@ def test_an_app_that_prefills_is_known_from_turn_to_turn():
         create(client, model=MANUAL, max_tokens=100, messages=[*messages, A("Well:")])
         messages.append(A("Well: Done."))
     assert ("cache_control" in json.dumps(api.requests[-1]), len(store) <= 5) == (True, True)
+
+
+def test_the_error_that_breaks_a_stream_is_logged(tmp_path, monkeypatch):
+    error, whole = (
+        {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},
+        clients.events_of,
+    )
+    monkeypatch.setattr(clients, "events_of", lambda reply: [*[*whole(reply)][:-2], error])
+    client = Api().client(BudgetMiddleware(log=tmp_path / "log.jsonl"))
+    with pytest.raises(anthropic.APIStatusError):
+        stream(client, model=BINDING, max_tokens=100, messages=[U("Go.")])
+    assert json.loads((tmp_path / "log.jsonl").read_text())["response"]["error"] == error

@@ -181,3 +181,22 @@ def test_a_cached_summary_of_a_history_that_was_never_sent_gets_a_request_that_f
     check(requests[0])
     assert 3000 < count_request_tokens(requests[0]) < 4000
     assert "Gist." in json.dumps(messages)
+
+
+@pytest.mark.parametrize("make", [strategies.summarize, strategies.summarize_cached])
+def test_a_blank_summary_leaves_the_cut_to_the_default(make):
+    messages = [U("Task."), *loop(20), A("Half way."), U("Never touch setup.py."), *loop(20, start=20)]
+    blank = budget_of(*messages, max_tokens=3000, strategy=make(lambda _: " "))
+    assert sent(blank) == sent(budget_of(*messages, max_tokens=3000))
+    assert "setup.py" in json.dumps(sent(blank))
+
+
+def test_a_cached_summary_is_not_forced_into_a_tool_call_or_json():
+    asked = []
+    budget = TokenBudget(3000, strategy=strategies.summarize_cached(lambda r: asked.append(r) or "Gist."))
+    config = {"effort": "low", "format": {"type": "json_schema", "schema": {"type": "object"}}}
+    forcing = {"tools": [{"name": "read"}], "tool_choice": {"type": "any"}, "output_config": config}
+    budget.fit(
+        {"model": "claude-opus-4-6", "max_tokens": 100, "messages": [U("Task."), *loop(30)], **forcing}
+    )
+    assert ("tool_choice" in asked[0], asked[0]["output_config"]) == (False, {"effort": "low"})

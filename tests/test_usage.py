@@ -119,3 +119,19 @@ def test_the_platform_can_be_given():
     history = [A("Hello."), U("Go.")]
     assert sent(budget_of(*history, model=BINDING)) == history
     assert sent(budget_of(*history, model=BINDING, platform="bedrock"))[1:] == history
+
+
+def test_a_cap_on_fast_replies_needs_their_price():
+    fast, dear = (
+        request(U("Go."), model=NON_BINDING, speed="fast"),
+        {"input": 0, "output": 1e4, "cache_read": 0},
+    )
+    with pytest.raises(InputError, match=f"'{NON_BINDING} fast' has no known price"):
+        TokenBudget(prices=PRICES, max_cost=1.5).fit(fast)
+    budget = TokenBudget(prices={**PRICES, f"{NON_BINDING} fast": dear}, max_cost=1.5)
+    budget.fit(fast)
+    costs = [
+        from_anthropic_response({**REPLY, "usage": {**REPLY["usage"], "speed": speed}}, budget).usage.cost
+        for speed in ("fast", "standard")
+    ]
+    assert costs == pytest.approx([1, COST])

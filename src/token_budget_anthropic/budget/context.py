@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from ..convert.assemble import Request, assemble
+from ..convert.assemble import Request, assemble, assemble_messages
 from ..convert.requests import parts_of
 from ..convert.view import MessageView
 from ..core.errors import InputError
@@ -111,7 +111,7 @@ def _has_history(draft: Draft) -> bool:
 
 
 def _assembled(messages: list[Message], draft: Draft) -> list[Json]:
-    return assemble(((m.role, m.wire, m.hints) for m in messages), draft.settings.specs)["messages"]
+    return assemble_messages(messages, draft.settings.specs)["messages"]
 
 
 def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | None = None) -> Request:

@@ -3,6 +3,7 @@
 from ..core.values import omit
 from ..model.block import Block, text_block
 from ..model.message import Message
+from ..model.reading import transcript_of
 from ..rules.mending import kept_apart, removed, rewrite_nested
 from .places import Place
 from .suspects import is_optional
@@ -43,7 +44,7 @@ def _call_of(result: Block, holder: Message, live: list[Message]) -> list[Block]
 
 
 def _as_text(block: Block) -> Block:
-    return text_block(block.transcript(), block.specs)
+    return text_block(transcript_of(block), block.specs)
 
 
 def _rewritten(message: Message, new: dict[Block, Block | None]) -> Message:

@@ -45,11 +45,11 @@ class Spending:
         if settings.max_cost is None:
             return
         ids = [id for id in (settings.options.get("model"), settings.model_id) if id]
-        if ids and not any(
-            find_rates(id, platform=settings.model.platform.name, own=settings.prices) for id in ids
-        ):
+        platform, fast = settings.model.platform.name, settings.options.get("speed") == "fast"
+        if ids and not any(find_rates(id, platform=platform, fast=fast, own=settings.prices) for id in ids):
+            unpriced = f"{ids[0]} fast" if fast else ids[0]
             raise InputError(
-                f"cannot be kept to, since {ids[0]!r} has no known price; give one in `prices`", "max_cost"
+                f"cannot be kept to, since {unpriced!r} has no known price; give one in `prices`", "max_cost"
             )
         if (dollars := self.totals()[1]) >= settings.max_cost:
             raise CostExceededError(dollars, settings.max_cost)

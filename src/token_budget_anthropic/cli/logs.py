@@ -36,7 +36,7 @@ def _views(command: Callable[..., None]) -> Callable[..., None]:
 @specs_option
 @_views
 def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ...], **views: Any) -> None:
-    """Say why a run was refused or dear, and what to do about it.
+    """Say why a run was refused or expensive, and what to do about it.
 
     A LOG is a file or a folder, and defaults to standard input.
     """

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NotRequired, TypedDict
 
 from ..core.values import Json, omit, plain
-from ..model.message import Content
+from ..model.message import Content, Message
 from ..specs import Specs
 from ..specs.compiled import Role
 
@@ -36,6 +36,11 @@ def assemble(parts: Iterable[tuple[Role, Content, Json]], specs: Specs) -> Reque
             messages.append(message)
         joinable = role.holds_results
     return {"system": _joined(system, specs), "messages": messages} if system else {"messages": messages}
+
+
+def assemble_messages(messages: Iterable[Message], specs: Specs) -> Request:
+    """The request shares their content, so copy it before it leaves the library."""
+    return assemble(((message.role, message.wire, message.hints) for message in messages), specs)
 
 
 def _joined(system: list[Content], specs: Specs) -> Content:

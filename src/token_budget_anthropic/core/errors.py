@@ -101,7 +101,7 @@ class CostExceededError(BudgetExceededError):
         self.args = spent, cap
 
     def __str__(self) -> str:
-        return f"the conversation has cost ${self.needed:,.4f}, and `max_cost` is ${self.available:,.4f}"
+        return f"the conversation has cost ${self.needed:,.6f}, and `max_cost` is ${self.available:,.6f}"
 
 
 def format_path(steps: Sequence[str | int]) -> str:

@@ -12,6 +12,7 @@ from ..core.values import copied, expect
 Prices = dict[str, dict[str, float]]
 
 _DAY = 86_400
+_FAST = " fast"  # after a model's id in the user's prices
 _REQUIRED = ("input", "output", "cache_read")
 _LIST_KEYS = (
     "input_mtok",
@@ -77,10 +78,11 @@ def find_rates(
     """Return what a model charged at a time for a prompt of so many tokens, or None if that is unknown."""
     name = model_name(model)
     if own:
+        own = {id.removesuffix(_FAST): rates for id, rates in own.items() if id.endswith(_FAST) == fast}
         spellings = (rates for id, rates in own.items() if name and model_name(id) == name)
         if given := own.get(model) or next(spellings, None):
             writes = {"cache_write_5m": 1.25 * given["input"], "cache_write_1h": 2 * given["input"]}
-            return None if fast else Rates(**{**writes, "web_search": 10, **given})
+            return Rates(**{**writes, "web_search": 10, **given})
     bedrock = platform == "bedrock" or "anthropic." in model
     seller = ("global" if "global." in model else "regional") if bedrock else "anthropic"
     listed = _listed(seller, name, int((now() if time is None else time) // _DAY), fast) if name else None

@@ -56,9 +56,7 @@ def is_subject(value: Any) -> bool:
 
 def has_failed(result: Block) -> bool:
     """A server's tool fails by holding an error in place of its usual content."""
-    data = result.data
-    is_error = str(dig(data, ("content", "type"))).endswith("_error")
-    return bool(is_error or data.get("is_error") or data.get(result.spec.status) == "failed")
+    return result.has_failed or str(dig(result.data, ("content", "type"))).endswith("_error")
 
 
 def traffic_of(tools: Collection[str], messages: Iterable[Message]) -> set[Block]:

@@ -121,7 +121,7 @@ class Engine(NamedTuple):
         recall, in_tokens = can_recall(self.settings), limit.unit == "tokens"
         first = next((m.order for m in given if m.side == "assistant" and not m.label.pinned), None)
         messages = given
-        if self.binds and first is not None:  # the cut will make it stale
+        if self.binds and first is not None:  # thinking after the first change would be stale
             messages = _without_thinking(given, first)
         units = protected(units_of(messages, limit, recall), messages, limit, self.settings, self.binds)
         if strategy and (

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..convert.assemble import assemble
+from ..convert.assemble import assemble_messages
 from ..core.values import Json, dig
 from ..model.block import Block, walk
 from ..model.frozen import derived
@@ -96,7 +96,7 @@ def _joined(system: list[Message]) -> Message:
     """Several system messages are sent as one text, which marking one of them would split."""
     if len(system) == 1:
         return system[0]
-    whole = assemble(((m.role, m.wire, m.hints) for m in system), system[0].specs)["system"]
+    whole = assemble_messages(system, system[0].specs)["system"]
     return Message(system[0].label, whole, NO_HINTS, system[0].specs, system[0].order)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..model.message import Message
+from ..model.reading import text_of
 from .calls import has_failed, tool_of, traffic_of
-from .reading import text_of
 from .search import Match, search
 from .wording import MATCHES, PAGE, RECALL, has_marker, short_id
 

@@ -11,9 +11,9 @@ from ..convert.loading import load_messages
 from ..core.values import Json, plain
 from ..model.block import Block
 from ..model.message import Message
+from ..model.reading import text_of
 from ..specs import Specs, chosen
 from .calls import arguments_of, tool_of
-from .reading import text_of
 from .recall import answer
 from .wording import RECALL
 

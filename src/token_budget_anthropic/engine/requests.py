@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..convert.assemble import assemble
+from ..convert.assemble import assemble_messages
 from ..convert.loading import load_messages, load_system
 from ..convert.messages import read_body
 from ..core.errors import Fault, InputError, RequestError
@@ -77,13 +77,15 @@ def write_request(body: Json, mending: Mending, conversation: Any = None) -> Jso
     """Return the body with what the rules made of it. Give the `conversation` if it is assembled."""
     if found := prefill(mending):
         raise RequestError([found[0].fault(mending.specs)])
-    parts = ((message.role, message.wire, message.hints) for message in mending.system + mending.messages)
     done = omit(body, "system", "messages", "tools")
     if body.get("tools") is not None:
         done["tools"] = copied(mending.tools, list)
     if mending.options is not mending.settings.options:
         done["cache_control"] = dict(mending.options["cache_control"])
-    done = {**mend_surrogates(done), **(conversation or assemble(parts, mending.specs))}
+    done = {
+        **mend_surrogates(done),
+        **(conversation or assemble_messages(mending.system + mending.messages, mending.specs)),
+    }
     return {key: done.get(key) for key in body if key in done or body[key] is None}
 
 

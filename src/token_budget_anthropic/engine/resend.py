@@ -1,7 +1,8 @@
 """The last request as it was sent, which the prompt cache still holds."""
 
-from ..convert.assemble import assemble
-from ..core.values import Json, plain
+from ..convert.assemble import assemble_messages
+from ..core.values import Json, dig, omit, plain
+from ..counting.settings import Settings
 from .draft import Draft
 from .limits import Limit
 from .window import room_in
@@ -22,14 +23,21 @@ def last_request(draft: Draft, limit: Limit) -> tuple[Json, float]:
             end = at
         if (room := room - limit.of_message(message)) < -_SLACK * limit.most:
             break
-    options = {
-        key: value for key, value in settings.options.items() if key in settings.specs.api["options"]["kept"]
-    }
     known = {"model": settings.model_id, "tools": draft.mending.tools}
-    parts = ((message.role, message.wire, message.hints) for message in draft.system + messages[:end])
     request = {
-        **options,
+        **_asking_for_prose(settings),
         **{key: value for key, value in known.items() if value},
-        **assemble(parts, settings.specs),
+        **assemble_messages(draft.system + messages[:end], settings.specs),
     }
     return plain(request), messages[end - 1].order if end else -1
+
+
+def _asking_for_prose(settings: Settings) -> Json:
+    """Return the request's options, less any that force a tool call or JSON."""
+    kept = settings.specs.api["options"]["kept"]
+    options = {key: value for key, value in settings.options.items() if key in kept}
+    if dig(options, ("tool_choice", "type")) in ("any", "tool"):
+        del options["tool_choice"]
+    if dig(options, ("output_config", "format")):
+        options["output_config"] = omit(options["output_config"], "format")
+    return omit(options, "output_format")

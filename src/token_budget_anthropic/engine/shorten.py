@@ -7,8 +7,8 @@ from ..counting.media import is_guessed, media_of
 from ..model.block import Block, text_block
 from ..model.frozen import derived
 from ..model.message import Message
+from ..model.reading import is_sealed, text_of
 from .calls import traffic_of
-from .reading import is_sealed, text_of
 from .wording import MATCHES, PAGE, RECALL, shortened_marker
 
 _SHORTEST_FIELD = 500  # characters: a shorter string in a server's result may be a name or a URL

@@ -33,8 +33,9 @@ def fit_request(
     """
     body, settings, messages = read_request(request, specs, tokenizer)
     reply = settings.reply_tokens
-    settings = settings.changed(max_tokens=window and at_least(1, window, "window"), reserve=reply)
-    if settings.limit <= 0 or window == 0:
+    most = None if window is None else at_least(1, window, "window")
+    settings = settings.changed(max_tokens=most, reserve=reply)
+    if settings.limit <= 0:
         raise InputError(f"is {reply}, which leaves nothing of the window", "max_tokens")
     engine = Engine(settings, settings.limit, settings.binds, {})
     draft = _as_it_is(engine, messages) or _cut_as_it_grew(engine, messages)

@@ -47,7 +47,8 @@ async def _summarize(callback: Callable[[str], Answer], most: int | None, window
         so_far = _head(summary, room // 2, window) + "\n\n" if summary else ""
         piece = _head(so_far + rest, room, window)
         rest = rest[max(len(piece) - len(so_far), 1) :]
-        summary = await _answer(callback(piece), window)
+        if not (summary := await _answer(callback(piece), window)):
+            return [*window.units]
     return [*kept, window.summary(_head(summary, allowance, window))]
 
 
@@ -73,7 +74,8 @@ async def _summarize_cached(
     if not allowance:
         return kept
     request["messages"].append({"role": "user", "content": instruction})
-    return [*kept, window.summary(_head(await _answer(callback(request), window), allowance, window))]
+    summary = await _answer(callback(request), window)
+    return [*kept, window.summary(_head(summary, allowance, window))] if summary else [*window.units]
 
 
 def _room_for_summary(window: Window, candidates: Iterable[Unit]) -> tuple[list[Unit], int]:
@@ -102,10 +104,11 @@ def _transcript(window: Window, staying: set[Unit]) -> str:
 
 
 async def _answer(given: Answer, window: Window) -> str:
+    """Return the summary. A blank answer is none: it would stand for messages of which it says nothing."""
     answer = await window.wait(given)
     if not isinstance(answer, str):
         raise TokenBudgetError(f"the summariser must return a string, not {describe(answer)}")
-    return SUMMARY + answer
+    return SUMMARY + answer if answer.strip() else ""
 
 
 def _head(text: str, room: int, window: Window) -> str:

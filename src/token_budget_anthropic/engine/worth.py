@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from math import sqrt
 
+from ..model.reading import text_of
 from .calls import subjects_of
-from .reading import text_of
 from .units import Unit
 
 _HORIZON = 1.25  # windows back from the newest message; what is older is not even counted

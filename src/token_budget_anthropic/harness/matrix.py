@@ -154,7 +154,7 @@ def gaps(results: Json, committed: Json) -> Iterator[str]:
     for name in ran[len(DIRECTIONS) :]:
         fixtures = results["fixtures"].items()
         if new := sum(name in f["results"] and name not in _standing(committed, id, f) for id, f in fixtures):
-            yield f"{name} has no committed result for {new} of its fixtures; `--write` here adds them."
+            yield f"{name} lacks a committed result for {new} fixtures; run `token-budget matrix --write`."
 
 
 def worse_cells(results: Json, committed: Json) -> Iterator[str]:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from ..budget.following import follow, gist
 from ..budget.state import State
-from ..convert.assemble import assemble
+from ..convert.assemble import assemble_messages
 from ..convert.loading import load_messages
 from ..core.errors import InputError
 from ..core.values import Json, digest
@@ -80,7 +80,7 @@ class Conversations:
         elif sides[-1:] == ["assistant"]:
             trail = Trail(trail.first, len(messages) - 1, gist(messages[-1])[1])
         if state.spending.replies <= 1:  # only its own reply tells it from others with the same opening
-            listed = assemble(((m.role, m.wire, m.hints) for m in messages), state.settings.specs)["messages"]
+            listed = assemble_messages(messages, state.settings.specs)["messages"]
             keys = self._keys(listed, len(listed))
         if not keys:
             return

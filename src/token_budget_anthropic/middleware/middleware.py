@@ -111,7 +111,7 @@ class BudgetMiddleware(anthropic.Middleware):
             if http.is_success:
                 break
             body = body_of(http)
-            await run(self._write, original, sent, http.status_code, body)
+            await run(self._write, asked, sent, http.status_code, body)
             error = anthropic.APIStatusError(http.text, response=http, body=body)
             if not from_anthropic_error(error, budget):
                 await run(self._conversations.close, conversation)
@@ -121,7 +121,7 @@ class BudgetMiddleware(anthropic.Middleware):
         async def learn(whole: httpx2.Response) -> None:
             reply = self._store_reply(whole, budget, request.stream)
             await run(self._conversations.close, conversation)
-            await run(self._write, original, sent, whole.status_code, reply)
+            await run(self._write, asked, sent, whole.status_code, reply)
 
         await when_read(http, learn)
         return response

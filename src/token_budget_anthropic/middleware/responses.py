@@ -81,4 +81,5 @@ def streamed_reply(response: httpx2.Response, specs: Specs) -> tuple[Any, Any]:
                 accumulator.feed(json.loads(event.data))
         return accumulator.reply(), accumulator.first_usage
     except StreamError as error:
-        return error.partial or error.body, accumulator.first_usage
+        why = {"error": error.body} if error.body else {}
+        return error.partial | why if error.partial else error.body, accumulator.first_usage

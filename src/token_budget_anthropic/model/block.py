@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from ..core.values import Json, as_text, dig, digest, omit, put
+from ..core.values import Json, dig, digest, omit, put
 from ..specs import Specs
 from ..specs.blocks import BlockSpec
 from .frozen import Frozen, set_field
@@ -49,6 +49,11 @@ class Block(Frozen):
         return self.spec.client and bool(self.spec.answer_id)
 
     @property
+    def has_failed(self) -> bool:
+        """Whether it is a result that says so."""
+        return bool(self.data.get(self.spec.error)) or self.data.get(self.spec.status) == "failed"
+
+    @property
     def is_running(self) -> bool:
         return bool(self.spec.status) and self.data.get(self.spec.status) == "running"
 
@@ -88,21 +93,6 @@ class Block(Frozen):
         if self.spec.holds and self.children:
             data = put(data, self.spec.holds, [child.digest for child in self.children])
         return digest(data)
-
-    def transcript(self) -> str:
-        """Return what can be read in it as plain text."""
-        if self.spec.prose or self.spec.bound:
-            return self.text or ""
-        parts = [f"[{self.data['type']}]"]
-        for at, kind in self.spec.cost:
-            value = dig(self.data, at)
-            if kind == "content" and self.children:
-                parts += [child.transcript() for child in self.children]
-            elif kind == "pages" and self.is_written and "data" in value:
-                parts.append(str(value["data"]))
-            elif value and kind not in ("pixels", "pages", "sealed"):
-                parts.append(value if type(value) is str else as_text(value))
-        return " ".join(parts)
 
     @property
     def is_written(self) -> bool:

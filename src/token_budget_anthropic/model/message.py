@@ -11,6 +11,7 @@ from ..specs import Specs
 from ..specs.compiled import Role
 from .block import Block, walk
 from .frozen import Frozen, set_field
+from .reading import transcript_of
 
 Content = str | list[Json]
 
@@ -163,7 +164,7 @@ class Message(Frozen):
 
     def transcript(self) -> str:
         """Return it as text for a summariser to read."""
-        return f"{self.label.role}: " + "\n".join(filter(None, (block.transcript() for block in self.blocks)))
+        return f"{self.label.role}: " + "\n".join(filter(None, map(transcript_of, self.blocks)))
 
 
 def order_of(message: Message) -> tuple[float, str]:

@@ -13,7 +13,7 @@ Report = Callable[[str, str], None]  # takes the rule and the problem
 def tidy_result(block: Block, report: Report) -> list[Block]:
     """Return the result mended, followed by anything that had to be taken out of it."""
     spec, data = block.spec, block.data
-    failed = data.get(spec.error) or data.get(spec.status) == "failed"
+    failed = block.has_failed
     if spec.error in data and spec.status in data:
         report("is-error", f"has both `{spec.error}` and `{spec.status}`")
         block = block.mended(omit(data, spec.error) | ({spec.status: "failed"} if failed else {}))

@@ -30,7 +30,7 @@ def server_calls(mending: Mending) -> None:
                 mending.report("orphan", f"has no call for the id {block.answer}", message, block)
                 dropped.append(block)
             if block.call is not None and open_ended and message is mending.messages[-1]:
-                break  # from here on it owes nothing to earlier messages, so it is left alone
+                break  # the open turn's own calls may still get their results
             if block.call is not None:
                 pending[block.call] = (message, block)
     if not open_ended:

@@ -61,7 +61,7 @@ class Specs:
         self.links = links = {name: Link(**link) for name, link in roles["links"].items()}
         self.echo: Json = roles["echo"]
         self.blocks = {block["type"]: BlockSpec(block, links, self.echo) for block in blocks}
-        stray = frozenset(self.echo.get("stray", ()))  # and, by a block's type, those that it lacks
+        stray = frozenset(self.echo.get("stray", ()))  # keys that SDKs add, unless a type has such a field
         self.strays = {type: stray - {*spec.fields} for type, spec in self.blocks.items()}
         self.roles = Roles({name: Role(name, role) for name, role in roles["roles"].items()})
         self.sent_roles = Roles()  # for each role of the API, the one that its messages come back with

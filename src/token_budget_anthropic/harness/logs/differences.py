@@ -65,7 +65,12 @@ def left_out(parts: list[Part], new: Prompt) -> str:
 def kind_of(owner: str, type: str) -> str:
     if type == "text":
         return "reply text" if owner.endswith("assistant") else "user text"
-    kinds = {"tool_use": "tool call", "tool_result": "tool result", "thinking": "thinking block"}
+    kinds = {
+        "tool_use": "tool call",
+        "tool_result": "tool result",
+        "thinking": "thinking block",
+        "note": "gap note",
+    }
     return next((kind for end, kind in kinds.items() if type.endswith(end)), "other block")
 
 

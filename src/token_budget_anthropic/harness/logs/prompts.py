@@ -14,6 +14,7 @@ from typing import IO, Any, NamedTuple
 from ... import count_request_tokens
 from ...core.errors import TokenBudgetError
 from ...core.values import Json, dig, digest
+from ...model.notes import GAP_START
 from ...specs import Specs
 from .calls import Call
 
@@ -29,7 +30,7 @@ _PROBE: Json = {"tools": [{"name": "a", "input_schema": {}}], "messages": [{"rol
 class Part(NamedTuple):
     key: int  # the same for the same content, whatever its marker or the order of its keys
     owner: str  # "tools", "system", or "messages" with the role, such as "messages user"
-    type: str
+    type: str  # the block's, or "note" for what a budget wrote in a gap
     life: int  # of its cache marker, in seconds; 0 if it has none
     order: int  # the order of the keys in its arguments or schema, which the model sees
     length: int  # in bytes
@@ -144,7 +145,7 @@ class Prompts:
         return Part(
             key,
             owner,
-            str(block.get("type")),
+            "note" if str(block.get("text")).startswith(GAP_START) else str(block.get("type")),
             max(map(_life, [block, *inner])),
             hash(marshal.dumps(block.get("input") or block.get("input_schema"), _BY_VALUE)),
             self._places[key][1],

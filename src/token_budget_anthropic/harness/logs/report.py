@@ -102,7 +102,7 @@ def _group(members: list[tuple[int, Row, Finding, float | None]]) -> Json:
     alike = all(finding.summary == shown.summary for _, _, finding, _ in members)
     return {
         **finding_json(shown),
-        "summary": shown.summary if alike else f"at request {row.number}, for one, {shown.summary}",
+        "summary": shown.summary if alike else f"for example at request {row.number}, {shown.summary}",
         "requests": [row.number for _, row, _, _ in members],
         "conversations": sorted({number for number, *_ in members}),
         "tokens": sum(finding.tokens for _, _, finding, _ in members),

@@ -19,7 +19,7 @@ class Simulation:
         self.prompts = prompts
         self.unseen = 0  # tokens that a transcript's first request had beside its messages
         self._sizes: dict[str, dict[int, int]] = defaultdict(dict)  # by model and a part's key
-        self._beside: dict[str, int] = {}  # the same, for the last request of each transcript
+        self._beside: dict[str, int] = {}  # by transcript: its last request's tokens beside its messages
         self._measured = self._estimated = 1
         self._life = FIVE_MINUTES
 
@@ -73,7 +73,9 @@ class Simulation:
         if self.prompts.specs.models.find(prompt.model).keeps_thinking:
             return prompt
         spoke = (
-            at for at, part in enumerate(prompt.parts) if (part.owner, part.type) == ("messages user", "text")
+            at
+            for at, part in enumerate(prompt.parts)
+            if part.owner == "messages user" and part.type in ("text", "note")
         )
         turn = max(spoke, default=0)
         parts = [

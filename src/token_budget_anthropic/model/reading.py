@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..core.values import Json, as_text, dig
-from ..model.block import Block
+from .block import Block
 
 
 def text_of(block: Block) -> str:
@@ -22,6 +22,14 @@ def text_of(block: Block) -> str:
         elif value and kind not in ("sealed", "name"):
             parts.append(_spelled_out(value))
     return "\n".join(filter(None, parts))
+
+
+def transcript_of(block: Block) -> str:
+    """Return its text, after its type and its tool's name unless it is prose."""
+    if block.spec.prose or block.spec.bound:
+        return text_of(block)
+    names = [name for at, kind in block.spec.cost if kind == "name" and (name := dig(block.data, at))]
+    return " ".join([f"[{block.data['type']}]", *map(str, names), text_of(block)]).rstrip()
 
 
 def is_sealed(key: str, holder: Json) -> bool:
