@@ -15,7 +15,15 @@ from build import BINDING, MANUAL, A, U, blocks_in, loop, prose, res, text, th, 
 from clients import PLATFORMS, Api
 from server import Server
 
-from token_budget_anthropic import CostExceededError, InputError, RequestError, TokenBudgetError, strategies
+from token_budget_anthropic import (
+    RECALL_TOOL,
+    CostExceededError,
+    InputError,
+    RequestError,
+    TokenBudgetError,
+    recall,
+    strategies,
+)
 from token_budget_anthropic.middleware import BudgetMiddleware, conversations
 
 TOOLS = [{"name": "read", "description": prose(600), "input_schema": {"type": "object"}}]
@@ -332,3 +340,22 @@ def test_the_error_that_breaks_a_stream_is_logged(tmp_path, monkeypatch):
     with pytest.raises(anthropic.APIStatusError):
         stream(client, model=BINDING, max_tokens=100, messages=[U("Go.")])
     assert json.loads((tmp_path / "log.jsonl").read_text())["response"]["error"] == error
+
+
+@pytest.mark.parametrize("call", [create, stream])
+def test_a_call_of_recall_is_answered_in_each_request_and_in_the_log(call, tmp_path):
+    api, log = Api(), tmp_path / "log.jsonl"
+    client = api.client(BudgetMiddleware(12_000, log=log))
+    messages = [U("Go."), A(use("first")), U(res("first", f"{prose(300)}\nThe port is 8421.")), *loop(80)]
+    options = {"model": BINDING, "max_tokens": 100, "tools": [*TOOLS, RECALL_TOOL]}
+    asks = {**use("r"), "name": "recall", "input": {"query": "the port is"}}
+    for reply, answer in [
+        (asks, res("r", recall())),
+        (text("Found."), text("Go on.")),
+        (text("Done."), text("Good.")),
+    ]:
+        api.script = lambda _, reply=reply: [reply]
+        call(client, **options, messages=messages)
+        messages += [A(reply), U(answer)]
+    assert ["8421" in json.dumps(request) for request in api.requests] == [False, True, True]
+    assert (messages[-5], recall() in log.read_text()) == (U(res("r", recall())), False)
