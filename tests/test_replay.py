@@ -108,7 +108,7 @@ STEPS = st.tuples(st.integers(0, 25), st.sampled_from([1, 400, 4000]), st.boolea
 @settings(max_examples=40)
 @given(st.lists(STEPS, min_size=2, max_size=6))
 def test_the_simulated_cache_agrees_with_the_test_server(steps):
-    server, cache, messages = Server(), PromptCache(), [U(prose(300))]
+    server, cache, messages = Server(), PromptCache(load_specs()), [U(prose(300))]
     with SpooledTemporaryFile() as store:
         prompts = Prompts(load_specs(), store)
         for turn, (width, seconds, calls, marked) in enumerate(steps):

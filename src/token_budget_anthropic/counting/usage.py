@@ -4,11 +4,11 @@ from operator import add
 from typing import Any, NamedTuple
 
 from ..core.values import Json, dig
+from ..specs import default_specs
 from .prices import Prices, Rates, find_rates, model_name
 
 _BATCH = 0.5  # the Batches API halves the price of every token
 _US_ONLY = 1.1  # `inference_geo: "us"` adds a tenth
-_ANSWERS = ("message", "fallback_message")  # the passes that the top-level figures already cover
 
 
 class Usage(NamedTuple):
@@ -76,7 +76,8 @@ def passes(usage: Json) -> list[Json]:
     """Return the figures of each time that a model ran for one reply."""
     listed = usage.get("iterations")
     entries = [entry for entry in listed if type(entry) is dict] if type(listed) is list else []
-    return entries if any(entry.get("type") in _ANSWERS for entry in entries) else [usage, *entries]
+    covered = default_specs().api["usage"]["own_passes"]  # by the top-level figures
+    return entries if any(entry.get("type") in covered for entry in entries) else [usage, *entries]
 
 
 def read_tokens(entry: Json) -> Usage:

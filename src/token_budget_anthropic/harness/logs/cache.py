@@ -8,26 +8,26 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from ...core.values import Json, as_text
+from ...specs import Specs
 from .prompts import FIVE_MINUTES, HOUR, Part, Prompt
-
-LOOKBACK = 20
 
 _RUNS = ("tool_use", "tool_result")  # a run of either takes one position
 
 
-def reach(parts: Sequence[Part], marker: int) -> range:
+def reach(parts: Sequence[Part], marker: int, lookback: int) -> range:
     """Return the positions at which a marker can find an entry, nearest first."""
     at, used = marker, 1
     while at:
         used += parts[at - 1].type != parts[at].type or parts[at].type not in _RUNS
-        if used > LOOKBACK:
+        if used > lookback:
             break
         at -= 1
     return range(marker, at - 1, -1)
 
 
 class PromptCache:
-    def __init__(self) -> None:
+    def __init__(self, specs: Specs) -> None:
+        self._lookback: int = specs.api["cache_lookback"]
         self._entries: dict[int, tuple[float, int]] = {}  # by a prefix's hash: its last use, and its life
 
     def send(self, prompt: Prompt, sizes: list[int], minimum: int, time: float | None) -> Json:
@@ -41,7 +41,7 @@ class PromptCache:
         markers = {at: life for at, life in prompt.markers.items() if totals[at] >= minimum}
         read = 0
         for marker in markers:
-            for at in reach(prompt.parts, marker):
+            for at in reach(prompt.parts, marker, self._lookback):
                 used, life = self._entries.get(prefix := name(at), (now, 0))
                 if now < used + life:
                     self._entries[prefix], read = (now, life), max(read, totals[at])

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.errors import format_path
 from ...core.values import dig
-from .cache import LOOKBACK, reach
+from .cache import reach
 from .calls import Call
 from .differences import difference, nearly_same, part_difference
 from .findings import Finding, changed, found
@@ -100,9 +100,10 @@ class Comparison:
         later = [at for at in self.new.markers if at >= self.entry]
         if not later:
             return self._marker_too_early(max(self.new.markers))
-        if self.entry not in reach(self.new.parts, min(later)):
+        lookback = self.prompts.specs.api["cache_lookback"]
+        if self.entry not in reach(self.new.parts, min(later), lookback):
             summary = (
-                f"the next marker is {min(later) - self.entry} blocks on, and looks back only {LOOKBACK}"
+                f"the next marker is {min(later) - self.entry} blocks on, and looks back only {lookback}"
             )
             return found("lookback", summary, self._path(min(later)))
         return self._quiet_change()

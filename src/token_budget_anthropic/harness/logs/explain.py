@@ -34,7 +34,7 @@ class _Judge:
         self.rows: dict[Conversation, list[Row]] = defaultdict(list)
         self._prompts, self._specs, self._prices, self._notes = prompts, prompts.specs, prices, notes
         self._conversations = Conversations(prompts)
-        self._cache = PromptCache()  # stands in where the log has no usage
+        self._cache = PromptCache(self._prompts.specs)  # stands in where the log has no usage
         self._last: dict[Conversation, Sent] = {}
         # By model: the latest opening with each first part, and under None the latest of all.
         self._openings: dict[str, dict[int | None, Sent]] = defaultdict(dict)

@@ -28,7 +28,7 @@ class Window:
         self.tokens = tokens
         self.rows: dict[Conversation, list[Row]] = defaultdict(list)
         self._simulation, self._prompts, self._prices = simulation, simulation.prompts, prices
-        self._cache = PromptCache()
+        self._cache = PromptCache(self._prompts.specs)
         self._open: dict[Conversation, tuple[TokenBudget, Prompt | None]] = {}
         self._held: Counter[str] = Counter()  # the app's blocks by kind, over all requests
         self._kept: Counter[str] = Counter()
