@@ -84,7 +84,7 @@ def run(client, model, server, beside_results=False):
         client.add(U(INSTRUCTION) if closing else U(*results, *[INSTRUCTION] * (turn == 20)))
 
 
-@pytest.mark.parametrize("beside_results", [False, True])
+@pytest.mark.parametrize("beside_results", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("model", [BINDING, NON_BINDING, MANUAL])
 @pytest.mark.parametrize("client", [WithBudget, WithOwnList])
 def test_is_never_refused_and_stays_cached(client, model, beside_results):

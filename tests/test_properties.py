@@ -292,6 +292,7 @@ def test_damaged_state_loads_as_a_working_budget_or_is_refused(state):
     exercise(budget)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(spec=damaged([yaml.safe_load(path.read_bytes()) for path in sorted(ROOT.glob("spec/blocks/*.yaml"))]))
 def test_a_damaged_spec_works_or_is_refused(tmp_path_factory, spec):
