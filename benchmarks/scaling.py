@@ -30,10 +30,13 @@ def timed(job):
     return 1000 * min(repeat(job, number=1, repeat=3))
 
 
-def command(*args):
-    return lambda: subprocess.run(
-        [sys.executable, "-m", "token_budget_anthropic", *args], capture_output=True, check=True
-    )
+def command(*arguments):
+    def run():
+        line = [sys.executable, "-m", "token_budget_anthropic", *arguments]
+        done = subprocess.run(line, capture_output=True, check=False)
+        assert not done.returncode or b"[too-long]" in done.stdout, done.stderr  # lint's one fault at 10,000
+
+    return run
 
 
 def budget_of(messages, window=180_000):
