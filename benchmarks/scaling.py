@@ -121,7 +121,7 @@ def main(folder=None):
     for turn in (1_000, 10_000):
         print(f"a turn, around turn {turn:,}: {clock[turn + 499] - clock[turn - 501]:.2f} ms")
     tracemalloc.start()
-    for commit, turns in ((True, 100_000), (False, 10_000)):
+    for commit, turns in ((True, 10_000), (False, 10_000)):
         held = [
             tracemalloc.get_traced_memory()[0] for at, _ in enumerate(long_run(turns, commit)) if at % 50 == 0
         ]

@@ -4,10 +4,10 @@ The notes are all the state that there is. The next cut reads their lines back, 
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from ..model.block import Block
-from ..model.frozen import derived
 from ..model.message import Message, order_of
 from ..model.notes import GAP_END, GAP_START, is_record, write_note
 from .lines import Line, read_line, reply_lines, unlisted_line, unsent_line, user_line
@@ -44,6 +44,7 @@ class Record:
     def __init__(self, before: Sequence[Message], size: Callable[[Message], int], window: int, recall: bool):
         self._before, self._size, self._window, self._recall = before, size, window, recall
         self._replies: dict[tuple[Message, Message | None], list[Line]] = {}
+        self._read_note = cache(_read_note)  # for this cut alone, since a budget keeps its old notes
         self.unlisted: Collection[str] = ()  # the ids of messages that go without a line of their own
 
     def estimate(self, kept: Sequence[Message], bound: float) -> float:
@@ -96,7 +97,7 @@ class Record:
                 continue
             now = staying.get(message.id)
             if is_record(message):
-                yield anchors[message], _read_note(message)
+                yield anchors[message], self._read_note(message)
             elif message.id in self.unlisted or message.note:
                 yield anchors[message], [unlisted_line(message)]
             elif message.side == "assistant":
@@ -167,7 +168,6 @@ def _note_text(lines: Sequence[str]) -> str:
     return GAP_START + "\n".join(lines) + GAP_END
 
 
-@derived
 def _read_note(note: Message) -> list[Line]:
     texts = (note.blocks[0].text or "").split("\n")[1:-1]
     return [read_line(text) for text in texts if not text.startswith(_REMOVED)]

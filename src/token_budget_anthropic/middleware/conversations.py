@@ -27,6 +27,7 @@ from .entries import Trail, entry_of, resume
 MOST_BYTES = 256 * 2**20  # for all conversations; past it, those that were used longest ago are forgotten
 # The bytes of the objects around the text.
 _PER_SIZE, _PER_POINTER, _PER_MESSAGE, _PER_CONVERSATION = 200, 500, 5_000, 50_000
+_PER_CUT = 80_000  # for its notes, when the record is at its largest
 _LOOK_BACK = 3  # replies whose keys are tried
 _POINTER = "see "
 
@@ -92,6 +93,7 @@ class Conversations:
             size = (
                 _PER_CONVERSATION
                 + _PER_SIZE * len(state.sizes)
+                + _PER_CUT * sum(bool(cut.strategy) for cut in state.history.cuts)
                 + sum(map(_bytes, state.history.messages.values()))
             )
             self._remember(key, Conversation(state, keys, trail), size)
