@@ -11,7 +11,7 @@ from pathlib import Path
 
 from token_budget_anthropic import TokenBudgetError
 from token_budget_anthropic.harness.fixtures import find_fixtures
-from token_budget_anthropic.harness.traffic import NotTrafficError, files_under, read_samples
+from token_budget_anthropic.harness.traffic import NotTrafficError, files_in, read_samples
 
 FREE_FORM = ("input", "input_schema")  # a tool's author chose the keys in these
 
@@ -41,7 +41,7 @@ def shown(samples):
 
 
 def recorded(paths):
-    for file in (file for path in paths for file in (files_under(path) if path.is_dir() else [path])):
+    for file in files_in(paths):
         try:
             yield from read_samples(file)
         except NotTrafficError:

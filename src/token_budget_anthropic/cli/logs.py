@@ -15,9 +15,9 @@ from ..counting.prices import Prices, check_prices
 from ..harness.logs.calls import Call, read_calls
 from ..harness.logs.report import Notes
 from ..harness.text import write_whole
-from ..harness.traffic import FileError, name_of
+from ..harness.traffic import FileError, files_in, name_of
 from ..specs import Specs
-from .reading import counting, files_in, progress_bar, refuse_overwrite, samples_of
+from .reading import counting, progress_bar, refuse_overwrite, samples_of
 from .terminal import json_option, say, say_json, specs_in, specs_option
 
 _logs = click.argument("logs", nargs=-1, type=Path, metavar="[LOG]...")

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from ..harness.traffic import FileError, NotTrafficError, Sample, files_under, iter_samples
+from ..harness.traffic import FileError, NotTrafficError, Sample, files_in, iter_samples
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -22,12 +22,6 @@ def refuse_overwrite(output: Path | None, inputs: Iterable[Path | None]) -> None
         and any(path and path.exists() and path.samefile(output) for path in inputs)
     ):
         raise FileError(f"{output}: is an input of this command; write to another file")
-
-
-def files_in(paths: Sequence[Path]) -> list[Path]:
-    return [
-        file for path in paths or [Path("-")] for file in (files_under(path) if path.is_dir() else [path])
-    ]
 
 
 def samples_of(paths: Sequence[Path], progress: "Progress | None") -> Iterator[Sample]:

@@ -13,7 +13,7 @@ from .invariants import Trip, blocks_in, take_trip
 from .proofs import proof_failures
 from .refusals import refusal_problems
 from .results import Result
-from .traffic import FileError, NotTrafficError, Sample, files_under, iter_samples
+from .traffic import FileError, NotTrafficError, Sample, files_in, iter_samples
 
 Track = Callable[[Sequence[Path]], Iterable[Path]]
 
@@ -101,7 +101,7 @@ def check_fixtures(specs: Specs, folders: Sequence[Path], shipped: Specs) -> Rep
 def check_traffic(paths: Sequence[Path], specs: Specs, track: Track) -> Report:
     """In a folder, a sound file that is not traffic is passed over, and named."""
     report = Report(specs)
-    for file in track([file for path in paths for file in (files_under(path) if path.is_dir() else [path])]):
+    for file in track(files_in(paths)):
         try:
             for sample in iter_samples(file):
                 _add_sample(report, sample)

@@ -4,10 +4,9 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
-
 from ..core.values import Json
 from .matrix import DIRECTIONS, Cell, as_committed, cells, group, relative, worse_cells
+from .rendering import templates_beside
 from .text import harmless, harmless_json
 
 FILES = {"json": "results.json", "markdown": "README.md", "html": "index.html", "badge": "badge.svg"}
@@ -17,14 +16,7 @@ def view(results: Json, kind: str, folder: Path, root: Path = Path()) -> str:
     """Return one view. Its links lead from `folder` to the fixtures, whose files are named from `root`."""
     if kind == "json":
         return harmless_json(results, indent=1) + "\n"
-    templates = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=select_autoescape(["html", "svg"]),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    templates = templates_beside(__file__)
     templates.filters.update(
         md=as_markdown, link=lambda id: quote(relative(root / results["fixtures"][id]["file"], folder))
     )

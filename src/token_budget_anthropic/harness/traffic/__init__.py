@@ -6,7 +6,7 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ __all__ = [
     "FileError",
     "NotTrafficError",
     "Sample",
+    "files_in",
     "files_under",
     "is_refusal",
     "iter_samples",
@@ -44,6 +45,13 @@ def files_under(path: Path) -> list[Path]:
     found = (file for file in path.rglob("*") if file.is_file())
     shown = (file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts))
     return sorted(filter(_may_hold_traffic, shown))
+
+
+def files_in(paths: Sequence[Path]) -> list[Path]:
+    """Return the paths with each folder's files in its place. With no paths, it is standard input."""
+    return [
+        file for path in paths or [Path("-")] for file in (files_under(path) if path.is_dir() else [path])
+    ]
 
 
 def name_of(path: Path) -> str:
