@@ -13,14 +13,14 @@ from ..counting.estimator import Tokenizer
 from ..counting.settings import Settings
 from ..counting.usage import Usage
 from ..engine.recall import answer, page_size
-from ..engine.requests import read_options
+from ..engine.requests import read_options, write_request
 from ..engine.window import Strategy, finish
 from ..model.message import HINTS, Label, Message
 from ..specs import Specs
 from . import editing
-from .context import Context, request_for
+from .context import Context, mending_of, to_anthropic_messages
 from .following import follow
-from .records import Committed, Learned, Removed, Reset
+from .records import Committed, Learned, Removed
 from .saving import load, save
 from .sending import next_context
 from .state import State
@@ -169,8 +169,9 @@ class TokenBudget:
         """Remove every message, pinned ones too. The settings and the listeners stay."""
         state = self._state
         editing.remove(state, [*state.history.messages.values()])
-        state.apply(Reset())
-        state.apply(Learned(state.lessons._replace(full=False, misses=0, last_prompt=0), Calibration()))
+        state.apply(Committed())
+        lessons = state.lessons._replace(full=False, misses=0, last_prompt=0)
+        state.apply(Learned(lessons, Calibration(), answered=state.sent))
 
     def get_messages(self) -> list[MessageView]:
         """Return every stored message as it was added, evicted ones too."""
@@ -201,14 +202,18 @@ class TokenBudget:
         follow(state, body := read_options(request, state.settings.specs))
         state.fitting = True
         try:
-            return request_for(body, await next_context(state, can_wait))
+            context = await next_context(state, can_wait)
+            return write_request(body, mending_of(context), to_anthropic_messages(context))
         finally:
             state.fitting = False
 
     def commit(self) -> None:
         """Make the cuts so far final, and free what they left out. A budget that follows a list keeps all."""
-        if not self._state.settings.is_request:
-            self._state.apply(Committed())
+        state, history = self._state, self._state.history
+        if history.cuts and not state.settings.is_request:
+            freed = max([history.freed, *(message.order for message in history.evicted)])
+            state.apply(Committed(freed, history.strategy_applied))
+            state.spending.totals()  # which frees the bills
 
     @overload
     def recover(self) -> list[MessageView]: ...
@@ -246,11 +251,8 @@ class TokenBudget:
         mending = self._state.rendered().mending
         for finding in mending.findings:
             if isinstance(finding.where, Message) and finding.mended:
-                changes.append(
-                    Change(
-                        finding.where.id, "mended", f"{finding.problem} [{finding.fault(mending.specs).rule}]"
-                    )
-                )
+                rule = finding.fault(mending.specs).rule
+                changes.append(Change(finding.id, "mended", f"{finding.problem} [{rule}]"))
         return changes
 
     def on(self, event: Kind, listener: Callable[[Event], object]) -> Callable[[], object]:

@@ -3,17 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from ..convert.assemble import Request, assemble, assemble_messages
+from ..convert.assemble import Request, assemble
 from ..convert.requests import parts_of
 from ..convert.view import MessageView
 from ..core.errors import InputError
-from ..core.stencil import Stencil
-from ..core.values import Json, describe, plain
-from ..engine.draft import Draft
-from ..engine.markers import Marked, with_markers
-from ..engine.requests import write_request
-from ..model.message import Message, order_of, shared
-from ..rules.surrogates import mend_surrogates
+from ..core.values import describe, plain
+from ..engine.markers import with_markers
+from ..model.message import Message, order_of
+from ..rules.mending import Mending
 from ..specs import Specs, chosen
 from .records import Sent
 from .state import State
@@ -22,38 +19,20 @@ from .state import State
 class Context:
     """The conversation as it is to be sent: valid, and within the budget. It never changes."""
 
-    __slots__ = ("_draft", "_evicted", "_figures", "_marked", "_sent", "_stencil", "_tokens")
+    __slots__ = ("_evicted", "_figures", "_mending", "_sent", "_stencil", "_tokens")
 
-    def __init__(self, state: State, draft: Draft, sent: Sent, earlier: "Context | None") -> None:
-        self._draft, self._sent, self._evicted, self._tokens = (
-            draft,
-            sent,
-            state.history.evicted,
-            state.tokens,
-        )
-        self._figures = sent.used, state.limit - sent.used, state.history.strategy_applied
+    def __init__(self, state: State, mending: Mending, sent: Sent) -> None:
         # A lone request is not marked, since writing the cache would only make it dearer.
-        marks = state.settings.cache and (state.spending.replies or _has_history(draft))
-        self._marked: Marked = (
-            with_markers(draft) if marks else Marked(draft.mending.tools, draft.system, draft.messages)
-        )
-        messages, before = self._marked.messages, earlier._marked.messages if earlier else []
-        same = shared(messages, before)
-        while (
-            same
-            and messages[same - 1].role.holds_results
-            and any(m.role.holds_results for m in (*messages[same : same + 1], *before[same : same + 1]))
-        ):
-            same -= 1  # neighbouring results are joined into one message
-        new, old = (
-            _assembled(rest[same:], draft) if same or rest is messages else [] for rest in (messages, before)
-        )
-        self._stencil: Stencil = Stencil(new, earlier._stencil if earlier and same else None, less=len(old))
+        marks = state.settings.cache and (state.spending.replies or _has_history(mending.messages))
+        self._mending = with_markers(mending) if marks else mending
+        self._figures = sent.used, state.limit - sent.used, state.history.strategy_applied
+        self._sent, self._evicted = sent, state.history.evicted
+        self._stencil, self._tokens = state.stencil, state.tokens
 
     @property
     def messages(self) -> list[MessageView]:
         """The messages as they are sent, which may be mended or shortened. System messages come first."""
-        return [MessageView(message, self._tokens) for message in self._marked.system + self._marked.messages]
+        return [MessageView(m, self._tokens) for m in self._mending.system + self._mending.messages]
 
     @property
     def tokens_used(self) -> int:
@@ -82,20 +61,12 @@ class Context:
         return self  # it never changes
 
     def __repr__(self) -> str:
-        return f"<Context of {len(self._draft.messages)} messages, {self.tokens_used} tokens>"
+        return f"<Context of {len(self._mending.messages)} messages, {self.tokens_used} tokens>"
 
 
-def draft_of(context: Context) -> Draft:
+def mending_of(context: Context) -> Mending:
     """Return what a context was made from, for the library's own use."""
-    return context._draft
-
-
-def request_for(body: Json, context: Context) -> Json:
-    """Return a request's body with the context in it."""
-    request = write_request(body, context._draft.mending, to_anthropic_messages(context))
-    if context._marked.tools is not context._draft.mending.tools:
-        request["tools"] = mend_surrogates(plain(context._marked.tools))
-    return request
+    return context._mending
 
 
 def sent_as(context: Context | None, state: State) -> Sent | None:
@@ -105,13 +76,9 @@ def sent_as(context: Context | None, state: State) -> Sent | None:
     return context._sent if context else state.sent
 
 
-def _has_history(draft: Draft) -> bool:
+def _has_history(messages: list[Message]) -> bool:
     """Calls or thinking show that there were earlier requests, where a few examples of answers do not."""
-    return any(block.spec.link or block.spec.bound for message in draft.messages for block in message.blocks)
-
-
-def _assembled(messages: list[Message], draft: Draft) -> list[Json]:
-    return assemble_messages(messages, draft.settings.specs)["messages"]
+    return any(block.spec.link or block.spec.bound for message in messages for block in message.blocks)
 
 
 def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | None = None) -> Request:
@@ -120,11 +87,9 @@ def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | Non
     This is pure conversion: only a context has been mended and fitted. The result is yours to change.
     """
     if isinstance(source, Context):
-        draft = source._draft
-        request = assemble(
-            ((m.role, plain(m.wire), m.hints) for m in source._marked.system), draft.settings.specs
-        )
-        request["messages"] = source._stencil.copy()
+        mending = source._mending
+        request = assemble(((m.role, plain(m.wire), m.hints) for m in mending.system), mending.specs)
+        request["messages"] = source._stencil.copy(mending.messages)
         return request
     if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
         raise InputError(f"must be a context or a list of messages, not {describe(source)}", "messages")

@@ -10,7 +10,7 @@ from ..core.errors import InputError
 from ..core.values import Json, copied
 from ..model.message import HINTS, Content, Label, Message
 from ..model.origins import needs_origin, written_for
-from .records import ALWAYS, Cut, Learned, Removed, Sent, Stored
+from .records import ALWAYS, Cut, Learned, Removed, Sent
 from .state import State
 
 _EDITABLE = ("content", "role", "name", "pinned", "priority", "tool_call_id", "metadata")
@@ -48,7 +48,7 @@ def add(state: State, message: Message, sent: Sent | None = None) -> Message:
             )
         if state.sent and (sent or state.sent) == state.sent:
             state.apply(Learned(answered=state.sent))
-    state.apply(Stored(message))
+    state.apply(message)
     return message
 
 
@@ -72,7 +72,7 @@ def edit(state: State, id: str, changes: Json) -> Message:
         new = new_message(label, content, old.order, old.specs, str).changed(origin=old.origin)
     else:
         new = old.changed(label)
-    state.apply(Stored(new))
+    state.apply(new)
     if new.blocks is not old.blocks and _thinking(new) not in ([], _thinking(old)):
         state.apply(Cut({id: new.without_thinking()}, "its thinking was edited", ALWAYS))
     return new

@@ -17,7 +17,6 @@ from ..model.notes import noted
 from ..model.origins import needs_origin
 from ..specs import Specs
 from . import editing
-from .records import Stored
 from .state import State
 
 
@@ -41,7 +40,7 @@ def follow(state: State, body: Json, origins: dict[str, Origin] | None = None) -
     for at, new in respelled.items():
         if (new.wire, new.hints) != (stored[at].wire, stored[at].hints):
             stored[at] = new
-            state.apply(Stored(new))
+            state.apply(new)
     origins = origins or {gist(message)[0]: message.origin for message in dropped if message.origin}
     stored[start:] = [_add(state, item, origins) for item in rest]
 

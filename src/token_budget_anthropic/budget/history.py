@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from ..core.errors import InputError
 from ..model.message import Message, order_of
-from .records import ALWAYS, Cut, Reset
+from .records import ALWAYS, Committed, Cut
 
 
 class History:
@@ -14,7 +14,7 @@ class History:
     def __init__(self) -> None:
         self.messages: dict[str, Message] = {}  # as they were added, in order
         self.cuts: list[Cut] = []
-        self.freed, self.strategy = Reset()
+        self.freed, self.strategy = Committed()
         self._cuts_of: dict[str, list[Cut]] = {}  # by id; this and the rest follow from the above
         self._summaries: list[Cut] = []  # those that wrote one
         self._live: list[Message] | None = []
@@ -127,15 +127,10 @@ class History:
         gone = [self.messages[id] for id in stored if not cut.versions[id]]
         self._evicted = self._evicted + gone if before.keys() >= {*stored} else None
 
-    def commit(self) -> None:
-        self.strategy = self.strategy_applied
-        self.freed = max([self.freed, *(message.order for message in self.evicted)])
+    def commit(self, record: Committed) -> None:
+        self.freed, self.strategy = record
         self.messages = {message.id: message for message in self.live}
         self.cuts, self._cuts_of, self._summaries, self._evicted = [], {}, [], []
-
-    def reset(self, record: Reset) -> None:
-        self.freed, self.strategy = record
-        self._live = self._evicted = None
 
     def _forget(self, message: Message) -> None:
         """Undo the summaries that were written since the message came. A summariser also reads what stays."""

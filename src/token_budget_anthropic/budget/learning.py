@@ -3,7 +3,7 @@
 from ..convert.reply import Reply
 from ..core.events import Event
 from ..counting.calibration import Calibration, is_believable, reply_sizes
-from ..counting.count import Sizes
+from ..counting.count import Count, Sizes
 from ..counting.settings import Settings
 from ..engine.draft import Draft
 from ..model.message import NO_HINTS, Label, Message
@@ -70,7 +70,11 @@ def _sizes_taught(
     sizes = reply_sizes(message, reply, settings.estimator, state.sizes) if reply.output else {}
     if not true:
         return None, sizes
-    count = draft.count.extended([message]) if reply.whole else draft.count
+    count = (
+        Count(settings, state.sizes, [*draft.system, *draft.messages, message])
+        if reply.whole
+        else draft.count
+    )
     if not is_believable(true + growth, count) or reply.prompt == state.lessons.last_prompt > 0:
         return None, {}  # a proxy's made-up figures are too low, or never change
     calibration = state.calibration

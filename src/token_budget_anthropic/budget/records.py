@@ -6,19 +6,12 @@ from ..core.values import Json, omit
 from ..counting.calibration import Calibration
 from ..counting.count import Sizes
 from ..counting.settings import Settings
-from ..counting.usage import Usage
 from ..model.message import Message
-from .spending import Bill
+from .spending import Bill, Spending
 
 ALWAYS = -2.0  # as a cut's `after`: it comes before every message, so no rewind undoes it
 NEVER = 1e12  # as a context's `after`: its last message has been removed
 NO_FACTS: Json = {}
-
-
-class Stored(NamedTuple):
-    """A message was added, or it replaces the one with its id."""
-
-    message: Message
 
 
 class Removed(NamedTuple):
@@ -35,14 +28,10 @@ class Cut(NamedTuple):
 
 
 class Committed(NamedTuple):
-    """The cuts so far are final."""
-
-
-class Reset(NamedTuple):
-    """Sets what a history remembers of messages that it no longer holds. By default, nothing."""
+    """The cuts so far are final. This is all that is remembered of them; by default, nothing."""
 
     freed: float = ALWAYS  # the order of the newest message that a commit has let go
-    strategy: str | None = None  # that of the last cut before the last commit
+    strategy: str | None = None  # that of the last cut
 
 
 class Sent(NamedTuple):
@@ -86,11 +75,5 @@ class Learned(NamedTuple):
     bill: Bill | None = None
 
 
-class Spent(NamedTuple):
-    """Sets what earlier replies have cost. By default, nothing."""
-
-    total: Usage | None = None
-    dollars: float = 0
-
-
-Record = Stored | Removed | Cut | Committed | Reset | Sent | Learned | Spent | Settings
+# A message is added, or replaces the one with its id. Settings and spending replace the old ones.
+Record = Message | Removed | Cut | Committed | Sent | Learned | Settings | Spending

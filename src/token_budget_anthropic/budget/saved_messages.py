@@ -42,7 +42,7 @@ def loaded_message(saved: Json, state: State) -> Message:
     origin = Origin(**plain(saved["origin"])) if "origin" in saved else None
     hints, original = hints_in(label.metadata), plain(saved.get("original"))
     message = Message(label, wire, hints, specs, saved["order"], origin, original)
-    if message.role.holds_results and not any(block.is_result for block in message.blocks):
+    if message.role.holds_results and not message.has_results:
         raise InputError("holds no tool result", "content")
     for pdf, (pages, tokens) in zip(_pdfs(message), saved["pdfs"], strict=False) if "pdfs" in saved else ():
         remember_pages(pdf, pages)

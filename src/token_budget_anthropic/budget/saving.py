@@ -12,8 +12,9 @@ from ..model.message import order_of
 from ..specs import default_specs
 from ..specs.saved import check_saved
 from .format1 import migrated
-from .records import Learned, Lessons, Reset, Sent, Spent, Stored
+from .records import Committed, Learned, Lessons, Sent
 from .saved_messages import loaded_cut, loaded_message, saved_cut, saved_message
+from .spending import Spending
 from .state import State
 
 FORMAT = 2
@@ -71,8 +72,8 @@ def _apply(saved: Json, state: State) -> None:
             message = loaded_message(item, state)
         if message.id in history.messages or (last and order_of(last) >= order_of(message)):
             raise InputError("has an id twice, or is out of order", "messages")
-        state.apply(Stored(last := message))
-    state.apply(Reset(**saved["committed"]))
+        state.apply(last := message)
+    state.apply(Committed(**saved["committed"]))
     for at, cut in enumerate(saved["cuts"]):
         with under("cuts", at):
             state.apply(loaded_cut(cut, state))
@@ -85,4 +86,4 @@ def apply_learned(saved: Json, state: State, same_model: bool = True) -> None:
     sizes = {name: (tokens, by) for by, some in saved["sizes"].items() for name, tokens in some.items()}
     lessons = Lessons(**plain(saved["lessons"])) if same_model else None
     state.apply(Learned(lessons, Calibration(**saved["calibration"]), sizes))
-    state.apply(Spent(Usage(**omit(saved["spent"], "known_cost")), saved["spent"]["known_cost"]))
+    state.apply(Spending(Usage(**omit(saved["spent"], "known_cost")), saved["spent"]["known_cost"]))

@@ -5,9 +5,8 @@ from typing import cast
 from ..core.errors import BudgetExceededError
 from ..core.events import Event
 from ..engine.draft import Draft
-from ..model.message import Message
-from ..rules.mending import Finding
-from .context import Context, draft_of
+from ..rules.mending import Finding, Mending
+from .context import Context, mending_of
 from .records import Learned, Sent
 from .state import State
 
@@ -20,12 +19,8 @@ async def next_context(state: State, can_wait: bool) -> Context:
     events: list[Event] = []
     revision, context, error = state.handed_out
     while revision != state.revision:
-        started, settings, live, newest = (
-            state.revision,
-            state.settings,
-            state.history.live[:],
-            state.history.newest,
-        )
+        started, settings = state.revision, state.settings
+        live, newest = state.history.live[:], state.history.newest
         try:
             steps, draft = await state.engine(state.strategy, can_wait).prepare(live, state.draft)
         except BudgetExceededError as overflow:
@@ -51,35 +46,22 @@ async def next_context(state: State, can_wait: bool) -> Context:
 
 def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[Event]) -> Context:
     used, prefix = state.calibration.used(draft.count), draft.prefix
-    state.apply(
-        sent := Sent(
-            state.history.newest, state.settings.model_id, used, prefix.hash(), prefix.source_digests()
-        )
-    )
+    sent = Sent(state.history.newest, state.settings.model_id, used, prefix.hash(), prefix.source_digests())
+    state.apply(sent)
     if (full := used >= NEARLY_FULL * state.limit) != state.lessons.full:
         state.apply(Learned(state.lessons._replace(full=full)))
         if full:
-            events.append(
-                Event("warning", "nearly_full", f"the conversation takes {used:,} of {state.limit:,} tokens")
-            )
+            told = f"the conversation takes {used:,} of {state.limit:,} tokens"
+            events.append(Event("warning", "nearly_full", told))
     if draft.mending.findings and state.listens_to("mend"):
-        events += _new_mends(draft, draft_of(earlier) if earlier else None)
-    return Context(state, draft, sent, earlier)
+        events += _new_mends(draft.mending, mending_of(earlier).findings if earlier else [])
+    return Context(state, draft.mending, sent)
 
 
-def _new_mends(draft: Draft, earlier: Draft | None) -> list[Event]:
+def _new_mends(mending: Mending, earlier: list[Finding]) -> list[Event]:
     """Tell the rule and the place. The problem may quote the conversation, so only `explain` tells that."""
-
-    def mends(draft: Draft) -> dict[tuple[str, str], Finding]:
-        return {
-            (f.rule, f.where.id if isinstance(f.where, Message) else f.where): f
-            for f in draft.mending.findings
-        }
-
-    old = mends(earlier) if earlier else {}
-    faults = {
-        key[1]: finding.fault(draft.settings.specs) for key, finding in mends(draft).items() if key not in old
-    }
+    old = {(finding.rule, finding.id) for finding in earlier}
+    faults = {f.id: f.fault(mending.specs) for f in mending.findings if (f.rule, f.id) not in old}
     return [
         Event("mend", fault.rule, f"{fault.path} broke the rule {fault.rule}, and was mended", (id,))
         for id, fault in faults.items()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from typing import Any
 
+from ..convert.stencil import Stencil
 from ..core.errors import InputError
 from ..core.events import Event, Kind
 from ..counting.calibration import Calibration
@@ -15,7 +16,7 @@ from ..engine.window import Strategy
 from ..model.message import Message
 from ..model.origins import Prefix
 from .history import History
-from .records import NEVER, Committed, Cut, Learned, Lessons, Record, Removed, Reset, Sent, Spent, Stored
+from .records import NEVER, Committed, Cut, Learned, Lessons, Record, Removed, Sent
 from .spending import Spending
 
 
@@ -42,6 +43,7 @@ class State:
         self.draft: Draft | None = None  # the latest, for the next to build on
         self.followed: tuple[list[Message], list[Any]] = [], []  # the last list, as stored and as it came
         self.handed_out: tuple[int, Any, Any] = -1, None, None  # a revision, its context and its overflow
+        self.stencil = Stencil()
         self._prefix: Prefix | None = None  # of the live messages
 
     def apply(self, record: Record) -> None:
@@ -49,13 +51,13 @@ class State:
         history, prefix, self._prefix = self.history, self._prefix, None
         self.revision += 1
         match record:
-            case Stored(message) if message.id in history.messages:
-                history.edit(message)
-            case Stored(message):
-                if prefix is not None and not (message.top_level or history.since(message.order)):
+            case Message() if record.id in history.messages:
+                history.edit(record)
+            case Message():
+                if prefix is not None and not (record.top_level or history.since(record.order)):
                     self._prefix = prefix
-                    prefix.add(message)
-                history.add(message)
+                    prefix.extend([record])
+                history.add(record)
             case Learned(lessons, calibration, sizes, answered, bill):
                 if bill:
                     self.spending.add(bill)
@@ -64,8 +66,8 @@ class State:
                 if sizes and not self.sizes.keys().isdisjoint(sizes):
                     self.draft = None  # its count may have summed the old sizes
                 self.sizes.update(sizes or {})
-            case Spent():
-                self.spending = Spending(*record)
+            case Spending():
+                self.spending = record
             case Sent():
                 self.sent = record
             case Removed(id):
@@ -76,14 +78,9 @@ class State:
             case Cut():
                 history.cut(record)
                 self.calibration = self.calibration._replace(cleared=0)
-            case Committed() if history.cuts:
-                self.spending.totals()  # which frees the bills
-                history.commit()
-                self.sizes = self.live_sizes()
-                self.draft = None
-            case Reset():
-                history.reset(record)
-                self.sizes, self.draft, self.sent = {}, None, None
+            case Committed():
+                history.commit(record)
+                self.sizes, self.draft = self.live_sizes() if self.sizes else {}, None
             case Settings():
                 self.calibration = self.calibration.carried_over(self.settings, record)
                 if self.settings.model.name and record.model != self.settings.model:
@@ -98,6 +95,7 @@ class State:
         state.history, state.sizes = self.history.copy(with_cuts), self.sizes.copy()
         state.spending = self.spending.copy()
         state.revision, state._prefix = self.revision + 1, None
+        self.stencil = Stencil()  # the copy is the one that goes on, so it takes the old one
         return state
 
     def live_sizes(self) -> Sizes:
@@ -135,11 +133,7 @@ class State:
     def prefix(self) -> Prefix:
         """The live messages, as a reply that came with no context is taken to have seen them."""
         if self._prefix is None:
-            live = self.history.live
-            self._prefix = Prefix(self.settings.tools, [message for message in live if message.top_level])
-            for message in live:
-                if not message.top_level:
-                    self._prefix.add(message)
+            self._prefix = Prefix(self.settings.tools, self.history.live)
         return self._prefix
 
     def engine(self, strategy: Strategy | None = None, can_wait: bool = False) -> Engine:

@@ -1,6 +1,5 @@
 """Correcting the estimate by what the API says that it counted."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..convert.reply import Reply
@@ -43,9 +42,7 @@ class Calibration(NamedTuple):
     def needed(self, count: Count) -> int:
         """Return the tokens used, with headroom."""
         settings, (tokens, unconfirmed) = count.settings, count.read()
-        headroom = (
-            _total(unconfirmed, settings.estimator, count.sizes) * self.doubt(settings) + tokens * SLACK
-        )
+        headroom = sum(unconfirmed.values()) * self.doubt(settings) + tokens * SLACK
         return self.fixed(settings) + tokens - settings.overhead - self.cleared + round(headroom)
 
     def corrected(self, count: Count, true: int, limit: int) -> tuple["Calibration", Sizes]:
@@ -55,8 +52,8 @@ class Calibration(NamedTuple):
         """
         settings, estimator, (tokens, new) = count.settings, count.settings.estimator, count.read()
         gap, error = true - tokens - self.hidden, self.error
-        guessed = [block for block in new if is_guessed(block)]
-        size = _total(guessed or new, estimator, count.sizes)
+        guessed = {block: size for block, size in new.items() if is_guessed(block)}
+        size = sum((guessed or new).values())
         if guessed:
             taken = max(gap, len(guessed) - size)
         else:
@@ -65,16 +62,17 @@ class Calibration(NamedTuple):
             taken = min(max(gap, -most), most)
             if size >= _SAMPLE and self.anchored:
                 error = max(error * _FADE, min(gap / size, 1))
-        sizes = _shared_out(new, None, estimator, count.sizes) if guessed else {}
-        sizes |= _shared_out(guessed or new, size + taken, estimator, count.sizes)
+        sizes = _shared_out(new, sum(new.values()), estimator) if guessed else {}
+        sizes |= _shared_out(guessed or new, size + taken, estimator)
 
         rest = self.hidden + gap - taken
         plausible = true if true <= limit else max(self.hidden, limit // 2)
         hidden = min(max(rest, -settings.overhead), plausible)
         if hidden != rest:  # everything was misjudged
             known = count.sizes | sizes
-            total = _total(count.blocks, estimator, known)
-            sizes = _shared_out(count.blocks, total + rest - hidden, estimator, known)
+            whole = {block: size_of(block, estimator, known)[0] for block in count.shown}
+            total = sum(whole.values())
+            sizes = _shared_out(whole, total + rest - hidden, estimator)
             error = max(error, min((taken + rest - hidden) / max(total, 1), 1))
         return Calibration(hidden, error, True), sizes
 
@@ -94,31 +92,27 @@ def is_believable(true: int, count: Count) -> bool:
 def reply_sizes(message: Message, reply: Reply, estimator: Estimator, known: Sizes) -> Sizes:
     """Size a reply's blocks by its output tokens. Thinking costs what it took, not what it shows."""
     thought = [block for block in message.blocks if block.spec.bound]
-    shown = [block for block in message.blocks if not block.spec.bound]
-    total, estimate = reply.output - estimator.costs["turn"], _total(shown, estimator, {})
+    shown = {block: estimator.block(block) for block in message.blocks if not block.spec.bound}
+    total, estimate = reply.output - estimator.costs["turn"], sum(shown.values())
     sizes: Sizes = {}
     if thought and (reasoning := reply.reasoning or total - estimate) > 0:
-        sizes |= _shared_out(thought, reasoning, estimator, {})
+        shares = {block: estimator.block(block) if thought[1:] else 1 for block in thought}
+        sizes |= _shared_out(shares, reasoning, estimator)
     if reply.reasoning or not thought:
         visible = total - reply.reasoning
         calls = sum(block.call is not None for block in shown)
         visible = max(visible, min(estimate, visible + calls * estimator.costs["unbilled_call"]))
         if visible >= estimate / 2:  # less cannot be this reply's
-            sizes |= _shared_out(shown, visible, estimator, {})
+            sizes |= _shared_out(shown, visible, estimator)
     return {name: size for name, size in sizes.items() if name not in known}
 
 
-def _total(blocks: Sequence[Block], estimator: Estimator, sizes: Sizes) -> int:
-    return sum([size_of(block, estimator, sizes)[0] for block in blocks])
-
-
-def _shared_out(blocks: Sequence[Block], total: int | None, estimator: Estimator, known: Sizes) -> Sizes:
-    """Return confirmed sizes that share a total among the blocks in proportion, or leave them as they are."""
-    old = [size_of(block, estimator, known)[0] for block in blocks]
-    factor = 1 if total is None or not any(old) else total / sum(old)
+def _shared_out(old: dict[Block, int], total: int, estimator: Estimator) -> Sizes:
+    """Return confirmed sizes that share a total among the blocks, in proportion to their old ones."""
+    factor = total / (sum(old.values()) or 1)
     sizes: Sizes = {}
     running = given = 0
-    for block, tokens in zip(blocks, old, strict=True):
+    for block, tokens in old.items():
         running += tokens
         share = max(round(running * factor) - given, min(tokens, 1))
         given += share

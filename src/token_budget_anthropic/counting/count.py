@@ -1,7 +1,6 @@
 """Which blocks of a conversation the model is shown, and the tokens that they come to."""
 
 from collections.abc import Iterable
-from typing import Self
 
 from ..core.values import dig
 from ..model.block import Block, walk
@@ -11,6 +10,8 @@ from .media import is_guessed
 from .settings import Settings
 
 Sizes = dict[str, tuple[int, str]]  # by a block's digest: its tokens by `usage`, and the tokenizer generation
+
+_CLEAR_AT = ("fields", "clear_at")
 
 
 def size_of(block: Block, estimator: Estimator, sizes: Sizes) -> tuple[int, bool]:
@@ -23,94 +24,79 @@ def size_of(block: Block, estimator: Estimator, sizes: Sizes) -> tuple[int, bool
 
 
 class Count:
-    """A running count. `extended` adds messages to a copy. No block is estimated until `read` is called."""
+    """A running count. No block is estimated until `read` or `least` is called."""
 
-    def __init__(self, settings: Settings, sizes: Sizes) -> None:
+    def __init__(self, settings: Settings, sizes: Sizes, messages: Iterable[Message]) -> None:
         self.settings, self.sizes = settings, sizes
         self.frames = 0  # the tokens around messages
         self.extras = 0  # and those that some block brings with it, such as a deferred tool
-        self.unshown: set[Block] = set()  # only those that were added since it was copied
+        self.shown: dict[Block, int] = {}  # with its tokens, once they have been read
+        self.unshown: set[Block] = set()
         self._side = ""
         self._system: list[Block] = []
-        self._lasting: list[Block] = []
         self._this_turn: list[Block] = []  # thinking that the model forgets when the user next types
         self._fleeting: list[Block] = []  # system text that is hidden after the next user message
-        self._once: frozenset[object] = frozenset()  # extras that were paid, and calls whose results are free
-        self._summed = 0, 0  # the number and the tokens of the first lasting blocks, which are confirmed
-        self._estimated = 0, 0  # the same for those that `least` has added up
-        self._read: tuple[int, int, list[Block]] = -1, 0, []  # the number of sizes, and what `read` gave then
+        self._once: set[object] = set()  # extras that were paid, and calls whose results are free
+        self._unconfirmed: dict[Block, int] = {}
+        self._sizes_read = len(sizes)  # they are only added to; where one changes, the budget counts anew
+        self._tokens, self._unread = 0, list[Block]()  # a sum, and the blocks that it still lacks
+        self._least, self._unestimated = 0, list[Block]()  # the same for `least`
+        self.extend(messages)
 
-    @property
-    def blocks(self) -> list[Block]:
-        return self._system + self._lasting + self._this_turn + self._fleeting
-
-    def read(self) -> tuple[int, list[Block]]:
-        """Return the tokens of the whole request, and the blocks whose size `usage` has not confirmed."""
-        if self._read[0] != len(self.sizes):  # where a size changes, the budget makes a new count
-            self._read = len(self.sizes), *self._sum()
-        return self._read[1:]
-
-    def _sum(self) -> tuple[int, list[Block]]:
-        estimator, sizes = self.settings.estimator, self.sizes
-        number, tokens = self._summed
-        for block in self._lasting[number:]:
-            size, confirmed = size_of(block, estimator, sizes)
-            if not confirmed:
-                break
-            number, tokens = number + 1, tokens + size
-        self._summed = number, tokens
-        unconfirmed = []
-        for block in self._system + self._lasting[number:] + self._this_turn + self._fleeting:
-            size, confirmed = size_of(block, estimator, sizes)
-            tokens += size
-            if not confirmed:
-                unconfirmed.append(block)
+    def read(self) -> tuple[int, dict[Block, int]]:
+        """Return the tokens of the whole request, and of each block whose size `usage` has not confirmed."""
+        estimator, shown = self.settings.estimator, self.shown
+        if self._sizes_read != len(self.sizes):
+            self._unread[:0], self._unconfirmed, self._sizes_read = self._unconfirmed, {}, len(self.sizes)
+        for block in self._unread:
+            if block in shown:
+                size, confirmed = size_of(block, estimator, self.sizes)
+                self._tokens, shown[block] = self._tokens + size - shown[block], size
+                if not confirmed:
+                    self._unconfirmed[block] = size
+        self._unread = []
         reply = 0 if self._side in ("assistant", "") else estimator.costs["turn"]
-        return tokens + self.settings.overhead + self.frames + self.extras + reply, unconfirmed
+        return self._tokens + self.settings.overhead + self.frames + self.extras + reply, self._unconfirmed
 
     def least(self) -> int:
         """Return the plain estimate of what can be read, with nothing that `usage` has taught."""
-        number, tokens = self._estimated
-        self._estimated = len(self._lasting), tokens + sum(map(self._least, self._lasting[number:]))
-        return self._estimated[1] + sum(map(self._least, self._system))
+        estimate = self.settings.estimator.block
+        self._least += sum([estimate(b) for b in self._unestimated if not (b.spec.bound or is_guessed(b))])
+        self._unestimated = []
+        return self._least
 
-    def _least(self, block: Block) -> int:
-        return 0 if block.spec.bound or is_guessed(block) else self.settings.estimator.block(block)
-
-    def extended(self, messages: Iterable[Message]) -> Self:
-        count = object.__new__(type(self))
-        vars(count).update(vars(self))
-        count._system, count._lasting = self._system[:], self._lasting[:]
-        count._this_turn, count._fleeting = self._this_turn[:], self._fleeting[:]
-        count.unshown, count._read = set(), (-1, 0, [])
+    def extend(self, messages: Iterable[Message]) -> None:
         for message in messages:
-            count._add(message)
-        return count
-
-    def _add(self, message: Message) -> None:
-        if message.side == "user":
-            self._hide(self._fleeting)
-            if self._this_turn and self._side != "user" and not any(b.is_result for b in message.blocks):
+            if message.side == "user" and self._fleeting:
+                self._hide(self._fleeting)
+            if self._this_turn and message.side == "user" != self._side and not message.has_results:
                 self._hide(self._this_turn)
-        self.frames += self._frame(message) + _parallel_cost(message, self.settings)
-        for block in message.blocks:
-            spec = block.spec
-            if spec.traits or (spec.refers and spec.refers[0] in block.data) or type(block.held) is list:
-                self._look_inside(block)
-            if self._once and block.is_result and ("programmatic", block.answer) in self._once:
-                self.unshown.add(block)
-            elif spec.bound and not self.settings.model.keeps_thinking:
-                self._this_turn.append(block)
-            elif (
-                message.hints
-                and spec.prose
-                and dig(message.hints, ("fields", "clear_at")) == "next_user_message"
-            ):
-                self._fleeting.append(block)
-            else:
-                (self._system if message.top_level else self._lasting).append(block)
+            self.frames += self._frame(message) + _parallel_cost(message, self.settings)
+            for block in message.blocks:
+                self._add(block, message)
+
+    def _add(self, block: Block, message: Message) -> None:
+        spec = block.spec
+        if message.traits:
+            self._look_inside(block)
+        if self._once and block.is_result and ("programmatic", block.answer) in self._once:
+            self.unshown.add(block)
+            return
+        self.shown[block] = 0
+        self._unread.append(block)
+        if spec.bound and not self.settings.model.keeps_thinking:
+            self._this_turn.append(block)
+        elif message.hints and spec.prose and dig(message.hints, _CLEAR_AT) == "next_user_message":
+            self._fleeting.append(block)
+        else:
+            self._unestimated.append(block)
+            if message.top_level:
+                self._system.append(block)
 
     def _hide(self, blocks: list[Block]) -> None:
+        for block in blocks:
+            self._tokens -= self.shown.pop(block, 0)
+            self._unconfirmed.pop(block, None)
         self.unshown.update(blocks)
         blocks.clear()
 
@@ -126,12 +112,11 @@ class Count:
     def _look_inside(self, outer: Block) -> None:
         estimator = self.settings.estimator
         if outer.is_restart:
-            for blocks in (self._lasting, self._this_turn, self._fleeting):
-                self._hide(blocks)
-            self._summed, self._estimated, self._once = (0, 0), (0, 0), frozenset()
+            self._hide([*self.shown.keys() - self._system])
+            self._least, self._unestimated, self._once = 0, self._system[:], set()
             self.frames, self.extras = 2 * estimator.costs["turn"], 0
         if outer.spec.client and outer.caller:
-            self._once |= {("programmatic", outer.call)}
+            self._once.add(("programmatic", outer.call))
         for block in walk([outer]):
             if cites_enabled(block):
                 self._pay_once("citations", estimator.costs["citations"])
@@ -142,7 +127,7 @@ class Count:
 
     def _pay_once(self, cause: object, tokens: int) -> None:
         if cause not in self._once:
-            self._once |= {cause}
+            self._once.add(cause)
             self.extras += tokens
 
 

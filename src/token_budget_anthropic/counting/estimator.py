@@ -32,6 +32,7 @@ class Estimator:
         self.error = ESTIMATE_ERROR if tokenizer is None else GIVEN_ERROR
         self.text = _text_counter(self.costs, tokenizer)
         self.frames = {name: self.own(spec.frame) for name, spec in specs.blocks.items()}
+        self._key = f"estimate {generation}"  # in a block's cache; its conversation keeps one `tokenizer`
         self._name = lru_cache(1024)(self.text)  # tools' and arguments' names come again and again
 
     def own(self, figures: Json) -> int:
@@ -45,12 +46,12 @@ class Estimator:
         return round(tokens * float(scale * ours["density"] / theirs["density"]))
 
     def block(self, block: Block) -> int:
-        by, tokens = block.__dict__.get("estimate", (None, 0))
-        return tokens if by is self else self.remember(block, self._estimate(block))
+        tokens: int | None = block.__dict__.get(self._key)
+        return self.remember(block, self._estimate(block)) if tokens is None else tokens
 
     def remember(self, block: Block, tokens: int) -> int:
         """Put an estimate in the block's cache."""
-        block.__dict__["estimate"] = self, tokens
+        block.__dict__[self._key] = tokens
         return tokens
 
     def _estimate(self, block: Block) -> int:

@@ -24,9 +24,9 @@ def token_breakdown(
 ) -> dict[str, int]:
     """Return where a request's tokens go, largest part first. The parts add up to the whole."""
     count, messages = _count(request, tokenizer, chosen(specs))
-    shown, parts = set(count.blocks), Counter(count.settings.surroundings)
+    parts = Counter(count.settings.surroundings)
     for message in messages:
-        for block in filter(shown.__contains__, message.blocks):
+        for block in filter(count.shown.__contains__, message.blocks):
             part = "system" if message.top_level else f"{message.side} {block.data['type']}"
             parts[part] += count.settings.estimator.block(block)
     parts["framing"] += count.read()[0] - parts.total()
@@ -52,4 +52,4 @@ def _count(request: Any, tokenizer: Tokenizer, specs: Specs) -> tuple[Count, lis
     body, system, given = read_body(request)
     settings = Settings(specs, tokenizer=tokenizer, **told_by(body, specs))
     messages = load_system(system, specs) + load_messages(given, specs)
-    return Count(settings, {}).extended(messages), messages
+    return Count(settings, {}, messages), messages

@@ -1,5 +1,7 @@
 """A conversation as it would be sent: mended and measured."""
 
+from functools import cached_property
+
 from ..counting.count import Count, Sizes
 from ..counting.settings import Settings
 from ..model.message import Message, continues
@@ -10,7 +12,10 @@ from .limits import Totals
 
 
 class Draft:
-    """Where it starts as an earlier draft does, only the rest is checked, counted and hashed."""
+    """Where it starts as an earlier draft does, only the rest is checked, counted and hashed.
+
+    For that it takes over the earlier one's count and prefix, which that one would have to work out again.
+    """
 
     def __init__(
         self, given: list[Message], settings: Settings, sizes: Sizes, earlier: "Draft | None" = None
@@ -19,29 +24,30 @@ class Draft:
             earlier = None
         self.given: list[Message] = given[:]
         self.settings: Settings = settings
-        self.mending: Mending = mend(given, settings, earlier.mending.valid if earlier else ())
+        self.sizes: Sizes = sizes
+        self.mending: Mending = mend(given, settings, earlier.mending if earlier else None)
         self.system: list[Message] = self.mending.system
         self.messages: list[Message] = self.mending.messages
-        self._prefix: Prefix | None = None
         self._fresh: int = 0  # how many of the messages are known to have no stale thinking
-        count, totals, new = Count(settings, sizes), Totals(), self.system + self.messages
         if earlier and self.system == earlier.system and continues(self.messages, earlier.messages):
-            count, totals, new = earlier.count, earlier.totals, self.messages[len(earlier.messages) :]
-            self._prefix, self._fresh = (
-                None if earlier._prefix is None else earlier._prefix.copy(),
-                earlier._fresh,
-            )
-        self.count: Count = count.extended(new)
-        self.count.sizes = sizes  # a copy of a budget has its own
-        self.totals: Totals = totals.extended(new)
+            new, self._fresh = self.messages[len(earlier.messages) :], earlier._fresh
+            self.totals: Totals = earlier.totals.extended(new)
+            if count := vars(earlier).pop("count", None):
+                self.count, count.sizes = count, sizes  # a copy of a budget has its own
+                count.extend(new)
+            if prefix := vars(earlier).pop("prefix", None):
+                self.prefix = prefix
+                prefix.extend(new)
+        else:
+            self.totals = Totals().extended(self.system + self.messages)
 
-    @property
+    @cached_property
+    def count(self) -> Count:
+        return Count(self.settings, self.sizes, self.system + self.messages)
+
+    @cached_property
     def prefix(self) -> Prefix:
-        if self._prefix is None:
-            self._prefix = Prefix(self.settings.tools, self.system)
-        for message in self.messages[len(self._prefix) :]:
-            self._prefix.add(message)
-        return self._prefix
+        return Prefix(self.settings.tools, self.system + self.messages)
 
     def first_stale(self) -> Message | None:
         """Return the first reply whose thinking the API would refuse, if it binds thinking."""

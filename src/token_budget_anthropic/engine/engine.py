@@ -51,12 +51,8 @@ class Engine(NamedTuple):
         return [step], self.draft(messages)
 
     def draft(self, messages: list[Message], earlier: Draft | None = None) -> Draft:
-        if (
-            earlier
-            and earlier.settings is self.settings
-            and earlier.count.sizes is self.sizes
-            and earlier.given == messages
-        ):
+        same = earlier and earlier.settings is self.settings and earlier.sizes is self.sizes
+        if earlier and same and earlier.given == messages:
             return earlier
         return Draft(messages, self.settings, self.sizes, earlier)
 
@@ -90,7 +86,7 @@ class Engine(NamedTuple):
         return None
 
     def token_limit(self, messages: list[Message]) -> Limit:
-        count = Count(self.settings, self.sizes).extended(messages)
+        count = Count(self.settings, self.sizes, messages)
         limit = token_limit(count, self.calibration, self.most_tokens)
         return discounted(limit, discounts(messages, limit, self.sizes))
 

@@ -137,7 +137,7 @@ def _runs(messages: Sequence[Message]) -> list[list[Message]]:
 
 
 def _opens_turn(run: Sequence[Message]) -> bool:
-    return run[0].side == "user" and not any(block.is_result for message in run for block in message.blocks)
+    return run[0].side == "user" and not any(message.has_results for message in run)
 
 
 def _still_running(messages: Sequence[Message]) -> list[Message]:

@@ -109,7 +109,7 @@ def _check_length(mending: Mending) -> None:
         return
     for block in walk(block for message in messages if "media" in message.traits for block in message.blocks):
         skip_page_texts(block)
-    least = Count(settings, {}).extended(messages).least() + settings.overhead
+    least = Count(settings, {}, messages).least() + settings.overhead
     if least * _SURE > window:
         problem = f"come to about {least:,} tokens or more; the window of {settings.model_id} is {window:,}"
         mending.report("too-long", problem, "messages", mended=False)

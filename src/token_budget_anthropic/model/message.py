@@ -122,13 +122,19 @@ class Message(Frozen):
                 found.add("server")
         return frozenset(found) or _NO_TRAITS
 
+    @property
+    def has_results(self) -> bool:
+        return any(block.is_result for block in self.blocks)
+
     def signed_part(self) -> str:
         """Return a name for the blocks that its last thinking block vouches for, itself included."""
-        signed = part = ""
-        for block in self.blocks:
-            part = block.digest if block.spec.hands_over else part + block.digest
-            signed = part if block.spec.bound else "" if block.spec.hands_over else signed
-        return signed
+        start = end = 0
+        for at, block in enumerate(self.blocks):
+            if block.spec.hands_over:
+                start = end = at
+            if block.spec.bound:
+                end = at + 1
+        return "".join([block.digest for block in self.blocks[start:end]])
 
     def rewritten(self, blocks: list[Block]) -> "Message":
         """Return the same message with other blocks: itself, if they are the same."""

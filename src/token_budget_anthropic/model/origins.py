@@ -16,19 +16,20 @@ Sources = dict[str, list[Block]]  # what can be cited, in order, by block type
 class Prefix:
     """The start of a conversation, as its replies saw it."""
 
-    def __init__(self, tools: list[Json] | None, system: Sequence[Message]) -> None:
+    def __init__(self, tools: list[Json] | None, messages: Sequence[Message], end: int | None = None) -> None:
+        """Take in the system prompt wherever it stands, and the other messages up to `end`."""
         self.sources: Sources = {}
         self._messages: list[Message] = []
         self._deferred = {tool.get("name"): tool for tool in tools or () if tool.get("defer_loading")}
         loaded = [omit(tool, "cache_control") for tool in tools or () if not tool.get("defer_loading")]
-        self._hashes = [digest(" ".join([digest(loaded), *[message.digest for message in system]]))]
+        self._hashes = [digest(" ".join([digest(loaded), *[m.digest for m in messages if m.top_level]]))]
+        self.extend(messages[:end])
 
-    def __len__(self) -> int:
-        return len(self._messages)
-
-    def add(self, message: Message) -> None:
-        self._messages.append(message)
-        gather(message, self.sources)
+    def extend(self, messages: Sequence[Message]) -> None:
+        for message in messages:
+            if not message.top_level:
+                self._messages.append(message)
+                gather(message, self.sources)
 
     def hash(self, length: int | None = None) -> str:
         """Return a name for the tools, the system prompt and the messages, or the first so many."""
@@ -42,12 +43,6 @@ class Prefix:
                 link += digest(tools) if tools else ""
             self._hashes.append(digest(link))
         return self._hashes[-1 if length is None else length]
-
-    def copy(self) -> "Prefix":
-        copy = object.__new__(Prefix)
-        copy._messages, copy._hashes, copy._deferred = self._messages[:], self._hashes[:], self._deferred
-        copy.sources = {type: blocks[:] for type, blocks in self.sources.items()}
-        return copy
 
     def source_digests(self) -> dict[str, list[str]]:
         return {type: [block.digest for block in blocks] for type, blocks in self.sources.items()}
@@ -75,11 +70,9 @@ def with_origins(
 ) -> list[Message]:
     """Return a request's messages, with each reply taken to have been written for all that is before it."""
     wanted = [at for at, message in enumerate(messages) if needs_origin(message, binds)]
-    prefix, done = Prefix(tools, [message for message in messages if message.top_level]), messages[:]
+    prefix, done = Prefix(tools, messages, 0), messages[:]
     for start, at in pairwise([0, *wanted]):
-        for message in messages[start:at]:
-            if not message.top_level:
-                prefix.add(message)
+        prefix.extend(messages[start:at])
         done[at] = prefix.answered_by(messages[at], maybe_cut)
     return done
 

@@ -6,7 +6,7 @@ from ..core.errors import SpecError
 from ..counting.settings import Settings
 from ..model.message import Message, shared
 from . import cache, citations, media, order, pairs, strays, tidy, tools
-from .mending import Mending, Valid
+from .mending import Mending
 
 _PASSES = 100  # beyond one for each message; sound specs need a few
 
@@ -20,8 +20,8 @@ _BY_TRAIT = (
 )
 
 
-def mend(messages: list[Message], settings: Settings, valid: Valid | tuple[()] = ()) -> Mending:
-    """Run the rules until they change nothing. What starts as `valid` does is not checked again.
+def mend(messages: list[Message], settings: Settings, earlier: Mending | None = None) -> Mending:
+    """Run the rules until they change nothing. What was found valid `earlier` is not checked again.
 
     One mend can call for another. Only the first pass's findings are the request's own faults.
     """
@@ -31,16 +31,16 @@ def mend(messages: list[Message], settings: Settings, valid: Valid | tuple[()] =
     mending = Mending(settings, system, rest)
     if "strays" in settings.learned:
         strays.strays(mending)
-    again = _run(mending, Valid(*valid))
+    again = _run(mending, earlier)
     own = len(mending.findings)
     passes = _PASSES + len(messages)
     while again and all(finding.mended for finding in mending.findings):
         if not (passes := passes - 1):
             last = mending.findings[-1].fault(mending.specs)
             raise SpecError(f"the specs make the rules undo each other's mends, as at {last}")
-        again = _run(mending, Valid())
+        again = _run(mending, None)
     mending.findings[own:] = [finding for finding in mending.findings[own:] if not finding.mended]
-    mending.valid = Valid(mending.messages, mending.traits)
+    mending.valid = mending.messages
     if settings.is_request:
         tools.definitions(mending)
     if mending.messages and ("marker" in mending.traits or settings.is_request):
@@ -48,15 +48,15 @@ def mend(messages: list[Message], settings: Settings, valid: Valid | tuple[()] =
     return mending
 
 
-def _run(mending: Mending, valid: Valid) -> bool:
+def _run(mending: Mending, earlier: Mending | None) -> bool:
     """Run each rule that has something to look at. Return whether another pass is needed."""
-    start = _first_new_exchange(mending.messages, valid.messages)
+    valid = earlier.valid if earlier else []
+    start = _first_new_exchange(mending.messages, valid)
     if tidy.tidy(mending, start):
-        start = _first_new_exchange(mending.messages, valid.messages)
+        start = _first_new_exchange(mending.messages, valid)
     tidied = len(mending.findings)
-    known = valid if start == len(valid.messages) else Valid()
-    new = mending.system + mending.messages[len(known.messages) :]
-    traits = mending.traits = known.traits.union(*{message.traits for message in new})
+    known, first = (earlier.traits, start) if earlier and start == len(valid) else (frozenset(), 0)
+    traits = mending.traits = known.union(*{m.traits for m in mending.system + mending.messages[first:]})
     if "restart" in traits:
         order.compaction(mending)
     pairs.pair(mending, 0 if "running" in traits or len(mending.findings) > tidied else start)

@@ -1,6 +1,6 @@
 """The conversation that the rules work on, and what they have found in it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,20 +18,16 @@ class Finding(NamedTuple):
     block: Block | None = None
     mended: bool = True
 
+    @property
+    def id(self) -> str:
+        return self.where if isinstance(self.where, str) else self.where.id
+
     def fault(self, specs: Specs) -> Fault:
-        where = self.where
-        path = where if isinstance(where, str) else where.id
-        if isinstance(where, Message) and self.block and not isinstance(where.wire, str):
+        path = self.id
+        if isinstance(self.where, Message) and self.block and not isinstance(self.where.wire, str):
             path += f"[{self.block.at}]" if path == "system" else f".content[{self.block.at}]"
         rule = next(id for id, rule in specs.rules.items() if self.rule in (id, rule.get("trait")))
         return Fault(rule, path, self.problem, specs.rules[rule]["remedy"])
-
-
-class Valid(NamedTuple):
-    """Messages as the rules left them, before any cache marker was changed, and all their traits."""
-
-    messages: Sequence[Message] = ()
-    traits: frozenset[str] = frozenset()
 
 
 class Mending:
@@ -52,16 +48,10 @@ class Mending:
         self.judges_ending = settings.is_request and not self.resumes
         self.findings: list[Finding] = []
         self.traits: frozenset[str] = frozenset()  # of all the messages
-        self.valid = Valid()
+        self.valid: list[Message] = []  # as the rules left them, before any cache marker was changed
 
     def report(
-        self,
-        rule: str,
-        problem: str,
-        where: Message | str,
-        block: Block | None = None,
-        *,
-        mended: bool = True,
+        self, rule: str, problem: str, where: Message | str, block: Block | None = None, mended: bool = True
     ) -> None:
         self.findings.append(Finding(rule, problem, where, block, mended))
 
