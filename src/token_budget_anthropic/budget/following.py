@@ -30,7 +30,10 @@ def follow(state: State, body: Json, origins: dict[str, Origin] | None = None) -
     prompted = body.get("system") is not None
     given = [body["system"], *body["messages"]] if prompted else [*body["messages"]]
     read = partial(_read, given, prompted, settings.specs)
-    copies = state.followed[1][: min(shared(stored, state.followed[0]), len(given))]
+    copies = state.followed[1][: shared(stored, state.followed[0])]
+    copies += [
+        _as_listed(message) if message.side == "assistant" else None for message in stored[len(copies) :]
+    ]
     start, respelled = _compare(given, copies, stored, read)
     rest, dropped = read(start, len(given)), stored[start:]
 
@@ -46,7 +49,7 @@ def follow(state: State, body: Json, origins: dict[str, Origin] | None = None) -
 
     del copies[start:]
     for at in (*respelled, *range(start, len(given))):
-        copies[at : at + 1] = [_copy(given[at], stored[at])]
+        copies[at : at + 1] = [item if (item := _as_listed(stored[at])) == given[at] else deepcopy(given[at])]
     state.followed = stored, copies
     return start if dropped else len(given)
 
@@ -56,15 +59,15 @@ def _compare(
 ) -> tuple[int, dict[int, Message]]:
     """Return how many messages are still the same, and by position those that may be spelled anew.
 
-    An item that equals its copy from the last list is not read again.
+    An item that equals its copy is not read again.
     """
-    end, respelled = min(len(given), len(stored)), dict[int, Message]()
-    for at in (*compress(count(), map(ne, given, copies)), *range(len(copies), end)):
+    respelled: dict[int, Message] = {}
+    for at in compress(count(), map(ne, given, copies)):
         new = _in_place_of(stored[at], read(at, at + 1)[0])
         if not _is_same(new, stored[at]):
             return at, respelled
         respelled[at] = new
-    return end, respelled
+    return min(len(given), len(stored)), respelled
 
 
 def _add(state: State, item: Json, origins: dict[str, Origin]) -> Message:
@@ -74,10 +77,9 @@ def _add(state: State, item: Json, origins: dict[str, Origin]) -> Message:
     return editing.add(state, message)
 
 
-def _copy(item: Any, stored: Message) -> Any:
-    """Return a copy of a list's item. For a plain one, the stored content serves."""
-    copy = stored.wire if stored.top_level else {"role": stored.side, "content": stored.wire}
-    return copy if copy == item else deepcopy(item)
+def _as_listed(message: Message) -> Any:
+    """Return the item that a plain message came from. It shares the content, so it saves making a copy."""
+    return None if message.hints.keys() - {"apart"} else {"role": message.side, "content": message.wire}
 
 
 def _settings(old: Settings, body: Json) -> Settings:

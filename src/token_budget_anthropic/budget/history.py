@@ -1,7 +1,6 @@
 """The log of messages and cuts, and what follows from it: the messages that are being sent."""
 
 from bisect import bisect_left
-from itertools import takewhile
 
 from ..core.errors import InputError
 from ..model.message import Message, order_of
@@ -38,11 +37,19 @@ class History:
     @property
     def newest(self) -> float:
         """The order of the last message. The system prompt has no place among them."""
-        return next((m.order for m in reversed(self.messages.values()) if not m.top_level), -1)
+        for message in reversed(self.messages.values()):
+            if not message.top_level:
+                return message.order
+        return -1
 
     def since(self, order: float) -> list[Message]:
         """Return the stored messages after this order, newest first."""
-        return [*takewhile(lambda message: message.order > order, reversed(self.messages.values()))]
+        later = []
+        for message in reversed(self.messages.values()):
+            if message.order <= order:
+                break
+            later.append(message)
+        return later
 
     @property
     def live(self) -> list[Message]:

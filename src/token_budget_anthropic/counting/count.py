@@ -77,7 +77,7 @@ class Count:
 
     def _add(self, block: Block, message: Message) -> None:
         spec = block.spec
-        if message.traits:
+        if spec.traits or block.children or (spec.refers and spec.refers[0] in block.data):
             self._look_inside(block)
         if self._once and block.is_result and ("programmatic", block.answer) in self._once:
             self.unshown.add(block)

@@ -43,7 +43,7 @@ def remember_pages(block: Block, pages: int) -> None:
 
 def is_guessed(block: Block) -> bool:
     """Tell whether it holds media that cannot be read, whose size is therefore a guess."""
-    if not (block.spec.media or block.spec.rate or (block.spec.holds and block.children)):
+    if not (block.spec.media or block.spec.rate or block.children):
         return False
     return any(map(_is_unreadable, walk([block])))
 

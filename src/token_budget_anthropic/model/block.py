@@ -1,6 +1,6 @@
 """A block in the API's spelling, as the library holds it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,17 +13,26 @@ from .frozen import Frozen, set_field
 class Block(Frozen):
     """A block with its spec. `at` is its position in the list that it came in."""
 
-    __slots__ = ("at", "data", "spec", "specs")
+    __slots__ = ("at", "children", "data", "spec", "specs")
     data: Json
     specs: Specs
     spec: BlockSpec
     at: int
+    children: "Sequence[Block]"  # the blocks that it holds
 
-    def __init__(self, data: Json, specs: Specs, at: int = 0) -> None:
+    def __init__(self, data: Json, specs: Specs, at: int = 0, children: "Sequence[Block]" = ()) -> None:
+        spec = specs.blocks.get(data["type"], specs.unknown)
+        if spec.holds and not children and type(held := dig(data, spec.holds)) in (list, dict):
+            children = [
+                Block(item, specs, place)
+                for place, item in enumerate(held if type(held) is list else [held])
+                if type(item) is dict and type(item.get("type")) is str
+            ]
         set_field(self, "data", data)
         set_field(self, "specs", specs)
-        set_field(self, "spec", specs.blocks.get(data["type"], specs.unknown))
+        set_field(self, "spec", spec)
         set_field(self, "at", at)
+        set_field(self, "children", children)
 
     @property
     def call(self) -> str | None:
@@ -77,20 +86,10 @@ class Block(Frozen):
         return dig(self.data, self.spec.holds) if self.spec.holds else None
 
     @cached_property
-    def children(self) -> "list[Block]":
-        held = self.held
-        items = held if type(held) is list else [held] if type(held) is dict else ()
-        return [
-            Block(item, self.specs, at)
-            for at, item in enumerate(items)
-            if type(item) is dict and type(item.get("type")) is str
-        ]
-
-    @cached_property
     def digest(self) -> str:
         """A name for its content. Cache markers are no part of that."""
         data = omit(self.data, "cache_control") if "cache_control" in self.data else self.data
-        if self.spec.holds and self.children:
+        if self.children:
             data = put(data, self.spec.holds, [child.digest for child in self.children])
         return digest(data)
 
@@ -102,25 +101,22 @@ class Block(Frozen):
 
     def mended(self, data: Json) -> "Block":
         """Return it with other data."""
-        block = Block(data, self.specs, self.at)
-        if self.spec.holds and block.held is self.held:
-            vars(block)["children"] = self.children
-        return block
+        same = self.children and dig(data, self.spec.holds) is self.held
+        return Block(data, self.specs, self.at, self.children if same else ())
 
     def holding(self, held: "str | list[Block]") -> "Block":
         """Return it with another text, or other blocks, nested in it."""
         value: Any = held if isinstance(held, str) else [child.data for child in held]
         if type(self.held) is dict and len(value) == 1:
             value = value[0]
-        block = Block(put(self.data, self.spec.holds, value), self.specs, self.at)
-        vars(block)["children"] = [] if isinstance(held, str) else held
-        return block
+        data = put(self.data, self.spec.holds, value)
+        return Block(data, self.specs, self.at, () if isinstance(held, str) else held)
 
 
 def walk(blocks: Iterable[Block]) -> Iterator[Block]:
     """Yield each block after those nested in it."""
     for block in blocks:
-        if block.spec.holds and block.children:
+        if block.children:
             yield from walk(block.children)
         yield block
 

@@ -116,9 +116,9 @@ class Message(Frozen):
                 found.add("marker")
             if spec.cites and data.get(spec.cites):
                 found.add("cites")
-            if spec.status and block.is_running:
+            if spec.status in data and block.is_running:
                 found.add("running")
-            if spec.refers and block.caller:
+            if spec.refers and spec.refers[0] in data and block.caller:
                 found.add("server")
         return frozenset(found) or _NO_TRAITS
 

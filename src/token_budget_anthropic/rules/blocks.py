@@ -23,7 +23,7 @@ def tidy_block(block: Block, side: str, report: Report, keep_ids: bool) -> list[
     if len(block.data) == 2 and spec.prose:  # plain text
         return [block]
     block = _tidy_fields(block, report)
-    if spec.holds and block.children:
+    if block.children:
         ours = spec.client or not spec.link  # what a server tool returned goes back as it came
         block = rewrite_nested(block, lambda child: _tidy_child(child, report, ours))
     if spec.media:

@@ -63,12 +63,13 @@ class Mending:
         """Replace or drop each block of the messages that have the trait, or of all."""
 
         def rewritten(message: Message) -> Message:
-            if trait and trait not in message.traits:
-                return message
             blocks = [new for block in message.blocks if (new := change(message, block))]
             return message.rewritten(kept_apart(message.blocks, blocks))
 
-        self.system, self.messages = [*map(rewritten, self.system)], [*map(rewritten, self.messages)]
+        self.system, self.messages = (
+            [rewritten(message) if not trait or trait in message.traits else message for message in messages]
+            for messages in (self.system, self.messages)
+        )
 
     def filler(self, beside: Message) -> Message:
         """Return a user message for a place where the API insists on one."""
@@ -77,7 +78,7 @@ class Mending:
 
 def rewrite_nested(block: Block, change: Callable[[Block], Block | None]) -> Block:
     """Replace or drop the blocks nested in a block, innermost first."""
-    if not block.spec.holds or not block.children:
+    if not block.children:
         return block
     children = [new for child in block.children if (new := change(rewrite_nested(child, change)))]
     return block if children == block.children else block.holding(children)
