@@ -1,9 +1,10 @@
 """Keep long Claude conversations valid, in budget and cached."""
 
-from . import strategies
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from .budget.budget import Stats, TokenBudget
 from .budget.context import Context, to_anthropic_messages
-from .budget.refusals import from_anthropic_error
 from .budget.replies import from_anthropic_response, from_anthropic_stream
 from .budget.spending import ReplyView as Reply
 from .convert.requests import from_anthropic_context
@@ -19,12 +20,37 @@ from .core.errors import (
     TokenBudgetError,
 )
 from .core.events import Change, Event
-from .counting.requests import count_anthropic_overhead, count_request_tokens
 from .counting.usage import Usage
-from .engine.recall_tool import RECALL_TOOL, recall
 from .engine.requests import lint_request, repair_request
-from .engine.stateless import fit_request
 from .specs import Specs, load_specs
+
+# A first request needs none of these, so each is imported when it is first used.
+if TYPE_CHECKING:
+    from . import strategies
+    from .budget.refusals import from_anthropic_error
+    from .counting.requests import count_anthropic_overhead, count_request_tokens
+    from .engine.recall_tool import RECALL_TOOL, recall
+    from .engine.stateless import fit_request
+else:
+    _LATER = {
+        "from_anthropic_error": ".budget.refusals",
+        "count_anthropic_overhead": ".counting.requests",
+        "count_request_tokens": ".counting.requests",
+        "RECALL_TOOL": ".engine.recall_tool",
+        "recall": ".engine.recall_tool",
+        "fit_request": ".engine.stateless",
+    }
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _LATER:
+            return import_module(f".{name}", __name__)
+        return globals().setdefault(name, getattr(import_module(_LATER[name], __name__), name))
+
+    def __dir__() -> list[str]:
+        return [*globals().keys() | __all__]
+
 
 __all__ = [
     "RECALL_TOOL",

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
+from ..convert.refusal import Refusal
 from ..core.errors import TokenBudgetError
 from ..core.values import Json
 from ..counting.media import is_guessed
 from ..engine.draft import Draft
 from ..engine.limits import Limit, byte_limit, media_limit
 from ..engine.window import finish
-from ..specs.refusals import Refusal
 from .places import Named, places_in
 from .records import Learned
 from .state import State

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ..convert.refusal import read_refusal
 from ..core.errors import TokenBudgetError
 from ..core.events import Event
 from ..engine.draft import Draft
@@ -25,7 +26,7 @@ def from_anthropic_error(error: Any, budget: TokenBudget, *, context: Context | 
     Return True if the next request will differ, so that a retry is worth it.
     """
     state = state_of(budget)
-    sent, refusal = sent_as(context, state), state.settings.specs.refusals.read(error)
+    sent, refusal = sent_as(context, state), read_refusal(state.settings.specs, error)
     if not (refusal.cause or refusal.paths):
         return False
     draft, growth = answered_draft(state, sent, state.settings)

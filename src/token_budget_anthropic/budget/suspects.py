@@ -1,8 +1,8 @@
 """Which blocks a refusal may blame, and which of them may give way."""
 
+from ..convert.refusal import Refusal
 from ..model.block import Block
 from ..model.message import Message
-from ..specs.refusals import Refusal
 from .places import Named, Place, places_in, words_in
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ..convert.refusal import Refusal, read_refusal, signs_in
 from ..core.values import Json, omit
 from ..specs import Specs
 from ..specs.files import read_guarded, shipped
-from ..specs.refusals import Refusal
 from ..specs.validation import validate
 
 
@@ -17,14 +17,14 @@ def refusal_problems(specs: Specs, folders: Sequence[Path] = ()) -> Iterator[str
     """
     shown = set()
     for path, wanted in _fixtures(folders or [shipped("fixtures")]):
-        refusal = specs.refusals.read(wanted["error"], wanted.get("status"))
+        refusal = read_refusal(specs, wanted["error"], wanted.get("status"))
         shown.add(refusal.sign)
         read = refusal._asdict() | {"paths": list(refusal.paths), "blocks": list(refusal.blocks)}
         for key in Refusal._fields[2:]:
             if (read[key] or None) != wanted.get(key):
                 yield f"{path}: {wanted['error']!r:.80}: `{key}` is {read[key]!r}, not {wanted.get(key)!r}."
                 break
-    for sign in specs.refusals.signs:
+    for sign in signs_in(specs):
         if sign.name not in shown:
             yield f"refusals.yaml: `{sign.name}` matches no fixture best. Add one in fixtures/refusals."
         for type in set(sign.entry.get("blocks", ())) - specs.blocks.keys():

@@ -12,8 +12,7 @@ from ..core.values import Json, as_text, dig, digest
 from ..model.block import Block
 from ..specs import Specs, load_specs
 from ..specs.blocks import path
-from ..specs.files import shipped, spec_files
-from ..specs.validation import schema
+from ..specs.files import schema, shipped, spec_files
 from .cleaning import cleaned
 from .drafting import amend_spec, draft_deltas, draft_spec, nested, nested_path
 from .fixtures import Fixture, new_fields, observed

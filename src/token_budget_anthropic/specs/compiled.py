@@ -7,7 +7,6 @@ from ..core.errors import InputError, SpecError
 from ..core.values import Json, dig
 from .blocks import BlockSpec, Link, Mapping, path
 from .models import Models
-from .refusals import Refusals
 
 _ANYWHERE = ["system", "user", "assistant", "result"]
 
@@ -58,6 +57,7 @@ class Specs:
         self.api: Json = sources["api"]
         self.cut_short = (None, *self.api["replies"]["cut_short"])  # None: the user stopped the stream
         self.rules: dict[str, Json] = sources["rules"]
+        self.refusals: list[Json] = sources["refusals"]
         self.links = links = {name: Link(**link) for name, link in roles["links"].items()}
         self.echo: Json = roles["echo"]
         self.blocks = {block["type"]: BlockSpec(block, links, self.echo) for block in blocks}
@@ -104,10 +104,6 @@ class Specs:
         """Tell whether a request's options turn on a feature that `api.yaml` names."""
         test = self.api["options"][feature]
         return bool(dig(options, path(test["path"])) == test["value"])
-
-    @cached_property
-    def refusals(self) -> Refusals:
-        return Refusals(self._sources["refusals"])
 
     @cached_property
     def prose(self) -> BlockSpec:

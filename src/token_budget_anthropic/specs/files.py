@@ -1,25 +1,20 @@
 """Finding and reading the YAML files."""
 
+import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from ..core.errors import InputError, SpecError
-from ..core.values import plain
+from ..core.values import Json, plain
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 MAX_ALIASES = 30
 
-KINDS = (
-    "roles",
-    "deltas",
-    "models",
-    "api",
-    "rules",
-    "refusals",
-)  # a file of any other name is a block's spec
+KINDS = ("roles", "deltas", "models", "api", "rules", "refusals")  # any other file is a block's spec
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -53,6 +48,12 @@ def shipped(name: str) -> Path:
     """Return `spec` or `fixtures`: inside the package in a wheel, beside `src` in a checkout."""
     package = Path(__file__).parent.parent
     return package / name if (package / name).is_dir() else package.parent.parent / name
+
+
+@cache
+def schema(kind: str) -> Json:
+    loaded: Json = json.loads((shipped("spec") / "schemas" / f"{kind}.json").read_bytes())
+    return loaded
 
 
 def spec_files(folder: Path) -> list[tuple[str, Path]]:

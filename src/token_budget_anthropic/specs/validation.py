@@ -1,10 +1,8 @@
 """Checking specs and fixtures against their JSON Schemas. Imported only when there is one to check."""
 
-import json
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +10,11 @@ from jsonschema import Draft202012Validator, ValidationError
 
 from ..core.errors import SpecError, format_path
 from ..core.values import Json
-from .files import shipped
+from .files import schema
 
 Problem = tuple[tuple[str | int, ...], str]
 
 _FIELD_KEYS = ("holds", "refers", "prose", "cites", "bound", "loads_tool", "defines_tool")
-
-
-@cache
-def schema(kind: str) -> Json:
-    loaded: Json = json.loads((shipped("spec") / "schemas" / f"{kind}.json").read_bytes())
-    return loaded
 
 
 def validate(kind: str, document: Any, file: Path) -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ... import lint_request
+from ...convert.refusal import read_refusal
 from ...core.errors import Fault, format_path
 from ...core.values import dig
 from ...specs import Specs
@@ -51,7 +52,7 @@ def foreseen(call: Call, specs: Specs, prompt: Prompt | None, passed: Prompt | N
 
 def refusal(call: Call, specs: Specs) -> Finding:
     """The API's words give the cause. Lint gives the place, and the cause where the words are new to us."""
-    told = specs.refusals.read(call.error or "", call.status)
+    told = read_refusal(specs, call.error or "", call.status)
     words = " ".join(told.message.split())[:_LONGEST] or f"status {call.status}"
     said = f'the API answered "{words}"'
     faults = [] if told.cause in ("too-long", "stale-thinking") else faults_of(call, specs)

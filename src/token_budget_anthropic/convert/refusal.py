@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from html import unescape
 from typing import Any, NamedTuple
 
 from ..core.values import Json, dig
+from ..specs import Specs
 
 _LONGEST = 20_000  # characters that are read; a gateway may append the whole request
 _LARGEST = 10**11  # of a figure
@@ -46,22 +48,23 @@ class Sign(NamedTuple):
     entry: Json
 
 
-class Refusals:
-    def __init__(self, entries: list[Json]) -> None:
-        """Of two signs that rank the same, the earlier wins."""
-        signs = [sign for entry in entries for sign in _signs(entry)]
-        self.signs = sorted(signs, key=lambda sign: sign.rank, reverse=True)
+def read_refusal(specs: Specs, error: Any, status: int | None = None) -> Refusal:
+    """Read an exception, an error's body or its text. Give `status` if the error does not hold it."""
+    status = status or getattr(error, "status_code", None)
+    text = _text(error, status)
+    refusal = Refusal(_message(error), paths=_paths(text))
+    may_hint = status in (None, 400) and not refusal.paths
+    for sign in signs_in(specs):
+        if (may_hint or sign.rank != _HINT) and (found := sign.pattern.search(text)):
+            return _filled(refusal._replace(sign=sign.name), sign.entry, found.groupdict())
+    return refusal
 
-    def read(self, error: Any, status: int | None = None) -> Refusal:
-        """Read an exception, an error's body or its text. Give `status` if the error does not hold it."""
-        status = status or getattr(error, "status_code", None)
-        text = _text(error, status)
-        refusal = Refusal(_message(error), paths=_paths(text))
-        may_hint = status in (None, 400) and not refusal.paths
-        for sign in self.signs:
-            if (may_hint or sign.rank != _HINT) and (found := sign.pattern.search(text)):
-                return _filled(refusal._replace(sign=sign.name), sign.entry, found.groupdict())
-        return refusal
+
+@lru_cache(16)
+def signs_in(specs: Specs) -> list[Sign]:
+    """Return them best first. Of two that rank the same, the earlier wins."""
+    signs = [sign for entry in specs.refusals for sign in _signs(entry)]
+    return sorted(signs, key=lambda sign: sign.rank, reverse=True)
 
 
 def _signs(entry: Json) -> Iterator[Sign]:
