@@ -1,13 +1,12 @@
 """A block in the API's spelling, as the library holds it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 from ..core.values import Json, dig, digest, omit, put
 from ..specs import Specs
 from ..specs.blocks import BlockSpec
-from .frozen import Frozen, set_field
+from .frozen import Frozen, derived_property, set_field
 
 
 class Block(Frozen):
@@ -85,7 +84,7 @@ class Block(Frozen):
         """Whatever lies where it may hold other blocks."""
         return dig(self.data, self.spec.holds) if self.spec.holds else None
 
-    @cached_property
+    @derived_property
     def digest(self) -> str:
         """A name for its content. Cache markers are no part of that."""
         data = omit(self.data, "cache_control") if "cache_control" in self.data else self.data

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NoReturn, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 set_field = object.__setattr__  # for constructors alone
 
@@ -18,6 +18,17 @@ class Frozen:
 
 F = TypeVar("F", bound=Frozen)
 T = TypeVar("T")
+
+
+class derived_property(Generic[F, T]):  # noqa: N801
+    """Like `cached_property`, which before Python 3.12 makes all threads wait on one lock."""
+
+    def __init__(self, function: Callable[[F], T]) -> None:
+        self._function, self._key, self.__doc__ = function, function.__name__, function.__doc__
+
+    def __get__(self, value: F, _: object = None) -> T:
+        result = value.__dict__[self._key] = self._function(value)
+        return result
 
 
 def derived(function: Callable[[F], T]) -> Callable[[F], T]:

@@ -1,7 +1,6 @@
 """A message in the API's spelling, as the library holds it."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import compress, count
 from operator import is_not
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from ..core.values import Json, digest
 from ..specs import Specs
 from ..specs.compiled import Role
 from .block import Block, walk
-from .frozen import Frozen, set_field
+from .frozen import Frozen, derived_property, set_field
 from .reading import transcript_of
 
 Content = str | list[Json]
@@ -99,13 +98,13 @@ class Message(Frozen):
         set_field(self, "origin", origin)
         set_field(self, "specs", specs)
 
-    @cached_property
+    @derived_property
     def digest(self) -> str:
         """A name for what the model is shown of it."""
         fields = digest(self.hints["fields"]) if "fields" in self.hints else ""
         return " ".join([self.side, fields, *[block.digest for block in self.blocks]])
 
-    @cached_property
+    @derived_property
     def traits(self) -> frozenset[str]:
         """What is unusual in it. Most messages have no traits, and most rules look only at those that do."""
         found = {"inline"} if self.side == "system" and not self.top_level else set()
