@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Frozen)
 T = TypeVar("T")
 
 
-class derived_property(Generic[F, T]):  # noqa: N801
+class derived_property(Generic[F, T]):
     """Like `cached_property`, which before Python 3.12 makes all threads wait on one lock."""
 
     def __init__(self, function: Callable[[F], T]) -> None:

@@ -4,6 +4,7 @@ import re
 from functools import cache
 from itertools import takewhile
 from math import ceil
+from sys import intern
 from typing import Any, NamedTuple
 
 from ..core.values import Json, dig
@@ -122,9 +123,10 @@ class Mapping:
         """`taken` says that a block which already has one of the new names cannot be respelled."""
         before = {new: old for old, new in renames.items()}
         fields = sorted(spec.fields.items(), key=lambda item: not item[1].get("required"))
-        names = [(before.get(name, name), renames.get(name, name), field) for name, field in fields]
+        # Interned names are the very strings of an app's own literals, which makes comparing blocks quick.
+        names = [(intern(before.get(name, name)), intern(renames.get(name, name)), f) for name, f in fields]
         self.spec = spec
-        self.type = type
+        self.type = intern(type)
         self.renames = renames
         self.taken = frozenset(before if taken else ())
         self.required = [(old, new) for old, new, field in names if field.get("required")]

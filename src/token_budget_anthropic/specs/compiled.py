@@ -1,6 +1,7 @@
 """A whole set of specs, compiled into the tables that the rest of the library reads."""
 
 from functools import cached_property
+from sys import intern
 from typing import NamedTuple
 
 from ..core.errors import InputError, SpecError
@@ -16,7 +17,7 @@ class Role:
 
     def __init__(self, name: str, source: Json) -> None:
         self.name = name
-        self.sent_as: str = source["sent_as"]
+        self.sent_as = intern(source["sent_as"])
         self.top_level: bool = source.get("top_level", False)
         self.keeps_unknown: bool = source.get("keeps_unknown", False)
         self.holds_results: bool = source.get("holds_results", False)
