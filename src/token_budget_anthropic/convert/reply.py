@@ -46,13 +46,15 @@ def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> Reply:
     if blocks and may_end_unfinished(body, specs) and _unfinished(blocks[-1], specs):
         blocks.pop()
         complete = False
-    known = [specs.blocks[block["type"]] for block in blocks if block["type"] in specs.blocks]
-    handed_over = any(spec.hands_over for spec in known)
-    passes = handed_over or any(spec.restarts or (spec.link and not spec.client) for spec in known)
-    model, edits = body.get("model"), dig(body, path(facts["edits"]))
+    handed_over = passes = False  # whether another model took over, and whether the server ran several times
+    for block in blocks:
+        spec = specs.blocks.get(block["type"], specs.unknown)
+        handed_over |= bool(spec.hands_over)
+        passes |= bool(spec.hands_over or spec.restarts or (spec.link and not spec.client))
+    model, stop, edits = body.get("model"), body.get("stop_reason"), dig(body, path(facts["edits"]))
     sizes = _sizes(body.get("usage"), first_usage, passes, complete, specs.api["usage"])
     cleared = sum(_figure(edit, facts["cleared"]) for edit in edits) if type(edits) is list else 0
-    served, stop = (value if type(value) is str else None for value in (model, body.get("stop_reason")))
+    served, stop = model if type(model) is str else None, stop if type(stop) is str else None
     usage = copied(body["usage"], dict, "usage") if type(body.get("usage")) is dict else None
     return Reply(blocks, None if handed_over else served, served, stop, usage, *sizes, cleared)
 

@@ -77,12 +77,11 @@ def _answered(
     mending: Mending, said: list[Message], heard: list[Message], running: dict[str, Block]
 ) -> list[Message]:
     """Return the user turn with one result for each call, ahead of everything else."""
-    calls: dict[str, tuple[Message, Block]] = {}  # the caller's to answer; one of an unknown type may be
+    waiting: dict[str, tuple[Message, Block]] = {}  # the caller's to answer; one of an unknown type may be
     for message in said:
-        calls |= {
-            id: (message, b) for b in message.blocks if (b.spec.client or not b.spec.type) and (id := b.call)
-        }
-    waiting = dict(calls)
+        for block in message.blocks:
+            if (block.spec.client or not block.spec.type) and (id := block.call):
+                waiting[id] = message, block
     given: dict[str | None, Block] = {}
     strays: dict[Block, list[Block]] = {}  # results that cannot stand, and what replaces each
     late = spoken = False

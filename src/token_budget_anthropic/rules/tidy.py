@@ -8,24 +8,32 @@ from .blocks import tidy_block
 from .mending import Finding, Mending, kept_apart
 from .surrogates import mend_surrogates
 
+Tidied = tuple[list[Message], list[Finding]]
+
 
 def tidy(mending: Mending, start: int) -> bool:
     """Tidy the system prompt, and the messages from `start` on. Return whether anything was found."""
     messages, before = mending.messages, len(mending.findings)
-    is_request = mending.settings.is_request
+    system, rest = _all_tidied(mending, mending.system, 0), _all_tidied(mending, messages, start)
+    if found := len(mending.findings) > before:
+        mending.system, mending.messages = system, messages[:start] + rest
+    return found
 
-    def tidied(done: list[Message], rest: list[Message]) -> list[Message]:
-        for at, message in enumerate(rest):
-            if message.side == "assistant" and message is messages[-1]:  # it is judged more leniently
-                new, findings = ([message], []) if mending.resumes else _tidy(message, True, is_request)
-            else:
-                new, findings = _tidied(message) or ([message], [])
-            done += new or ([mending.filler(message)] if _answers_a_reply(done, rest[at : at + 2]) else [])
-            mending.findings += findings
-        return done
 
-    mending.system, mending.messages = tidied([], mending.system), tidied(messages[:start], messages[start:])
-    return len(mending.findings) > before
+def _all_tidied(mending: Mending, messages: list[Message], start: int) -> list[Message]:
+    done: list[Message] = []
+    for at, message in enumerate(messages[start:], start):
+        if message.side == "assistant" and message is messages[-1]:  # it is judged more leniently
+            mended = None if mending.resumes else _tidy(message, True, mending.settings.is_request)
+        else:
+            mended = _tidied(message)
+        if not mended:
+            done.append(message)
+            continue
+        is_needed = _answers_a_reply(done or messages[:start], messages[at : at + 2])
+        done += mended[0] or ([mending.filler(message)] if is_needed else [])
+        mending.findings += mended[1]
+    return done
 
 
 def _answers_a_reply(before: list[Message], rest: list[Message]) -> bool:
@@ -39,13 +47,12 @@ def _answers_a_reply(before: list[Message], rest: list[Message]) -> bool:
 
 
 @derived
-def _tidied(message: Message) -> tuple[list[Message], list[Finding]] | None:
-    """Return None for a message with no fault."""
-    messages, findings = _tidy(message, False, False)
-    return (messages, findings) if findings else None
+def _tidied(message: Message) -> Tidied | None:
+    return _tidy(message, False, False)
 
 
-def _tidy(message: Message, final: bool, is_request: bool) -> tuple[list[Message], list[Finding]]:
+def _tidy(message: Message, final: bool, is_request: bool) -> Tidied | None:
+    """Return what to send in its place, and why. That is None for a message with no fault."""
     findings: list[Finding] = []
     kept: list[Block] = []
     moved: list[Block] = []  # to a user message of their own
@@ -55,13 +62,13 @@ def _tidy(message: Message, final: bool, is_request: bool) -> tuple[list[Message
         findings.append(Finding(rule, problem, message, block))
 
     block: Block | None
-    voided = _voided(message.blocks) if message.blocks[1:] else ()
+    voided = _voided(message.blocks)
     for block in message.blocks:
         if block in voided:
             report("hands_over", "comes before a fallback")
         elif block.spec.bound and not block.data.get(block.spec.bound):
             report("think-edit", "has no signature")
-        elif block.text == "" and not isinstance(message.wire, str):
+        elif block.spec.prose and block.text == "" and not isinstance(message.wire, str):
             report("empty", "is an empty text block")
         elif message.top_level and (block.text or "").isspace():
             report("blank-system", "is white space alone")
@@ -82,13 +89,15 @@ def _tidy(message: Message, final: bool, is_request: bool) -> tuple[list[Message
         block = kept.pop()
         report("think-last", "ends its message")
 
-    block, messages = None, [message.rewritten(kept_apart(message.blocks, kept))]
-    if _blank(kept) and not _may_be_empty(message, final and is_request):
-        messages = []
-        if not findings:
-            report("empty", "has no content, or only white space")
+    block, is_empty = None, _blank(kept) and not _may_be_empty(message, final and is_request)
+    if is_empty and not findings:
+        report("empty", "has no content, or only white space")
+    if not findings:
+        return None
+    messages = [] if is_empty else [message.rewritten(kept_apart(message.blocks, kept))]
     if moved:
-        messages += _tidy(message.followed_by("moved", moved), False, is_request)[0]
+        apart = message.followed_by("moved", moved)
+        messages += (_tidy(apart, False, is_request) or ([apart], []))[0]
     return messages, findings
 
 
