@@ -279,6 +279,25 @@ def test_errors_that_are_no_fault_of_the_request_and_a_torn_line_are_noted(cli):
     assert all(words in result.stdout for words in ("error 529", "1 record could not be read", "line 10"))
 
 
+@pytest.mark.parametrize(
+    ("last", "state"),
+    [
+        ({"type": "error", "error": {"type": "overloaded_error"}}, "broke off: overloaded_error"),
+        ({"type": "ping"}, "broke off"),
+    ],
+)
+def test_a_stream_that_broke_off_is_billed_and_says_so(explain, last, state):
+    start = {
+        "type": "message_start",
+        "message": {"model": BINDING, "content": [], "usage": {"input_tokens": 9}},
+    }
+    sse = "".join(f"data: {json.dumps(event)}\n\n" for event in (start, last))
+    report = explain([{"request": request(U("Go.")), "status": 200, "sse": sse}])
+    (row,) = report["conversations"][0]["requests"]
+    assert (row["state"], row["input_tokens"]) == (state, 9)
+    assert "1 request failed" in report["notes"][0]
+
+
 def test_a_refusal_in_new_words_is_shown_as_it_came(explain):
     error = {"type": "error", "error": {"type": "invalid_request_error", "message": "Not on Sundays."}}
     report = explain([{"request": request(U("Go.")), "status": 400, "response": error}])

@@ -30,6 +30,11 @@ class Call(NamedTuple):
         return not self.reply and (self.error is not None or (self.status or 0) >= 400)
 
     @property
+    def broke_off(self) -> bool:
+        """Whether only part of a streamed reply came."""
+        return bool(self.reply) and self.error is not None
+
+    @property
     def refused(self) -> bool:
         return self.failed and is_refusal(self.status, self.error)
 

@@ -61,6 +61,9 @@ class _Judge:
             row.state, row.usage = "no usage", Usage(requests=1, cost=None)
         else:
             row.state = "no reply"
+        if call.broke_off:
+            kind = str(dig(call.error, ("error", "type")) or "")
+            row.state = f"broke off: {kind:.40}" if kind.isidentifier() else "broke off"
 
     def _foreseen(self, call: Call, prompt: Prompt | None, before: Sent | None) -> Finding | None:
         size = sum(self._prompts.sizes(prompt.parts, prompt.model)) if prompt else 0

@@ -33,7 +33,7 @@ class Notes:
             transcript=bool(call.transcript),
             body=not call.request,
             usage=not call.usage and not call.failed,
-            error=call.failed and not call.refused,
+            error=(call.failed and not call.refused) or call.broke_off,
         )
 
     def texts(self, rows: list[Row]) -> list[str]:

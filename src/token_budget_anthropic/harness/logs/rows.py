@@ -16,7 +16,7 @@ class Row:
     name: str
     model: str
     usage: Usage
-    state: str = ""  # "estimated", "no reply", or an error's status
+    state: str = ""  # "estimated", "no reply", "broke off", or an error's status
     marks: list[tuple[Finding, float | None]] = field(default_factory=list)  # each with the dollars lost
 
     def to_json(self) -> Json:
