@@ -158,3 +158,10 @@ def test_afit_waits_for_a_summariser():
     first, second = asyncio.run(both())
     assert (first["messages"][0], "The gist." in json.dumps(first)) == (U("One."), True)
     assert "one list at a time" in str(second)
+
+
+def test_a_null_in_the_list_is_refused_by_a_loaded_budget():
+    budget = TokenBudget()
+    budget.fit(request(U("Task.")))
+    with pytest.raises(InputError, match=r"messages\[0\]"):
+        TokenBudget.deserialize(budget.serialize()).fit(request(None))

@@ -296,3 +296,10 @@ def test_what_a_signed_summary_stood_for_comes_back_when_it_goes():
     budget = reloaded(budget)
     budget.remove_message(summary.id)
     assert sent(budget) == [U("Task."), *loop(2), U("Next.")]
+
+
+def test_each_rule_that_a_message_breaks_is_told():
+    budget, events = budget_of(U(text(""), text("a\ud800"))), []
+    budget.on("mend", events.append)
+    budget.get_context()
+    assert [event.code for event in events] == ["empty", "surrogate"]

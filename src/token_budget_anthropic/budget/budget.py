@@ -229,14 +229,14 @@ class TokenBudget:
     def recall(self, id: str | None = None, query: str | None = None, offset: int = 0) -> str:
         """Answer a call to `RECALL_TOOL`: a page of stored text by id, by search, or by both."""
         state = self._state
-        return answer([*state.history.messages.values()], id, query, offset, page_size(state.limit))
+        return answer([*state.history.messages.values()], id, query, offset, page_size(state.settings.limit))
 
     def stats(self) -> Stats:
         """Return the conversation's size and counts. This has no side effects."""
         state, history = self._state, self._state.history
         used = state.calibration.used(state.rendered().count) if history.live or self.tools else 0
         counts = len(history.messages), sum(m.label.pinned for m in history.live), len(history.evicted)
-        return Stats(used, state.limit - used, self.max_tokens, self.reserve, *counts)
+        return Stats(used, state.settings.limit - used, self.max_tokens, self.reserve, *counts)
 
     def usage(self) -> Usage:
         """Return the tokens and the dollars of all replies so far, even of those that were removed."""

@@ -19,6 +19,8 @@ from ..specs import Specs
 from . import editing
 from .state import State
 
+_UNREAD = object()  # in place of a copy, it equals no item
+
 
 def follow(state: State, body: Json, origins: dict[str, Origin] | None = None) -> int:
     """Make the state hold the request's settings and conversation. Bad input changes nothing.
@@ -32,7 +34,7 @@ def follow(state: State, body: Json, origins: dict[str, Origin] | None = None) -
     read = partial(_read, given, prompted, settings.specs)
     copies = state.followed[1][: shared(stored, state.followed[0])]
     copies += [
-        _as_listed(message) if message.side == "assistant" else None for message in stored[len(copies) :]
+        _as_listed(message) if message.side == "assistant" else _UNREAD for message in stored[len(copies) :]
     ]
     start, respelled = _compare(given, copies, stored, read)
     rest, dropped = read(start, len(given)), stored[start:]
@@ -79,7 +81,7 @@ def _add(state: State, item: Json, origins: dict[str, Origin]) -> Message:
 
 def _as_listed(message: Message) -> Any:
     """Return the item that a plain message came from. It shares the content, so it saves making a copy."""
-    return None if message.hints.keys() - {"apart"} else {"role": message.side, "content": message.wire}
+    return _UNREAD if message.hints.keys() - {"apart"} else {"role": message.side, "content": message.wire}
 
 
 def _settings(old: Settings, body: Json) -> Settings:

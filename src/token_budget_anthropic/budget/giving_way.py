@@ -12,7 +12,9 @@ WHY = "the API refused it"
 _BETWEEN = "[...]"  # keeps thinking apart where white space is refused
 
 
-def without(live: list[Message], places: list[Place], field: str = "", pairs: bool = False) -> list[Message]:
+def given_way(
+    live: list[Message], places: list[Place], field: str = "", pairs: bool = False
+) -> list[Message]:
     """Return the messages with each place given way, as mildly as can be.
 
     A needless `field` goes alone. A result of the caller's loses its content or, with `pairs`, its call.

@@ -137,7 +137,7 @@ class History:
     def commit(self, record: Committed) -> None:
         self.freed, self.strategy = record
         self.messages = {message.id: message for message in self.live}
-        self.cuts, self._cuts_of, self._summaries, self._evicted = [], {}, [], []
+        self.cuts, self._cuts_of, self._summaries, self._evicted = [], {}, [], None
 
     def _forget(self, message: Message) -> None:
         """Undo the summaries that were written since the message came. A summariser also reads what stays."""

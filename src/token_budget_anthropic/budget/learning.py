@@ -1,6 +1,8 @@
 """Storing a reply, and learning from it the true size of its request."""
 
-from ..convert.reply import Reply
+from typing import Any
+
+from ..convert.reply import ParsedReply, read_reply
 from ..core.events import Event
 from ..counting.calibration import Calibration, is_believable, reply_sizes
 from ..counting.count import Count, Sizes
@@ -17,20 +19,21 @@ _ADVICE = "send cache markers (`cache=True` places them), and keep the tools and
 _CACHE_MISS = Event("warning", "cache_miss", f"{MISSES} replies in a row missed the prompt cache; {_ADVICE}")
 
 
-def store_reply(state: State, reply: Reply, sent: Sent | None) -> ReplyView:
+def store_reply(state: State, sent: Sent | None, response: Any, first_usage: Any = None) -> ReplyView:
     """All that can fail comes first, so that a failure leaves the budget as it was."""
+    reply = read_reply(response, state.settings.specs, first_usage)
     bill = bill_of(reply, state.settings)
     if sent and sent.model != state.settings.model_id:  # the user has changed it since
         reply = reply._replace(model=None, prompt=0, output=0, whole=0)
     settings = _served_by(reply.model, state.settings)
     label = Label(editing.free_id(state, reply.blocks), settings.specs.sent_roles["assistant"].name)
     message = Message(label, reply.blocks, NO_HINTS, settings.specs, editing.place_of_reply(state, sent))
-    taught = _sizes_taught(state, settings, reply, message, sent)
+    calibration, sizes = _sizes_taught(state, settings, reply, message, sent)
 
     if settings is not state.settings:
         state.apply(settings)
     lessons, events = _watch_cache(state.lessons, reply, settings)
-    state.apply(Learned(lessons.settled(reply.prompt), *taught, None, bill))
+    state.apply(Learned(lessons.settled(reply.prompt), calibration, sizes, bill=bill))
     message = editing.add(state, message, sent)
     if any(block.is_signed_restart for block in message.blocks):
         earlier = [m for m in state.history.live if m.order < message.order]
@@ -61,7 +64,7 @@ def answered_draft(state: State, sent: Sent | None, settings: Settings) -> tuple
 
 
 def _sizes_taught(
-    state: State, settings: Settings, reply: Reply, message: Message, sent: Sent | None
+    state: State, settings: Settings, reply: ParsedReply, message: Message, sent: Sent | None
 ) -> tuple[Calibration | None, Sizes]:
     true = (reply.whole or reply.prompt) and (reply.whole or reply.prompt) + reply.cleared
     draft, growth = answered_draft(state, sent, settings) if true or reply.output else (None, 0)
@@ -80,7 +83,7 @@ def _sizes_taught(
     calibration = state.calibration
     if settings is not state.settings:
         calibration = calibration.carried_over(state.settings, settings)
-    calibration, corrected = calibration.corrected(count, true + growth, state.limit)
+    calibration, corrected = calibration.corrected(count, true + growth, state.settings.limit)
     return calibration._replace(cleared=reply.cleared), sizes | corrected
 
 
@@ -93,7 +96,7 @@ def _served_by(model: str | None, settings: Settings) -> Settings:
     return settings.changed(model=model, platform=platform.name if platform.mark else settings.platform)
 
 
-def _watch_cache(lessons: Lessons, reply: Reply, settings: Settings) -> tuple[Lessons, list[Event]]:
+def _watch_cache(lessons: Lessons, reply: ParsedReply, settings: Settings) -> tuple[Lessons, list[Event]]:
     """A reply misses if it read from the cache less than half of the request before it."""
     if not reply.prompt:
         return lessons, []

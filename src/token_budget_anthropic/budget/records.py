@@ -52,7 +52,7 @@ class Lessons(NamedTuple):
     retried: float = ALWAYS  # the order of its newest message
     remedy: str = ""  # the last that was tried, and for which refusal
     repeats: int = 0  # how often in a row
-    excused: float = ALWAYS  # the order of the newest message of a request for which there was none
+    excused: float = ALWAYS  # the order of the newest message whose refused attachment the app was told of
     full: bool = False  # whether the last context was nearly full
     misses: int = 0  # replies in a row that missed the cache
     last_prompt: int = 0

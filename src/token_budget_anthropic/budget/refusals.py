@@ -8,13 +8,13 @@ from ..core.errors import TokenBudgetError
 from ..core.events import Event
 from ..engine.draft import Draft
 from ..model.message import Message
+from .block_remedies import drop_named, drop_thinking, guess_blocks, named_places
 from .budget import TokenBudget, state_of
 from .context import Context, sent_as
-from .facts import Case, guess_limit, learn, learn_stray
+from .fact_remedies import Case, guess_limit, learn, learn_stray
 from .learning import answered_draft
 from .places import Named, find
 from .records import Learned
-from .recovery import drop_named, drop_thinking, guess_blocks, named_places
 from .suspects import Suspects
 
 MOST_RETRIES = 10  # in a row
@@ -36,7 +36,7 @@ def from_anthropic_error(error: Any, budget: TokenBudget, *, context: Context | 
     if outdated and refusal.cause != "stale-thinking" and (refusal.paths or not refusal.limits):
         return True  # the blocks may have moved, or given way already
 
-    if state.lessons.retries and state.lessons.retried != draft.given[-1].order:  # that retry was accepted
+    if state.lessons.retries and state.lessons.retried != draft.given[-1].order:  # the talk has gone on
         state.apply(Learned(state.lessons.settled()))
     case = Case(state, refusal, draft, growth, [find(path, draft) for path in refusal.paths] or [Named([])])
     if state.lessons.retries < MOST_RETRIES and (retry := _remedied(case, outdated)):
@@ -68,7 +68,7 @@ def _remedied(case: Case, outdated: bool) -> Draft | None:
     """Try each remedy until the request differs. Return that request."""
     state, before = case.state, case.state.lessons
     for remedy in _remedies(case):
-        name = f"{remedy.__name__}: {case.refusal.sign}"
+        name = f"{remedy.__name__}: {case.refusal.sign}"  # saved budgets hold this
         repeats = before.repeats if name == before.remedy else 0
         if not remedy(case._replace(repeats=repeats)):
             return None

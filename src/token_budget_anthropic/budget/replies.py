@@ -1,9 +1,9 @@
 """The functions that take a reply, whole or streamed."""
 
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, overload
 
-from ..convert.reply import read_reply
 from ..convert.stream import Accumulator
 from ..core.errors import InputError
 from ..core.values import describe
@@ -13,7 +13,6 @@ from .learning import store_reply
 from .spending import ReplyView
 
 OnText = Callable[[str], object]
-Store = Callable[[Any, Any], ReplyView]  # takes a response, and the usage with which its stream began
 _END = object()
 
 
@@ -24,7 +23,8 @@ def from_anthropic_response(
 
     `context` is the one that was sent. The default is the last one handed out.
     """
-    return storer(budget, context)(response, None)
+    state = state_of(budget)
+    return store_reply(state, sent_as(context, state), response)
 
 
 @overload
@@ -47,14 +47,16 @@ def from_anthropic_stream(
     events: Any, budget: TokenBudget, *, on_text: OnText | None = None, context: Context | None = None
 ) -> ReplyView | Awaitable[ReplyView]:
     """Store a streamed reply, passing its text to `on_text` as it arrives. Await it for an async stream."""
-    store, accumulator = storer(budget, context), Accumulator(state_of(budget).settings.specs)
+    state = state_of(budget)
+    store = partial(
+        store_reply, state, sent_as(context, state)
+    )  # another context may be handed out meanwhile
+    accumulator = Accumulator(state.settings.specs)
     if isinstance(events, AsyncIterable):
         return _from_async_stream(events, accumulator, store, on_text)
     if isinstance(events, str | bytes | Mapping) or not isinstance(events, Iterable):
-        hint = (
-            "; enter it with `with` first"
-            if hasattr(events, "__enter__") or hasattr(events, "__aenter__")
-            else ""
+        hint = "; enter it with `with` first" * (
+            hasattr(events, "__enter__") or hasattr(events, "__aenter__")
         )
         raise InputError(f"must be an iterable of events, not {describe(events)}{hint}", "events")
     source = iter(events)
@@ -70,7 +72,10 @@ def from_anthropic_stream(
 
 
 async def _from_async_stream(
-    events: AsyncIterable[Any], accumulator: Accumulator, store: Store, on_text: OnText | None
+    events: AsyncIterable[Any],
+    accumulator: Accumulator,
+    store: Callable[..., ReplyView],
+    on_text: OnText | None,
 ) -> ReplyView:
     source = aiter(events)
     while True:
@@ -82,14 +87,3 @@ async def _from_async_stream(
             return store(accumulator.reply(), accumulator.first_usage)
         if (text := accumulator.feed(event)) and on_text and isinstance(shown := on_text(text), Awaitable):
             await shown
-
-
-def storer(budget: TokenBudget, context: Context | None) -> Store:
-    """The context is settled now, since another may be handed out while a stream is read."""
-    state = state_of(budget)
-    sent = sent_as(context, state)
-
-    def store(response: Any, first_usage: Any) -> ReplyView:
-        return store_reply(state, read_reply(response, state.settings.specs, first_usage), sent)
-
-    return store

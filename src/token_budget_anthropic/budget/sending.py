@@ -48,10 +48,10 @@ def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[
     used, prefix = state.calibration.used(draft.count), draft.prefix
     sent = Sent(state.history.newest, state.settings.model_id, used, prefix.hash(), prefix.source_digests())
     state.apply(sent)
-    if (full := used >= NEARLY_FULL * state.limit) != state.lessons.full:
+    if (full := used >= NEARLY_FULL * state.settings.limit) != state.lessons.full:
         state.apply(Learned(state.lessons._replace(full=full)))
         if full:
-            told = f"the conversation takes {used:,} of {state.limit:,} tokens"
+            told = f"the conversation takes {used:,} of {state.settings.limit:,} tokens"
             events.append(Event("warning", "nearly_full", told))
     if draft.mending.findings and state.listens_to("mend"):
         events += _new_mends(draft.mending, mending_of(earlier).findings if earlier else [])
@@ -61,8 +61,8 @@ def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[
 def _new_mends(mending: Mending, earlier: list[Finding]) -> list[Event]:
     """Tell the rule and the place. The problem may quote the conversation, so only `explain` tells that."""
     old = {(finding.rule, finding.id) for finding in earlier}
-    faults = {f.id: f.fault(mending.specs) for f in mending.findings if (f.rule, f.id) not in old}
+    faults = {(f.rule, f.id): f.fault(mending.specs) for f in mending.findings if (f.rule, f.id) not in old}
     return [
         Event("mend", fault.rule, f"{fault.path} broke the rule {fault.rule}, and was mended", (id,))
-        for id, fault in faults.items()
+        for (_, id), fault in faults.items()
     ]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from time import time
 
-from ..convert.reply import Reply
+from ..convert.reply import ParsedReply
 from ..convert.view import MessageView
 from ..core.errors import CostExceededError, InputError
 from ..counting.prices import find_rates
@@ -75,7 +75,7 @@ class ReplyView(MessageView):
         return self._stop_reason
 
 
-def bill_of(reply: Reply, settings: Settings) -> Bill:
+def bill_of(reply: ParsedReply, settings: Settings) -> Bill:
     asked, platform = settings.options.get("model") or settings.model_id, settings.model.platform.name
     return partial(
         price_usage,

@@ -123,13 +123,6 @@ class State:
         ]
 
     @property
-    def limit(self) -> int:
-        """The tokens that a request may take."""
-        settings, facts = self.settings, self.lessons.facts
-        reserve = max(settings.reserve, facts.get("reserve", 0))
-        return int(min(settings.limit, facts.get("window", 10**12) - reserve))
-
-    @property
     def prefix(self) -> Prefix:
         """The live messages, as a reply that came with no context is taken to have seen them."""
         if self._prefix is None:
@@ -137,9 +130,7 @@ class State:
         return self._prefix
 
     def engine(self, strategy: Strategy | None = None, can_wait: bool = False) -> Engine:
-        binds = self.settings.binds or self.lessons.facts.get("binds_thinking", False)
-        learned = self.sizes, self.calibration, self.lessons.facts.get("request_bytes")
-        return Engine(self.settings, self.limit, binds, *learned, strategy, can_wait, self.history.messages)
+        return Engine(self.settings, self.sizes, self.calibration, strategy, can_wait, self.history.messages)
 
     def rendered(self) -> Draft:
         """Return the conversation as it would be sent if nothing more were cut."""

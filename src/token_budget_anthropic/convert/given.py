@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import isfinite
 from typing import Any
 
-from ..core.errors import InputError
+from ..core.errors import InputError, under
 from ..core.values import Json, copied, mistyped, plain
 from ..model.message import Content, Label, Message
 from ..specs import Specs
@@ -76,7 +76,5 @@ def _read_irregular(content: Any, role: Role, hints: Json, specs: Specs) -> tupl
         block if type(given) is dict or type(block) is not dict else sendable(block, specs)
         for given, block in zip(content, copied(content, list, "content"), strict=True)
     ]
-    try:
+    with under("content"):
         return to_wire(blocks, role, hints.get("verbatim", ()), specs), blocks
-    except InputError as error:
-        raise error.under("content") from None

@@ -6,7 +6,7 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.values import Json, as_text, expect, plain
 from ..specs import Specs
-from ..specs.compiled import Role
+from ..specs.compiled import Role, Table
 from .interpreter import convert, load_blocks
 from .messages import refuse_openai_blocks
 
@@ -17,16 +17,8 @@ def to_budget(blocks: Any, specs: Specs, where: str) -> tuple[list[Json], list[s
         return convert(blocks, specs.inbound, specs), []
     except InputError:
         checked = load_blocks(blocks, specs, where)
-    odd = {block["type"] for block in checked if not _regular(block, specs)}
+    odd = {block["type"] for block in checked if not _converted(block, specs.inbound, specs)}
     return [b if b["type"] in odd else convert([b], specs.inbound, specs)[0] for b in checked], sorted(odd)
-
-
-def _regular(block: Json, specs: Specs) -> bool:
-    try:
-        convert([block], specs.inbound, specs)
-    except InputError:
-        return False
-    return True
 
 
 def to_wire(blocks: list[Any], role: Role, verbatim: Collection[str], specs: Specs) -> list[Json]:
@@ -65,15 +57,15 @@ def result_content(result: Any, specs: Specs) -> str | list[Json]:
     if type(result) is str:
         return result
     if type(result) is list:
-        blocks = [_nested(item, specs) for item in result]
+        blocks = [_converted(item, specs.outbound.inner or specs.outbound, specs) for item in result]
         typed = all(type(item) is dict and "type" in item for item in result)
         if typed and any(blocks):
             return [block or specs.text(as_text(item)) for block, item in zip(blocks, result, strict=True)]
     return as_text(result)
 
 
-def _nested(item: Any, specs: Specs) -> Json | None:
+def _converted(block: Any, table: Table, specs: Specs) -> Json | None:
     try:
-        return convert([item], specs.outbound.inner or specs.outbound, specs)[0]
+        return convert([block], table, specs)[0]
     except InputError:
         return None

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..core.errors import InputError
+from ..core.errors import InputError, under
 from ..core.values import Json, mistyped, omit, plain, unwrap
 from ..model.message import NO_HINTS, Content
 from ..specs import Specs
@@ -29,10 +29,8 @@ def first_id(content: Content, fields: dict[str, str]) -> str | None:
 
 def read_body(request: Any) -> tuple[Json, Any, Any]:
     """Return a request as a dict, with its `system` and its `messages`. Does not copy."""
-    try:
+    with under("request"):
         body = unwrap(request)
-    except InputError as error:
-        raise error.under("request") from None
     body = {key: value for key, value in body.items() if not is_omitted(value)}
     refuse_error_body(body)
     if "messages" not in body:

@@ -10,7 +10,7 @@ from .interpreter import load_blocks, sendable
 from .messages import refuse_error_body
 
 
-class Reply(NamedTuple):
+class ParsedReply(NamedTuple):
     """The figures are tokens. Each is zero unless `usage` can be trusted to tell it."""
 
     blocks: list[Json]
@@ -26,7 +26,7 @@ class Reply(NamedTuple):
     cleared: int = 0  # what the server took out of the request, which the other figures leave out
 
 
-def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> Reply:
+def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> ParsedReply:
     """`first_usage` is the usage with which the reply's stream began."""
     try:
         body = unwrap(response)
@@ -50,13 +50,13 @@ def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> Reply:
     for block in blocks:
         spec = specs.blocks.get(block["type"], specs.unknown)
         handed_over |= bool(spec.hands_over)
-        passes |= bool(spec.hands_over or spec.restarts or (spec.link and not spec.client))
+        passes |= bool(spec.hands_over or spec.restarts or spec.server)
     model, stop, edits = body.get("model"), body.get("stop_reason"), dig(body, path(facts["edits"]))
     sizes = _sizes(body.get("usage"), first_usage, passes, complete, specs.api["usage"])
     cleared = sum(_figure(edit, facts["cleared"]) for edit in edits) if type(edits) is list else 0
     served, stop = model if type(model) is str else None, stop if type(stop) is str else None
     usage = copied(body["usage"], dict, "usage") if type(body.get("usage")) is dict else None
-    return Reply(blocks, None if handed_over else served, served, stop, usage, *sizes, cleared)
+    return ParsedReply(blocks, None if handed_over else served, served, stop, usage, *sizes, cleared)
 
 
 def may_end_unfinished(body: Json, specs: Specs) -> bool:

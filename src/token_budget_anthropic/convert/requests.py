@@ -10,7 +10,6 @@ from ..specs import Specs, chosen
 from ..specs.compiled import Role
 from .given import read_content
 from .hints import hints_in
-from .interpreter import convert
 from .irregular import to_budget
 from .messages import as_message, check_system, first_id, read_body, read_message, refuse_openai_blocks
 from .view import MessageView, message_of
@@ -37,12 +36,10 @@ def import_messages(messages: Iterable[Any], specs: Specs, first: int = 0) -> li
             if type(content) is str:
                 item = {"role": role.name, "content": content}
             else:
-                try:
-                    content = convert(content, specs.inbound, specs)
-                except InputError:
-                    content, verbatim = to_budget(content, specs, "content")
+                content, verbatim = to_budget(content, specs, "content")
+                if verbatim:
                     refuse_openai_blocks(content, specs, "content")
-                    hints = {**hints, "verbatim": verbatim} if verbatim else hints
+                    hints = {**hints, "verbatim": verbatim}
                 id = first_id(content, specs.answer_ids if role is answering else specs.call_ids)
                 if id and tool and role is answering:
                     item = {"role": tool.name, "content": content, "tool_call_id": id}

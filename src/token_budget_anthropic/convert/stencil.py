@@ -8,8 +8,8 @@ from ..core.values import Json, plain
 from ..model.message import Message, shared
 from .assemble import assemble_messages
 
-Link = tuple[int, str, int | slice]  # which object, which of its keys, and what of the next level goes there
-Level = tuple[list[Json], list[Link], list[tuple[int, str]]]  # the last are the keys of other lists
+Slot = tuple[int, str, int | slice]  # which object, which of its keys, and what of the next level goes there
+Level = tuple[list[Json], list[Slot], list[tuple[int, str]]]  # the last are the keys of other lists
 
 
 class Stencil:
@@ -28,9 +28,9 @@ class Stencil:
         with self._lock:
             self._follow(messages)
             below: list[Any] = []
-            for objects, links, lists in reversed(self._levels):
+            for objects, slots, lists in reversed(self._levels):
                 copies = [*map(dict.copy, objects)]
-                for at, key, where in links:
+                for at, key, where in slots:
                     copies[at][key] = below[where]
                 for at, key in lists:
                     copies[at][key] = plain(copies[at][key])
@@ -50,10 +50,10 @@ class Stencil:
         self._messages = messages
 
     def _shorten(self, length: int) -> None:
-        for objects, links, lists in self._levels:
-            kept = bisect_left(links, (length,))
-            gone = links[kept:]
-            del objects[length:], links[kept:], lists[bisect_left(lists, (length,)) :]
+        for objects, slots, lists in self._levels:
+            kept = bisect_left(slots, (length,))
+            gone = slots[kept:]
+            del objects[length:], slots[kept:], lists[bisect_left(lists, (length,)) :]
             if not gone:
                 break
             length = where.start if isinstance(where := gone[0][2], slice) else where
@@ -62,16 +62,16 @@ class Stencil:
         """Return where the values start in their level."""
         if depth == len(self._levels):
             self._levels.append(([], [], []))
-        objects, links, lists = self._levels[depth]
+        objects, slots, lists = self._levels[depth]
         start = len(objects)
         objects += values
         for at, value in enumerate(values, start):
             for key, item in value.items():
                 if type(item) is dict:
-                    links.append((at, key, self._add([item], depth + 1)))
+                    slots.append((at, key, self._add([item], depth + 1)))
                 elif type(item) is list and set(map(type, item)) <= {dict}:
                     first = self._add(item, depth + 1)
-                    links.append((at, key, slice(first, first + len(item))))
+                    slots.append((at, key, slice(first, first + len(item))))
                 elif type(item) is list:
                     lists.append((at, key))
         return start

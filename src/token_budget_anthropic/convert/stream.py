@@ -7,7 +7,7 @@ from ..core.errors import InputError, StreamError
 from ..core.values import Json, copied, dig, expect, omit, plain, unwrap
 from ..specs import Specs
 from ..specs.blocks import path
-from ..specs.compiled import Step
+from ..specs.compiled import DeltaStep
 from .reply import may_end_unfinished
 
 
@@ -16,7 +16,7 @@ class Accumulator:
         self._specs = specs
         self._message: Json | None = None
         self._blocks: dict[int, Json] = {}
-        self._pieces: dict[tuple[int, Step], list[str]] = {}
+        self._pieces: dict[tuple[int, DeltaStep], list[str]] = {}
         self._open: set[int] = set()
         self._stopped = False
         self._fed = 0
@@ -147,7 +147,7 @@ class Accumulator:
 _EVENTS = {"message_start", "content_block_start", "content_block_stop", "message_delta", "message_stop"}
 
 
-def guessed_steps(delta: Json, block: Json, specs: Specs) -> list[Step]:
+def guessed_steps(delta: Json, block: Json, specs: Specs) -> list[DeltaStep]:
     """Say what a delta with no spec most likely does to a new kind of block. A known block skips it."""
     if block["type"] in specs.blocks:
         return []
@@ -155,7 +155,7 @@ def guessed_steps(delta: Json, block: Json, specs: Specs) -> list[Step]:
     for key, value in omit(delta, "type").items():
         listed = next((name for name in (key, f"{key}s") if type(block.get(name)) is list), None)
         op = "push" if listed else "append" if type(value) is str else "ignore" if value is None else "set"
-        steps.append(Step(key, op, listed or key, False))
+        steps.append(DeltaStep(key, op, listed or key, False))
     return steps
 
 
@@ -167,7 +167,7 @@ def _fields(event: Any) -> Json:
     return {name: getattr(event, name) for name in given} | (event.model_extra or {})
 
 
-def _store(block: Json, step: Step, value: Any) -> None:
+def _store(block: Json, step: DeltaStep, value: Any) -> None:
     if step.op == "set":
         block[step.into] = value
     elif type(block.get(step.into)) is list:

@@ -140,6 +140,12 @@ def copied(value: Any, kind: type[T], *steps: str | int) -> T:
         raise error.under(*steps) from None
 
 
+def names_in(value: Any, name: str) -> list[str]:
+    """Return an option that is a list or a set of strings, sorted."""
+    listed = copied([*value] if isinstance(value, set | frozenset) else value, list, name)
+    return sorted(expect(item, str, name, at) for at, item in enumerate(listed))
+
+
 def dig(value: Any, path: tuple[str, ...]) -> Any:
     """Return what lies at a path of keys, or None."""
     for key in path:

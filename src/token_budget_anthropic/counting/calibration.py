@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..convert.reply import Reply
+from ..convert.reply import ParsedReply
 from ..model.block import Block
 from ..model.message import Message
 from .count import Count, Sizes, size_of
@@ -89,7 +89,7 @@ def is_believable(true: int, count: Count) -> bool:
     return true >= _BELIEVABLE * count.least()
 
 
-def reply_sizes(message: Message, reply: Reply, estimator: Estimator, known: Sizes) -> Sizes:
+def reply_sizes(message: Message, reply: ParsedReply, estimator: Estimator, known: Sizes) -> Sizes:
     """Size a reply's blocks by its output tokens. Thinking costs what it took, not what it shows."""
     thought = [block for block in message.blocks if block.spec.bound]
     shown = {block: estimator.block(block) for block in message.blocks if not block.spec.bound}

@@ -39,8 +39,8 @@ class Count:
         self._once: set[object] = set()  # extras that were paid, and calls whose results are free
         self._unconfirmed: dict[Block, int] = {}
         self._sizes_read = len(sizes)  # they are only added to; where one changes, the budget counts anew
-        self._tokens, self._unread = 0, list[Block]()  # a sum, and the blocks that it still lacks
-        self._least, self._unestimated = 0, list[Block]()  # the same for `least`
+        self._tokens, self._unread = 0, list[Block]()  # `read`'s sum, and the blocks not yet in it
+        self._least, self._unestimated = 0, list[Block]()  # `least`'s sum, and those not yet in it
         self.extend(messages)
 
     def read(self) -> tuple[int, dict[Block, int]]:

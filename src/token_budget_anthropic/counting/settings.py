@@ -1,14 +1,13 @@
 """What is known about a request besides its conversation, and what the user has chosen."""
 
-from copy import copy
-from functools import cached_property
 from json import dumps
 from operator import attrgetter
 from typing import Any
 
 from ..convert.messages import is_omitted
 from ..core.errors import InputError
-from ..core.values import Json, at_least, copied, expect, plain
+from ..core.values import Json, at_least, copied, expect, names_in, plain
+from ..model.frozen import derived_property
 from ..specs import Specs, chosen
 from .estimator import Tokenizer, estimator_for
 from .prices import check_prices
@@ -51,7 +50,7 @@ class Settings:
         self.tools = None if tools is None or is_omitted(tools) else read_tools(tools)
         self.tokenizer = tokenizer
         self.estimator = estimator_for(self.specs, self.model.tokenizer, tokenizer)
-        self.keep_tools = _read_names(keep_tools) if keep_tools else []
+        self.keep_tools = names_in(keep_tools, "keep_tools") if keep_tools else []
         self.max_result_tokens = (
             None if max_result_tokens is None else at_least(100, max_result_tokens, "max_result_tokens")
         )
@@ -83,8 +82,12 @@ class Settings:
         return Settings(self.specs, **given | changes)
 
     def taught(self, facts: Json) -> "Settings":
-        settings = copy(self)
+        """Return them with these facts in place of any that were learned before."""
+        settings = self.changed()
         settings.learned = facts
+        if "window" in facts:
+            reserve = max(self.reserve, facts.get("reserve", 0))
+            settings.limit = int(min(settings.limit, facts["window"] - reserve))
         return settings
 
     def checked(self) -> "Settings":
@@ -97,22 +100,23 @@ class Settings:
             raise InputError(f"is {tokens}, which leaves nothing of a window of {window} tokens", name)
         return self
 
-    @cached_property
+    @derived_property
     def binds(self) -> bool:
         """Whether the API is known to refuse thinking whose prefix has changed."""
-        return self.model.binds_thinking and not self.specs.asks_for("server_drops_stale", self.options)
+        known = self.model.binds_thinking and not self.specs.asks_for("server_drops_stale", self.options)
+        return known or bool(self.learned.get("binds_thinking"))
 
-    @cached_property
+    @derived_property
     def bytes(self) -> int:
         """The size of the tools and options as JSON."""
         return len(dumps([self.tools, self.request]))
 
-    @cached_property
+    @derived_property
     def surroundings(self) -> dict[str, int]:
         """The tokens outside the system prompt and the messages, by cause."""
         return self.estimator.surroundings(self.model, self.tools or [], self.options)
 
-    @cached_property
+    @derived_property
     def overhead(self) -> int:
         return sum(self.surroundings.values())
 
@@ -139,8 +143,3 @@ def read_tools(tools: Any) -> list[Json]:
         if not isinstance(expect(tool, dict, "tools", at).get("name", ""), str):
             raise InputError("must be a string", "tools", at, "name")
     return done
-
-
-def _read_names(names: Any) -> list[str]:
-    listed = copied([*names] if isinstance(names, set | frozenset) else names, list, "keep_tools")
-    return sorted(expect(name, str, "keep_tools", at) for at, name in enumerate(listed))

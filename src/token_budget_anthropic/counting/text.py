@@ -51,7 +51,7 @@ def slot_finder() -> Callable[[bytes], Any]:
     return slots
 
 
-class Estimator:
+class Weights:
     def __init__(self, table: bytes) -> None:
         self._weights, self._word = memoryview(table).cast("b"), lru_cache(8192)(self._weigh_word)
         self._patience = 200_000  # about what plain Python weighs in the time that numpy takes to import
@@ -89,7 +89,7 @@ class Estimator:
 @cache
 def estimator(generation: str) -> Callable[[str], int]:
     """Return a function that estimates the tokens in a text, without any message frame."""
-    return Estimator(Path(__file__).with_name(f"text-{generation}.bin").read_bytes()).count
+    return Weights(Path(__file__).with_name(f"text-{generation}.bin").read_bytes()).count
 
 
 @cache

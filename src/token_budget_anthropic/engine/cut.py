@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..model.message import Message
 from .eviction import evict, members
 from .protection import last_restart
-from .record import MOST_TOKENS, Record
+from .record import MOST_TOKENS, Recorder
 from .speech import is_typed
 from .typed import MOST
 from .units import Unit
@@ -34,11 +34,11 @@ def opening_of(units: Sequence[Unit]) -> Message:
     return next(restarted, None) or next(filter(is_typed, members(fixed)), units[0].members[0])
 
 
-async def cut(window: Window, strategy: Strategy | None, record: Record) -> list[Message]:
+async def cut(window: Window, strategy: Strategy | None, recorder: Recorder) -> list[Message]:
     """Return the messages that stay, with notes. The default finishes a cut that is too shallow."""
     if not strategy:
-        return evict(window, record)
+        return evict(window, recorder)
     chosen = await window.apply(strategy)
     kept, room = members(chosen.units), MOST * window.limit - tokens(chosen.units)
-    record.unlisted = {message.id for message in members(window.units)} - {message.id for message in kept}
-    return record.added_to(kept, min(room, MOST_TOKENS)) if room >= 0 else evict(chosen, record)
+    recorder.unlisted = {message.id for message in members(window.units)} - {message.id for message in kept}
+    return recorder.added_to(kept, min(room, MOST_TOKENS)) if room >= 0 else evict(chosen, recorder)

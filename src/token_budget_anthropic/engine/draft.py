@@ -1,9 +1,8 @@
 """A conversation as it would be sent: mended and measured."""
 
-from functools import cached_property
-
 from ..counting.count import Count, Sizes
 from ..counting.settings import Settings
+from ..model.frozen import derived_property
 from ..model.message import Message, continues
 from ..model.origins import Prefix, is_stale
 from ..rules import mend
@@ -41,11 +40,11 @@ class Draft:
         else:
             self.totals = Totals().extended(self.system + self.messages)
 
-    @cached_property
+    @derived_property
     def count(self) -> Count:
         return Count(self.settings, self.sizes, self.system + self.messages)
 
-    @cached_property
+    @derived_property
     def prefix(self) -> Prefix:
         return Prefix(self.settings.tools, self.system + self.messages)
 

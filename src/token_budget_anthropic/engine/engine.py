@@ -14,9 +14,9 @@ from .guesses import discounted, discounts
 from .limits import Limit, token_limit
 from .oversize import capped, crushed, trimmed, withheld
 from .protection import protected, units_of
-from .record import Record
+from .record import Recorder
 from .resend import last_request
-from .window import Strategy, Window, name_of, room_in, tokens
+from .window import Strategy, Window, name_of, tokens
 from .wording import can_recall
 
 
@@ -32,11 +32,8 @@ class Engine(NamedTuple):
     """It keeps nothing and changes nothing. A budget stores the steps that it returns."""
 
     settings: Settings
-    most_tokens: int
-    binds: bool  # whether stale thinking must be left out
     sizes: Sizes
     calibration: Calibration = Calibration()
-    most_bytes: int | None = None
     strategy: Strategy | None = None
     can_wait: bool = False
     stored: Mapping[str, Message] | None = None  # a budget's messages as they were added, by id
@@ -44,7 +41,7 @@ class Engine(NamedTuple):
     def render(self, messages: list[Message], earlier: Draft | None = None) -> tuple[list[Step], Draft]:
         """Return the draft of these messages, less stale thinking. Nothing is cut."""
         draft = self.draft(messages, earlier)
-        if not (stale := self.binds and draft.first_stale()):
+        if not (stale := self.settings.binds and draft.first_stale()):
             return [], draft
         messages = _without_thinking(messages, stale.order)
         step = Step(messages, "its thinking was signed for a prefix that has since changed")
@@ -76,18 +73,18 @@ class Engine(NamedTuple):
 
     def excess(self, draft: Draft) -> tuple[Limit, int] | None:
         """Return the first limit that a draft is over, and its size by that measure."""
-        if (used := self.calibration.needed(draft.count)) > self.most_tokens:
+        if (used := self.calibration.needed(draft.count)) > self.settings.limit:
             used -= sum(discounts(draft.messages, self.token_limit([]), self.sizes).values())
-        if used > self.most_tokens:
+        if used > self.settings.limit:
             return self.token_limit(draft.given), used
-        for limit in draft.totals.limits(self.settings, len(draft.messages), self.most_bytes):
+        for limit in draft.totals.limits(self.settings, len(draft.messages)):
             if (used := limit.of_all(draft.system + draft.messages)) > limit.most:
                 return limit, used
         return None
 
     def token_limit(self, messages: list[Message]) -> Limit:
         count = Count(self.settings, self.sizes, messages)
-        limit = token_limit(count, self.calibration, self.most_tokens)
+        limit = token_limit(count, self.calibration, self.settings.limit)
         return discounted(limit, discounts(messages, limit, self.sizes))
 
     async def _relieve(
@@ -117,18 +114,18 @@ class Engine(NamedTuple):
         recall, in_tokens = can_recall(self.settings), limit.unit == "tokens"
         first = next((m.order for m in given if m.side == "assistant" and not m.label.pinned), None)
         messages = given
-        if self.binds and first is not None:  # thinking after the first change would be stale
+        if self.settings.binds and first is not None:  # thinking after the first change would be stale
             messages = _without_thinking(given, first)
-        units = protected(units_of(messages, limit, recall), messages, limit, self.settings, self.binds)
+        units = protected(units_of(messages, limit, recall), messages, limit, self.settings)
         if strategy and (
-            not in_tokens or tokens(unit.cleared() for unit in units if unit.protected) > room_in(limit)
+            not in_tokens or tokens(unit.cleared() for unit in units if unit.protected) > limit.room
         ):
             strategy = None  # nothing that it chose could fit
         window = Window(
             units,
-            room_in(limit),
-            target_of(units, room_in(limit)),
-            self.most_tokens,
+            limit.room,
+            target_of(units, limit.room),
+            self.settings.limit,
             in_tokens,
             opening_of(units),
             self.can_wait,
@@ -136,7 +133,7 @@ class Engine(NamedTuple):
             lambda: last_request(self.draft(given), self.token_limit(given)),
         )
         size = (limit if in_tokens else self.token_limit([])).of_message
-        kept = await cut(window, strategy, Record(messages, size, self.most_tokens, recall))
+        kept = await cut(window, strategy, Recorder(messages, size, self.settings.limit, recall))
         name = name_of(strategy) if strategy else "default"
         return Step(kept, f"the conversation was over {limit}; strategy: {name}", name)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..model.message import Message
-from .record import MOST_TOKENS, SHARE, Record
+from .record import MOST_TOKENS, SHARE, Recorder
 from .typed import lasting_parts, that_fit, without_repeats
 from .units import Unit
 from .window import Window, tokens
@@ -15,7 +15,7 @@ _SHORTEST = 500  # tokens: a result is shortened to fill the room only if this m
 _ONE_NOTE = 60  # tokens
 
 
-def evict(window: Window, record: Record) -> list[Message]:
+def evict(window: Window, recorder: Recorder) -> list[Message]:
     """Return the messages to send, notes included."""
     limit, fixed = window.limit, [unit for unit in window.units if unit.protected]
     parts = lasting_parts(window.units)
@@ -28,7 +28,7 @@ def evict(window: Window, record: Record) -> list[Message]:
 
     if window.in_tokens:
         bound = min(SHARE * room, MOST_TOKENS, spare)
-        left = spare - record.estimate(members([*fixed, *kept.values()]), bound)
+        left = spare - recorder.estimate(members([*fixed, *kept.values()]), bound)
     else:  # text counts for little or nothing under a limit on images or bytes
         bound, left = min(SHARE * window.budget, MOST_TOKENS), spare
     left = min(_KEPT * left, left - _LEAST_FREED * limit)
@@ -37,7 +37,7 @@ def evict(window: Window, record: Record) -> list[Message]:
         if (unit in kept or unit not in typed) and (version := _within(unit, int(left) + paid)):
             kept[unit] = version
             left -= version.tokens - paid
-    return record.added_to(members([*fixed, *kept.values()]), bound)
+    return recorder.added_to(members([*fixed, *kept.values()]), bound)
 
 
 def members(units: Iterable[Unit]) -> list[Message]:

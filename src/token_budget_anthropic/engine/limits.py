@@ -27,6 +27,11 @@ class Limit(NamedTuple):
     of_block: Callable[[Block], int]
     of_message: Callable[[Message], int]
 
+    @property
+    def room(self) -> int:
+        """What it leaves for messages."""
+        return self.most - self.fixed
+
     def of_all(self, messages: Iterable[Message]) -> int:
         return self.fixed + sum(map(self.of_message, messages))
 
@@ -55,10 +60,10 @@ class Totals(NamedTuple):
             self.weight + weight, self.media + media, self.images + images, max([self.widest, *sides])
         )
 
-    def limits(self, settings: Settings, messages: int, most_bytes: int | None = None) -> Iterator[Limit]:
+    def limits(self, settings: Settings, messages: int) -> Iterator[Limit]:
         """Yield the limits that may have been passed."""
         limits, model = settings.specs.models.limits, settings.model
-        most_bytes = min(most_bytes or model.platform.request_bytes, model.platform.request_bytes)
+        most_bytes = min(model.platform.request_bytes, settings.learned.get("request_bytes") or 2**62)
         if self.weight * _WORST_ESCAPE + settings.bytes + _UNTOLD > most_bytes:
             yield byte_limit(settings, most_bytes)
         if self.media > (most_media := settings.learned.get("media_limit", model.media_limit)):

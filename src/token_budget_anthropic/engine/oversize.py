@@ -8,12 +8,11 @@ from ..model.block import Block
 from ..model.message import Message
 from .calls import traffic_of
 from .limits import Limit
-from .protection import opening, unanswered
+from .protection import before_first_reply, unanswered
 from .record import unsent_note
 from .shorten import Shortener, results_in, with_blocks
 from .speech import is_typed
 from .typed import LARGE, lasting_part
-from .window import room_in
 from .wording import can_recall
 
 # Shares of the window. One turn's results that take more than TOO_LARGE are shortened to SHORTENED,
@@ -41,7 +40,7 @@ def capped(messages: list[Message], most: int, settings: Settings) -> list[Messa
 
 def trimmed(messages: list[Message], limit: Limit, used: int, recall: bool) -> list[Message]:
     """Shorten the results of any one turn that take too much of the window, or crowd out the user's words."""
-    room, results = room_in(limit), set(results_in(messages))
+    room, results = limit.room, set(results_in(messages))
     runs = groupby(messages, lambda message: message.side == "assistant")
     turns = [found for _, run in runs if (found := [b for m in run for b in m.blocks if b in results])]
     shorter: dict[Block, Block] = {}
@@ -77,12 +76,12 @@ def withheld(messages: list[Message], limit: Limit, recall: bool) -> list[Messag
     """
     task = next(filter(is_typed, messages), None)
     fixed = [m for m in messages if m is task or m.label.pinned or m.side == "system"]
-    for run in (opening(messages), unanswered(messages)):
+    for run in (before_first_reply(messages), unanswered(messages)):
         typed = [*filter(is_typed, run)]
-        excess = sum(limit.of_message(lasting_part(m) or m) for m in {*fixed, *typed}) - room_in(limit)
+        excess = sum(limit.of_message(lasting_part(m) or m) for m in {*fixed, *typed}) - limit.room
         changed: dict[Message, list[Message]] = {}
         for message in sorted(typed[:-1], key=limit.of_message, reverse=True):
-            if excess > 0 and not message.label.pinned and limit.of_message(message) > LARGE * room_in(limit):
+            if excess > 0 and not message.label.pinned and limit.of_message(message) > LARGE * limit.room:
                 results = [block for block in message.blocks if block.is_result]
                 changed[message] = [
                     *[message.rewritten(results)] * bool(results),

@@ -11,7 +11,7 @@ from .calls import tool_of
 from .limits import Limit
 from .speech import is_typed, speech
 from .units import Unit
-from .window import room_in, tokens
+from .window import tokens
 
 _LONGEST_CHAIN = 0.35  # of the window: linked messages that take more are taken apart
 _ASIDES = 4  # past this many messages they are a harness's reminders, and keeping them would fill the window
@@ -22,24 +22,18 @@ def units_of(messages: Sequence[Message], limit: Limit, recall: bool) -> list[Un
     units = []
     for group in linked(message for message in messages if not is_record(message)):
         unit = Unit(group, limit, recall)
-        if len(group) > 2 and unit.tokens > _LONGEST_CHAIN * room_in(
-            limit
-        ):  # overlapping calls can chain them all
+        if len(group) > 2 and unit.tokens > _LONGEST_CHAIN * limit.room:  # calls that overlap form chains
             units += [unit.holding(part) for part in linked(group, near=True)]
         else:
             units.append(unit)
     return sorted(units, key=lambda unit: order_of(unit.members[0]))
 
 
-def protected(
-    units: list[Unit], given: Sequence[Message], limit: Limit, settings: Settings, binds: bool
-) -> list[Unit]:
+def protected(units: list[Unit], given: Sequence[Message], limit: Limit, settings: Settings) -> list[Unit]:
     """Mark the units that must stay, and then those that should, as far as there is room."""
     unit_of = {message: unit for unit in units for message in unit.members}
-    room, closing = room_in(limit), None if binds else _closing_reply(given, settings)
-    for at, wanted in enumerate(
-        [*_protections(given, binds, settings.keep_tools), [*filter(None, [closing])]]
-    ):
+    room, closing = limit.room, None if settings.binds else _closing_reply(given, settings)
+    for at, wanted in enumerate([*_protections(given, settings), [closing] if closing else []]):
         more = {unit_of[message] for message in wanted if not unit_of[message].protected}
         if not at or tokens(more) <= room:
             room -= tokens(more)
@@ -61,36 +55,34 @@ def last_restart(messages: Sequence[Message]) -> Message | None:
     )
 
 
-def opening(messages: Sequence[Message]) -> Sequence[Message]:
-    """Return the messages before the first reply, or a note in its place."""
-    return messages[: next((at for at, m in enumerate(messages) if m.side == "assistant" or m.note), 0)]
+def before_first_reply(messages: Sequence[Message]) -> Sequence[Message]:
+    return messages[: next((at for at, message in enumerate(messages) if _is_reply(message)), 0)]
 
 
 def unanswered(messages: Sequence[Message]) -> Sequence[Message]:
-    """Return the messages that the model has not seen: those after the last reply, or a note in its place."""
-    replies = (
-        at
-        for at in range(len(messages), 0, -1)
-        if messages[at - 1].side == "assistant" or messages[at - 1].note
-    )
-    return messages[next(replies, 0) :]
+    """Return the messages that the model has not seen: those after the last reply."""
+    return messages[next((at for at in range(len(messages), 0, -1) if _is_reply(messages[at - 1])), 0) :]
 
 
-def _protections(
-    given: Sequence[Message], binds: bool, keep_tools: Sequence[str]
-) -> Iterator[Sequence[Message]]:
+def _is_reply(message: Message) -> bool:
+    """A note counts too, since it stands in the place of one."""
+    return message.side == "assistant" or bool(message.note)
+
+
+def _protections(given: Sequence[Message], settings: Settings) -> Iterator[Sequence[Message]]:
     """Yield the messages that must stay, and then those that should, the most needed first."""
     messages = [message for message in given if not is_record(message)]
     typed = [message for message in messages if is_typed(message)]
-    task = typed[:1] + [*filter(is_typed, opening(given))][-1:]  # a document, then what to do with it
+    # The user may open with a document, and then say what to do with it.
+    task = typed[:1] + [*filter(is_typed, before_first_reply(given))][-1:]
     fixed = [message for message in messages if message.label.pinned or message.side == "system"]
-    opener, asides = ([], []) if binds else _loop(given)
+    opener, asides = ([], []) if settings.binds else _loop(given)
     yield [*fixed, *task, *typed[-1:], *messages[-1:], *opener, *filter(None, [last_restart(messages)])]
 
     unseen = unanswered(given)
     yield [message for message in unseen if speech(message) is not message]
     yield unseen
-    for tool in keep_tools:
+    for tool in settings.keep_tools:
         yield next(([m] for m in reversed(messages) for b in m.blocks if b.call and tool_of(b) == tool), [])
     yield asides
     yield _still_running(messages)
@@ -106,13 +98,13 @@ def _loop(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
     if runs and _opens_turn(runs[-1]):
         return [], []  # a new turn is about to begin
     asides: list[Message] = []
-    for heard, said in zip(runs[-2::-1], runs[::-1], strict=False):
-        if _opens_turn(heard) or any(map(is_typed, heard)):
-            if said[0].blocks and said[0].blocks[0].spec.bound:
-                return said[:1], asides if len(asides) <= _ASIDES else []
-            if _opens_turn(heard):
+    for user_turn, reply in zip(runs[-2::-1], runs[::-1], strict=False):
+        if _opens_turn(user_turn) or any(map(is_typed, user_turn)):
+            if reply[0].blocks and reply[0].blocks[0].spec.bound:
+                return reply[:1], asides if len(asides) <= _ASIDES else []
+            if _opens_turn(user_turn):
                 break
-            asides += [message for message in heard if not is_record(message)]
+            asides += [message for message in user_turn if not is_record(message)]
     return [], []
 
 
@@ -127,7 +119,7 @@ def _closing_reply(messages: Sequence[Message], settings: Settings) -> Message |
         return None
     runs = _runs(messages)
     pairs = zip(runs[-2::-1], runs[::-1], strict=False)
-    return next((said[-1] for said, heard in pairs if _opens_turn(heard)), None)
+    return next((reply[-1] for reply, user_turn in pairs if _opens_turn(user_turn)), None)
 
 
 def _runs(messages: Sequence[Message]) -> list[list[Message]]:

@@ -17,7 +17,7 @@ from .speech import is_typed, speech
 SHARE, MOST_TOKENS = 0.5, 20_000  # its bound: a share of the room that the user's words leave, and a cap
 _RECENT, _LEAST_RECENT = 0.02, 100  # a share of the window, and tokens, for details and minor lines
 _SHORT, _LEAST_SHORT = 0.08, 800  # while the record is this short, older minor lines are listed once each
-_TALK = 0.9  # of the record is open to quotations, so that the subjects of calls outlast them
+_TALK = 0.9  # of the record may go to quotations; the rest is kept for the files and ids that calls named
 _USUAL_BYTES, _MOST_BYTES = 3.2, 4.5  # in a token of the record
 _NOTE_BYTES = 30  # that a note costs besides its lines
 
@@ -38,8 +38,8 @@ class _Chosen(NamedTuple):
     is_whole: bool
 
 
-class Record:
-    """The record for one cut of these messages. `size` and `window` are in tokens."""
+class Recorder:
+    """Writes the record for one cut of these messages. `size` and `window` are in tokens."""
 
     def __init__(self, before: Sequence[Message], size: Callable[[Message], int], window: int, recall: bool):
         self._before, self._size, self._window, self._recall = before, size, window, recall

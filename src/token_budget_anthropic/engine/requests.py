@@ -7,20 +7,18 @@ from ..convert.loading import load_messages, load_system
 from ..convert.messages import read_body
 from ..core.errors import Fault, InputError, RequestError
 from ..core.values import Json, as_text, copied, omit
-from ..counting.count import Count
 from ..counting.estimator import Tokenizer
 from ..counting.media import skip_page_texts
 from ..counting.settings import Settings, told_by
 from ..model.block import walk
 from ..model.message import Message
 from ..model.origins import with_origins
-from ..rules import mend
 from ..rules.mending import Finding, Mending
 from ..rules.order import prefill
 from ..rules.surrogates import mend_surrogates
 from ..specs import Specs, chosen
+from .draft import Draft
 from .engine import Engine
-from .limits import Totals
 
 _SURE = 0.85  # of an estimate: the API counts no less
 
@@ -32,11 +30,12 @@ def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
         body, settings, messages = read_request(request, specs)
     except InputError as error:
         return [Finding("shape", error.problem, error.path).fault(specs)]
-    mending = mend(messages, settings)
-    _check_whole(mending)
+    draft = Draft(messages, settings, {})
+    mending = draft.mending
+    _check_whole(draft)
     over_a_limit = any(finding.rule == "limit" for finding in mending.findings)
     if not (over_a_limit or any(map(body.get, specs.api["trimming"]))):
-        _check_length(mending)
+        _check_length(draft)
     for key, value in {**body, "tools": settings.tools}.items():
         if key not in ("system", "messages") and mend_surrogates(value) is not value:
             mending.report("surrogate", "holds a lone surrogate", key)
@@ -46,11 +45,10 @@ def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
 def repair_request(request: Any, *, specs: Specs | None = None) -> Json:
     """Return a copy that the API accepts, changed as little as can be. Raise if there is none."""
     body, settings, messages = read_request(request, specs)
-    engine = Engine(settings, settings.limit, settings.binds, {})
-    mending = engine.render(with_origins(messages, settings.tools, settings.binds))[1].mending
-    _check_whole(mending)
-    mending.refuse_unmended()
-    return write_request(body, mending)
+    _, draft = Engine(settings, {}).render(with_origins(messages, settings.tools, settings.binds))
+    _check_whole(draft)
+    draft.mending.refuse_unmended()
+    return write_request(body, draft.mending)
 
 
 def read_request(
@@ -89,10 +87,10 @@ def write_request(body: Json, mending: Mending, conversation: Any = None) -> Jso
     return {key: done.get(key) for key in body if key in done or body[key] is None}
 
 
-def _check_whole(mending: Mending) -> None:
+def _check_whole(draft: Draft) -> None:
+    mending, messages = draft.mending, draft.system + draft.messages
     mending.findings += prefill(mending)
-    messages = mending.system + mending.messages
-    for limit in Totals().extended(messages).limits(mending.settings, len(mending.messages)):
+    for limit in draft.totals.limits(draft.settings, len(draft.messages)):
         used = limit.of_all(messages)
         if limit.unit == "bytes" and used > limit.most:  # that measure allows for the most wasteful client
             used = limit.fixed + len(as_text([message.wire for message in messages]).encode())
@@ -101,15 +99,16 @@ def _check_whole(mending: Mending) -> None:
             mending.report("limit", problem, "messages", mended=False)
 
 
-def _check_length(mending: Mending) -> None:
+def _check_length(draft: Draft) -> None:
     """Only what is sure to count is counted: no thinking, no PDF's text, no media of unknown size."""
-    settings, messages = mending.settings, mending.system + mending.messages
-    totals, window = Totals().extended(messages), settings.model.window
+    settings, totals, window = draft.settings, draft.totals, draft.settings.model.window
     if not settings.model.name or not (totals.media or totals.weight + settings.bytes > window):
         return
-    for block in walk(block for message in messages if "media" in message.traits for block in message.blocks):
+    for block in walk(
+        block for message in draft.messages if "media" in message.traits for block in message.blocks
+    ):
         skip_page_texts(block)
-    least = Count(settings, {}, messages).least() + settings.overhead
+    least = draft.count.least() + settings.overhead
     if least * _SURE > window:
         problem = f"come to about {least:,} tokens or more; the window of {settings.model_id} is {window:,}"
-        mending.report("too-long", problem, "messages", mended=False)
+        draft.mending.report("too-long", problem, "messages", mended=False)

@@ -5,7 +5,6 @@ from ..core.values import Json, dig, omit, plain
 from ..counting.settings import Settings
 from .draft import Draft
 from .limits import Limit
-from .window import room_in
 
 _SLACK = 0.02  # of the window: counted message by message, a request comes to a little more than as a whole
 
@@ -17,7 +16,7 @@ def last_request(draft: Draft, limit: Limit) -> tuple[Json, float]:
     it is the longest start that fits and that a reply follows.
     """
     settings, messages = draft.settings, draft.messages
-    room, end = room_in(limit) - sum(map(limit.of_message, draft.system)), 0
+    room, end = limit.room - sum(map(limit.of_message, draft.system)), 0
     for at, message in enumerate(messages):
         if at and message.side == "assistant" and messages[at - 1].side == "user":
             end = at

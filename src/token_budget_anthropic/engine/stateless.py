@@ -37,7 +37,7 @@ def fit_request(
     settings = settings.changed(max_tokens=most, reserve=reply)
     if settings.limit <= 0:
         raise InputError(f"is {reply}, which leaves nothing of the window", "max_tokens")
-    engine = Engine(settings, settings.limit, settings.binds, {})
+    engine = Engine(settings, {})
     draft = _as_it_is(engine, messages) or _cut_as_it_grew(engine, messages)
     draft.mending.refuse_unmended()
     return write_request(body, draft.mending)
@@ -48,9 +48,9 @@ def _as_it_is(engine: Engine, messages: list[Message]) -> Draft | None:
     if len(messages) > _NEWEST and _overflows(engine, messages):
         return None
     restarts = [at for at, message in enumerate(messages) if "restart" in message.traits]
-    if engine.binds and restarts and engine.excess(engine.draft(messages[: restarts[-1]])):
+    if engine.settings.binds and restarts and engine.excess(engine.draft(messages[: restarts[-1]])):
         messages = [message.without_thinking() for message in messages]  # the list had been cut by then
-    draft = engine.render(with_origins(messages, engine.settings.tools, engine.binds))[1]
+    draft = engine.render(with_origins(messages, engine.settings.tools, engine.settings.binds))[1]
     return None if engine.excess(draft) else draft
 
 
@@ -59,22 +59,22 @@ def _cut_as_it_grew(engine: Engine, messages: list[Message]) -> Draft:
     replies = [
         at for at in range(1, len(messages)) if messages[at].side == "assistant" != messages[at - 1].side
     ]
-    stretch = max(engine.most_tokens // _STRETCH, 64)
+    stretch = max(engine.settings.limit // _STRETCH, 64)
     start = max((at for at in replies if at < len(messages) // stretch * stretch), default=0)
     far_over = _overflows(engine, messages[:start])
-    if far_over and engine.binds:
+    if far_over and engine.settings.binds:
         messages = [message.without_thinking() for message in messages]
-    messages = with_origins(messages, engine.settings.tools, engine.binds, maybe_cut=True)
+    messages = with_origins(messages, engine.settings.tools, engine.settings.binds, maybe_cut=True)
     kept, draft = messages[:start], None
     if far_over:
         limit = engine.token_limit(kept)
         kept = finish(engine.cut(withheld(kept, limit, can_recall(engine.settings)), limit)).messages
 
-    measure, size = engine.token_limit([]), engine.most_tokens
+    measure, size = engine.token_limit([]), engine.settings.limit
     for first, end in pairwise([start, *(at for at in replies if at > start)]):
         kept = kept + messages[first:end]
         size += sum(map(measure.of_message, messages[first:end]))
-        if size > _SURELY_FITS * engine.most_tokens or any(
+        if size > _SURELY_FITS * engine.settings.limit or any(
             m.traits - {"marker"} for m in messages[first:end]
         ):
             with suppress(BudgetExceededError, RequestError):  # that request failed, but this one may not

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.values import at_least, expect
+from ..core.values import at_least, expect, names_in
 from .speech import is_typed
 from .units import Unit
 from .window import Strategy, Window, name_of, tokens
@@ -17,7 +17,7 @@ def drop_oldest() -> Strategy:
 
 
 def _drop_oldest(window: Window) -> list[Unit]:
-    return without(window, window.units)
+    return left_after(window, window.units)
 
 
 def sliding_window(turns: int) -> Strategy:
@@ -36,7 +36,7 @@ def priority() -> Strategy:
 
 
 def _priority(window: Window) -> list[Unit]:
-    return without(window, sorted(window.units, key=lambda unit: unit.priority))
+    return left_after(window, sorted(window.units, key=lambda unit: unit.priority))
 
 
 def clear_tool_results(
@@ -47,8 +47,7 @@ def clear_tool_results(
     Tools named in `exclude` are left alone. With `clear_inputs`, a call keeps only the arguments that name
     its subject, such as a path.
     """
-    listed = expect([*exclude] if isinstance(exclude, tuple | set | frozenset) else exclude, list, "exclude")
-    names = {expect(name, str, "exclude", at) for at, name in enumerate(listed)}
+    names = {*names_in(exclude, "exclude")}
     options = at_least(0, keep, "keep"), names, expect(clear_inputs, bool, "clear_inputs")
     return named("clear_tool_results", _clear_tool_results, *options)
 
@@ -82,7 +81,7 @@ def named(name: str, function: Callable[..., Any], *options: Any) -> Strategy:
     return strategy
 
 
-def without(window: Window, candidates: Iterable[Unit], spare: int = 0) -> list[Unit]:
+def left_after(window: Window, candidates: Iterable[Unit], spare: int = 0) -> list[Unit]:
     """Return the units that are left once candidates have gone, in turn, to `spare` below the target."""
     excess = tokens(window.units) - window.target + spare
     gone = set()

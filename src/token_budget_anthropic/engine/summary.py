@@ -6,7 +6,7 @@ from ..core.errors import InputError, TokenBudgetError
 from ..core.values import Json, at_least, describe, expect
 from ..model.notes import SUMMARY
 from .speech import is_typed, speech
-from .strategies import named, without
+from .strategies import left_after, named
 from .units import Unit
 from .window import Strategy, Window
 
@@ -81,7 +81,7 @@ async def _summarize_cached(
 def _room_for_summary(window: Window, candidates: Iterable[Unit]) -> tuple[list[Unit], int]:
     """Return the units that stay, and the tokens for a summary of the others: 0 if none is to be written."""
     allowance = int(window.limit * SUMMARY_SHARE)
-    kept = without(window, candidates, spare=allowance)
+    kept = left_after(window, candidates, spare=allowance)
     return kept, allowance if len(kept) < len(window.units) and allowance > _SHORTEST else 0
 
 

@@ -7,7 +7,6 @@ from ..core.errors import TokenBudgetError
 from ..core.values import Json
 from ..model.message import Message, order_of
 from ..model.notes import write_note
-from .limits import Limit
 from .units import Unit
 
 T = TypeVar("T")
@@ -72,11 +71,6 @@ Strategy = Callable[[Window], Iterable[Unit] | Awaitable[Iterable[Unit]]]
 
 def tokens(units: Iterable[Unit]) -> int:
     return sum(unit.tokens for unit in units)
-
-
-def room_in(limit: Limit) -> int:
-    """Return what a limit leaves for messages."""
-    return limit.most - limit.fixed
 
 
 def name_of(strategy: Strategy) -> str:

@@ -41,7 +41,7 @@ class Conversation(NamedTuple):
 
 
 class Conversations:
-    """A state that has been put away never changes: each request works on a copy."""
+    """Each request works on a copy of the state that was put away, and takes over only its cache."""
 
     def __init__(self, blank: State, store: MutableMapping[str, str] | None) -> None:
         if store is not None and not all(hasattr(store, name) for name in ("__getitem__", "__setitem__")):

@@ -12,8 +12,9 @@ import anyio.to_thread
 import httpx2
 
 from ..budget.budget import TokenBudget, budget_of, state_of
+from ..budget.learning import store_reply
 from ..budget.refusals import from_anthropic_error
-from ..budget.replies import storer
+from ..budget.state import State
 from ..core.errors import InputError, RequestError
 from ..core.events import Event, Kind
 from ..core.values import Json
@@ -119,18 +120,18 @@ class BudgetMiddleware(anthropic.Middleware):
             self._tell(Event("retry", "retry", f"the API answered {http.status_code}; retry {retry}"))
 
         async def learn(whole: httpx2.Response) -> None:
-            reply = self._store_reply(whole, budget, request.stream)
+            reply = self._store_reply(whole, conversation.state, request.stream)
             await run(self._conversations.close, conversation)
             await run(self._write, asked, sent, whole.status_code, reply)
 
         await when_read(http, learn)
         return response
 
-    def _store_reply(self, http: httpx2.Response, budget: TokenBudget, streamed: bool) -> Any:
+    def _store_reply(self, http: httpx2.Response, state: State, streamed: bool) -> Any:
         """Return the reply's body. One that cannot be read is the SDK's to judge, and teaches nothing."""
         body, first_usage = streamed_reply(http, self._specs) if streamed else (body_of(http), None)
         try:
-            storer(budget, None)(body, first_usage)
+            store_reply(state, state.sent, body, first_usage)
         except InputError as error:
             logger.warning("a reply could not be read, at %s", error.path)
         return body

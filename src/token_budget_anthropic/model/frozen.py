@@ -16,7 +16,7 @@ class Frozen:
     __delattr__ = __setattr__
 
 
-F = TypeVar("F", bound=Frozen)
+F = TypeVar("F")
 T = TypeVar("T")
 
 
@@ -27,6 +27,8 @@ class derived_property(Generic[F, T]):
         self._function, self._key, self.__doc__ = function, function.__name__, function.__doc__
 
     def __get__(self, value: F, _: object = None) -> T:
+        if value is None:  # it is looked up on the class
+            return self  # type: ignore[return-value]
         result = value.__dict__[self._key] = self._function(value)
         return result
 

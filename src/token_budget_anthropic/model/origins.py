@@ -29,7 +29,8 @@ class Prefix:
         for message in messages:
             if not message.top_level:
                 self._messages.append(message)
-                gather(message, self.sources)
+                if "citable" in message.traits:
+                    gather(message.blocks, self.sources)
 
     def hash(self, length: int | None = None) -> str:
         """Return a name for the tools, the system prompt and the messages, or the first so many."""
@@ -61,7 +62,7 @@ class Prefix:
             )
             return found.digest if found else ""
 
-        own = gather(reply, {})
+        own = gather(reply.blocks, {})
         return _with_origin(reply, self.hash() if reply.signed_part() else "", source)
 
 
@@ -81,7 +82,7 @@ def written_for(reply: Message, prefix: str, sources: dict[str, list[str]]) -> M
     """Return a reply with its origin, given the hash of its request and the digests of that one's sources."""
 
     def source(type: str, at: int, _: Json) -> str:
-        names = sources.get(type, []) + [block.digest for block in gather(reply, {}).get(type, ())]
+        names = sources.get(type, []) + [block.digest for block in gather(reply.blocks, {}).get(type, ())]
         return names[at] if at < len(names) else ""
 
     return _with_origin(reply, prefix, source)
@@ -102,8 +103,8 @@ def is_stale(message: Message, prefix: str) -> bool:
     return message.origin[:2] != (prefix, signed)
 
 
-def gather(message: Message, sources: Sources) -> Sources:
-    for block in walk(message.blocks) if "citable" in message.traits else ():
+def gather(blocks: Sequence[Block], sources: Sources) -> Sources:
+    for block in walk(blocks):
         if block.spec.citable:
             sources.setdefault(block.spec.type, []).append(block)
     return sources

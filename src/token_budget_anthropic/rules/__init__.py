@@ -60,7 +60,7 @@ def _run(mending: Mending, earlier: Mending | None) -> bool:
     if "restart" in traits:
         order.compaction(mending)
     pairs.pair(mending, 0 if "running" in traits or len(mending.findings) > tidied else start)
-    order.opening(mending)
+    order.first_message(mending)
     if not mending.messages:
         return False
     for trait, rule in _BY_TRAIT:

@@ -24,8 +24,7 @@ def tidy_block(block: Block, side: str, report: Report, keep_ids: bool) -> list[
         return [block]
     block = _tidy_fields(block, report)
     if block.children:
-        ours = spec.client or not spec.link  # what a server tool returned goes back as it came
-        block = rewrite_nested(block, lambda child: _tidy_child(child, report, ours))
+        block = rewrite_nested(block, lambda child: _tidy_child(child, report, ours=not spec.server))
     if spec.media:
         block = _tidy_source(block, report)
     if spec.name_length and not 0 < len(name := block.data.get(spec.call_name, UNNAMED)) <= spec.name_length:
@@ -53,6 +52,7 @@ def _tidy_fields(block: Block, report: Report) -> Block:
 
 
 def _tidy_child(child: Block, report: Report, ours: bool) -> Block | None:
+    """Media are mended only if they are `ours`: what a server tool returned goes back as it came."""
     if child.text == "":
         report("empty", "holds an empty text block")
         return None

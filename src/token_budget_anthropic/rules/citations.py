@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..core.values import omit
-from ..model.block import Block, walk
+from ..model.block import Block
 from ..model.message import Message
 from ..model.origins import Sources, cited, gather, source_key
 from .mending import Mending
@@ -17,14 +17,13 @@ def citations(mending: Mending) -> None:
             blocks = []
             for block in message.blocks:  # a block cites only what stands before it
                 blocks.append(_follow(mending, message, block, sources))
-                for source in (each for each in walk([block]) if each.spec.citable):
-                    sources.setdefault(source.spec.type, []).append(source)
+                gather([block], sources)
             new = message.rewritten(blocks)
             if new is not message and new.origin:  # its positions are now those of this request
                 new = new.changed(origin=new.origin._replace(sources={}))
             message = new
-        else:
-            gather(message, sources)
+        elif "citable" in message.traits:
+            gather(message.blocks, sources)
         mended.append(message)
     mending.messages = mended
 

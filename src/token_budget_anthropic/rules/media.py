@@ -34,7 +34,7 @@ def media(mending: Mending) -> None:
             mending.report(*found, message, outer, mended=not attached)
             return block if attached else removed(block, f"it {found[1]}")
 
-        return outer if outer.spec.link and not outer.spec.client else checked(rewrite_nested(outer, checked))
+        return outer if outer.spec.server else checked(rewrite_nested(outer, checked))
 
     mending.rewrite("media", change)
 

@@ -68,7 +68,7 @@ def _supported(mending: Mending, message: Message) -> Message:
     return message.followed_by("system", message.blocks) if spoken else message
 
 
-def opening(mending: Mending) -> None:
+def first_message(mending: Mending) -> None:
     user_first = mending.settings.learned.get("user_first", mending.settings.model.platform.user_first)
     if not mending.messages:
         mending.report("empty", "needs at least one message with content", "messages", mended=False)
@@ -93,7 +93,7 @@ def prefill(mending: Mending) -> list[Finding]:
     if mending.resumes or settings.model.prefill:
         return []
     if mending.messages and _final_text(message := mending.messages[-1]):
-        paused = any(block.spec.link and not block.spec.client for block in message.blocks)
+        paused = any(block.spec.server for block in message.blocks)
         if not paused:
             return [
                 Finding("prefill", f"is a prefill, which {settings.model_id} refuses", message, mended=False)

@@ -16,38 +16,38 @@ def pair(mending: Mending, start: int) -> None:
     """Check each exchange from message `start` on."""
     done: list[Message] = []
     running: dict[str, Block] = {}
-    for said, heard in _exchanges(mending.messages[start:]):
-        if heard or mending.judges_ending:
-            said, heard = _renamed(mending, said, heard)
-            heard = _answered(mending, said, heard, running)
-        done += said + heard
+    for reply, user_turn in _exchanges(mending.messages[start:]):
+        if user_turn or mending.judges_ending:
+            reply, user_turn = _renamed(mending, reply, user_turn)
+            user_turn = _answered(mending, reply, user_turn, running)
+        done += reply + user_turn
     if done != mending.messages[start:]:
         mending.messages = mending.messages[:start] + done
 
 
 def _exchanges(messages: list[Message]) -> Iterator[tuple[list[Message], list[Message]]]:
     """Yield each assistant turn with the user turn after it. Messages of one role are one turn."""
-    said: list[Message] = []
-    heard: list[Message] = []
+    reply: list[Message] = []
+    user_turn: list[Message] = []
     for message in messages:
         side = message.side
-        if side == "assistant" and heard:
-            yield said, heard
-            said, heard = [], []
-        (heard if heard or side == "user" else said).append(message)
-    yield said, heard
+        if side == "assistant" and user_turn:
+            yield reply, user_turn
+            reply, user_turn = [], []
+        (user_turn if user_turn or side == "user" else reply).append(message)
+    yield reply, user_turn
 
 
 def _renamed(
-    mending: Mending, said: list[Message], heard: list[Message]
+    mending: Mending, reply: list[Message], user_turn: list[Message]
 ) -> tuple[list[Message], list[Message]]:
     """Give each repeated id a new name. Results are taken to come in the order of their calls."""
     ids = [
-        block.call for message in said for block in message.blocks if block.spec.call_id and block.spec.link
+        block.call for message in reply for block in message.blocks if block.spec.call_id and block.spec.link
     ]
     taken = set(ids)
     if len(taken) == len(ids):
-        return said, heard
+        return reply, user_turn
     names: dict[str, deque[str]] = {}
     uses: dict[str, int] = {}
 
@@ -68,24 +68,25 @@ def _renamed(
         return block
 
     messages = [
-        message.rewritten([rename(message, block) for block in message.blocks]) for message in said + heard
+        message.rewritten([rename(message, block) for block in message.blocks])
+        for message in reply + user_turn
     ]
-    return messages[: len(said)], messages[len(said) :]
+    return messages[: len(reply)], messages[len(reply) :]
 
 
 def _answered(
-    mending: Mending, said: list[Message], heard: list[Message], running: dict[str, Block]
+    mending: Mending, reply: list[Message], user_turn: list[Message], running: dict[str, Block]
 ) -> list[Message]:
     """Return the user turn with one result for each call, ahead of everything else."""
     waiting: dict[str, tuple[Message, Block]] = {}  # the caller's to answer; one of an unknown type may be
-    for message in said:
+    for message in reply:
         for block in message.blocks:
             if (block.spec.client or not block.spec.type) and (id := block.call):
                 waiting[id] = message, block
     given: dict[str | None, Block] = {}
     strays: dict[Block, list[Block]] = {}  # results that cannot stand, and what replaces each
     late = spoken = False
-    for message in heard:
+    for message in user_turn:
         for block in message.blocks if message.side == "user" else ():
             id = block.answer
             if id is not None and (id in waiting or (id in running and id not in given)):
@@ -108,20 +109,20 @@ def _answered(
         if call.spec.client:
             mending.report("pair", f"has no result for the id {id} in the next message", message, call)
             missing.append(_interrupted(id, call))
-    return _reordered(said, heard, strays, missing) if late or strays or missing else heard
+    return _reordered(reply, user_turn, strays, missing) if late or strays or missing else user_turn
 
 
 def _reordered(
-    said: list[Message], heard: list[Message], strays: dict[Block, list[Block]], missing: list[Block]
+    reply: list[Message], user_turn: list[Message], strays: dict[Block, list[Block]], missing: list[Block]
 ) -> list[Message]:
     """Gather the results that are out of place, or missing, behind those that lead the turn."""
 
     def is_answer(block: Block) -> bool:
         return block.answer is not None and block not in strays
 
-    if not heard:
-        return [said[-1].followed_by("results", missing)]
-    users = [message for message in heard if message.side == "user"]
+    if not user_turn:
+        return [reply[-1].followed_by("results", missing)]
+    users = [message for message in user_turn if message.side == "user"]
     leading = next(
         (at for at, message in enumerate(users) if not all(map(is_answer, message.blocks))), len(users)
     )
@@ -133,7 +134,7 @@ def _reordered(
             each for block in message.blocks if not is_answer(block) for each in strays.get(block, [block])
         ]
         new[message] = message.rewritten(results + rest if message is gathering[0] else rest)
-    return [new.get(message, message) for message in heard if message not in new or new[message].blocks]
+    return [new.get(message, message) for message in user_turn if message not in new or new[message].blocks]
 
 
 def _as_text(result: Block) -> list[Block]:

@@ -74,6 +74,7 @@ class BlockSpec:
         link = (calls or answers).get("link")
         self.link = links[link] if link else None
         self.client = bool(self.link and self.link.client)
+        self.server = bool(self.link) and not self.client
         self.call_id: str = calls.get("id", "")
         self.call_name: str = calls.get("name", "")
         self.name_length: int = calls.get("name_length", 0)
@@ -100,7 +101,7 @@ class BlockSpec:
         self.rate = Rate(**source["rate"]) if "rate" in source else None
         self.frame: dict[str, int] = source.get("frame", {})
         traits = {
-            "server": not self.client and bool(self.link or not self.type),
+            "server": self.server or not self.type,
             "restart": self.restarts,
             "loads": self.loads_tool or self.defines_tool,
             "media": self.media,

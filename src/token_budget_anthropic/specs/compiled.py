@@ -28,7 +28,7 @@ class Roles(dict[str, Role]):
         raise InputError(f"must be one of {', '.join(self)}, not {name!r:.60}", "role")
 
 
-class Step(NamedTuple):
+class DeltaStep(NamedTuple):
     """What one field of a stream delta does to its block."""
 
     field: str
@@ -73,7 +73,8 @@ class Specs:
         deltas |= sources.get("deltas", {})
         self.deltas = {
             type: [
-                Step(name, f["op"], f.get("into", name), f.get("shown", False)) for name, f in fields.items()
+                DeltaStep(name, f["op"], f.get("into", name), f.get("shown", False))
+                for name, f in fields.items()
             ]
             for type, fields in deltas.items()
         }

@@ -53,7 +53,7 @@ def guess_limit(case: Case) -> bool:
     if name == "window":
         size, accepted = state.calibration.used(draft.count), state.lessons.last_prompt
         if _may_be_miscounted(case, size):
-            _correct_count(case, int(max(size, state.limit) * _JUST_OVER))
+            _correct_count(case, int(max(size, state.settings.limit) * _JUST_OVER))
             return True
         reserve = max(state.settings.reserve, state.lessons.facts.get("reserve", 0))
     else:
@@ -114,5 +114,7 @@ def _keep(state: State, facts: Json) -> None:
 
 def _correct_count(case: Case, true: int) -> None:
     state = case.state
-    corrected = state.calibration.corrected(case.draft.count, max(true + case.growth, 1), state.limit)
-    state.apply(Learned(None, *corrected))
+    calibration, sizes = state.calibration.corrected(
+        case.draft.count, max(true + case.growth, 1), state.settings.limit
+    )
+    state.apply(Learned(calibration=calibration, sizes=sizes))

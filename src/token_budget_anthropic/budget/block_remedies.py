@@ -4,8 +4,8 @@ import re
 
 from ..engine.engine import Step
 from ..model.message import Message
-from .facts import Case, learn
-from .giving_way import without
+from .fact_remedies import Case, learn
+from .giving_way import given_way
 from .history import History
 from .places import Place
 from .records import ALWAYS
@@ -36,8 +36,6 @@ def drop_thinking(case: Case) -> bool:
 def drop_named(case: Case) -> bool:
     """What the paths name gives way, and so does any copy of an image or a document."""
     refusal, suspects, places = case.refusal, _suspects(case), named_places(case)
-    if not places:
-        return False
     first = places[0].block
     field = refusal.field or _likely_field(case, places[0])
     digests = {place.block.digest for place in places if place.block.spec.media}
@@ -47,7 +45,7 @@ def drop_named(case: Case) -> bool:
         alike = suspects.of_kind(refusal.blocks or (first.data["type"],))
         places += [place for place in alike if not field or field in place.block.data]
     places = [place for place in dict.fromkeys(places) if suspects.may_give_way(place, field)]
-    messages = without(case.state.history.live, places, field, pairs=bool(refusal.cause))
+    messages = given_way(case.state.history.live, places, field, pairs=bool(refusal.cause))
     return _send(case, messages, "the API refused part of it")
 
 
@@ -65,7 +63,7 @@ def guess_blocks(case: Case) -> bool:
     if case.repeats:
         _send(case, _before_last_guess(history), "it was suspected wrongly")
     guesses = _suspects(case).guesses(case.named[0])[case.repeats :]
-    return bool(guesses) and _send(case, without(history.live, guesses[0], case.refusal.field), _SUSPECTED)
+    return bool(guesses) and _send(case, given_way(history.live, guesses[0], case.refusal.field), _SUSPECTED)
 
 
 def _before_last_guess(history: History) -> list[Message]:
