@@ -3,10 +3,11 @@
 import asyncio
 import copy
 import json
+from types import MappingProxyType
 
 import pytest
 from anthropic.types import TextBlock
-from build import BINDING, MANUAL, A, U, blocks_in, loop, prose, request, res, text, th, use
+from build import BINDING, MANUAL, A, U, blocks_in, citation, doc, loop, prose, request, res, text, th, use
 from server import Refused, Server
 
 from token_budget_anthropic import (
@@ -165,3 +166,98 @@ def test_a_null_in_the_list_is_refused_by_a_loaded_budget():
     budget.fit(request(U("Task.")))
     with pytest.raises(InputError, match=r"messages\[0\]"):
         TokenBudget.deserialize(budget.serialize()).fit(request(None))
+
+
+def clocked(messages, turn, where):
+    """An app may put the time at the end of each request, and not keep it."""
+    clock, last = text(f"It is turn {turn}."), messages[-1]["content"]
+    if where == "message" or isinstance(last, str):
+        return [*messages, U(clock)]
+    return [*messages[:-1], U(*last, clock)]
+
+
+@pytest.mark.parametrize("stores", [True, False])
+@pytest.mark.parametrize("where", ["message", "block"])
+def test_an_ending_that_the_app_does_not_keep_undoes_no_cut(where, stores):
+    calls, messages, server = [], [U("Task.")], Server()
+    budget = TokenBudget(6000, strategy=strategies.summarize(lambda told: calls.append(told) or "So far."))
+    for turn in range(80):
+        reply = server.reply(budget.fit(request(*clocked(messages, turn, where))), [use(f"t{turn}")])
+        if stores:
+            from_anthropic_response(reply, budget)
+        messages += [A(*reply["content"]), U(res(f"t{turn}", prose(200, str(turn))))]
+    assert 2 < len(calls) < 10
+
+
+def test_replacing_a_last_message_that_caused_a_cut_undoes_that_cut():
+    budget, messages = TokenBudget(4000), [U("Task."), *loop(10)]
+    budget.fit(request(*messages[:-1], U(res("other"))))
+    assert len(budget.fit(request(*messages))["messages"]) == len(messages)
+    assert len(budget.fit(request(*messages, U(prose(2500))))["messages"]) < len(messages)
+    assert budget.fit(request(*messages, U("Short.")))["messages"] == [*messages, U("Short.")]
+
+
+@pytest.mark.parametrize("documents", [9, 12, 13])
+def test_citations_that_were_written_for_a_cut_request_are_known_again(documents):
+    budget, server, messages = TokenBudget(5000), Server(), []
+    for n in range(documents):
+        messages.append(U(doc(f"Paper {n}. {prose(600, str(n))}"), "Read."))
+        body = budget.fit(request(*messages))
+        newest = citation(len(blocks_in(body["messages"], "document")) - 1, f"Paper {n}.")
+        messages.append(A(*server.reply(body, [text("So.", citations=[newest])])["content"]))
+    body = TokenBudget(5000).fit(request(*messages, U("More.")))
+    assert any(block.get("citations") for block in blocks_in(body["messages"], "text"))
+    server.reply(body, [text("Accepted.")])
+
+
+def test_the_app_may_go_on_from_any_of_several_replies():
+    app = App()
+    body = app.budget.fit(app.body())
+    for words in ("One.", "Two."):
+        from_anthropic_response(reply := app.server.reply(body, [th(), text(words)]), app.budget)
+    app.messages += [A(*reply["content"]), U("Go on.")]
+    assert app.budget.fit(app.body()) == app.body()
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_markers_move_on_and_off_shortened_results(nested):
+    budget, messages = TokenBudget(max_result_tokens=300), [U("Task.")]
+    for n in range(4):
+        messages += [A(use(f"t{n}")), U(res(f"t{n}", [text(prose(900)), text("End.")]))]
+    for place in (2, 8, 4, 6):
+        body = copy.deepcopy(request(*messages))
+        result = body["messages"][place]["content"][0]
+        (result["content"][-1] if nested else result)["cache_control"] = MARK
+        sent = budget.fit(body)["messages"]
+        assert [at for at, message in enumerate(sent) if "cache_control" in str(message)] == [place]
+        assert str(sent).count("left out") == 4
+
+
+def test_a_mapping_that_cannot_be_copied_is_read_each_time():
+    budget, arguments = TokenBudget(), {"tags": ("a",)}
+    body = request(U("Task."), A(use("a") | {"input": MappingProxyType(arguments)}), U(res("a")))
+    for tag in "ab":
+        arguments["tags"] = (tag,)
+        assert blocks_in(budget.fit(body)["messages"], "tool_use")[0]["input"] == {"tags": [tag]}
+
+
+def test_a_reply_that_comes_back_is_judged_as_a_loaded_budget_would():
+    app = App(max_result_tokens=200)
+    for _ in range(3):
+        app.turn()
+    app.budget.fit(app.body())
+    app.budget.rewind("t1")
+    app.budget.fit(app.body())
+    assert TokenBudget.deserialize(app.budget.serialize()).fit(app.body()) == app.budget.fit(app.body())
+
+
+def test_afit_sends_the_list_whatever_else_is_added_while_it_waits():
+    async def summarise(_):
+        budget.add_message("user", "From another task.")
+        from_anthropic_response({"content": "A late reply."}, budget)
+        return "So far."
+
+    budget = TokenBudget(4000, strategy=strategies.summarize(summarise))
+    body = request(U("Task."), *loop(25))
+    sent = asyncio.run(budget.afit(body))["messages"]
+    assert (sent[-1], "So far." in str(sent)) == (body["messages"][-1], True)

@@ -303,3 +303,30 @@ def test_each_rule_that_a_message_breaks_is_told():
     budget.on("mend", events.append)
     budget.get_context()
     assert [event.code for event in events] == ["empty", "surrogate"]
+
+
+@pytest.mark.parametrize(("back", "stays"), [(1, True), (7, False)])
+def test_a_committed_summary_goes_with_the_turns_that_its_summariser_read(back, stays):
+    budget = TokenBudget(4000, strategy=strategies.summarize_cached(lambda _: "So far."))
+    while not (budget.add_message("user", prose(150)) and budget.get_context().evicted):
+        budget.add_message("assistant", "Noted.")
+    budget.commit()
+    budget.rewind(budget.get_messages()[-back].id)
+    budget.add_message("user", "Something else.")
+    assert ("So far." in str(sent(budget))) is stays
+
+
+@pytest.mark.parametrize(("id", "summarised"), [("system", True), ("task", False)])
+def test_a_context_comes_though_the_budget_is_edited_during_every_summary(id, summarised):
+    def summarise(_):
+        calls.append(budget.edit_message(id, f"It is {len(calls)} o'clock."))
+        assert len(calls) < 20
+        return "So far."
+
+    budget, calls = TokenBudget(4000, strategy=strategies.summarize(summarise, 20_000)), []
+    budget.add_message("system", "Be brief.", id="system")
+    budget.add_message("user", "Task.", id="task")
+    for message in loop(25):
+        budget.add_message(**message)
+    body = str(to_anthropic_messages(budget.get_context()))
+    assert (f"It is {len(calls) - 1} o'clock." in body, "So far." in body) == (True, summarised)

@@ -199,20 +199,21 @@ class TokenBudget:
             raise TokenBudgetError(
                 "a budget follows one list at a time, and the last `afit` has not returned"
             )
-        follow(state, body := read_options(request, state.settings.specs))
+        body = read_options(request, state.settings.specs)
+        restore = partial(follow, state, {**body, "messages": [*body["messages"]]})
+        restore()
         state.fitting = True
         try:
-            context = await next_context(state, can_wait)
+            context = await next_context(state, can_wait, restore)
             return write_request(body, mending_of(context), to_anthropic_messages(context))
         finally:
-            state.fitting = False
+            state.fitting = state.drops_endings = False
 
     def commit(self) -> None:
         """Make the cuts so far final, and free what they left out. A budget that follows a list keeps all."""
         state, history = self._state, self._state.history
         if history.cuts and not state.settings.is_request:
-            freed = max([history.freed, *(message.order for message in history.evicted)])
-            state.apply(Committed(freed, history.strategy_applied))
+            state.apply(Committed(history.last_told_of(), history.strategy_applied))
             state.spending.totals()  # which frees the bills
 
     @overload

@@ -1,6 +1,7 @@
 """Adding, editing and rewinding: what the user asks for, turned into records."""
 
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from ..convert.given import new_message, read_label
@@ -13,6 +14,7 @@ from ..model.origins import needs_origin, written_for
 from .records import ALWAYS, Cut, Learned, Removed, Sent
 from .state import State
 
+_MAYBE_CUT = 0.5  # of the window; tools, headroom and a reminder at the end may have taken the rest
 _EDITABLE = ("content", "role", "name", "pinned", "priority", "tool_call_id", "metadata")
 
 
@@ -43,13 +45,23 @@ def add(state: State, message: Message, sent: Sent | None = None) -> Message:
         if not sent and state.sent and state.sent.after == state.history.newest:
             sent = state.sent
         if not message.origin and needs_origin(message):
-            message = (
-                written_for(message, sent.prefix, sent.sources) if sent else state.prefix.answered_by(message)
-            )
-        if state.sent and (sent or state.sent) == state.sent:
+            message = written_for(message, sent.prefix, sent.sources) if sent else _imported(state, message)
+        # `fit` gives no context to name, so there any number of replies belong to the last one.
+        if state.sent and (sent or state.sent) == state.sent and not state.settings.is_request:
             state.apply(Learned(answered=state.sent))
     state.apply(message)
     return message
+
+
+def _imported(state: State, reply: Message) -> Message:
+    """Give an origin to a reply from elsewhere. In a long list, it may have been written after a cut."""
+    whole = state.prefix.answered_by(reply)
+    if not (state.settings.is_request and "cites" in reply.traits):
+        return whole
+    cut = state.prefix.answered_by(reply, maybe_cut=True)
+    sizes = accumulate(map(state.tokens, state.history.messages.values()))
+    is_long = cut.origin != whole.origin and any(size > _MAYBE_CUT * state.settings.limit for size in sizes)
+    return cut if is_long else whole
 
 
 def place_of_reply(state: State, sent: Sent | None) -> float:

@@ -49,9 +49,12 @@ def follow(state: State, body: Json, origins: dict[str, Origin] | None = None) -
     origins = origins or {gist(message)[0]: message.origin for message in dropped if message.origin}
     stored[start:] = [_add(state, item, origins) for item in rest]
 
+    if dropped and (said := first_gist(stored[start:])):
+        state.drops_endings = all(gist(m)[1] == said for m in dropped if m.side == "assistant")
+
     del copies[start:]
     for at in (*respelled, *range(start, len(given))):
-        copies[at : at + 1] = [item if (item := _as_listed(stored[at])) == given[at] else deepcopy(given[at])]
+        copies[at : at + 1] = [_copy(given[at], stored[at])]
     state.followed = stored, copies
     return start if dropped else len(given)
 
@@ -82,6 +85,15 @@ def _add(state: State, item: Json, origins: dict[str, Origin]) -> Message:
 def _as_listed(message: Message) -> Any:
     """Return the item that a plain message came from. It shares the content, so it saves making a copy."""
     return _UNREAD if message.hints.keys() - {"apart"} else {"role": message.side, "content": message.wire}
+
+
+def _copy(item: Any, stored: Message) -> Any:
+    if (listed := _as_listed(stored)) == item:
+        return listed
+    try:
+        return deepcopy(item)
+    except TypeError:  # such as a read-only view of a dict
+        return _UNREAD
 
 
 def _settings(old: Settings, body: Json) -> Settings:
@@ -132,6 +144,11 @@ def _is_same(new: Message, old: Message) -> bool:
     if new.top_level or old.top_level:
         return new.top_level == old.top_level
     return new.digest == old.digest or (new.side == old.side == "assistant" and gist(new)[1] == gist(old)[1])
+
+
+def first_gist(messages: list[Message]) -> str | None:
+    """Return the gist of the first reply, without signatures."""
+    return next((gist(message)[1] for message in messages if message.side == "assistant"), None)
 
 
 @derived

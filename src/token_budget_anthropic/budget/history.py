@@ -4,7 +4,8 @@ from bisect import bisect_left
 
 from ..core.errors import InputError
 from ..model.message import Message, order_of
-from .records import ALWAYS, Committed, Cut
+from ..rules.cache import marked_like
+from .records import ALWAYS, NEVER, Committed, Cut
 
 
 class History:
@@ -41,6 +42,16 @@ class History:
             if not message.top_level:
                 return message.order
         return -1
+
+    def last_reply(self, until: float = NEVER) -> float:
+        """Return the order of the newest reply up to this one."""
+        replies = (m.order for m in reversed(self.messages.values()) if m.side == "assistant")
+        return next((order for order in replies if order <= until), -1)
+
+    def last_told_of(self) -> float:
+        """Return the newest order that a note may tell of. A summariser also reads what stays."""
+        read = [self.last_reply(cut.after) for cut in self._summaries[-1:]]
+        return max([self.freed, *read, *(message.order for message in self.evicted)])
 
     def since(self, order: float) -> list[Message]:
         """Return the stored messages after this order, newest first."""
@@ -176,5 +187,6 @@ def _only_lost_thinking(message: Message, version: Message) -> bool:
 def _carried_over(old: Message, version: Message, new: Message) -> Message:
     """Return what to send for an edited message. Thinking that was left out stays out."""
     if new.digest == old.digest and not _only_lost_thinking(old, version):
+        version = version if new.blocks is old.blocks else marked_like(version, new)
         return version.changed(new.label._replace(role=version.label.role))
     return new if version.signed_part() == old.signed_part() else new.without_thinking()

@@ -30,7 +30,7 @@ class Cut(NamedTuple):
 class Committed(NamedTuple):
     """The cuts so far are final. This is all that is remembered of them; by default, nothing."""
 
-    freed: float = ALWAYS  # the order of the newest message that a commit has let go
+    freed: float = ALWAYS  # the order of the newest message that their notes may tell of
     strategy: str | None = None  # that of the last cut
 
 

@@ -1,47 +1,66 @@
 """The step from a budget's state to a context."""
 
+from collections.abc import Callable
 from typing import cast
 
 from ..core.errors import BudgetExceededError
 from ..core.events import Event
 from ..engine.draft import Draft
+from ..model.message import Message
 from ..rules.mending import Finding, Mending
 from .context import Context, mending_of
 from .records import Learned, Sent
 from .state import State
 
 NEARLY_FULL = 0.8
+_TRIES = 3  # of the user's strategy in one call; then the default cut is made, which never waits
 
 
-async def next_context(state: State, can_wait: bool) -> Context:
-    """Run the engine and store its steps. If nothing has changed, give the same outcome again."""
+async def next_context(state: State, can_wait: bool, restore: Callable[[], object] | None = None) -> Context:
+    """Run the engine and store its steps. If nothing has changed, give the same outcome again.
+
+    While a summariser is at work, other tasks may change the budget. `restore` is called if they have.
+    """
     state.spending.check(state.settings)
     events: list[Event] = []
     revision, context, error = state.handed_out
+    tries = 0
     while revision != state.revision:
-        started, settings = state.revision, state.settings
-        live, newest = state.history.live[:], state.history.newest
+        started, settings, live, after = state.revision, state.settings, state.history.live[:], _date(state)
+        strategy = state.strategy if (tries := tries + 1) <= _TRIES else None
         try:
-            steps, draft = await state.engine(state.strategy, can_wait).prepare(live, state.draft)
+            steps, draft = await state.engine(strategy, can_wait).prepare(live, state.draft)
         except BudgetExceededError as overflow:
             revision, error = state.revision, overflow
             events.append(Event("overflow", "overflow", str(error), tuple(error.ids)))
             break
-        # While a summariser was at work, other tasks may have changed the conversation, or only added to it.
         undisturbed = state.revision == started
-        if undisturbed or (state.settings is settings and state.history.live[: len(live)] == live):
+        if undisturbed or (state.settings is settings and _only_added_to(live, state.history.live)):
             state.draft = draft
             for step in steps:
-                events += state.adopt(live, step, newest)
+                events += state.adopt(live, step, after)
                 live = step.messages
         if undisturbed:
             context, error = _hand_out(state, draft, context, events), None
             revision = state.revision
+        elif restore:
+            restore()
     state.handed_out = revision, context, error
     state.emit(events)
     if error:
         raise error.with_traceback(None)
     return cast(Context, context)
+
+
+def _date(state: State) -> float:
+    """Return the order of the message with whose removal a cut that is made now is undone."""
+    return state.history.last_reply() if state.drops_endings else state.history.newest
+
+
+def _only_added_to(before: list[Message], now: list[Message]) -> bool:
+    """No cut touches the system prompt, so that may have changed."""
+    before, now = ([message for message in each if not message.top_level] for each in (before, now))
+    return now[: len(before)] == before
 
 
 def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[Event]) -> Context:

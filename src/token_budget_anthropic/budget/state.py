@@ -36,7 +36,9 @@ class State:
         self.strategy = strategy
         self.listeners: dict[object, tuple[Kind, Callable[[Event], object]]] = {}
 
-        self.fitting = False  # whether `fit` is waiting for a strategy
+        # These hold only while `fit` runs.
+        self.fitting = False
+        self.drops_endings = False  # whether the app has gone on without the ending of its last request
 
         # The cache. All of it can be thrown away at any time.
         self.revision = 0  # goes up with each record

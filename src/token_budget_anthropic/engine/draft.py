@@ -3,7 +3,7 @@
 from ..counting.count import Count, Sizes
 from ..counting.settings import Settings
 from ..model.frozen import derived_property
-from ..model.message import Message, continues
+from ..model.message import Message, continues, shared
 from ..model.origins import Prefix, is_stale
 from ..rules import mend
 from ..rules.mending import Mending
@@ -28,8 +28,10 @@ class Draft:
         self.system: list[Message] = self.mending.system
         self.messages: list[Message] = self.mending.messages
         self._fresh: int = 0  # how many of the messages are known to have no stale thinking
-        if earlier and self.system == earlier.system and continues(self.messages, earlier.messages):
-            new, self._fresh = self.messages[len(earlier.messages) :], earlier._fresh
+        same = shared(self.messages, earlier.messages) if earlier else 0
+        if earlier and self.system == earlier.system and continues(self.messages, earlier.messages, same):
+            new = self.messages[len(earlier.messages) :]
+            self._fresh = min(earlier._fresh, same)  # another reply of the same content has its own origin
             self.totals: Totals = earlier.totals.extended(new)
             if count := vars(earlier).pop("count", None):
                 self.count, count.sizes = count, sizes  # a copy of a budget has its own

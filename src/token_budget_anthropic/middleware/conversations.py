@@ -13,7 +13,7 @@ from itertools import islice
 from threading import Lock
 from typing import Any, NamedTuple
 
-from ..budget.following import follow, gist
+from ..budget.following import first_gist, follow, gist
 from ..budget.state import State
 from ..convert.assemble import assemble_messages
 from ..convert.loading import load_messages
@@ -61,13 +61,7 @@ class Conversations:
             found = _followed(self._remembered(keys[-1], follow_pointer=True), body)
         if found:
             state, trail, kept = found
-            reply = next(islice(state.history.messages.values(), trail.last + prompted, None), None)
-            goes_on = (
-                kept >= trail.last + prompted
-                if trail.said is None
-                else reply and gist(reply)[1] == trail.said
-            )
-            if goes_on or kept > trail.first + 1:
+            if kept > trail.first + 1 or _goes_on(state, trail.last + prompted, trail.said, kept):
                 return Conversation(state, keys, trail)
         return Conversation(self._blank.copy(), keys, Trail(len(messages) + prompted))
 
@@ -149,6 +143,14 @@ class Conversations:
             return [*map(key, (*newest, *islice(filter(is_reply, range(1, end)), 1)))]
         except InputError:  # the budget will say where
             return []
+
+
+def _goes_on(state: State, at: int, said: str | None, kept: int) -> bool:
+    """Tell whether the list has the latest reply: in its place, or sooner if a last message was dropped."""
+    if said is None:
+        return kept >= at
+    messages = [*state.history.messages.values()]
+    return said in (first_gist(messages[at : at + 1]), first_gist(messages[kept:at]))
 
 
 def _followed(known: Conversation | None, body: Json) -> tuple[State, Trail, int] | None:

@@ -6,7 +6,7 @@ from itertools import takewhile
 from operator import or_
 from typing import NamedTuple
 
-from ..budget.following import follow, gist
+from ..budget.following import first_gist, follow, gist
 from ..budget.records import ALWAYS
 from ..budget.saved_messages import loaded_cut, saved_cut
 from ..budget.saving import apply_learned, saved_learning
@@ -60,17 +60,25 @@ def resume(state: State, body: Json, entry: str) -> tuple[State, Trail, int]:
     messages = [*state.history.messages.values()]
     pairs = zip(map(_name, messages), saved["messages"], strict=False)
     kept = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-    known = {message.id for message in messages[:kept]}
+    known, is_sound = {_stem(message.id) for message in messages[:kept]}, True
     for cut in saved["cuts"]:
-        if cut["after"] == ALWAYS:
-            cut["versions"] = {id: version for id, version in cut["versions"].items() if id in known}
-        if cut["after"] < kept:
-            state.apply(loaded_cut(cut, state))
+        versions = {id: version for id, version in cut["versions"].items() if _stem(id) in known}
+        if cut["after"] != ALWAYS:  # it goes with any message that it changed, and the later ones with it
+            is_sound = is_sound and cut["after"] < kept and len(versions) == len(cut["versions"])
+        if is_sound or cut["after"] == ALWAYS:
+            state.apply(loaded_cut(cut | {"versions": versions}, state))
+    trail = Trail(*saved["trail"])
+    state.drops_endings = kept < len(saved["messages"]) and first_gist(messages[kept:]) == trail.said
     asked, served = saved["models"]
     if asked == state.settings.options.get("model") and served != asked:
         state.apply(state.settings.changed(model=served))
     apply_learned(saved, state, same_model=asked == state.settings.options.get("model"))
-    return state, Trail(*saved["trail"]), len(messages) if kept >= len(saved["messages"]) - 1 else kept
+    return state, trail, len(messages) if kept >= len(saved["messages"]) - 1 else kept
+
+
+def _stem(id: str) -> str:
+    """A note's id starts with that of the message that it follows."""
+    return id.partition("+")[0]
 
 
 @derived

@@ -184,9 +184,8 @@ def shared(messages: Sequence[Message], others: Sequence[Message]) -> int:
     return next(compress(count(), map(is_not, messages, others)), min(len(messages), len(others)))
 
 
-def continues(messages: Sequence[Message], start: Sequence[Message]) -> bool:
-    """Tell whether the model is shown the same in `start` as in the first of the messages."""
-    same = shared(messages, start)
+def continues(messages: Sequence[Message], start: Sequence[Message], same: int) -> bool:
+    """Tell whether the model is shown the same in `start` as in the first messages. They share `same`."""
     return len(messages) >= len(start) and all(
         (new.digest, new.role) == (old.digest, old.role)
         for new, old in zip(messages[same:], start[same:], strict=False)

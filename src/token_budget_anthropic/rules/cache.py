@@ -63,6 +63,22 @@ def cache_markers(mending: Mending) -> None:
         mending.options = new.get(id(mending.options), mending.options)
 
 
+def marked_like(version: Message, whole: Message) -> Message:
+    """Return a shortened version of a message, with the markers that the whole one now has."""
+
+    def name(block: Block) -> tuple[str, str]:
+        return block.data["type"], block.call or block.answer or block.digest
+
+    markers = {name(m.block): m.holder["cache_control"] for m in _markers([whole]) if m.block}
+    bare = _unmarked(version)[0]
+    return bare.rewritten(
+        [
+            b.mended({**b.data, "cache_control": markers[name(b)]}) if name(b) in markers else b
+            for b in bare.blocks
+        ]
+    )
+
+
 def _newest_marked(mending: Mending, most: int) -> list[Message]:
     """Return the last `most` messages with markers. Earlier ones have too many, and lose them."""
     if "marker" not in mending.traits:
