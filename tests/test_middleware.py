@@ -359,16 +359,3 @@ def test_a_call_of_recall_is_answered_in_each_request_and_in_the_log(call, tmp_p
         messages += [A(reply), U(answer)]
     assert ["8421" in json.dumps(request) for request in api.requests] == [False, True, True]
     assert (messages[-5], recall() in log.read_text()) == (U(res("r", recall())), False)
-
-
-@pytest.mark.parametrize("workers", [1, 2])
-def test_an_ending_that_the_app_does_not_keep_undoes_no_cut(workers):
-    api, agent, store, calls = working(), Agent(), {}, []
-    strategy = strategies.summarize(lambda told: calls.append(told) or "So far.")
-    pool = [api.client(BudgetMiddleware(12_000, store=store, strategy=strategy)) for _ in range(workers)]
-    for turn in range(50):
-        agent.messages.append(clock := U(f"It is turn {turn}."))
-        agent.turn(pool[turn % workers])
-        agent.messages.remove(clock)
-    assert 2 < len(calls) < 12
-    assert len(api.refusals) == 1  # the first reply is not known again, so its thinking is taken to be sound

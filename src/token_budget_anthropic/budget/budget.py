@@ -207,7 +207,7 @@ class TokenBudget:
             context = await next_context(state, can_wait, restore)
             return write_request(body, mending_of(context), to_anthropic_messages(context))
         finally:
-            state.fitting = state.drops_endings = False
+            state.fitting, state.ending = False, 0
 
     def commit(self) -> None:
         """Make the cuts so far final, and free what they left out. A budget that follows a list keeps all."""

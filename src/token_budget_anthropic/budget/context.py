@@ -24,7 +24,7 @@ class Context:
     def __init__(self, state: State, mending: Mending, sent: Sent) -> None:
         # A lone request is not marked, since writing the cache would only make it dearer.
         marks = state.settings.cache and (state.spending.replies or _has_history(mending.messages))
-        self._mending = with_markers(mending) if marks else mending
+        self._mending = with_markers(mending, state.ending) if marks else mending
         self._figures = sent.used, state.settings.limit - sent.used, state.history.strategy_applied
         self._sent, self._evicted = sent, state.history.evicted
         self._stencil, self._tokens = state.stencil, state.tokens

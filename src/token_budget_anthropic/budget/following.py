@@ -1,6 +1,6 @@
 """Making a budget follow a list of messages that the app keeps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
 from itertools import compress, count
@@ -17,8 +17,10 @@ from ..model.notes import noted
 from ..model.origins import needs_origin
 from ..specs import Specs
 from . import editing
+from .records import Sent
 from .state import State
 
+_LONGEST_ENDING = 4  # messages; a change further back is an edit
 _UNREAD = object()  # in place of a copy, it equals no item
 
 
@@ -39,6 +41,16 @@ def follow(state: State, body: Json, origins: dict[str, Origin] | None = None) -
     start, respelled = _compare(given, copies, stored, read)
     rest, dropped = read(start, len(given)), stored[start:]
 
+    sent, replies = (
+        state.sent,
+        [
+            at
+            for at, item in enumerate(rest, start)
+            if item["role"] == settings.specs.sent_roles["assistant"].name
+        ],
+    )
+    ending = sent and ending_of(int(sent.after) + 1, start, replies, len(given))
+
     if settings is not state.settings:
         state.apply(settings)
     editing.remove(state, dropped)
@@ -47,16 +59,27 @@ def follow(state: State, body: Json, origins: dict[str, Origin] | None = None) -
             stored[at] = new
             state.apply(new)
     origins = origins or {gist(message)[0]: message.origin for message in dropped if message.origin}
-    stored[start:] = [_add(state, item, origins) for item in rest]
-
-    if dropped and (said := first_gist(stored[start:])):
-        state.drops_endings = all(gist(m)[1] == said for m in dropped if m.side == "assistant")
+    stored[start:] = [
+        _add(state, item, origins, sent if ending and at == replies[0] else None)
+        for at, item in enumerate(rest, start)
+    ]
+    state.ending = ending or state.ending
 
     del copies[start:]
     for at in (*respelled, *range(start, len(given))):
         copies[at : at + 1] = [_copy(given[at], stored[at])]
     state.followed = stored, copies
     return start if dropped else len(given)
+
+
+def ending_of(before: int, kept: int, replies: Sequence[int], length: int) -> int | None:
+    """If a list goes on from the last request, return how many messages it has dropped from that one's end.
+
+    `before` is that request's length, `kept` where the two part, and `replies` are positions in the list.
+    """
+    kept = min(kept, before)
+    goes_on = length > before and before - kept <= _LONGEST_ENDING and any(at >= kept for at in replies)
+    return before - kept if goes_on else None
 
 
 def _compare(
@@ -75,11 +98,11 @@ def _compare(
     return min(len(given), len(stored)), respelled
 
 
-def _add(state: State, item: Json, origins: dict[str, Origin]) -> Message:
+def _add(state: State, item: Json, origins: dict[str, Origin], sent: Sent | None) -> Message:
     message = editing.read(state, _label(item), item["content"])
     if origins and needs_origin(message):
         message = _with_origin(message, origins.get(gist(message)[0]))
-    return editing.add(state, message)
+    return editing.add(state, message, sent)
 
 
 def _as_listed(message: Message) -> Any:
@@ -144,11 +167,6 @@ def _is_same(new: Message, old: Message) -> bool:
     if new.top_level or old.top_level:
         return new.top_level == old.top_level
     return new.digest == old.digest or (new.side == old.side == "assistant" and gist(new)[1] == gist(old)[1])
-
-
-def first_gist(messages: list[Message]) -> str | None:
-    """Return the gist of the first reply, without signatures."""
-    return next((gist(message)[1] for message in messages if message.side == "assistant"), None)
 
 
 @derived

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from ..core.errors import InputError
 from ..model.message import Message, order_of
 from ..rules.cache import marked_like
-from .records import ALWAYS, NEVER, Committed, Cut
+from .records import ALWAYS, Committed, Cut
 
 
 class History:
@@ -43,14 +43,10 @@ class History:
                 return message.order
         return -1
 
-    def last_reply(self, until: float = NEVER) -> float:
-        """Return the order of the newest reply up to this one."""
-        replies = (m.order for m in reversed(self.messages.values()) if m.side == "assistant")
-        return next((order for order in replies if order <= until), -1)
-
     def last_told_of(self) -> float:
         """Return the newest order that a note may tell of. A summariser also reads what stays."""
-        read = [self.last_reply(cut.after) for cut in self._summaries[-1:]]
+        until = self._summaries[-1].after if self._summaries else -1
+        read = (m.order for m in self.messages.values() if m.side == "assistant" and m.order <= until)
         return max([self.freed, *read, *(message.order for message in self.evicted)])
 
     def since(self, order: float) -> list[Message]:

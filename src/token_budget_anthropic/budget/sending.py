@@ -1,6 +1,7 @@
 """The step from a budget's state to a context."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import cast
 
 from ..core.errors import BudgetExceededError
@@ -53,8 +54,14 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
 
 
 def _date(state: State) -> float:
-    """Return the order of the message with whose removal a cut that is made now is undone."""
-    return state.history.last_reply() if state.drops_endings else state.history.newest
+    """Return the order of the message with whose removal a cut that is made now is undone.
+
+    In an app's list, that is the last one that will be kept as it is. A prefill will not be.
+    """
+    if not state.fitting:
+        return state.history.newest
+    kept = islice(reversed(state.history.messages.values()), state.ending, None)
+    return next((message.order for message in kept if message.side != "assistant"), -1)
 
 
 def _only_added_to(before: list[Message], now: list[Message]) -> bool:

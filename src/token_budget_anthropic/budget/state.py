@@ -38,7 +38,7 @@ class State:
 
         # These hold only while `fit` runs.
         self.fitting = False
-        self.drops_endings = False  # whether the app has gone on without the ending of its last request
+        self.ending = 0  # how many messages at the end of the request the app is not expected to keep
 
         # The cache. All of it can be thrown away at any time.
         self.revision = 0  # goes up with each record

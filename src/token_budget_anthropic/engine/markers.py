@@ -14,15 +14,15 @@ _LONG: Json = {**_SHORT, "ttl": "1h"}
 _NOWHERE, _TOOLS, _SYSTEM = -3, -2, -1  # places, like the positions of messages
 
 
-def with_markers(mending: Mending) -> Mending:
-    """Add markers around those that the app has set, as far as the API's limit allows."""
+def with_markers(mending: Mending, ending: int) -> Mending:
+    """Add markers around the app's, as far as the API allows. The last `ending` messages will not be kept."""
     settings, tools, system, messages = mending.settings, mending.tools, mending.system, mending.messages[:]
     own = _own_markers(mending)
     free = settings.specs.models.limits["cache_markers"] - len(own) - (not settings.is_request)
     taken = {place for place, _ in own if place < 0 or _ends_marked(messages[place])}
     taken |= {len(messages) - 1} if mending.options.get("cache_control") else set()
     last_long = max((place for place, marker in own if dig(marker, ("ttl",)) == "1h"), default=_NOWHERE)
-    for place in [place for place in _places(mending) if place not in taken][: max(free, 0)]:
+    for place in [place for place in _places(mending, ending) if place not in taken][: max(free, 0)]:
         long = place < last_long  # a 1h marker may not follow a 5m one
         if place == _TOOLS and tools:
             at = max(at for at, tool in enumerate(tools) if not tool.get("defer_loading"))
@@ -47,7 +47,7 @@ def _own_markers(mending: Mending) -> list[tuple[int, object]]:
     return [(place, holder["cache_control"]) for place, holder in holders if holder.get("cache_control")]
 
 
-def _places(mending: Mending) -> list[int]:
+def _places(mending: Mending, ending: int) -> list[int]:
     """Return the places worth marking, best first. The first request of a conversation has none."""
     messages, settings = mending.messages, mending.settings
     end = _last_user_message(messages, len(messages))
@@ -57,16 +57,18 @@ def _places(mending: Mending) -> list[int]:
     before = _last_user_message(messages, reply)  # where the last request ended
     wide = sum(len(m.blocks) for m in messages[before + 1 : end + 1]) >= settings.specs.api["cache_lookback"]
     loaded = settings.is_request and any(not tool.get("defer_loading") for tool in settings.tools or ())
-    wanted = {
-        end: True,
-        before: before >= 0 and wide,
-        _SYSTEM: bool(mending.system and _last_cacheable(mending.system[-1])),
-        _TOOLS: loaded,
+    kept = max(len(messages) - 1 - ending, 0)
+    wanted = [
+        (kept, ending and _last_cacheable(messages[kept])),
+        (end, True),
+        (before, before >= 0 and wide),
+        (_SYSTEM, mending.system and _last_cacheable(mending.system[-1])),
+        (_TOOLS, loaded),
         # An app may add the time or retrieved text to its last message alone, and take it out again.
-        reply: settings.is_request and _last_cacheable(messages[reply]) is not None,
-    }
-    task = [0] if messages[0].side == "user" and _last_cacheable(messages[0]) else []  # it outlasts every cut
-    return [*dict.fromkeys([*(place for place, worth in wanted.items() if worth), *task])]
+        (reply, settings.is_request and _last_cacheable(messages[reply])),
+        (0, messages[0].side == "user" and _last_cacheable(messages[0])),  # the task outlasts every cut
+    ]
+    return [*dict.fromkeys(place for place, worth in wanted if worth)]
 
 
 def _last_user_message(messages: list[Message], end: int) -> int:

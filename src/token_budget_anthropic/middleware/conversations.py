@@ -13,7 +13,7 @@ from itertools import islice
 from threading import Lock
 from typing import Any, NamedTuple
 
-from ..budget.following import first_gist, follow, gist
+from ..budget.following import follow, gist
 from ..budget.state import State
 from ..convert.assemble import assemble_messages
 from ..convert.loading import load_messages
@@ -22,13 +22,15 @@ from ..core.values import Json, digest
 from ..engine.requests import read_options
 from ..model.frozen import derived
 from ..model.message import Message
-from .entries import Trail, entry_of, resume
+from .entries import entry_of, resume
+from .trail import Trail
 
 MOST_BYTES = 256 * 2**20  # for all conversations; past it, those that were used longest ago are forgotten
 # The bytes of the objects around the text.
 _PER_SIZE, _PER_POINTER, _PER_MESSAGE, _PER_CONVERSATION = 200, 500, 5_000, 50_000
 _PER_CUT = 80_000  # for its notes, when the record is at its largest
 _LOOK_BACK = 3  # replies whose keys are tried
+_CHECK = 16  # characters at the start of an entry, which are its hash
 _POINTER = "see "
 
 
@@ -38,6 +40,11 @@ class Conversation(NamedTuple):
     state: State
     keys: list[str]  # of its newest replies, newest first, and then of its first
     trail: Trail
+    filed: str = ""  # the key under which it was put away, if the next one is to take its place
+    check: str = ""  # names the entry that was then written to the store
+
+
+Found = tuple[Conversation, int]  # one that follows the request, and where the request parted from it
 
 
 class Conversations:
@@ -55,50 +62,50 @@ class Conversations:
         """Return a state with all that is known of the request's conversation."""
         body = read_options(request, self._blank.settings.specs)
         messages, prompted = body["messages"], body.get("system") is not None
-        keys = self._keys(messages, len(messages) - 1)  # a final assistant message is a prefill
-        found = next(filter(None, (self._find(key, body, keys[-1]) for key in keys)), None)
-        if keys and not found:
-            found = _followed(self._remembered(keys[-1], follow_pointer=True), body)
+        keys = self._keys(messages, len(messages) - 1, prompted)  # a final assistant message is a prefill
+        found = self._search(body, keys)
+        if not found and (other := self._search(body, self._keys(messages, len(messages) - 1, not prompted))):
+            found = other[0]._replace(filed=""), other[1]  # the system prompt has come or gone, maybe once
+        new = Trail(len(messages) + prompted)
         if found:
-            state, trail, kept = found
-            if kept > trail.first + 1 or _goes_on(state, trail.last + prompted, trail.said, kept):
-                return Conversation(state, keys, trail)
-        return Conversation(self._blank.copy(), keys, Trail(len(messages) + prompted))
+            (state, _, trail, filed, _), kept = found
+            if continued := trail.continued(state, kept):
+                return Conversation(
+                    state, keys, continued, "" if trail.ending(state, kept) is None else filed
+                )
+            new = new._replace(seemed=trail.seems_continued(state, kept))
+        return Conversation(self._blank.copy(), keys, new)
 
     def close(self, conversation: Conversation) -> None:
         """Put a conversation away, in place of what its earlier requests left."""
-        state, keys, trail = conversation
-        messages = [message for message in state.history.messages.values() if not message.top_level]
-        sides = [message.side for message in messages[-2:]]
-        if sides == ["assistant", "assistant"]:  # the app will join its prefill and the reply
-            trail = Trail(trail.first, len(messages) - 2, None)
-        elif sides[-1:] == ["assistant"]:
-            trail = Trail(trail.first, len(messages) - 1, gist(messages[-1])[1])
+        state, keys, trail, filed, _ = conversation
+        trail = trail.after(state)
+        pointers = keys[-1:]
         if state.spending.replies <= 1:  # only its own reply tells it from others with the same opening
+            messages = [message for message in state.history.messages.values() if not message.top_level]
             listed = assemble_messages(messages, state.settings.specs)["messages"]
-            keys = self._keys(listed, len(listed))
+            own = self._keys(listed, len(listed), len(messages) < len(state.history.messages))
+            keys, pointers = own, [*keys[:1], *own[-1:]]  # the app may keep that reply in another form
         if not keys:
             return
-        key, root, outdated = keys[0], keys[-1], [key for key in keys[1:-1] if key != keys[-1]]
-        with self._lock:
-            for name in outdated:
-                self._remember(name, None, 0)
-            self._remember(root, key, _PER_POINTER)
-            size = (
-                _PER_CONVERSATION
-                + _PER_SIZE * len(state.sizes)
-                + _PER_CUT * sum(bool(cut.strategy) for cut in state.history.cuts)
-                + sum(map(_bytes, state.history.messages.values()))
-            )
-            self._remember(key, Conversation(state, keys, trail), size)
+        key = keys[0]
+        pointed = {*pointers} - {key}
+        outdated = {*keys[1:], filed} - {key, "", *pointed}
+        entry = ""
         if self._store is not None:
             with _harmless():
-                self._store[key] = entry_of(state, trail)
-                if root != key:
-                    self._store[root] = _POINTER + key
+                self._store[key] = entry = entry_of(state, trail)
+                for name in pointed:
+                    self._store[name] = _POINTER + key
                 for name in outdated:
                     with suppress(KeyError):
                         del self._store[name]
+        with self._lock:
+            for name in outdated:
+                self._remember(name, None, 0)
+            for name in pointed:
+                self._remember(name, key, _PER_POINTER)
+            self._remember(key, Conversation(state, keys, trail, key, entry[:_CHECK]), _size(state))
 
     def _remember(self, key: str, item: Conversation | str | None, size: int) -> None:
         self._bytes += size - self._memory.pop(key, (None, 0))[1]
@@ -107,17 +114,23 @@ class Conversations:
         while self._bytes > MOST_BYTES:
             self._bytes -= self._memory.popitem(last=False)[1][1]
 
-    def _find(self, key: str, body: Json, root: str) -> tuple[State, Trail, int] | None:
-        """Return a state that follows the request, its trail, and where the two part."""
-        if known := self._remembered(key, follow_pointer=self._store is None):
-            return _followed(known, body)
+    def _search(self, body: Json, keys: list[str]) -> Found | None:
+        found = next(filter(None, (self._find(key, body, keys[-1]) for key in keys)), None)
+        return found or (_followed(self._remembered(keys[-1], follow_pointer=True), body) if keys else None)
+
+    def _find(self, key: str, body: Json, root: str) -> Found | None:
+        known = self._remembered(key, follow_pointer=self._store is None)
         with _harmless(), suppress(KeyError):
             if self._store is not None and (entry := self._store[key]):
-                entry = self._store[entry.removeprefix(_POINTER)] if entry.startswith(_POINTER) else entry
-                # Another worker has moved it on. An older state spares reading its messages again.
-                older = self._remembered(root, follow_pointer=True)
-                return resume((older.state if older else self._blank).copy(with_cuts=False), body, entry)
-        return None
+                if entry.startswith(_POINTER):
+                    entry = self._store[key := entry.removeprefix(_POINTER)]
+                if not (known and entry[:_CHECK] == known.check):
+                    # Another worker has moved it on. An older state spares reading its messages again.
+                    older = known or self._remembered(root, follow_pointer=True)
+                    blank = (older.state if older else self._blank).copy(with_cuts=False)
+                    state, trail, kept = resume(blank, body, entry)
+                    return Conversation(state, [], trail, key), kept
+        return _followed(known, body)
 
     def _remembered(self, key: str, follow_pointer: bool) -> Conversation | None:
         item = self._memory.get(key, (None, 0))[0]
@@ -125,8 +138,11 @@ class Conversations:
             item = self._memory.get(item, (None, 0))[0]
         return item if isinstance(item, Conversation) else None
 
-    def _keys(self, messages: list[Any], end: int) -> list[str]:
-        """Return the keys of a list's newest replies before `end`, newest first, then that of its first."""
+    def _keys(self, messages: list[Any], end: int, prompted: bool) -> list[str]:
+        """Return the keys of a list's newest replies before `end`, newest first, then that of its first.
+
+        A system prompt moves every message's place and id, so a list with one is kept apart from one without.
+        """
         settings = self._blank.settings
 
         def is_reply(at: int) -> bool:
@@ -135,7 +151,7 @@ class Conversations:
         def key(at: int) -> str:
             first, asked, reply = load_messages([messages[0], *messages[at - 1 : at + 1]], settings.specs)
             return "token-budget:" + digest(
-                [settings.max_tokens, at, first.digest, asked.digest, gist(reply)[1]]
+                [settings.max_tokens, prompted, at, first.digest, asked.digest, gist(reply)[1]]
             )
 
         newest = islice(filter(is_reply, range(end - 1, 0, -1)), _LOOK_BACK)
@@ -145,16 +161,14 @@ class Conversations:
             return []
 
 
-def _goes_on(state: State, at: int, said: str | None, kept: int) -> bool:
-    """Tell whether the list has the latest reply: in its place, or sooner if a last message was dropped."""
-    if said is None:
-        return kept >= at
-    messages = [*state.history.messages.values()]
-    return said in (first_gist(messages[at : at + 1]), first_gist(messages[kept:at]))
+def _followed(known: Conversation | None, body: Json) -> Found | None:
+    return (known._replace(state=(state := known.state.copy())), follow(state, body)) if known else None
 
 
-def _followed(known: Conversation | None, body: Json) -> tuple[State, Trail, int] | None:
-    return (state := known.state.copy(), known.trail, follow(state, body)) if known else None
+def _size(state: State) -> int:
+    cuts = sum(bool(cut.strategy) for cut in state.history.cuts)
+    texts = sum(map(_bytes, state.history.messages.values()))
+    return _PER_CONVERSATION + _PER_SIZE * len(state.sizes) + _PER_CUT * cuts + texts
 
 
 @derived

@@ -4,9 +4,8 @@ import json
 from functools import reduce
 from itertools import takewhile
 from operator import or_
-from typing import NamedTuple
 
-from ..budget.following import first_gist, follow, gist
+from ..budget.following import follow, gist
 from ..budget.records import ALWAYS
 from ..budget.saved_messages import loaded_cut, saved_cut
 from ..budget.saving import apply_learned, saved_learning
@@ -14,17 +13,10 @@ from ..budget.state import State
 from ..core.values import Json, digest
 from ..model.frozen import derived
 from ..model.message import Message, Origin
+from .trail import Trail
 
-_VERSION = "1"  # an entry of another version is a miss
+_VERSION = "2"  # an entry of another version is a miss
 _SEPARATE = 2  # the newest cuts can be undone one by one; the earlier ones only together
-
-
-class Trail(NamedTuple):
-    """By this a later request is known to be of the same conversation, and not just to have its opening."""
-
-    first: int  # the position of the first reply that came through the middleware
-    last: int = 0  # that of the latest, without the system prompt
-    said: str | None = ""  # and its gist, unless it went on from a prefill
 
 
 def entry_of(state: State, trail: Trail) -> str:
@@ -68,7 +60,7 @@ def resume(state: State, body: Json, entry: str) -> tuple[State, Trail, int]:
         if is_sound or cut["after"] == ALWAYS:
             state.apply(loaded_cut(cut | {"versions": versions}, state))
     trail = Trail(*saved["trail"])
-    state.drops_endings = kept < len(saved["messages"]) and first_gist(messages[kept:]) == trail.said
+    state.ending = trail.ending(state, kept) or 0
     asked, served = saved["models"]
     if asked == state.settings.options.get("model") and served != asked:
         state.apply(state.settings.changed(model=served))
