@@ -4,6 +4,7 @@ The transport is a mock that answers at once, so the SDK's time is all its own w
 median of 40 turns of one conversation, in milliseconds of processor time.
 """
 
+import gc
 import json
 import time
 from statistics import median
@@ -35,6 +36,8 @@ def run(messages, middlewares):
     clients = [
         anthropic.Anthropic(api_key="unused", http_client=http, middleware=each) for each in middlewares
     ]
+    gc.collect()
+    gc.freeze()  # or a full collection, which earlier runs make dearer, may fall on every call
     for turn, end in enumerate(range(max(messages - TURNS, 0) + 1, len(history) - 1, 2)):
         answer.append(history[end])
         began = time.process_time()
