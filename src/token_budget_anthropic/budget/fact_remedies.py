@@ -113,8 +113,6 @@ def _keep(state: State, facts: Json) -> None:
 
 
 def _correct_count(case: Case, true: int) -> None:
-    state = case.state
-    calibration, sizes = state.calibration.corrected(
-        case.draft.count, max(true + case.growth, 1), state.settings.limit
-    )
+    state, true = case.state, max(true + case.growth, 1)
+    calibration, sizes = state.calibration.corrected(case.draft.count, true, state.settings.limit)
     state.apply(Learned(calibration=calibration, sizes=sizes))

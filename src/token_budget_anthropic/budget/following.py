@@ -35,20 +35,12 @@ def follow(state: State, body: Json, origins: dict[str, Origin] | None = None) -
     given = [body["system"], *body["messages"]] if prompted else [*body["messages"]]
     read = partial(_read, given, prompted, settings.specs)
     copies = state.followed[1][: shared(stored, state.followed[0])]
-    copies += [
-        _as_listed(message) if message.side == "assistant" else _UNREAD for message in stored[len(copies) :]
-    ]
+    copies += [_as_listed(m) if m.side == "assistant" else _UNREAD for m in stored[len(copies) :]]
     start, respelled = _compare(given, copies, stored, read)
     rest, dropped = read(start, len(given)), stored[start:]
 
-    sent, replies = (
-        state.sent,
-        [
-            at
-            for at, item in enumerate(rest, start)
-            if item["role"] == settings.specs.sent_roles["assistant"].name
-        ],
-    )
+    sent, reply = state.sent, settings.specs.sent_roles["assistant"].name
+    replies = [at for at, item in enumerate(rest, start) if item["role"] == reply]
     ending = sent and ending_of(int(sent.after) + 1, start, replies, len(given))
 
     if settings is not state.settings:

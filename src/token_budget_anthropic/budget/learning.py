@@ -73,11 +73,9 @@ def _sizes_taught(
     sizes = reply_sizes(message, reply, settings.estimator, state.sizes) if reply.output else {}
     if not true:
         return None, sizes
-    count = (
-        Count(settings, state.sizes, [*draft.system, *draft.messages, message])
-        if reply.whole
-        else draft.count
-    )
+    count = draft.count
+    if reply.whole:
+        count = Count(settings, state.sizes, [*draft.system, *draft.messages, message])
     if not is_believable(true + growth, count) or reply.prompt == state.lessons.last_prompt > 0:
         return None, {}  # a proxy's made-up figures are too low, or never change
     calibration = state.calibration

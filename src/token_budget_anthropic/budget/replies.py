@@ -48,16 +48,14 @@ def from_anthropic_stream(
 ) -> ReplyView | Awaitable[ReplyView]:
     """Store a streamed reply, passing its text to `on_text` as it arrives. Await it for an async stream."""
     state = state_of(budget)
-    store = partial(
-        store_reply, state, sent_as(context, state)
-    )  # another context may be handed out meanwhile
+    # The context is settled now, since another may be handed out while the stream is read.
+    store = partial(store_reply, state, sent_as(context, state))
     accumulator = Accumulator(state.settings.specs)
     if isinstance(events, AsyncIterable):
         return _from_async_stream(events, accumulator, store, on_text)
     if isinstance(events, str | bytes | Mapping) or not isinstance(events, Iterable):
-        hint = "; enter it with `with` first" * (
-            hasattr(events, "__enter__") or hasattr(events, "__aenter__")
-        )
+        is_manager = hasattr(events, "__enter__") or hasattr(events, "__aenter__")
+        hint = "; enter it with `with` first" if is_manager else ""
         raise InputError(f"must be an iterable of events, not {describe(events)}{hint}", "events")
     source = iter(events)
     while True:

@@ -28,7 +28,7 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
     tries = 0
     while revision != state.revision:
         started, settings, live, after = state.revision, state.settings, state.history.live[:], _date(state)
-        strategy = state.strategy if (tries := tries + 1) <= _TRIES else None
+        strategy, tries = state.strategy if tries < _TRIES else None, tries + 1
         try:
             steps, draft = await state.engine(strategy, can_wait).prepare(live, state.draft)
         except BudgetExceededError as overflow:
