@@ -100,3 +100,13 @@ def test_a_deep_copy_goes_its_own_way():
     fork, context = copy.deepcopy((budget, budget.get_context()))
     fork.add_message("assistant", "Hello.")
     assert budget.get_messages() == copy.deepcopy(context.messages) == fork.get_messages()[:1]
+
+
+@pytest.mark.parametrize("kind", ["holding", "following"])
+def test_a_budget_saved_in_format_2_opens_whole_and_builds_the_same_request(kind):
+    """The file stands for what users have stored. It must never be regenerated."""
+    saved = json.loads((ROOT / "tests/data/budget-format-2.json").read_bytes())[kind]
+    budget = TokenBudget.deserialize(saved["state"])
+    assert (budget.serialize(), bool(budget.recover())) == (saved["state"], True)
+    request = budget.fit(saved["list"]) if saved["list"] else to_anthropic_messages(budget.get_context())
+    assert request == saved["request"]
