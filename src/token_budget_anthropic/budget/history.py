@@ -173,7 +173,7 @@ class History:
 
 
 def _is_summary(message: Message) -> bool:
-    return message.note == "summary" or any(block.is_signed_restart for block in message.blocks)
+    return message.note == "summary" or message.has_signed_restart
 
 
 def _only_lost_thinking(message: Message, version: Message) -> bool:

@@ -35,7 +35,7 @@ def store_reply(state: State, sent: Sent | None, response: Any, first_usage: Any
     lessons, events = _watch_cache(state.lessons, reply, settings)
     state.apply(Learned(lessons.settled(reply.prompt), calibration, sizes, bill=bill))
     message = editing.add(state, message, sent)
-    if any(block.is_signed_restart for block in message.blocks):
+    if message.has_signed_restart:
         earlier = [m for m in state.history.live if m.order < message.order]
         versions = {m.id: None for m in earlier if not (m.label.pinned or m.top_level)}
         reason = "the API's signed summary stands for it"

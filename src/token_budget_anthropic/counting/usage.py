@@ -9,6 +9,7 @@ from .prices import Prices, Rates, find_rates, model_name
 
 _BATCH = 0.5  # the Batches API halves the price of every token
 _US_ONLY = 1.1  # `inference_geo: "us"` adds a tenth
+TERMS = ("service_tier", "speed", "inference_geo")  # the keys of `usage` that change what a token costs
 
 
 class Usage(NamedTuple):

@@ -63,7 +63,8 @@ class Totals(NamedTuple):
     def limits(self, settings: Settings, messages: int) -> Iterator[Limit]:
         """Yield the limits that may have been passed."""
         limits, model = settings.specs.models.limits, settings.model
-        most_bytes = min(model.platform.request_bytes, settings.learned.get("request_bytes") or 2**62)
+        most_bytes = model.platform.request_bytes
+        most_bytes = min(most_bytes, settings.learned.get("request_bytes") or most_bytes)
         if self.weight * _WORST_ESCAPE + settings.bytes + _UNTOLD > most_bytes:
             yield byte_limit(settings, most_bytes)
         if self.media > (most_media := settings.learned.get("media_limit", model.media_limit)):

@@ -101,8 +101,6 @@ def _marked(message: Message) -> list[Message]:
     """Return it with a short marker, and with a long one."""
     last = _last_cacheable(message)
     return [
-        message.rewritten(
-            [b.mended({**b.data, "cache_control": marker}) if b is last else b for b in message.blocks]
-        )
+        message.rewritten([b.marked(marker) if b is last else b for b in message.blocks])
         for marker in (_SHORT, _LONG)
     ]

@@ -22,7 +22,7 @@ from ..core.values import Json, digest
 from ..engine.requests import read_options
 from ..model.frozen import derived
 from ..model.message import Message
-from .entries import entry_of, resume
+from .entries import check_of, entry_of, resume
 from .trail import Trail
 
 MOST_BYTES = 256 * 2**20  # for all conversations; past it, those that were used longest ago are forgotten
@@ -30,7 +30,6 @@ MOST_BYTES = 256 * 2**20  # for all conversations; past it, those that were used
 _PER_SIZE, _PER_POINTER, _PER_MESSAGE, _PER_CONVERSATION = 200, 500, 5_000, 50_000
 _PER_CUT = 80_000  # for its notes, when the record is at its largest
 _LOOK_BACK = 3  # replies whose keys are tried
-_CHECK = 16  # characters at the start of an entry, which are its hash
 _POINTER = "see "
 
 
@@ -66,15 +65,14 @@ class Conversations:
         found = self._search(body, keys)
         if not found and (other := self._search(body, self._keys(messages, len(messages) - 1, not prompted))):
             found = other[0]._replace(filed=""), other[1]  # the system prompt has come or gone, maybe once
-        new = Trail(len(messages) + prompted)
+        seemed = False
         if found:
             (state, _, trail, filed, _), kept = found
-            if continued := trail.continued(state, kept):
-                return Conversation(
-                    state, keys, continued, "" if trail.ending(state, kept) is None else filed
-                )
-            new = new._replace(seemed=trail.seems_continued(state, kept))
-        return Conversation(self._blank.copy(), keys, new)
+            ending = trail.ending(state, kept)
+            if continued := trail.continued(state, kept, ending):
+                return Conversation(state, keys, continued, "" if ending is None else filed)
+            seemed = trail.seems_continued(kept, ending)
+        return Conversation(self._blank.copy(), keys, Trail(len(messages) + prompted, seemed))
 
     def close(self, conversation: Conversation) -> None:
         """Put a conversation away, in place of what its earlier requests left."""
@@ -105,7 +103,7 @@ class Conversations:
                 self._remember(name, None, 0)
             for name in pointed:
                 self._remember(name, key, _PER_POINTER)
-            self._remember(key, Conversation(state, keys, trail, key, entry[:_CHECK]), _size(state))
+            self._remember(key, Conversation(state, keys, trail, key, check_of(entry)), _size(state))
 
     def _remember(self, key: str, item: Conversation | str | None, size: int) -> None:
         self._bytes += size - self._memory.pop(key, (None, 0))[1]
@@ -124,7 +122,7 @@ class Conversations:
             if self._store is not None and (entry := self._store[key]):
                 if entry.startswith(_POINTER):
                     entry = self._store[key := entry.removeprefix(_POINTER)]
-                if not (known and entry[:_CHECK] == known.check):
+                if not (known and check_of(entry) == known.check):
                     # Another worker has moved it on. An older state spares reading its messages again.
                     older = known or self._remembered(root, follow_pointer=True)
                     blank = (older.state if older else self._blank).copy(with_cuts=False)

@@ -39,12 +39,17 @@ def entry_of(state: State, trail: Trail) -> str:
     return digest(_VERSION + text) + text
 
 
+def check_of(entry: str) -> str:
+    """Return the hash with which an entry starts."""
+    return entry[:16]
+
+
 def resume(state: State, body: Json, entry: str) -> tuple[State, Trail, int]:
     """Make a state with no cuts follow a request, with what an entry knows of the start that they share.
 
     Return it, the entry's trail, and how far the request goes before it departs from the entry.
     """
-    check, text = entry[:16], entry[16:]
+    text = entry.removeprefix(check := check_of(entry))
     if check != digest(_VERSION + text):
         raise ValueError("the entry is damaged, or of another version")
     saved = json.loads(text)

@@ -24,17 +24,16 @@ class Trail(NamedTuple):
         replies = [at for at, message in enumerate(messages) if message.side == "assistant"]
         return ending_of(self.length, kept, replies, len(messages))
 
-    def continued(self, state: State, kept: int) -> "Trail | None":
+    def continued(self, state: State, kept: int, ending: int | None) -> "Trail | None":
         """Return the trail to go on with, or None if the new request may be someone else's."""
-        ending = self.ending(state, kept)
         is_sure = ending == 0 or kept > self.first + 1 or self._has_reply(state, kept)
-        if not (is_sure or (self.seemed and self.seems_continued(state, kept))):
+        if not (is_sure or (self.seemed and self.seems_continued(kept, ending))):
             return None
         return self._replace(first=min(self.first, self.length - ending)) if ending else self
 
-    def seems_continued(self, state: State, kept: int) -> bool:
+    def seems_continued(self, kept: int, ending: int | None) -> bool:
         """Others may share an opening and a greeting, so this counts only when it happens twice."""
-        return kept > self.first or self.ending(state, kept) is not None
+        return kept > self.first or ending is not None
 
     def after(self, state: State) -> "Trail":
         """Return it once the state has stored the reply to its request, if one came."""

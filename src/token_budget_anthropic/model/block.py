@@ -103,6 +103,10 @@ class Block(Frozen):
         same = self.children and dig(data, self.spec.holds) is self.held
         return Block(data, self.specs, self.at, self.children if same else ())
 
+    def marked(self, marker: Json) -> "Block":
+        """Return it with this cache marker."""
+        return self.mended({**self.data, "cache_control": marker})
+
     def holding(self, held: "str | list[Block]") -> "Block":
         """Return it with another text, or other blocks, nested in it."""
         value: Any = held if isinstance(held, str) else [child.data for child in held]

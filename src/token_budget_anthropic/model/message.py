@@ -125,6 +125,10 @@ class Message(Frozen):
     def has_results(self) -> bool:
         return any(block.is_result for block in self.blocks)
 
+    @property
+    def has_signed_restart(self) -> bool:
+        return any(block.is_signed_restart for block in self.blocks)
+
     def signed_part(self) -> str:
         """Return a name for the blocks that its last thinking block vouches for, itself included."""
         start = end = 0

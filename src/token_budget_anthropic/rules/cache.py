@@ -71,12 +71,7 @@ def marked_like(version: Message, whole: Message) -> Message:
 
     markers = {name(m.block): m.holder["cache_control"] for m in _markers([whole]) if m.block}
     bare = _unmarked(version)[0]
-    return bare.rewritten(
-        [
-            b.mended({**b.data, "cache_control": markers[name(b)]}) if name(b) in markers else b
-            for b in bare.blocks
-        ]
-    )
+    return bare.rewritten([b.marked(markers[name(b)]) if name(b) in markers else b for b in bare.blocks])
 
 
 def _newest_marked(mending: Mending, most: int) -> list[Message]:

@@ -21,9 +21,7 @@ def compaction(mending: Mending) -> None:
     if at or message.blocks[0] is not block:
         mending.report("compact", "is signed, so it must be the only one and come first", message, block)
         opening = message.rewritten([block, *(b for b in message.blocks if not b.is_signed_restart)])
-        pinned = [
-            t for t in messages[:at] if t.label.pinned and not any(b.is_signed_restart for b in t.blocks)
-        ]
+        pinned = [each for each in messages[:at] if each.label.pinned and not each.has_signed_restart]
         mending.messages = [opening, *pinned, *messages[at + 1 :]]
 
 

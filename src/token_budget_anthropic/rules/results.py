@@ -36,7 +36,7 @@ def _markers_placed(result: Block, report: Report) -> Block:
     if not marked or (not own and marked == result.children[-1:]):
         return result
     report("cache-place", "holds a cache marker in its content")
-    result = result.mended({**result.data, "cache_control": own or marked[-1].data["cache_control"]})
+    result = result.marked(own or marked[-1].data["cache_control"])
     return result.holding(
         [c.mended(omit(c.data, "cache_control")) if c in marked else c for c in result.children]
     )

@@ -30,8 +30,9 @@ def _all_tidied(mending: Mending, messages: list[Message], start: int) -> list[M
         if not mended:
             done.append(message)
             continue
-        is_needed = _answers_a_reply(done or messages[:start], messages[at : at + 2])
-        done += mended[0] or ([mending.filler(message)] if is_needed else [])
+        done += mended[0]
+        if not mended[0] and _answers_a_reply(done or messages[:start], messages[at : at + 2]):
+            done.append(mending.filler(message))
         mending.findings += mended[1]
     return done
 

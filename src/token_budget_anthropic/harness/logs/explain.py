@@ -6,7 +6,7 @@ from tempfile import SpooledTemporaryFile
 
 from ...core.values import Json, dig
 from ...counting.prices import Prices
-from ...counting.usage import Usage, read_tokens
+from ...counting.usage import TERMS, Usage, read_tokens
 from ...specs import Specs
 from .cache import PromptCache
 from .calls import Call
@@ -139,7 +139,7 @@ class _Judge:
         hour = min(finding.tokens, paid.ephemeral_1h_input_tokens)
         written = min(finding.tokens, paid.cache_creation_input_tokens)
         plain = min(finding.tokens - written, paid.input_tokens)
-        terms = {key: dig(call.usage, (key,)) for key in ("service_tier", "speed", "inference_geo")}
+        terms = {key: dig(call.usage, (key,)) for key in TERMS}
         figures = [
             {
                 "input_tokens": paid.input_tokens - plain * moved,

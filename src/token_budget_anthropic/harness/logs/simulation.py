@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import repeat
 
 from ...core.values import Json
-from ...counting.usage import read_tokens
+from ...counting.usage import TERMS, read_tokens
 from .cache import PromptCache
 from .calls import Call
 from .prompts import FIVE_MINUTES, HOUR, Prompt, Prompts
@@ -59,7 +59,7 @@ class Simulation:
     def output(self, call: Call) -> Json:
         """Return what a call costs beside its input, which no window changes."""
         if call.usage:
-            kept = ("output_tokens", "server_tool_use", "service_tier", "speed", "inference_geo")
+            kept = ("output_tokens", "server_tool_use", *TERMS)
             return {key: call.usage.get(key) for key in kept}
         return {"output_tokens": sum(self._tokens(self.prompts.reply(call)))}
 
