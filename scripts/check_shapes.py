@@ -11,7 +11,7 @@ from pathlib import Path
 
 from token_budget_anthropic import TokenBudgetError
 from token_budget_anthropic.harness.fixtures import find_fixtures
-from token_budget_anthropic.harness.traffic import NotTrafficError, files_in, read_samples
+from token_budget_anthropic.logs.readers import NotTrafficError, files_in, read_samples
 
 FREE_FORM = ("input", "input_schema")  # a tool's author chose the keys in these
 

@@ -14,37 +14,45 @@ LAYERS = [
     "core",
     "specs",
     "model",
-    "convert",
+    "formats/anthropic",
     "counting",
     "rules",
     "engine",
     "budget",
+    "manager",
     "middleware",
+    "logs",
     "harness",
     "cli",
 ]
 
 
 def nodes(layer, kind):
-    for path in (PACKAGE / layer).glob("*.py"):
+    for path in (PACKAGE / layer).rglob("*.py"):
         yield from (
-            (path.name, node) for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, kind)
+            (path.relative_to(PACKAGE), node)
+            for node in ast.walk(ast.parse(path.read_bytes()))
+            if isinstance(node, kind)
         )
 
 
 def test_imports_point_toward_the_core():
     for at, layer in enumerate(LAYERS):
         for file, node in nodes(layer, ast.ImportFrom):
-            if node.level and (node.module or at < LAYERS.index("harness")):  # those use the public names
-                name = importlib.util.resolve_name("." * node.level + (node.module or ""), f"package.{layer}")
-                assert name.split(".")[1] in LAYERS[: at + 1], f"{layer}/{file} imports {name}"
+            if node.level and (node.module or at < LAYERS.index("logs")):  # those use the public names
+                name = importlib.util.resolve_name(
+                    "." * node.level + (node.module or ""), ".".join(["package", *file.parts[:-1]])
+                )
+                assert name.removeprefix("package.").replace(".", "/").startswith(tuple(LAYERS[: at + 1])), (
+                    f"{file} imports {name}"
+                )
 
 
 def test_the_interpreter_names_no_block_type():
     types = {name for spec in load_specs().blocks.values() for name in (spec.type, spec.budget_type)}
-    for layer in LAYERS[: LAYERS.index("harness")]:
+    for layer in LAYERS[: LAYERS.index("logs")]:
         for file, node in nodes(layer, ast.Constant):
-            assert node.value not in types, f"{layer}/{file} names {node.value}"
+            assert node.value not in types, f"{file} names {node.value}"
 
 
 def test_a_first_request_imports_nothing_heavy():

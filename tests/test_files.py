@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from server import events_of
 
-from token_budget_anthropic.harness.traffic import FileError, iter_samples, read_samples, scanner
+from token_budget_anthropic.logs.readers import FileError, iter_samples, read_samples, scanner
 
 URL = "https://api.anthropic.com/v1/messages?beta=true"
 SECRET = "sk-ant-secret"

@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from token_budget_anthropic import SpecError, load_specs
-from token_budget_anthropic.convert.refusal import read_refusal
+from token_budget_anthropic.formats.anthropic.errors import read_refusal
 from token_budget_anthropic.harness.refusals import refusal_problems
 from token_budget_anthropic.specs import default_specs
 from token_budget_anthropic.specs.files import shipped

@@ -24,7 +24,7 @@ from build import (
 from jsonschema import Draft202012Validator
 
 from token_budget_anthropic import RECALL_TOOL, TokenBudget, recall, strategies
-from token_budget_anthropic.engine.recall_tool import with_recalls
+from token_budget_anthropic.engine.recall.tool import with_recalls
 
 FAILURE = "FAILED tests/test_tides.py::test_neap - AssertionError: 3 != 4"
 LOG = f"{prose(10_000, 'before')}\n{FAILURE}\n{prose(10_000, 'after')}"

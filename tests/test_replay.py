@@ -12,8 +12,8 @@ from runs import MARKER, SYSTEM, run
 from server import Server, check
 
 from token_budget_anthropic import count_request_tokens, load_specs
-from token_budget_anthropic.harness.logs.cache import PromptCache
-from token_budget_anthropic.harness.logs.prompts import Prompts
+from token_budget_anthropic.logs.cache import PromptCache
+from token_budget_anthropic.logs.prompts import Prompts
 
 
 @pytest.fixture(scope="module")

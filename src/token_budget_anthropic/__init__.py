@@ -7,8 +7,6 @@ from .budget.budget import Stats, TokenBudget
 from .budget.context import Context, to_anthropic_messages
 from .budget.replies import from_anthropic_response, from_anthropic_stream
 from .budget.spending import ReplyView as Reply
-from .convert.requests import from_anthropic_context
-from .convert.view import MessageView as Message
 from .core.errors import (
     BudgetExceededError,
     CostExceededError,
@@ -21,23 +19,25 @@ from .core.errors import (
 )
 from .core.events import Change, Event
 from .counting.usage import Usage
-from .engine.requests import lint_request, repair_request
+from .engine.repair import lint_request, repair_request
+from .formats.anthropic.conversion import from_anthropic_context
+from .formats.anthropic.view import MessageView as Message
 from .specs import Specs, load_specs
 
 # A first request needs none of these, so each is imported when it is first used.
 if TYPE_CHECKING:
     from . import strategies
-    from .budget.refusals import from_anthropic_error
-    from .counting.requests import count_anthropic_overhead, count_request_tokens
-    from .engine.recall_tool import RECALL_TOOL, recall
+    from .budget.recovery.retry import from_anthropic_error
+    from .counting.request_tokens import count_anthropic_overhead, count_request_tokens
+    from .engine.recall.tool import RECALL_TOOL, recall
     from .engine.stateless import fit_request
 else:
     _LATER = {
-        "from_anthropic_error": ".budget.refusals",
-        "count_anthropic_overhead": ".counting.requests",
-        "count_request_tokens": ".counting.requests",
-        "RECALL_TOOL": ".engine.recall_tool",
-        "recall": ".engine.recall_tool",
+        "from_anthropic_error": ".budget.recovery.retry",
+        "count_anthropic_overhead": ".counting.request_tokens",
+        "count_request_tokens": ".counting.request_tokens",
+        "RECALL_TOOL": ".engine.recall.tool",
+        "recall": ".engine.recall.tool",
         "fit_request": ".engine.stateless",
     }
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple, Self, get_args, overload
 
-from ..convert.view import MessageView
 from ..core.errors import InputError, TokenBudgetError
 from ..core.events import Change, Event, Kind
 from ..core.values import Json, copied, describe, plain
@@ -12,16 +11,17 @@ from ..counting.calibration import Calibration
 from ..counting.estimator import Tokenizer
 from ..counting.settings import Settings
 from ..counting.usage import Usage
-from ..engine.recall import answer, page_size
-from ..engine.requests import read_options, write_request
-from ..engine.window import Strategy, finish
+from ..engine.cut.window import Strategy, finish
+from ..engine.recall.pages import answer, page_size
+from ..engine.repair import read_options, write_request
+from ..formats.anthropic.view import MessageView
 from ..model.message import HINTS, Label, Message
 from ..specs import Specs
 from . import editing
 from .context import Context, mending_of, to_anthropic_messages
 from .following import follow
-from .records import Committed, Learned, Removed
-from .saving import load, save
+from .operations import Committed, Learned, Removed
+from .saving.state import load, save
 from .sending import next_context
 from .state import State
 

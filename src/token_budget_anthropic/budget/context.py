@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from ..convert.assemble import Request, assemble
-from ..convert.requests import parts_of
-from ..convert.view import MessageView
 from ..core.errors import InputError
 from ..core.values import describe, plain
 from ..engine.markers import with_markers
+from ..formats.anthropic.assemble import Request, assemble
+from ..formats.anthropic.conversion import parts_of
+from ..formats.anthropic.view import MessageView
 from ..model.message import Message, order_of
 from ..rules.mending import Mending
 from ..specs import Specs, chosen
-from .records import Sent
+from .operations import Sent
 from .state import State
 
 

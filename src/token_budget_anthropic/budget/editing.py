@@ -4,14 +4,14 @@ from functools import partial
 from itertools import accumulate
 from typing import Any
 
-from ..convert.given import new_message, read_label
-from ..convert.messages import first_id
-from ..convert.view import content_of
 from ..core.errors import InputError
 from ..core.values import Json, copied
+from ..formats.anthropic.given import new_message, read_label
+from ..formats.anthropic.messages import first_id
+from ..formats.anthropic.view import content_of
 from ..model.message import HINTS, Content, Label, Message
 from ..model.origins import needs_origin, written_for
-from .records import ALWAYS, Cut, Learned, Removed, Sent
+from .operations import ALWAYS, Cut, Learned, Removed, Sent
 from .state import State
 
 _MAYBE_CUT = 0.5  # of the window; tools, headroom and a reminder at the end may have taken the rest

@@ -7,17 +7,17 @@ from itertools import compress, count
 from operator import ne
 from typing import Any
 
-from ..convert.given import new_message
-from ..convert.requests import import_messages, import_system
 from ..core.values import Json, digest, omit
 from ..counting.settings import Settings, read_tools, told_by
+from ..formats.anthropic.conversion import import_messages, import_system
+from ..formats.anthropic.given import new_message
 from ..model.frozen import derived
 from ..model.message import HINTS, Label, Message, Origin, shared
 from ..model.notes import noted
 from ..model.origins import needs_origin
 from ..specs import Specs
 from . import editing
-from .records import Sent
+from .operations import Sent
 from .state import State
 
 _LONGEST_ENDING = 4  # messages; a change further back is an edit

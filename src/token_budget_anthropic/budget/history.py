@@ -5,7 +5,7 @@ from bisect import bisect_left
 from ..core.errors import InputError
 from ..model.message import Message, order_of
 from ..rules.cache import marked_like
-from .records import ALWAYS, Committed, Cut
+from .operations import ALWAYS, Committed, Cut
 
 
 class History:

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from ..convert.reply import ParsedReply, read_reply
 from ..core.events import Event
 from ..counting.calibration import Calibration, is_believable, reply_sizes
 from ..counting.count import Count, Sizes
 from ..counting.settings import Settings
 from ..engine.draft import Draft
+from ..formats.anthropic.reply import ParsedReply, read_reply
 from ..model.message import NO_HINTS, Label, Message
 from . import editing
-from .records import Cut, Learned, Lessons, Sent
+from .operations import Cut, Learned, Lessons, Sent
 from .spending import ReplyView, bill_of
 from .state import State
 

@@ -4,9 +4,9 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mappin
 from functools import partial
 from typing import Any, overload
 
-from ..convert.stream import Accumulator
 from ..core.errors import InputError
 from ..core.values import describe
+from ..formats.anthropic.stream import Accumulator
 from .budget import TokenBudget, state_of
 from .context import Context, sent_as
 from .learning import store_reply

@@ -10,7 +10,7 @@ from ..engine.draft import Draft
 from ..model.message import Message
 from ..rules.mending import Finding, Mending
 from .context import Context, mending_of
-from .records import Learned, Sent
+from .operations import Learned, Sent
 from .state import State
 
 NEARLY_FULL = 0.8

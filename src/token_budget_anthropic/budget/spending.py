@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from time import time
 
-from ..convert.reply import ParsedReply
-from ..convert.view import MessageView
 from ..core.errors import CostExceededError, InputError
 from ..counting.prices import find_rates
 from ..counting.settings import Settings
 from ..counting.usage import Usage, price_usage
+from ..formats.anthropic.reply import ParsedReply
+from ..formats.anthropic.view import MessageView
 from ..model.message import Message
 
 Bill = Callable[[], Usage]  # the price list is slow to import, so a reply is priced only when someone asks

@@ -4,19 +4,19 @@ from collections.abc import Callable
 from copy import copy
 from typing import Any
 
-from ..convert.stencil import Stencil
 from ..core.errors import InputError
 from ..core.events import Event, Kind
 from ..counting.calibration import Calibration
 from ..counting.count import Sizes, framing, size_of
 from ..counting.settings import Settings
+from ..engine.cut.window import Strategy
 from ..engine.draft import Draft
 from ..engine.engine import Engine, Step
-from ..engine.window import Strategy
+from ..formats.anthropic.stencil import Stencil
 from ..model.message import Message
 from ..model.origins import Prefix
 from .history import History
-from .records import NEVER, Committed, Cut, Learned, Lessons, Record, Removed, Sent
+from .operations import NEVER, Committed, Cut, Learned, Lessons, Record, Removed, Sent
 from .spending import Spending
 
 

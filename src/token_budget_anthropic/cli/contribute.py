@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ..harness.traffic import read_samples, sound
+from ..logs.readers import read_samples, sound
 from ..specs.files import shipped, spec_files
 from .terminal import say
 

@@ -12,10 +12,10 @@ import click
 
 from ..core.values import Json
 from ..counting.prices import Prices, check_prices
-from ..harness.logs.calls import Call, read_calls
-from ..harness.logs.report import Notes
-from ..harness.text import write_whole
-from ..harness.traffic import FileError, files_in, name_of
+from ..logs.calls import Call, read_calls
+from ..logs.output import write_whole
+from ..logs.readers import FileError, files_in, name_of
+from ..logs.report import Notes
 from ..specs import Specs
 from .reading import counting, progress_bar, refuse_overwrite, samples_of
 from .terminal import json_option, say, say_json, specs_in, specs_option
@@ -40,7 +40,7 @@ def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ..
 
     A LOG is a file or a folder, and defaults to standard input.
     """
-    from ..harness.logs.explain import explain
+    from ..logs.explain import explain
 
     refuse_overwrite(views["html"], [*files_in(logs), prices])
     specs, own, notes = specs_in(folders), _read_prices(prices), Notes()
@@ -75,7 +75,7 @@ def replay(
 
     A LOG is a file or a folder, and defaults to standard input.
     """
-    from ..harness.logs.replay import replay, request_at
+    from ..logs.replay import replay, request_at
 
     if turn and (windows[1:] or views["html"]):
         raise click.UsageError("--turn takes one --window, and no --html.")
@@ -99,8 +99,8 @@ def replay(
 @_views
 def demo(turns: int, window: int, **views: Any) -> None:
     """Replay a long scripted agent run. The server is simulated, so no key is needed."""
-    from ..harness.demo import scripted_run
-    from ..harness.logs.replay import replay
+    from ..logs.demo import scripted_run
+    from ..logs.replay import replay
 
     source = f"A scripted agent: {turns:,} turns in a {window:,}-token window. The server is simulated."
     with progress_bar() as progress:
@@ -138,7 +138,7 @@ def _names(logs: tuple[Path, ...]) -> str:
 
 def _show(kind: str, report: Json, source: str, as_json: bool, everything: bool, html: Path | None) -> None:
     if html:
-        from ..harness.logs.page import page
+        from ..logs.page import page
 
         write_whole(html, page(kind, report, source))
     if as_json:

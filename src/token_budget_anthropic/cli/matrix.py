@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from ..core.values import Json
-from ..harness.text import write_whole
+from ..logs.output import write_whole
 from ..specs import load_specs
 from .terminal import say, specs_option
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from ..harness.traffic import FileError, NotTrafficError, Sample, files_in, iter_samples
+from ..logs.readers import FileError, NotTrafficError, Sample, files_in, iter_samples
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -7,8 +7,8 @@ import textwrap
 from rich.text import Text
 
 from ..core.values import Json
-from ..harness.logs import wording
-from ..harness.logs.wording import counted, dollars, numbered, percent
+from ..logs import wording
+from ..logs.wording import counted, dollars, numbered, percent
 from . import charts
 from .terminal import say, say_rich, say_table
 

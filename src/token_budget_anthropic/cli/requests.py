@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from .. import fit_request
-from ..counting.requests import token_breakdown
-from ..harness.logs.refusals import lint_sample
-from ..harness.text import harmless_json, write_whole
-from ..harness.traffic import FileError, Sample, name_of, sound
+from ..counting.request_tokens import token_breakdown
+from ..logs.output import harmless_json, write_whole
+from ..logs.readers import FileError, Sample, name_of, sound
+from ..logs.rejections import lint_sample
 from .reading import progress_bar, samples_of
 from .terminal import json_option, say, say_json, say_table, specs_in, specs_option
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from ..harness.text import harmless, harmless_json
+from ..logs.output import harmless, harmless_json
 from ..specs import Specs, default_specs, load_specs
 
 specs_option = click.option(

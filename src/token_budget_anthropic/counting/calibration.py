@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..convert.reply import ParsedReply
+from ..formats.anthropic.reply import ParsedReply
 from ..model.block import Block
 from ..model.message import Message
 from .count import Count, Sizes, size_of

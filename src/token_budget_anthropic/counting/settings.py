@@ -4,9 +4,9 @@ from json import dumps
 from operator import attrgetter
 from typing import Any
 
-from ..convert.messages import is_omitted
 from ..core.errors import InputError
 from ..core.values import Json, at_least, copied, expect, names_in, plain
+from ..formats.anthropic.messages import is_omitted
 from ..model.frozen import derived_property
 from ..specs import Specs, chosen
 from .estimator import Tokenizer, estimator_for

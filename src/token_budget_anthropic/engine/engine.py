@@ -8,16 +8,16 @@ from ..counting.calibration import Calibration
 from ..counting.count import Count, Sizes
 from ..counting.settings import Settings
 from ..model.message import Message
-from .cut import cut, opening_of, target_of
+from .cut.cut import cut, opening_of, target_of
+from .cut.oversize import capped, crushed, trimmed, withheld
+from .cut.placeholders import can_recall
+from .cut.protection import protected, units_of
+from .cut.record import Recorder
+from .cut.resend import last_request
+from .cut.window import Strategy, Window, name_of, tokens
 from .draft import Draft
-from .guesses import discounted, discounts
 from .limits import Limit, token_limit
-from .oversize import capped, crushed, trimmed, withheld
-from .protection import protected, units_of
-from .record import Recorder
-from .resend import last_request
-from .window import Strategy, Window, name_of, tokens
-from .wording import can_recall
+from .unknown_sizes import discounted, discounts
 
 
 class Step(NamedTuple):

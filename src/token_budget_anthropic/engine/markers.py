@@ -2,8 +2,8 @@
 
 from copy import copy
 
-from ..convert.assemble import assemble_messages
 from ..core.values import Json, dig
+from ..formats.anthropic.assemble import assemble_messages
 from ..model.block import Block, walk
 from ..model.frozen import derived
 from ..model.message import NO_HINTS, Message

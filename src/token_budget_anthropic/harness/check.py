@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..core.errors import SpecError
 from ..core.values import Json, omit
+from ..logs.readers import FileError, NotTrafficError, Sample, files_in, iter_samples
 from ..specs import Specs
 from .coverage import corpus_problems
 from .fixtures import Fixture, as_fixture, find_fixtures, new_fields, run_fixture
@@ -13,7 +14,6 @@ from .invariants import Trip, blocks_in, take_trip
 from .proofs import proof_failures
 from .refusals import refusal_problems
 from .results import Result
-from .traffic import FileError, NotTrafficError, Sample, files_in, iter_samples
 
 Track = Callable[[Sequence[Path]], Iterable[Path]]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from ..convert.stream import guessed_steps
 from ..core.values import Json, dig, omit
+from ..formats.anthropic.stream import guessed_steps
 from ..specs import Specs
 
 Path = tuple[str, ...]

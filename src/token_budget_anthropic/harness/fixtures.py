@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..convert.loading import load_messages
 from ..core.errors import SpecError
 from ..core.values import Json, omit
+from ..formats.anthropic.loading import load_messages
+from ..logs.readers import Sample, files_under, read_samples
 from ..model.links import linked
 from ..specs import Specs
 from ..specs.files import shipped
@@ -15,7 +16,6 @@ from ..specs.validation import validate
 from .diffs import differences, render
 from .invariants import Trip, blocks_in, take_trip
 from .results import Result
-from .traffic import Sample, files_under, read_samples
 
 
 class Fixture(NamedTuple):

@@ -13,12 +13,12 @@ from .. import (
 )
 from ..core.errors import StreamError, TokenBudgetError
 from ..core.values import Json, dig
+from ..logs.readers import Sample
 from ..model.block import Block, walk
 from ..specs import Specs
 from .diffs import differences
 from .losses import reply_losses, stream_losses
 from .results import Result, compared
-from .traffic import Sample
 
 
 class Trip(NamedTuple):

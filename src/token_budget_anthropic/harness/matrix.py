@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..core.errors import SpecError
 from ..core.values import Json, digest
+from ..logs.readers import FileError
 from ..specs import Specs
 from ..specs.validation import validate
 from .adapters import Adapter, OurAdapter
@@ -15,7 +16,6 @@ from .behaviours import BEHAVIOURS, is_behaviour
 from .cases import Case, applies_to_all
 from .fixtures import Fixture, run_fixture
 from .results import WORST_LAST, Result
-from .traffic import FileError
 
 FORMAT = 1
 DIRECTIONS = ("request", "response", "stream")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..convert.refusal import Refusal, read_refusal, signs_in
 from ..core.values import Json, omit
+from ..formats.anthropic.errors import Refusal, read_refusal, signs_in
 from ..specs import Specs
 from ..specs.files import read_guarded, shipped
 from ..specs.validation import validate

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from ..core.errors import TokenBudgetError
 from ..core.values import Json, as_text, dig, digest
+from ..logs.output import harmless_json, write_whole
+from ..logs.readers import FileError, Sample
 from ..model.block import Block
 from ..specs import Specs, load_specs
 from ..specs.blocks import path
@@ -20,8 +22,6 @@ from .invariants import Trip, blocks_in, take_trip
 from .proofs.behaviour import KEYS, Behaviour, block_of
 from .proofs.conversations import conversation_of
 from .proofs.trials import outcome, path_of
-from .text import harmless_json, write_whole
-from .traffic import FileError, Sample
 
 
 class Part(NamedTuple):

@@ -5,9 +5,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ..core.values import Json
+from ..logs.output import harmless, harmless_json
+from ..logs.rendering import templates_beside
 from .matrix import DIRECTIONS, Cell, as_committed, cells, group, relative, worse_cells
-from .rendering import templates_beside
-from .text import harmless, harmless_json
 
 FILES = {"json": "results.json", "markdown": "README.md", "html": "index.html", "badge": "badge.svg"}
 

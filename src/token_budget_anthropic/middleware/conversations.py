@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 
 from ..budget.following import follow, gist
 from ..budget.state import State
-from ..convert.assemble import assemble_messages
-from ..convert.loading import load_messages
 from ..core.errors import InputError
 from ..core.values import Json, digest
-from ..engine.requests import read_options
+from ..engine.repair import read_options
+from ..formats.anthropic.assemble import assemble_messages
+from ..formats.anthropic.loading import load_messages
 from ..model.frozen import derived
 from ..model.message import Message
 from .entries import check_of, entry_of, resume

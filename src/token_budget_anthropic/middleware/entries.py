@@ -6,9 +6,9 @@ from itertools import takewhile
 from operator import or_
 
 from ..budget.following import follow, gist
-from ..budget.records import ALWAYS
-from ..budget.saved_messages import loaded_cut, saved_cut
-from ..budget.saving import apply_learned, saved_learning
+from ..budget.operations import ALWAYS
+from ..budget.saving.messages import loaded_cut, saved_cut
+from ..budget.saving.state import apply_learned, saved_learning
 from ..budget.state import State
 from ..core.values import Json, digest
 from ..model.frozen import derived

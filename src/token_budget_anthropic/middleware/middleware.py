@@ -13,17 +13,17 @@ import httpx2
 
 from ..budget.budget import TokenBudget, budget_of, state_of
 from ..budget.learning import store_reply
-from ..budget.refusals import from_anthropic_error
+from ..budget.recovery.retry import from_anthropic_error
 from ..budget.state import State
 from ..core.errors import InputError, RequestError
 from ..core.events import Event, Kind
 from ..core.values import Json
-from ..engine.recall import page_size
-from ..engine.recall_tool import with_recalls
-from ..engine.window import finish
+from ..engine.cut.window import finish
+from ..engine.recall.pages import page_size
+from ..engine.recall.tool import with_recalls
+from ..manager.log import Log
 from ..rules.mending import Finding
 from .conversations import Conversation, Conversations
-from .log import Log
 from .responses import body_of, streamed_reply, when_read
 
 logger = logging.getLogger("token_budget_anthropic")

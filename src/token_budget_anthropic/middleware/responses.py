@@ -9,9 +9,9 @@ import anyio
 import httpx2
 from sseclient import SSEClient
 
-from ..convert.stream import Accumulator
 from ..core.errors import StreamError
-from ..engine.window import finish
+from ..engine.cut.window import finish
+from ..formats.anthropic.stream import Accumulator
 from ..specs import Specs
 
 Then = Callable[[httpx2.Response], Coroutine[Any, Any, None]]

@@ -10,11 +10,11 @@ from ..specs import Specs
 from ..specs.compiled import Role
 from .block import Block, walk
 from .frozen import Frozen, derived_property, set_field
-from .reading import transcript_of
+from .text import transcript_of
 
 Content = str | list[Json]
 
-HINTS = "token_budget_anthropic"  # the key in a message's metadata; see `convert/hints.py`
+HINTS = "token_budget_anthropic"  # the key in a message's metadata; see `formats/anthropic/messages.py`
 NO_HINTS: Json = {}
 _NO_TRAITS: frozenset[str] = frozenset()
 

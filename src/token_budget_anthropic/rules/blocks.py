@@ -2,8 +2,8 @@
 
 import re
 
-from ..convert.interpreter import sendable
 from ..core.values import digest, omit, put
+from ..formats.anthropic.interpreter import sendable
 from ..model.block import Block
 from ..specs.blocks import Link
 from .mending import rewrite_nested

@@ -1,0 +1,1 @@
+"""Recovering from an error that the API answered with."""

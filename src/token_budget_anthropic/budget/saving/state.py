@@ -1,0 +1,89 @@
+"""Saving a budget's state as JSON, and loading it. `spec/schemas/budget.json` describes the format."""
+
+from typing import Any
+
+from ...core.errors import InputError, under
+from ...core.values import Json, expect, omit, plain
+from ...counting.calibration import Calibration
+from ...counting.count import Sizes
+from ...counting.settings import Settings
+from ...counting.usage import Usage
+from ...model.message import order_of
+from ...specs import default_specs
+from ...specs.saved import check_saved
+from ..operations import Committed, Learned, Lessons, Sent
+from ..spending import Spending
+from ..state import State
+from .format1 import migrated
+from .messages import loaded_cut, loaded_message, saved_cut, saved_message
+
+FORMAT = 2
+
+
+def save(state: State) -> Json:
+    settings, history = state.settings, state.history
+    unsaved = {
+        "strategy": state.strategy is not None,
+        "tokenizer": callable(settings.tokenizer),
+        "specs": settings.specs is not default_specs(),
+    }
+    return {
+        "format": FORMAT,
+        "settings": plain(settings.to_dict() | ({"tokenizer": None} if unsaved["tokenizer"] else {})),
+        "needs": [name for name, needed in unsaved.items() if needed],
+        "messages": [saved_message(message, state) for message in history.messages.values()],
+        "cuts": [saved_cut(cut, state) for cut in history.cuts],
+        "committed": {"freed": history.freed, "strategy": history.strategy},
+        **saved_learning(state, state.sizes),
+        "sent": state.sent and plain(state.sent._asdict()),
+    }
+
+
+def saved_learning(state: State, sizes: Sizes) -> Json:
+    """Return what replies and refusals have taught. Give the sizes that are worth keeping."""
+    total, dollars = state.spending.totals()
+    saved: Json = {}
+    for name, (tokens, generation) in sizes.items():
+        saved.setdefault(generation, {})[name] = tokens
+    learned = {"calibration": state.calibration._asdict(), "lessons": plain(state.lessons._asdict())}
+    return {"sizes": saved, **learned, "spent": {**total._asdict(), "known_cost": dollars}}
+
+
+def load(saved: Any, given: Json) -> State:
+    """Return the state that the saved records build. `given` holds the options that are not saved."""
+    with under("state"):
+        version = expect(saved, dict).get("format")
+        if type(version) is not int or not 1 <= version <= FORMAT:
+            raise InputError(f"is {version!r:.40}, but this release reads formats 1 to {FORMAT}", "format")
+        check_saved(saved, "budget" if version == FORMAT else "budget-1")
+    if missing := [name for name in saved["needs"] if name not in given]:
+        raise InputError(f"was not saved, but the budget had one; pass {missing[0]}= again", missing[0])
+    strategy = given.pop("strategy", None)
+    state = State(Settings(**saved["settings"] | given), strategy)
+    with under("state"):
+        _apply(migrated(saved, state.settings) if version == 1 else saved, state)
+    return state
+
+
+def _apply(saved: Json, state: State) -> None:
+    history, last = state.history, None
+    for at, item in enumerate(saved["messages"]):
+        with under("messages", at):
+            message = loaded_message(item, state)
+        if message.id in history.messages or (last and order_of(last) >= order_of(message)):
+            raise InputError("has an id twice, or is out of order", "messages")
+        state.apply(last := message)
+    state.apply(Committed(**saved["committed"]))
+    for at, cut in enumerate(saved["cuts"]):
+        with under("cuts", at):
+            state.apply(loaded_cut(cut, state))
+    apply_learned(saved, state)
+    if saved["sent"]:
+        state.apply(Sent(**plain(saved["sent"])))
+
+
+def apply_learned(saved: Json, state: State, same_model: bool = True) -> None:
+    sizes = {name: (tokens, by) for by, some in saved["sizes"].items() for name, tokens in some.items()}
+    lessons = Lessons(**plain(saved["lessons"])) if same_model else None
+    state.apply(Learned(lessons, Calibration(**saved["calibration"]), sizes))
+    state.apply(Spending(Usage(**omit(saved["spent"], "known_cost")), saved["spent"]["known_cost"]))

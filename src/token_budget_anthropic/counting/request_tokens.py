@@ -1,0 +1,55 @@
+"""Counting a whole request, or one message's overhead."""
+
+from collections import Counter
+from typing import Any
+
+from ..core.errors import InputError
+from ..formats.anthropic.conversion import parts_of
+from ..formats.anthropic.loading import load_messages, load_system
+from ..formats.anthropic.messages import read_body
+from ..model.message import Label, Message
+from ..specs import Specs, chosen
+from .count import Count, framing
+from .estimator import Tokenizer
+from .settings import Settings, told_by
+
+
+def count_request_tokens(request: Any, *, tokenizer: Tokenizer = None, specs: Specs | None = None) -> int:
+    """Return the size of a whole request body, offline."""
+    return _count(request, tokenizer, chosen(specs))[0].read()[0]
+
+
+def token_breakdown(
+    request: Any, *, tokenizer: Tokenizer = None, specs: Specs | None = None
+) -> dict[str, int]:
+    """Return where a request's tokens go, largest part first. The parts add up to the whole."""
+    count, messages = _count(request, tokenizer, chosen(specs))
+    parts = Counter(count.settings.surroundings)
+    for message in messages:
+        for block in filter(count.shown.__contains__, message.blocks):
+            part = "system" if message.top_level else f"{message.side} {block.data['type']}"
+            parts[part] += count.settings.estimator.block(block)
+    parts["framing"] += count.read()[0] - parts.total()
+    return {part: tokens for part, tokens in parts.most_common() if tokens}
+
+
+def count_anthropic_overhead(
+    message: Any, tools: Any = None, *, model: str | None = None, specs: Specs | None = None
+) -> int:
+    """Return the tokens that the API adds around a message, plus what the tools cost."""
+    settings = Settings(specs, model=model, tools=tools)
+    try:
+        ((role, wire, hints),) = parts_of([message], settings.specs)
+    except InputError as error:
+        error.steps = ("message", *error.steps[2:])
+        raise
+    loaded = Message(Label("", role.name), wire, hints, settings.specs)
+    frames = sum(settings.estimator.own(block.spec.frame) for block in loaded.blocks)
+    return framing(loaded, settings) + frames + settings.overhead - settings.surroundings["framing"]
+
+
+def _count(request: Any, tokenizer: Tokenizer, specs: Specs) -> tuple[Count, list[Message]]:
+    body, system, given = read_body(request)
+    settings = Settings(specs, tokenizer=tokenizer, **told_by(body, specs))
+    messages = load_system(system, specs) + load_messages(given, specs)
+    return Count(settings, {}, messages), messages

@@ -1,0 +1,49 @@
+"""What the model is told where something is missing, and the ids by which it can ask for it."""
+
+import re
+
+from ...core.values import dig
+from ...counting.settings import Settings
+from ...model.message import Message
+
+RECALL = "recall"  # the tool's name
+PAGE, MATCHES = "[Recalled ", "[Lines that match "  # how its answers start
+
+_NUMBERED = re.compile(r"msg_\d+")
+_SHORTENED = re.compile(r"\[\.\.\. ([\d,]{1,15}) characters[^]]{0,300} left out to fit the context window")
+_CLEARED = re.compile(r"\[Th(is result|e result of \S+) was removed to save space\.")
+
+
+def can_recall(settings: Settings) -> bool:
+    """Tell whether the model has our recall tool, and not the app's own of that name."""
+    named = (tool for tool in settings.tools or () if tool.get("name") == RECALL)
+    return any(dig(tool, ("input_schema", "properties", "offset")) is not None for tool in named)
+
+
+def short_id(message: Message) -> str:
+    """Return `msg_N`, from the message's place if need be. The API's ids would cost 20 tokens a line."""
+    return message.id if _NUMBERED.fullmatch(message.id) else f"msg_{message.order + 1:.12g}"
+
+
+def shortened_marker(gone: str, other_blocks: int, id: str | None, recall: bool) -> str:
+    """Say how much of a result is left out. Earlier markers in the text that goes are added in."""
+    characters = len(gone) + sum(int(old.replace(",", "") or 0) for old in _SHORTENED.findall(gone))
+    others = f" and {other_blocks} other blocks" if other_blocks else ""
+    way_back = "; call recall with this id to read them, or add a query to search them" if recall else ""
+    what = f"{characters:,} characters{others} of {id}"
+    return f"\n\n[... {what} left out to fit the context window{way_back} ...]\n\n"
+
+
+def cleared_marker(id: str | None, recall: bool) -> str:
+    return (
+        f"[The result of {id} was removed to save space.{' Call recall with this id to read it.' * recall}]"
+    )
+
+
+def is_cleared(text: object) -> bool:
+    return type(text) is str and bool(_CLEARED.match(text))
+
+
+def has_marker(text: str) -> bool:
+    """Tell whether part of a result's text has been replaced by a marker."""
+    return is_cleared(text) or bool(_SHORTENED.search(text))

@@ -1,0 +1,121 @@
+"""Shortening tool results: the head and the tail stay, with a marker between."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ...counting.media import is_guessed, media_of
+from ...model.block import Block, text_block
+from ...model.frozen import derived
+from ...model.message import Message
+from ...model.text import is_sealed, text_of
+from ..calls import traffic_of
+from .placeholders import MATCHES, PAGE, RECALL, shortened_marker
+
+_SHORTEST_FIELD = 500  # characters: a shorter string in a server's result may be a name or a URL
+
+
+def results_in(messages: Sequence[Message], pages: bool = False) -> list[Block]:
+    """Return the results that may be shortened. Those of the recall tool are, only with `pages`."""
+    results = [b for m in messages if not m.label.pinned for b in m.blocks if b.spec.answer_id]
+    if pages or not (spared := {*filter(_is_page, results)}):
+        return results
+    spared &= traffic_of([RECALL], messages)
+    return [result for result in results if result not in spared]
+
+
+@derived
+def _is_page(result: Block) -> bool:
+    held = result.children[0].text if type(result.held) is list and result.children else result.held
+    return type(held) is str and held.startswith((PAGE, MATCHES))
+
+
+def with_blocks(messages: Sequence[Message], new: dict[Block, Block]) -> list[Message]:
+    if not new:
+        return [*messages]
+    return [message.rewritten([new.get(block, block) for block in message.blocks]) for message in messages]
+
+
+class Shortener(NamedTuple):
+    measure: Callable[[Block], int]
+    recall: bool  # whether markers mention the recall tool
+
+    def shorten(self, results: Sequence[Block], allowance: int) -> dict[Block, Block]:
+        """Return shorter versions of the largest results, so that all of them come to the allowance."""
+        shorter, measure = {}, self.measure
+        for left, result in zip(range(len(results), 0, -1), sorted(results, key=measure), strict=True):
+            share = max(allowance // left, 0)
+            if measure(result) > share and measure(short := self._within(result, share)) < measure(result):
+                shorter[result] = short
+            allowance -= measure(shorter.get(result, result))
+        return shorter
+
+    def _within(self, result: Block, allowance: int) -> Block:
+        is_free_form = result.is_result or type(result.held) is str
+        attempt = self._ends if is_free_form else self._same_shape
+        room: float = allowance
+        while (size := self.measure(short := attempt(result, room))) > allowance and room >= 2:
+            room *= 0.95 * allowance / size
+        return short
+
+    def _ends(self, result: Block, room: float) -> Block:
+        """Return the result with as much of each end as fits in half of the room."""
+        held = result.held
+        parts = [text_block(held, result.specs)] if type(held) is str else result.children
+        sizes = [self.measure(result)] if type(held) is str else list(map(self.measure, parts))
+        surplus = max(self.measure(result) - sum(sizes), 0)  # what the API counted beyond the guess
+        sizes = [size + surplus * is_guessed(part) for part, size in zip(parts, sizes, strict=True)]
+        start, head_share = _take(sizes, room / 2)
+        end, tail_share = _take(sizes[start:][::-1], room / 2)
+        middle = parts[start : len(parts) - end]
+        if not middle or any(part.spec.loads_tool for part in parts):
+            return result
+        texts = ["" if media_of(part) else text_of(part) for part in middle]
+        head = texts[0][: int(len(texts[0]) * head_share)]
+        last = texts[-1][len(head) :] if len(middle) == 1 else texts[-1]
+        tail = last[max(len(last) - int(len(texts[-1]) * tail_share), 0) :]
+        gone = "".join(texts)
+        gone = gone[len(head) : len(gone) - len(tail)]
+        head += shortened_marker(
+            gone, sum(bool(media_of(part)) for part in middle), result.answer, self.recall
+        )
+        if type(held) is str:
+            return result.holding(head + tail)
+        return result.holding([*parts[:start], *_in_place_of(middle, head, tail), *parts[len(parts) - end :]])
+
+    def _same_shape(self, result: Block, room: float) -> Block:
+        """A server's result has a fixed shape, so its long strings are shortened where they stand."""
+        share = room / self.measure(result)
+
+        def shortened(value: Any) -> Any:
+            if type(value) is dict:
+                return {
+                    key: item if is_sealed(key, value) else shortened(item) for key, item in value.items()
+                }
+            if type(value) is list:
+                return list(map(shortened, value))
+            if type(value) is not str or len(value) < _SHORTEST_FIELD or "://" in value[:8]:
+                return value
+            end = int(len(value) * share / 2)
+            marker = shortened_marker(value[end : len(value) - end], 0, result.answer, self.recall)
+            return value[:end] + marker + value[len(value) - end :]
+
+        return Block(shortened(result.data), result.specs, result.at)
+
+
+def _take(sizes: Sequence[int], room: float) -> tuple[int, float]:
+    """Return how many parts fit whole, and the share of the next one that fits after them."""
+    for at, size in enumerate(sizes):
+        if size > room:
+            return at, room / size
+        room -= size
+    return len(sizes), 0
+
+
+def _in_place_of(middle: Sequence[Block], head: str, tail: str) -> list[Block]:
+    """Return blocks for what is left of these. Search results cannot stand beside text, so they hold it."""
+    first, last, specs = middle[0], middle[-1], middle[0].specs
+    if not all(part.spec.holds and not part.spec.media for part in middle):
+        return [text_block(head + tail, specs)]
+    if first is last or not tail.strip():
+        return [first.holding([text_block(head + tail, specs)])]
+    return [first.holding([text_block(head, specs)]), last.holding([text_block(tail, specs)])]

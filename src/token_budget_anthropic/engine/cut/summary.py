@@ -1,0 +1,119 @@
+"""The strategies that replace old messages with a summary."""
+
+from collections.abc import Awaitable, Callable, Iterable
+
+from ...core.errors import InputError, TokenBudgetError
+from ...core.values import Json, at_least, describe, expect
+from ...model.notes import SUMMARY
+from ..speech import is_typed, speech
+from .strategies import left_after, named
+from .units import Unit
+from .window import Strategy, Window
+
+SUMMARY_SHARE = 0.15  # of the window, at most
+PROMPT_SHARE = 0.2  # of the summariser's window, left for the caller's instructions
+_SHORTEST = 30  # tokens: with room for no more, the summariser is not called
+_LONGEST_MESSAGE = 2  # characters of one message's transcript, for each token of the budget
+
+INSTRUCTION = (
+    "The older messages above are about to be removed. Summarise the conversation so that you can carry on"
+    " without them: what the user asked for and ruled out, what you found, what you changed and where, and"
+    " what is left to do. Answer with the summary alone, and call no tool."
+)
+
+Answer = str | Awaitable[str]
+
+
+def summarize(callback: Callable[[str], Answer], max_input_tokens: int | None = None) -> Strategy:
+    """Replace the oldest units with what `callback` makes of their transcript.
+
+    A transcript too long for `max_input_tokens`, by default the budget's own limit, is given in
+    pieces, each headed by the summary so far.
+    """
+    if not callable(callback):
+        raise InputError("must be a function from a transcript to its summary", "callback")
+    if max_input_tokens is not None:
+        at_least(100, max_input_tokens, "max_input_tokens")
+    return named("summarize", _summarize, callback, max_input_tokens)
+
+
+async def _summarize(callback: Callable[[str], Answer], most: int | None, window: Window) -> list[Unit]:
+    kept, allowance = _room_for_summary(window, window.units)
+    if not allowance:
+        return kept
+    rest, summary = _transcript(window, set(kept)), ""
+    room = int((most or window.budget) * (1 - PROMPT_SHARE))
+    while rest:
+        so_far = _head(summary, room // 2, window) + "\n\n" if summary else ""
+        piece = _head(so_far + rest, room, window)
+        rest = rest[max(len(piece) - len(so_far), 1) :]
+        if not (summary := await _answer(callback(piece), window)):
+            return [*window.units]
+    return [*kept, window.summary(_head(summary, allowance, window))]
+
+
+def summarize_cached(callback: Callable[[Json], Answer], instruction: str = INSTRUCTION) -> Strategy:
+    """Like `summarize`, but `callback` is given a request, which the API reads from its cache.
+
+    That is the last request as it was sent, with the instruction as one more user message.
+    """
+    if not callable(callback):
+        raise InputError("must be a function from a request to its summary", "callback")
+    if not expect(instruction, str, "instruction").strip():
+        raise InputError("must not be blank", "instruction")
+    return named("summarize_cached", _summarize_cached, callback, instruction)
+
+
+async def _summarize_cached(
+    callback: Callable[[Json], Answer], instruction: str, window: Window
+) -> list[Unit]:
+    request, last = window.last_request()
+    kept, allowance = _room_for_summary(
+        window, (unit for unit in window.units if unit.members[-1].order <= last)
+    )
+    if not allowance:
+        return kept
+    request["messages"].append({"role": "user", "content": instruction})
+    summary = await _answer(callback(request), window)
+    return [*kept, window.summary(_head(summary, allowance, window))] if summary else [*window.units]
+
+
+def _room_for_summary(window: Window, candidates: Iterable[Unit]) -> tuple[list[Unit], int]:
+    """Return the units that stay, and the tokens for a summary of the others: 0 if none is to be written."""
+    allowance = int(window.limit * SUMMARY_SHARE)
+    kept = left_after(window, candidates, spare=allowance)
+    return kept, allowance if len(kept) < len(window.units) and allowance > _SHORTEST else 0
+
+
+def _transcript(window: Window, staying: set[Unit]) -> str:
+    """Return the messages that go, with results as they were before any clearing, and the task among them."""
+    last = max(at for at, unit in enumerate(window.units) if unit not in staying)
+    texts, half = [], _LONGEST_MESSAGE * window.budget // 2
+    for unit in window.units[: last + 1]:
+        if unit in staying:
+            told = [speech(message) or message for message in unit.members if is_typed(message)]
+        else:
+            told = [
+                message if message.note else window.stored.get(message.id, message)
+                for message in unit.members
+            ]
+        texts += [message.transcript() for message in told]
+    return "\n\n".join(
+        text if len(text) <= 2 * half else f"{text[:half]}\n[...]\n{text[-half:]}" for text in texts
+    )
+
+
+async def _answer(given: Answer, window: Window) -> str:
+    """Return the summary. A blank answer is none: it would stand for messages of which it says nothing."""
+    answer = await window.wait(given)
+    if not isinstance(answer, str):
+        raise TokenBudgetError(f"the summariser must return a string, not {describe(answer)}")
+    return SUMMARY + answer if answer.strip() else ""
+
+
+def _head(text: str, room: int, window: Window) -> str:
+    """Return as much of the text's start as fits in the room."""
+    text = text[: room * 8]
+    while text and (size := window.summary(text).tokens) > room:
+        text = text[: int(len(text) * 0.95 * room / size)]
+    return text

@@ -1,0 +1,83 @@
+"""Units: messages that stay or go together."""
+
+from collections.abc import Collection, Sequence
+
+from ...formats.anthropic.view import MessageView
+from ...model.block import Block
+from ...model.message import Message
+from ..calls import arguments_of, is_subject, traffic_of, with_arguments
+from ..limits import Limit
+from ..speech import speech
+from .placeholders import cleared_marker, is_cleared
+from .shorten import Shortener, results_in, with_blocks
+
+
+class Unit:
+    """What a strategy keeps or drops: one message, or tool calls together with their results."""
+
+    __slots__ = ("_limit", "_recall", "_tokens", "members", "protected")
+
+    def __init__(
+        self, members: Sequence[Message], limit: Limit, recall: bool, protected: bool = False
+    ) -> None:
+        self.members = members
+        self.protected = protected
+        self._limit = limit
+        self._recall = recall  # whether markers mention the recall tool
+        self._tokens: int | None = None
+
+    @property
+    def tokens(self) -> int:
+        """Its size, headroom included."""
+        if self._tokens is None:
+            self._tokens = sum(map(self._limit.of_message, self.members))
+        return self._tokens
+
+    @property
+    def result_tokens(self) -> int:
+        """The part of its size that shortening can free."""
+        return sum(map(self._limit.of_block, results_in(self.members)))
+
+    @property
+    def messages(self) -> list[MessageView]:
+        return [MessageView(message, self._limit.of_message) for message in self.members]
+
+    @property
+    def role(self) -> str:
+        """The role of its first message."""
+        return self.members[0].role.name
+
+    @property
+    def priority(self) -> float:
+        """The highest priority that one of its messages was given, or 0."""
+        return max(filter(None, (message.label.priority for message in self.members)), default=0)
+
+    def speech(self) -> "Unit | None":
+        """Return it without tool traffic: itself if it has none, None if it has nothing else."""
+        said = [said for message in self.members if (said := speech(message))]
+        return self.holding(said) if said else None
+
+    def cleared(self, exclude: Collection[str] = (), inputs: bool = False) -> "Unit":
+        """Return it with a marker for each result, except those of the tools in `exclude`.
+
+        With `inputs`, a call keeps only the arguments that name its subject.
+        """
+        spared = traffic_of(exclude, self.members)
+        new: dict[Block, Block] = {}
+        for block in (block for message in self.members for block in message.blocks if block not in spared):
+            if block.is_result and not is_cleared(block.held):
+                new[block] = block.holding(cleared_marker(block.answer, self._recall))
+            elif inputs and block.spec.client and block.call:
+                subjects = {name: value for name, value in arguments_of(block).items() if is_subject(value)}
+                new[block] = with_arguments(block, subjects)
+        return self.holding(with_blocks(self.members, new))
+
+    def shortened(self, tokens: int) -> "Unit":
+        """Return it with its results shortened, so that it takes no more than this if that can be done."""
+        allowance = tokens - self.tokens + self.result_tokens
+        shorter = Shortener(self._limit.of_block, self._recall).shorten(results_in(self.members), allowance)
+        return self.holding(with_blocks(self.members, shorter))
+
+    def holding(self, members: Sequence[Message]) -> "Unit":
+        """Return a unit like it with these messages: itself, if they are the same."""
+        return self if members == self.members else Unit(members, self._limit, self._recall, self.protected)

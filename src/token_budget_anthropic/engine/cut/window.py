@@ -1,0 +1,92 @@
+"""What a strategy is given, and what it is."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from ...core.errors import TokenBudgetError
+from ...core.values import Json
+from ...model.message import Message, order_of
+from ...model.notes import write_note
+from .units import Unit
+
+T = TypeVar("T")
+
+
+class Window(NamedTuple):
+    """A conversation that is over its budget.
+
+    `units` are in order. What a strategy keeps must fit in `limit` tokens; going down to `target`
+    makes the next cut a long way off. Protected units stay, whatever the strategy returns.
+    """
+
+    units: Sequence[Unit]
+    limit: int
+    target: int
+    budget: int  # the tokens of a whole request
+    in_tokens: bool  # whether sizes are tokens, and not images or bytes; for a strategy they always are
+    opening: Message  # the first task, or where the API has restarted the conversation
+    can_wait: bool
+    stored: Mapping[str, Message]  # by id, as they were before any result was cleared
+    last_request: Callable[[], tuple[Json, float]]  # as it was sent, and the order of its last message
+
+    def summary(self, text: str) -> Unit:
+        """Return a new unit that holds this text. It is sent just after the first task."""
+        unit = self.units[0].holding([write_note("summary", text, self.opening)])
+        unit.protected = False
+        return unit
+
+    async def wait(self, value: T | Awaitable[T]) -> T:
+        """Return what a callback gave, whether it is sync or async."""
+        if not isinstance(value, Awaitable):
+            return value
+        if not self.can_wait:
+            if isinstance(value, Coroutine):
+                value.close()
+            raise _needs_async()
+        result: T = await value
+        return result
+
+    async def apply(self, strategy: "Strategy") -> "Window":
+        """Return the window as a strategy leaves it, with the protected units put back."""
+        chosen: Any = strategy(self)
+        if isinstance(chosen, Awaitable):
+            chosen = await chosen
+        given: list[Any] = list(chosen) if isinstance(chosen, Iterable) else [None]
+        if not all(isinstance(unit, Unit) for unit in given):
+            raise TokenBudgetError(f"strategy {name_of(strategy)} must return a list of the window's units")
+        known = {message.id for unit in self.units for message in unit.members}
+        kept: list[Unit] = []
+        taken: set[str] = set()
+        for unit in (*(unit for unit in self.units if unit.protected), *given):
+            ids = [message.id for message in unit.members]
+            if taken.isdisjoint(ids) and (unit.members[0].note or known.issuperset(ids)):
+                kept.append(unit)
+                taken.update(ids)
+        kept.sort(key=lambda unit: order_of(unit.members[0]))
+        return self._replace(units=kept)
+
+
+Strategy = Callable[[Window], Iterable[Unit] | Awaitable[Iterable[Unit]]]
+
+
+def tokens(units: Iterable[Unit]) -> int:
+    return sum(unit.tokens for unit in units)
+
+
+def name_of(strategy: Strategy) -> str:
+    return getattr(strategy, "__name__", type(strategy).__name__)
+
+
+def finish(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that has nothing to wait for, so that sync and async callers share one body."""
+    try:
+        work.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    work.close()
+    raise _needs_async()
+
+
+def _needs_async() -> TokenBudgetError:
+    return TokenBudgetError("the strategy or its callback is async: use `await budget.aget_context()`")

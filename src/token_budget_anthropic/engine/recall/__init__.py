@@ -1,0 +1,1 @@
+"""Giving the model back text that a cut took from it."""

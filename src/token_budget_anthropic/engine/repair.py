@@ -1,0 +1,114 @@
+"""Reading and writing a whole request, and lint and repair."""
+
+from typing import Any
+
+from ..core.errors import Fault, InputError, RequestError
+from ..core.values import Json, as_text, copied, omit
+from ..counting.estimator import Tokenizer
+from ..counting.media import skip_page_texts
+from ..counting.settings import Settings, told_by
+from ..formats.anthropic.assemble import assemble_messages
+from ..formats.anthropic.loading import load_messages, load_system
+from ..formats.anthropic.messages import read_body
+from ..model.block import walk
+from ..model.message import Message
+from ..model.origins import with_origins
+from ..rules.mending import Finding, Mending
+from ..rules.order import prefill
+from ..rules.surrogates import mend_surrogates
+from ..specs import Specs, chosen
+from .draft import Draft
+from .engine import Engine
+
+_SURE = 0.85  # of an estimate: the API counts no less
+
+
+def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
+    """Return what the API would refuse in the request's conversation. Empty if nothing."""
+    specs = chosen(specs)
+    try:
+        body, settings, messages = read_request(request, specs)
+    except InputError as error:
+        return [Finding("shape", error.problem, error.path).fault(specs)]
+    draft = Draft(messages, settings, {})
+    mending = draft.mending
+    _check_whole(draft)
+    over_a_limit = any(finding.rule == "limit" for finding in mending.findings)
+    if not (over_a_limit or any(map(body.get, specs.api["trimming"]))):
+        _check_length(draft)
+    for key, value in {**body, "tools": settings.tools}.items():
+        if key not in ("system", "messages") and mend_surrogates(value) is not value:
+            mending.report("surrogate", "holds a lone surrogate", key)
+    return list(dict.fromkeys(finding.fault(specs) for finding in mending.findings))
+
+
+def repair_request(request: Any, *, specs: Specs | None = None) -> Json:
+    """Return a copy that the API accepts, changed as little as can be. Raise if there is none."""
+    body, settings, messages = read_request(request, specs)
+    _, draft = Engine(settings, {}).render(with_origins(messages, settings.tools, settings.binds))
+    _check_whole(draft)
+    draft.mending.refuse_unmended()
+    return write_request(body, draft.mending)
+
+
+def read_request(
+    request: Any, specs: Specs | None, tokenizer: Tokenizer = None
+) -> tuple[Json, Settings, list[Message]]:
+    """Return a request's body, its settings, and its system prompt and messages."""
+    specs = chosen(specs)
+    body = read_options(request, specs)
+    settings = Settings(specs, tokenizer=tokenizer, **told_by(body, specs))
+    return body, settings, load_system(body.get("system"), specs) + load_messages(body["messages"], specs)
+
+
+def read_options(request: Any, specs: Specs) -> Json:
+    """Return a request's body, with its own copy of all but the system prompt, the messages and the tools."""
+    body = read_body(request)[0]
+    body |= copied(omit(body, "system", "messages", "tools"), dict)
+    if specs.asks_for("continues_thread", body):
+        problem = "continues a thread whose history is on the server, where it cannot be checked or cut"
+        raise RequestError([Finding("thread", problem, "thread").fault(specs)])
+    return body
+
+
+def write_request(body: Json, mending: Mending, conversation: Any = None) -> Json:
+    """Return the body with what the rules made of it. Give the `conversation` if it is assembled."""
+    if found := prefill(mending):
+        raise RequestError([found[0].fault(mending.specs)])
+    done = omit(body, "system", "messages", "tools")
+    if body.get("tools") is not None:
+        done["tools"] = copied(mending.tools, list)
+    if mending.options is not mending.settings.options:
+        done["cache_control"] = dict(mending.options["cache_control"])
+    done = {
+        **mend_surrogates(done),
+        **(conversation or assemble_messages(mending.system + mending.messages, mending.specs)),
+    }
+    return {key: done.get(key) for key in body if key in done or body[key] is None}
+
+
+def _check_whole(draft: Draft) -> None:
+    mending, messages = draft.mending, draft.system + draft.messages
+    mending.findings += prefill(mending)
+    for limit in draft.totals.limits(draft.settings, len(draft.messages)):
+        used = limit.of_all(messages)
+        if limit.unit == "bytes" and used > limit.most:  # that measure allows for the most wasteful client
+            used = limit.fixed + len(as_text([message.wire for message in messages]).encode())
+        if used > limit.most:
+            problem = f"come to {used:,} {limit.unit}; the limit is {limit.most:,}"
+            mending.report("limit", problem, "messages", mended=False)
+
+
+def _check_length(draft: Draft) -> None:
+    """Only what is sure to count is counted: no thinking, no PDF's text, no media of unknown size."""
+    settings, totals, window = draft.settings, draft.totals, draft.settings.model.window
+    if not settings.model.name or not (totals.media or totals.weight + settings.bytes > window):
+        return
+    for block in walk(
+        block for message in draft.messages if "media" in message.traits for block in message.blocks
+    ):
+        skip_page_texts(block)
+    least = draft.count.least() + settings.overhead
+    if least * _SURE > window:
+        problem = f"come to about {least:,} tokens or more; the window of {settings.model_id} is {window:,}"
+        draft.mending.report("too-long", problem, "messages", mended=False)

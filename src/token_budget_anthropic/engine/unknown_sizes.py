@@ -1,0 +1,32 @@
+"""Input whose size is only a guess, such as a file given by its id.
+
+A guess is no reason to drop or refuse what the model has not yet seen. It is sent, and `usage` then tells.
+"""
+
+from collections.abc import Sequence
+
+from ..counting.count import Sizes
+from ..counting.media import is_guessed
+from ..model.block import Block
+from ..model.message import Message
+from .cut.protection import unanswered
+from .limits import Limit
+
+_MOST = 0.3  # of the window: all such input together counts for no more
+
+
+def discounts(messages: Sequence[Message], limit: Limit, sizes: Sizes) -> dict[Block, int]:
+    """Return the tokens to take off each guessed block that came after the last reply."""
+    blocks = (block for message in unanswered(messages) for block in message.blocks)
+    guesses = {b: limit.of_block(b) for b in blocks if is_guessed(b) and b.digest not in sizes}
+    share = 1 - _MOST * limit.most / max(sum(guesses.values()), 1)
+    return {block: int(size * share) for block, size in guesses.items() if share > 0}
+
+
+def discounted(limit: Limit, off: dict[Block, int]) -> Limit:
+    if not off:
+        return limit
+    return limit._replace(
+        of_block=lambda block: limit.of_block(block) - off.get(block, 0),
+        of_message=lambda message: limit.of_message(message) - sum(off.get(b, 0) for b in message.blocks),
+    )

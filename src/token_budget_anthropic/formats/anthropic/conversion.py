@@ -1,0 +1,92 @@
+"""Whole requests, to and from lists of a budget's messages."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ...core.errors import InputError
+from ...core.values import Json, copied, plain
+from ...model.message import HINTS, NO_HINTS, Content, Label
+from ...specs import Specs, chosen
+from ...specs.compiled import Role
+from .given import read_content
+from .hints import hints_in
+from .irregular import to_budget
+from .messages import as_message, check_system, first_id, read_body, read_message, refuse_openai_blocks
+from .view import MessageView, message_of
+
+_KEYS = frozenset({"content", *Label._fields})
+
+
+def from_anthropic_context(request: Any, *, specs: Specs | None = None) -> list[Json]:
+    """Return a request's conversation as dicts, each ready for `add_message(**d)`."""
+    specs = chosen(specs)
+    _, system, messages = read_body(request)
+    return import_system(system, specs) + import_messages(messages, specs)
+
+
+def import_messages(messages: Iterable[Any], specs: Specs, first: int = 0) -> list[Json]:
+    """`first` is the position of the first of them in their request, for errors to name."""
+    done: list[Json] = []
+    taken, tool = set(), specs.results_role
+    answering = specs.sent_roles[tool.sent_as] if tool else None
+    try:
+        for message in messages:
+            role, content, hints = read_message(message, specs)
+            item: Json
+            if type(content) is str:
+                item = {"role": role.name, "content": content}
+            else:
+                content, verbatim = to_budget(content, specs, "content")
+                if verbatim:
+                    refuse_openai_blocks(content, specs, "content")
+                    hints = {**hints, "verbatim": verbatim}
+                id = first_id(content, specs.answer_ids if role is answering else specs.call_ids)
+                if id and tool and role is answering:
+                    item = {"role": tool.name, "content": content, "tool_call_id": id}
+                    if done and "tool_call_id" in done[-1]:
+                        hints = {**hints, "apart": True}
+                elif id and id not in taken:
+                    item = {"role": role.name, "content": content, "id": id}
+                    taken.add(id)
+                else:
+                    item = {"role": role.name, "content": content}
+            if hints:
+                item |= {"metadata": {HINTS: hints}, **({"pinned": True} if role.top_level else {})}
+            done.append(item)
+    except InputError as error:
+        raise error.under("messages", first + len(done)) from None
+    return done
+
+
+def import_system(system: Any, specs: Specs) -> list[Json]:
+    if system is None:
+        return []
+    content, verbatim = (plain(system), []) if isinstance(system, str) else to_budget(system, specs, "system")
+    if type(content) is list:
+        check_system(content, specs, "system")
+    item = {"role": specs.sent_roles["system"].name, "content": content, "pinned": True}
+    return [{**item, "metadata": {HINTS: {"verbatim": verbatim}}} if verbatim else item]
+
+
+def parts_of(messages: Iterable[Any], specs: Specs) -> Iterator[tuple[Role, Content, Json]]:
+    """Yield the role, a copy of the API content and the hints of each stored message or dict."""
+    at = 0
+    try:
+        for at, message in enumerate(messages):  # noqa: B007
+            if type(message) is not dict:
+                if isinstance(message, MessageView):
+                    stored = message_of(message)
+                    yield stored.role, plain(stored.wire), stored.hints
+                    continue
+                message = as_message(message)
+            if not _KEYS.issuperset(message):
+                unknown = next(key for key in message if key not in _KEYS)
+                raise InputError(f"is not one of a message's keys: {', '.join(sorted(_KEYS))}", str(unknown))
+            role = specs.roles[str(message.get("role"))]
+            hints = NO_HINTS
+            if "metadata" in message and message["metadata"] is not None:
+                hints = hints_in(copied(message["metadata"], dict, "metadata"))
+            wire, _ = read_content(message.get("content"), role, message.get("tool_call_id"), hints, specs)
+            yield role, wire, hints
+    except InputError as error:
+        raise error.under("messages", at) from None

@@ -1,0 +1,133 @@
+"""Reading what an error from the API means. `spec/schemas/refusals.json` says what each key means."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from html import unescape
+from typing import Any, NamedTuple
+
+from ...core.values import Json, dig
+from ...specs import Specs
+
+_LONGEST = 20_000  # characters that are read; a gateway may append the whole request
+_LARGEST = 10**11  # of a figure
+_HINT = (-1, False, 0)  # the lowest rank
+_GAP = ".{0,80}?"
+_NUMBER = r"(?<![\d,])(?P<{}>\d[\d,]{{0,14}}(?:\.\d+)?)(?!\d)"
+_WORD = r"(?P<{}>[\w-]+)"
+_PATH = re.compile(r"\bmessages(?:\.?\[\d{1,9}\]|[./]\d{1,9})(?:\.?\[\d{1,9}\]|[./][\w-]+)*")
+_LISTED_PATHS = re.compile(rf"\bpaths\W+((?:{_PATH.pattern}[, ]*)+)")
+
+
+class Refusal(NamedTuple):
+    """What an error says. Whatever it does not say is empty."""
+
+    message: str
+    sign: str = ""  # the status, code, wording or hint by which it was known
+    cause: str = ""
+    paths: tuple[str, ...] = ()  # in the request as it was sent, such as "messages.2.content.0"
+    limits: str = ""  # the fact about the model that the request went over, such as "window"
+    size: int = 0
+    limit: int = 0
+    reserve: int = 0
+    teaches: Mapping[str, bool] = {}
+    blocks: tuple[str, ...] = ()  # the types of block that can be at fault
+    having: str = ""  # a field that the block at fault has
+    value: str = ""  # a word that it holds
+    field: str = ""  # its field that is at fault
+    blank: bool = False  # whether it is white space alone
+    all: bool = False  # whether every such block is at fault
+
+
+class Sign(NamedTuple):
+    """A status, a code, a wording or a hint, and the entry that says what it means."""
+
+    name: str
+    pattern: re.Pattern[str]
+    rank: tuple[int, bool, int]
+    entry: Json
+
+
+def read_refusal(specs: Specs, error: Any, status: int | None = None) -> Refusal:
+    """Read an exception, an error's body or its text. Give `status` if the error does not hold it."""
+    status = status or getattr(error, "status_code", None)
+    text = _text(error, status)
+    refusal = Refusal(_message(error), paths=_paths(text))
+    may_hint = status in (None, 400) and not refusal.paths
+    for sign in signs_in(specs):
+        if (may_hint or sign.rank != _HINT) and (found := sign.pattern.search(text)):
+            return _filled(refusal._replace(sign=sign.name), sign.entry, found.groupdict())
+    return refusal
+
+
+@lru_cache(16)
+def signs_in(specs: Specs) -> list[Sign]:
+    """Return them best first. Of two that rank the same, the earlier wins."""
+    signs = [sign for entry in specs.refusals for sign in _signs(entry)]
+    return sorted(signs, key=lambda sign: sign.rank, reverse=True)
+
+
+def _signs(entry: Json) -> Iterator[Sign]:
+    for status in entry.get("statuses", ()):
+        pattern = re.compile(rf"(?:^|(?:code|status|error|http)\W{{1,3}}){status}\b", re.IGNORECASE)
+        yield Sign(str(status), pattern, (0, False, 0), entry)
+    for code in entry.get("codes", ()):
+        yield Sign(code, re.compile(rf"\b{re.escape(code)}\b"), (0, True, 0), entry)
+    for wording in entry.get("wordings", ()):
+        parts = re.split(r"( ?\.\.\. ?|\{\w+\}| )", _plain(wording))
+        pattern = re.compile("".join(map(_part, parts)), re.IGNORECASE)
+        yield Sign(wording, pattern, (pattern.groups, False, len(wording)), entry)
+    for hint in entry.get("hints", ()):
+        yield Sign(hint, re.compile(rf"(?<![\w./]){re.escape(hint)}\b", re.IGNORECASE), _HINT, entry)
+
+
+def _part(part: str) -> str:
+    if part.startswith("{"):
+        return (_WORD if part in ("{field}", "{value}") else _NUMBER).format(part[1:-1])
+    return _GAP if "..." in part else "[ _]?" if part == " " else re.escape(part)
+
+
+def _text(error: Any, status: int | None) -> str:
+    """Gateways wrap the API's error in their own, often as JSON in a string, so all is read as one text."""
+    parts = (f"status {status}" if status else "", getattr(error, "body", None) or "", error)
+    return _plain(" ".join(str(part)[:_LONGEST] for part in parts))
+
+
+def _plain(text: str) -> str:
+    """Return text without quotes, escapes or runs of white space."""
+    text = re.sub(r"\\{1,8}u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), unescape(text))
+    text = re.sub(r"\\{1,8}[nrt]", " ", text)
+    return " ".join(re.sub(r"[`'\"\\]", "", text).split())
+
+
+def _message(error: Any) -> str:
+    body = getattr(error, "body", None) or dig(error, ("body",)) or error
+    return str(dig(body, ("error", "message")) or dig(body, ("message",)) or body)[:_LONGEST]
+
+
+def _paths(text: str) -> tuple[str, ...]:
+    """Return the paths that the error's details list, or else the first in its message."""
+    listed = _LISTED_PATHS.search(text)
+    paths = _PATH.findall(listed[1]) if listed else _PATH.findall(text)[:1]
+    return tuple(".".join(re.findall(r"[\w-]+", path)) for path in paths)
+
+
+def _filled(refusal: Refusal, entry: Json, taken: dict[str, str]) -> Refusal:
+    def number(name: str, unit: int = 1) -> int:
+        return min(int(float(taken.get(name, "0").replace(",", "")) * unit), _LARGEST)
+
+    reserve = number("reserve")
+    return refusal._replace(
+        cause=entry["cause"],
+        limits=entry.get("limits", ""),
+        size=number("size") or max(number("total") - reserve, 0),
+        limit=number("limit") or number("megabytes", 2**20),
+        reserve=reserve,
+        teaches=entry.get("teaches", {}),
+        blocks=tuple(entry.get("blocks", ())),
+        having=entry.get("having", ""),
+        value=taken.get("value", ""),
+        field=taken.get("field") or entry.get("field", ""),
+        blank=entry.get("blank", False),
+        all=entry.get("all", False),
+    )

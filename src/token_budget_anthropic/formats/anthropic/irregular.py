@@ -1,0 +1,71 @@
+"""Blocks that the tables cannot carry: unknown types, and results that are neither text nor blocks."""
+
+from collections.abc import Collection
+from typing import Any
+
+from ...core.errors import InputError
+from ...core.values import Json, as_text, expect, plain
+from ...specs import Specs
+from ...specs.compiled import Role, Table
+from .interpreter import convert, load_blocks
+from .messages import refuse_openai_blocks
+
+
+def to_budget(blocks: Any, specs: Specs, where: str) -> tuple[list[Json], list[str]]:
+    """Return API blocks as a budget spells them, and the types among them that were left verbatim."""
+    try:
+        return convert(blocks, specs.inbound, specs), []
+    except InputError:
+        checked = load_blocks(blocks, specs, where)
+    odd = {block["type"] for block in checked if not _converted(block, specs.inbound, specs)}
+    return [b if b["type"] in odd else convert([b], specs.inbound, specs)[0] for b in checked], sorted(odd)
+
+
+def to_wire(blocks: list[Any], role: Role, verbatim: Collection[str], specs: Specs) -> list[Json]:
+    """Return a user's plain blocks as the API spells them, losing no content."""
+    done: list[Json] = []
+    for at, block in enumerate(blocks):
+        expect(block, dict, at)
+        try:
+            done += _one_to_wire(block, role, verbatim, specs)
+        except InputError as error:
+            error.steps = (at, *error.steps[1:])
+            raise
+    if not (role.holds_results or verbatim):  # a tool may return anything, and a stored block stays
+        refuse_openai_blocks(blocks, specs)
+    return done
+
+
+def _one_to_wire(block: Json, role: Role, verbatim: Collection[str], specs: Specs) -> list[Json]:
+    kind = block.get("type")
+    if not kind or type(kind) is not str or kind in verbatim:
+        return convert([block], specs.unchanged, specs)  # which says what is wrong with a bad type
+    if kind not in specs.outbound.ways:
+        return [plain(block) if role.keeps_unknown else specs.text(as_text(block))]
+    spec = specs.outbound.ways[kind].spec
+    field = spec.holds[0] if spec.client and spec.holds else ""
+    name = next((name for name in (spec.budget_names.get(field), field) if name and name in block), None)
+    if name is None:
+        return convert([block], specs.outbound, specs)
+    (result,) = convert([{**block, name: ""}], specs.outbound, specs)
+    nothing = name == field and block[name] in (None, [])  # in the API's spelling, that is what it means
+    return [{**result, field: plain(block[name]) if nothing else result_content(block[name], specs)}]
+
+
+def result_content(result: Any, specs: Specs) -> str | list[Json]:
+    """Return any plain value as a tool result's content: text, blocks, or else its JSON."""
+    if type(result) is str:
+        return result
+    if type(result) is list:
+        blocks = [_converted(item, specs.outbound.inner or specs.outbound, specs) for item in result]
+        typed = all(type(item) is dict and "type" in item for item in result)
+        if typed and any(blocks):
+            return [block or specs.text(as_text(item)) for block, item in zip(blocks, result, strict=True)]
+    return as_text(result)
+
+
+def _converted(block: Any, table: Table, specs: Specs) -> Json | None:
+    try:
+        return convert([block], table, specs)[0]
+    except InputError:
+        return None

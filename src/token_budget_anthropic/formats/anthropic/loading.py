@@ -1,0 +1,42 @@
+"""A request's messages as the library holds them, spelled exactly as they came."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ...core.errors import InputError
+from ...core.values import plain
+from ...model.message import NO_HINTS, Content, Label, Message
+from ...model.notes import noted
+from ...specs import Specs
+from .interpreter import load_blocks
+from .messages import check_system, read_message, refuse_openai_blocks
+
+
+def load_messages(messages: Iterable[Any], specs: Specs) -> list[Message]:
+    """Each one's id is its path in the request."""
+    done: list[Message] = []
+    try:
+        for at, message in enumerate(messages):
+            role, content, hints = read_message(message, specs)
+            wire = load_content(content, specs, "content")
+            if role.sent_as == "user":
+                refuse_openai_blocks(wire, specs, "content")
+                hints = noted(wire, hints, specs.prose.prose)
+            done.append(Message(Label(f"messages[{at}]", role.name), wire, hints, specs, at))
+    except InputError as error:
+        raise error.under("messages", len(done)) from None
+    return done
+
+
+def load_system(system: Any, specs: Specs) -> list[Message]:
+    if system is None:
+        return []
+    wire = load_content(system, specs, "system")
+    if isinstance(wire, list):
+        check_system(wire, specs, "system")
+    return [Message(Label("system", specs.sent_roles["system"].name), wire, NO_HINTS, specs, -1)]
+
+
+def load_content(content: Any, specs: Specs, where: str) -> Content:
+    loaded: Content = plain(content) if isinstance(content, str) else load_blocks(content, specs, where)
+    return loaded

@@ -1,0 +1,96 @@
+"""Reading a request's body and its messages."""
+
+from typing import Any
+
+from ...core.errors import InputError, under
+from ...core.values import Json, mistyped, omit, plain, unwrap
+from ...model.message import NO_HINTS, Content
+from ...specs import Specs
+from ...specs.compiled import Role
+
+_OPENAI = "belongs to OpenAI's shape of message. Convert the message to the shape of Anthropic's API"
+
+
+def check_system(blocks: list[Json], specs: Specs, where: str) -> None:
+    for at, block in enumerate(blocks):
+        spec = specs.blocks.get(block["type"])
+        if spec and not spec.prose:
+            raise InputError(f"must be text in a system prompt, not {spec.type}", where, at, "type")
+
+
+def first_id(content: Content, fields: dict[str, str]) -> str | None:
+    """Return the id in the first block whose type is among the keys."""
+    if type(content) is list:
+        for block in content:
+            if block["type"] in fields:
+                return block.get(fields[block["type"]])
+    return None
+
+
+def read_body(request: Any) -> tuple[Json, Any, Any]:
+    """Return a request as a dict, with its `system` and its `messages`. Does not copy."""
+    with under("request"):
+        body = unwrap(request)
+    body = {key: value for key, value in body.items() if not is_omitted(value)}
+    refuse_error_body(body)
+    if "messages" not in body:
+        raise InputError("is missing", "messages")
+    if not isinstance(body["messages"], list | tuple):
+        raise mistyped(body["messages"], list).under("messages")
+    if not isinstance(body.get("system"), str | list | tuple | None):
+        raise mistyped(body["system"], str, list).under("system")
+    return body, body.get("system"), body["messages"]
+
+
+def is_omitted(value: object) -> bool:
+    """Tell whether it is one of the SDK's markers for an argument that is not given."""
+    return type(value).__name__ in ("Omit", "NotGiven")
+
+
+def read_message(message: Any, specs: Specs) -> tuple[Role, Any, Json]:
+    """Return the role, the content (not copied) and the hints of a message in a request."""
+    if type(message) is not dict:
+        message = as_message(message)
+    name, content = str(message.get("role")), message.get("content")
+    role = specs.sent_roles.get(name)
+    if role and len(message) == 2 and (type(content) is list or type(content) is str) and not role.top_level:
+        return role, content, NO_HINTS
+    _refuse_openai_message(message, name, specs)
+    role = specs.sent_roles[name]
+    hints: Json = {"inline": True} if role.top_level else {}
+    if fields := omit(message, "role", "content"):
+        hints["fields"] = plain(fields)
+    if role.top_level and "content" not in message:
+        return role, [], {**hints, "contentless": True}
+    if not isinstance(content, str | list | tuple):
+        raise mistyped(content, str, list).under("content")
+    return role, plain(content) if isinstance(content, str) else list(content), hints
+
+
+def _refuse_openai_message(message: Json, role: str, specs: Specs) -> None:
+    signs = specs.api["openai"]
+    if key := next(filter(message.get, signs["keys"]), None):
+        raise InputError(_OPENAI, key)
+    if role in signs["roles"] and role not in specs.sent_roles:
+        raise InputError(f"`{role}` {_OPENAI}", "role")
+
+
+def refuse_openai_blocks(content: Content, specs: Specs, *where: str) -> None:
+    for at, block in enumerate(() if isinstance(content, str) else content):
+        if (kind := block["type"]) not in specs.blocks and kind in specs.api["openai"]["blocks"]:
+            raise InputError(f"`{kind}` {_OPENAI}", *where, at, "type")
+
+
+def as_message(message: Any) -> Json:
+    """Return a mapping or an SDK object as a dict. A whole SDK reply stands for its role and content."""
+    if getattr(message, "type", None) == "message" and hasattr(message, "content"):
+        return {"role": getattr(message, "role", "assistant"), "content": message.content}
+    return unwrap(message)
+
+
+def refuse_error_body(body: Json) -> None:
+    if body.get("type") == "error" or ("error" in body and "content" not in body and "messages" not in body):
+        error = body.get("error")
+        raise InputError(
+            f"the API sent an error: {error.get('message') if type(error) is dict else error}", "error"
+        )

@@ -1,0 +1,88 @@
+"""A message as users see it."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from ...core.values import Json, plain
+from ...model.message import Message
+from .irregular import to_budget
+
+
+class MessageView:
+    """A read-only view of a message. `content` and `metadata` are fresh copies each time."""
+
+    __slots__ = ("_count", "_message")
+
+    def __init__(self, message: Message, count: Callable[[Message], int]) -> None:
+        self._message = message
+        self._count = count
+
+    @property
+    def id(self) -> str:
+        return self._message.label.id
+
+    @property
+    def role(self) -> str:
+        return self._message.label.role
+
+    @property
+    def content(self) -> Any:
+        """A string, or a list of blocks."""
+        return content_of(self._message)
+
+    @property
+    def name(self) -> str | None:
+        return self._message.label.name
+
+    @property
+    def pinned(self) -> bool:
+        return self._message.label.pinned
+
+    @property
+    def priority(self) -> float:
+        return self._message.label.priority
+
+    @property
+    def tool_call_id(self) -> str | None:
+        return self._message.label.tool_call_id
+
+    @property
+    def metadata(self) -> Any:
+        """A dict, or None."""
+        return plain(self._message.label.metadata)
+
+    @property
+    def tokens(self) -> int:
+        return self._count(self._message)
+
+    def to_dict(self) -> Json:
+        """Return the arguments with which `add_message` would add it again."""
+        return {**self._message.label._asdict(), "content": self.content, "metadata": self.metadata}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, MessageView) and self.to_dict() == other.to_dict()
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self  # it never changes
+
+    def __repr__(self) -> str:
+        return f"Message(id={self.id!r}, role={self.role!r}, content={self.content!r})"
+
+
+def message_of(view: MessageView) -> Message:
+    """Return the message behind a view, for the library's own use."""
+    return view._message
+
+
+def content_of(message: Message) -> Any:
+    """Return a copy of a message's content, as a budget spells it."""
+    if message.original is not None:
+        return plain(message.original)
+    return (
+        message.wire
+        if isinstance(message.wire, str)
+        else to_budget(message.wire, message.specs, "content")[0]
+    )

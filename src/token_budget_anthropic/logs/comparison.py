@@ -1,0 +1,168 @@
+"""Why a request read less from the cache than it had sent before.
+
+The reply's `usage` decides whether there was a miss. The two requests then say why.
+"""
+
+from typing import Any
+
+from ..core.errors import format_path
+from ..core.values import dig
+from .cache import reach
+from .calls import Call
+from .differences import difference, nearly_same, part_difference
+from .findings import Finding, changed, found
+from .misses import Sent, expiry, model_change, pause
+from .prompts import HOUR, Prompt, Prompts, common_length
+from .wording import duration
+
+_SETTINGS = {"tool_choice": "tools-changed"}  # a change in any other is "model-changed"
+
+
+class Comparison:
+    """Two whole requests. They are `apart` if they open different conversations."""
+
+    def __init__(self, prompts: Prompts, before: Sent, now: Sent, call: Call, apart: bool) -> None:
+        assert before.prompt and now.prompt
+        self.prompts, self.before, self.now, self.call, self.apart = prompts, before, now, call, apart
+        self.old, self.new = before.prompt, now.prompt
+        self.model = prompts.specs.models.find(now.model)
+        self.same = common_length(self.old.keys, self.new.keys)
+        self.entry = max(self.old.markers, default=-1)  # the last part that the earlier request cached
+
+    def miss(self) -> Finding | None:
+        read, minimum = self.now.tokens.cache_read_input_tokens, self.model.cache_minimum
+        if 2 * read >= self.before.tokens.total_input_tokens and read >= self.before.cached:
+            return None
+        shared = self._shared()
+        repeated = self._tokens(shared)
+        last = max(self.new.markers, default=-1)
+        if last < 0:
+            finding = self._no_marker() if repeated >= minimum and not read else None
+        elif not self.now.cached:
+            finding = self._nothing_cached(last) if repeated else None
+        elif self._fell_short(shared, min(repeated, self.before.cached)):
+            finding, repeated = self._break(shared), min(repeated, self.before.cached)
+        elif last < shared - 1 and repeated - read > max(minimum, read):
+            finding = self._marker_too_early(last)
+        else:
+            finding = None
+        return finding and finding._replace(tokens=max(repeated - read, 0), apart=self.apart)
+
+    def _shared(self) -> int:
+        """Return how many of the new request's parts lead up to the last one that was sent before."""
+        old, new, same = self.old, self.new, self.same
+        if same == len(old.keys):
+            return same
+        if not self.apart:
+            known = set(old.keys[same:])
+            return next(
+                (at + 1 for at in range(len(new.keys) - 1, same - 1, -1) if new.keys[at] in known), same
+            )
+        if same < min(old.head, new.head) and nearly_same(*(self._content(p, same) for p in (old, new))):
+            return same + 1 + common_length(old.keys[same + 1 :], new.keys[same + 1 :])
+        return same
+
+    def _tokens(self, parts: int) -> int:
+        """Return the tokens of the new request's first parts, as far as they were sent before."""
+        earlier, total = self.before.tokens.total_input_tokens, self.now.tokens.total_input_tokens
+        if not self.apart and self.new.extends(self.old):
+            return min(earlier, total)
+        return min(earlier, self._estimate(parts))
+
+    def _estimate(self, parts: int) -> int:
+        """Return the tokens of the new request's first parts. The smaller side is the one to estimate."""
+        total, model = self.now.tokens.total_input_tokens, self.new.model
+        start, rest = self.new.parts[:parts], self.new.parts[parts:]
+        if sum(part.length for part in rest) < sum(part.length for part in start):
+            return max(total - sum(self.prompts.sizes(rest, model)), 0)
+        return min(sum(self.prompts.sizes(start, model)), total)
+
+    def _fell_short(self, shared: int, expected: int) -> bool:
+        """Where only the end differs, `expected` is an estimate, and a small shortfall proves nothing."""
+        read = self.now.tokens.cache_read_input_tokens
+        if self.apart:
+            return expected >= self.model.cache_minimum and read < expected / 2
+        if self.same == len(self.old.keys):
+            return read < expected
+        return read < (self.before.cached if shared > self.same else 0.9 * expected)
+
+    def _break(self, shared: int) -> Finding | None:
+        """Return the first thing that kept the new request from the earlier one's entry."""
+        if self.apart:
+            self.entry = max((at for at in self.old.markers if at < shared), default=-1)
+            if self.entry < 0:
+                summary = (
+                    "no marker ends the part that these requests share, so none can read another's entry"
+                )
+                return found("no-marker", summary, self._path(shared - 1))
+        if finding := model_change(self.before, self.now) or self._change() or expiry(self.before, self.now):
+            return finding
+        later = [at for at in self.new.markers if at >= self.entry]
+        if not later:
+            return self._marker_too_early(max(self.new.markers))
+        lookback = self.prompts.specs.api["cache_lookback"]
+        if self.entry not in reach(self.new.parts, min(later), lookback):
+            summary = (
+                f"the next marker is {min(later) - self.entry} blocks on, and looks back only {lookback}"
+            )
+            return found("lookback", summary, self._path(min(later)))
+        return self._quiet_change()
+
+    def _change(self) -> Finding | None:
+        old, new = self.old, self.new
+        edit = part_difference(self.prompts, old, new, self.same) if self.same <= self.entry else None
+        if edit and not edit.path.startswith("messages"):
+            return changed("tools-changed" if edit.path.startswith("tools") else "system-changed", edit)
+        for key in sorted(old.settings.keys() | new.settings.keys()):
+            if (values := [prompt.settings.get(key) for prompt in (old, new)])[0] != values[1]:
+                return changed(_SETTINGS.get(key, "model-changed"), difference(values[0], values[1], key))
+        return edit and changed("history-changed", edit)
+
+    def _quiet_change(self) -> Finding | None:
+        """The content is the same and the entry within reach, so look at what else the cache depends on."""
+        old, new = self.old.parts, self.new.parts
+        if dig(self.call.reply, ("context_management", "applied_edits")):
+            return Finding("cut", "", "the server cleared old content, as `context_management` asks")
+        if not self.model.keeps_thinking and any(part.type.endswith("thinking") for part in old):
+            return None  # the model drops earlier thinking once the user speaks, and nothing prevents that
+        if (at := common_length([p.order for p in old], [p.order for p in new])) <= self.entry:
+            cause = "tools-changed" if new[at].owner == "tools" else "history-changed"
+            remedy = "Write JSON keys in the same order every time."
+            return Finding(
+                "miss", cause, f"`{self._path(at)}` has its keys in another order", remedy, self._path(at)
+            )
+        if (at := next((at for at, part in enumerate(new) if part.has_image), -1)) >= len(old):
+            return Finding("cut", "", f"`{self._path(at)}` is the first image, which starts the cache anew")
+        if self.now.tokens.cache_read_input_tokens >= 0.9 * self.before.cached:
+            return None  # a lost entry costs more than this
+        gap = pause(self.before, self.now)
+        when = "the log gives no times" if gap is None else f"only {duration(gap)} passed"
+        finding = found("expired", f"nothing changed, yet the cache's entry was gone; {when}")
+        elsewhere = " An entry also serves only one workspace, and only once its reply has begun."
+        return finding._replace(remedy=finding.remedy + elsewhere)
+
+    def _no_marker(self) -> Finding | None:
+        if (pause(self.before, self.now) or 0) > HOUR:
+            return None  # no marker lives that long
+        return found("no-marker", "no block has `cache_control`, so all is paid for in full each time")
+
+    def _marker_too_early(self, last: int) -> Finding:
+        summary = f"the last marker is at `{self._path(last)}`, so all after it is paid for in full each time"
+        return found("no-marker", summary, self._path(last))
+
+    def _nothing_cached(self, last: int) -> Finding:
+        marked, minimum = self._estimate(last + 1), self.model.cache_minimum
+        if marked > 1.25 * minimum:
+            remedy = "See whether a proxy drops `cache_control`."
+            unknown = Finding("miss", "", "nothing is read or written in spite of a marker", remedy)
+            return model_change(self.before, self.now) or self._change() or unknown
+        summary = (
+            f"the marked prefix has about {marked:,} tokens, and {self.now.model} caches from {minimum:,}"
+        )
+        return found("too-short", summary, self._path(last))
+
+    def _content(self, prompt: Prompt, at: int) -> Any:
+        return self.prompts.content(prompt.parts[at])
+
+    def _path(self, at: int) -> str:
+        return format_path(self.new.path(at))

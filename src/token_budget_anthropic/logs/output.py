@@ -1,0 +1,42 @@
+"""Users' text on its way to a terminal or a file."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+from .readers import FileError
+
+# Control characters but for tab and newline, marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def harmless(text: str) -> str:
+    """Return the text with what could steer a terminal written as JSON's escapes."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def harmless_json(value: object, indent: int = 2) -> str:
+    return harmless(json.dumps(value, indent=indent, ensure_ascii=False))
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Write a file completely or not at all. It keeps its permissions, and a link to it stays a link."""
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device, or else a folder, which is an error
+            path.write_bytes(text.encode())
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+        try:
+            partial.touch()
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.write_bytes(text.encode())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise FileError(f"{path}: cannot be written: {error.strerror}") from None

@@ -1,0 +1,80 @@
+"""Why the API refused a request, or would."""
+
+from typing import Any
+
+from .. import lint_request
+from ..core.errors import Fault, format_path
+from ..core.values import dig
+from ..formats.anthropic.errors import read_refusal
+from ..specs import Specs
+from .calls import Call
+from .differences import part_difference
+from .findings import REMEDIES, Finding
+from .prompts import Prompt, Prompts, common_length
+from .readers import Sample
+
+_NEED_TOOLS = ("async", "code", "ref", "server")  # rules that cannot be judged without a request's tools
+_UNKNOWN = "Mend what the API names; lint finds no fault in the conversation."
+_LONGEST = 300  # characters of the API's message that are shown
+
+
+def faults_of(call: Call, specs: Specs) -> list[Fault]:
+    """Return what lint finds in the request, as far as the log holds it."""
+    faults = lint_request(call.request, specs=specs) if call.request is not None else []
+    return [fault for fault in faults if not (call.transcript and fault.rule in _NEED_TOOLS)]
+
+
+def lint_sample(sample: Sample, request: Any, specs: Specs) -> list[Fault]:
+    """Return a request's faults. If lint sees none in one that the API refused, the API's words are one."""
+    if sample.answers and sample.answers[-1].length == len(request["messages"]) - 1:
+        request = {**request, "messages": request["messages"][:-1]}  # a last reply is no prefill
+    call = Call(sample.name, request, transcript=sample.name if sample.answers else "")
+    faults = faults_of(call, specs)
+    if faults or not sample.refused or request is not sample.parts["request"]:
+        return faults
+    told = refusal(call._replace(error=sample.parts.get("response"), status=sample.status), specs)
+    return [Fault(told.cause or "refused", told.path or "request", told.summary, told.remedy)]
+
+
+def foreseen(call: Call, specs: Specs, prompt: Prompt | None, passed: Prompt | None) -> Finding | None:
+    """Judge a request whose reply is not in the log. `passed` is an earlier one that had no fault.
+
+    The messages that they share are read again only if the new ones seem to have a fault.
+    """
+    messages = dig(call.request, ("messages",))
+    if call.request and type(messages) is list and prompt and passed and prompt.extends(passed):
+        shared = len(passed.items) - passed.tools - passed.system
+        recent = {**call.request, "messages": messages[:1] + messages[shared:]}
+        if not faults_of(call._replace(request=recent), specs):
+            return None
+    return next((_from_fault(fault, "the API would refuse it") for fault in faults_of(call, specs)), None)
+
+
+def refusal(call: Call, specs: Specs) -> Finding:
+    """The API's words give the cause. Lint gives the place, and the cause where the words are new to us."""
+    told = read_refusal(specs, call.error or "", call.status)
+    words = " ".join(told.message.split())[:_LONGEST] or f"status {call.status}"
+    said = f'the API answered "{words}"'
+    faults = [] if told.cause in ("too-long", "stale-thinking") else faults_of(call, specs)
+    if fault := next((fault for fault in faults if told.cause in ("", fault.rule)), None):
+        return _from_fault(fault, said)
+    steps = [int(step) if step.isdecimal() else step for path in told.paths[:1] for step in path.split(".")]
+    remedy = REMEDIES.get(told.cause) or specs.rules.get(told.cause, {}).get("remedy", _UNKNOWN)
+    return Finding("refusal", told.cause, said, remedy, format_path(steps))
+
+
+def with_change(finding: Finding, prompts: Prompts, old: Prompt, new: Prompt) -> Finding:
+    """Add to a refusal of stale thinking the change since the last request that was accepted."""
+    same = common_length(old.keys, new.keys)
+    if same == len(old.keys):
+        return finding
+    edit = part_difference(prompts, old, new, same)
+    return finding._replace(
+        summary=f"`{edit.path}` changes before thinking; {finding.summary}", **edit._asdict()
+    )
+
+
+def _from_fault(fault: Fault, outcome: str) -> Finding:
+    return Finding(
+        "refusal", fault.rule, f"`{fault.path}` {fault.problem}; {outcome}", fault.remedy, fault.path
+    )

@@ -1,0 +1,1 @@
+"""`BudgetManager`: scopes, accounts, stores, and the exchange that every client drives."""
