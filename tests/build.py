@@ -3,6 +3,10 @@
 import base64
 import struct
 import zlib
+from io import BytesIO
+
+import pypdf
+from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from token_budget_anthropic import TokenBudget, from_anthropic_context, to_anthropic_messages
 
@@ -128,3 +132,19 @@ def blocks_in(messages, type=None):
         block for message in messages if isinstance(message["content"], list) for block in message["content"]
     ]
     return [block for block in listed if type in (None, block["type"])]
+
+
+def pdf(pages, words=""):
+    writer, file = pypdf.PdfWriter(), BytesIO()
+    font = DictionaryObject(
+        {NameObject("/Subtype"): NameObject("/Type1"), NameObject("/BaseFont"): NameObject("/Helvetica")}
+    )
+    for _ in range(pages):
+        page, stream = writer.add_blank_page(612, 792), StreamObject()
+        stream.set_data(f"BT /F1 9 Tf ({words}) Tj ET".encode())
+        page[NameObject("/Resources")] = DictionaryObject(
+            {NameObject("/Font"): DictionaryObject({NameObject("/F1"): font})}
+        )
+        page.replace_contents(stream)
+    writer.write(file)
+    return media("document", "application/pdf", file.getvalue())

@@ -11,18 +11,17 @@ from ..counting.calibration import Calibration
 from ..counting.estimator import Tokenizer
 from ..counting.settings import Settings
 from ..counting.usage import Usage
+from ..engine.body import read_options, write_request
 from ..engine.cut.window import Strategy, finish
 from ..engine.recall.pages import answer, page_size
-from ..engine.repair import read_options, write_request
 from ..formats.anthropic.view import MessageView
 from ..model.message import HINTS, Label, Message
 from ..specs import Specs
 from . import editing
-from .context import Context, mending_of, to_anthropic_messages
+from .context import Context, mending_of, next_context, to_anthropic_messages
 from .following import follow
 from .operations import Committed, Learned, Removed
 from .saving.state import load, save
-from .sending import next_context
 from .state import State
 
 

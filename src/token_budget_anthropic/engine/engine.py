@@ -13,7 +13,7 @@ from .cut.oversize import capped, crushed, trimmed, withheld
 from .cut.placeholders import can_recall
 from .cut.protection import protected, units_of
 from .cut.record import Recorder
-from .cut.resend import last_request
+from .cut.summary import last_request
 from .cut.window import Strategy, Window, name_of, tokens
 from .draft import Draft
 from .limits import Limit, token_limit

@@ -1,22 +1,17 @@
-"""Reading and writing a whole request, and lint and repair."""
+"""Lint and repair of a whole request."""
 
 from typing import Any
 
-from ..core.errors import Fault, InputError, RequestError
-from ..core.values import Json, as_text, copied, omit
-from ..counting.estimator import Tokenizer
+from ..core.errors import Fault, InputError
+from ..core.values import Json, as_text
 from ..counting.media import skip_page_texts
-from ..counting.settings import Settings, told_by
-from ..formats.anthropic.assemble import assemble_messages
-from ..formats.anthropic.loading import load_messages, load_system
-from ..formats.anthropic.messages import read_body
 from ..model.block import walk
-from ..model.message import Message
 from ..model.origins import with_origins
-from ..rules.mending import Finding, Mending
+from ..rules.blocks import mend_surrogates
+from ..rules.mending import Finding
 from ..rules.order import prefill
-from ..rules.surrogates import mend_surrogates
 from ..specs import Specs, chosen
+from .body import read_request, write_request
 from .draft import Draft
 from .engine import Engine
 
@@ -49,42 +44,6 @@ def repair_request(request: Any, *, specs: Specs | None = None) -> Json:
     _check_whole(draft)
     draft.mending.refuse_unmended()
     return write_request(body, draft.mending)
-
-
-def read_request(
-    request: Any, specs: Specs | None, tokenizer: Tokenizer = None
-) -> tuple[Json, Settings, list[Message]]:
-    """Return a request's body, its settings, and its system prompt and messages."""
-    specs = chosen(specs)
-    body = read_options(request, specs)
-    settings = Settings(specs, tokenizer=tokenizer, **told_by(body, specs))
-    return body, settings, load_system(body.get("system"), specs) + load_messages(body["messages"], specs)
-
-
-def read_options(request: Any, specs: Specs) -> Json:
-    """Return a request's body, with its own copy of all but the system prompt, the messages and the tools."""
-    body = read_body(request)[0]
-    body |= copied(omit(body, "system", "messages", "tools"), dict)
-    if specs.asks_for("continues_thread", body):
-        problem = "continues a thread whose history is on the server, where it cannot be checked or cut"
-        raise RequestError([Finding("thread", problem, "thread").fault(specs)])
-    return body
-
-
-def write_request(body: Json, mending: Mending, conversation: Any = None) -> Json:
-    """Return the body with what the rules made of it. Give the `conversation` if it is assembled."""
-    if found := prefill(mending):
-        raise RequestError([found[0].fault(mending.specs)])
-    done = omit(body, "system", "messages", "tools")
-    if body.get("tools") is not None:
-        done["tools"] = copied(mending.tools, list)
-    if mending.options is not mending.settings.options:
-        done["cache_control"] = dict(mending.options["cache_control"])
-    done = {
-        **mend_surrogates(done),
-        **(conversation or assemble_messages(mending.system + mending.messages, mending.specs)),
-    }
-    return {key: done.get(key) for key in body if key in done or body[key] is None}
 
 
 def _check_whole(draft: Draft) -> None:

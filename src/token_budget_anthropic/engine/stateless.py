@@ -10,12 +10,12 @@ from ..counting.estimator import Tokenizer
 from ..model.message import Message
 from ..model.origins import with_origins
 from ..specs import Specs
+from .body import read_request, write_request
 from .cut.oversize import withheld
 from .cut.placeholders import can_recall
 from .cut.window import finish
 from .draft import Draft
 from .engine import Engine
-from .repair import read_request, write_request
 
 # Only the last stretch of a list is gone through turn by turn. A stretch has a message for this many tokens
 # of the window. All before it is cut at once, which costs one more cache miss for each stretch.

@@ -17,7 +17,7 @@ from ..budget.following import follow, gist
 from ..budget.state import State
 from ..core.errors import InputError
 from ..core.values import Json, digest
-from ..engine.repair import read_options
+from ..engine.body import read_options
 from ..formats.anthropic.assemble import assemble_messages
 from ..formats.anthropic.loading import load_messages
 from ..model.frozen import derived

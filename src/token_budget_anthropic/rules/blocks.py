@@ -1,15 +1,16 @@
 """Rules that look at one block alone."""
 
+import marshal
 import re
+from typing import Any
 
 from ..core.values import digest, omit, put
 from ..formats.anthropic.interpreter import sendable
 from ..model.block import Block
 from ..specs.blocks import Link
+from .media import checked_source
 from .mending import rewrite_nested
 from .results import Report, tidy_result
-from .sources import checked_source
-from .surrogates import mend_surrogates
 
 UNNAMED = "unnamed"
 
@@ -83,3 +84,19 @@ def _tidy_ids(block: Block, link: Link, report: Report) -> Block:
 def _allowed_id(id: str, link: Link) -> str:
     """Return an id that the API allows. It depends on the old id alone, so a call and its result agree."""
     return id if link.allows(id) else f"{link.prefix}{re.sub('[^a-zA-Z0-9]', '_', id)}_{digest(id)[:6]}"
+
+
+def mend_surrogates(value: Any) -> Any:
+    """Return the value with lone surrogates replaced: itself, if it has none."""
+    if b"\xed" not in marshal.dumps(value, 2):  # the byte that starts a surrogate; a fast first look
+        return value
+    mended = _without_surrogates(value)
+    return value if mended == value else mended
+
+
+def _without_surrogates(value: Any) -> Any:
+    if type(value) is str:
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if type(value) is dict:
+        return {_without_surrogates(key): _without_surrogates(item) for key, item in value.items()}
+    return list(map(_without_surrogates, value)) if type(value) is list else value

@@ -4,9 +4,8 @@ from ..core.values import as_text, dig
 from ..model.block import Block, text_block
 from ..model.frozen import derived
 from ..model.message import Message
-from .blocks import tidy_block
+from .blocks import mend_surrogates, tidy_block
 from .mending import Finding, Mending, kept_apart
-from .surrogates import mend_surrogates
 
 Tidied = tuple[list[Message], list[Finding]]
 

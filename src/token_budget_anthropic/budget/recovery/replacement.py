@@ -5,8 +5,7 @@ from ...model.block import Block, text_block
 from ...model.message import Message
 from ...model.text import transcript_of
 from ...rules.mending import kept_apart, removed, rewrite_nested
-from .places import Place
-from .suspects import is_optional
+from .suspects import Place, is_optional
 
 WHY = "the API refused it"
 _BETWEEN = "[...]"  # keeps thinking apart where white space is refused

@@ -12,10 +12,17 @@ from ..budget import TokenBudget, state_of
 from ..context import Context, sent_as
 from ..learning import answered_draft
 from ..operations import Learned
-from .block_remedies import drop_named, drop_thinking, guess_blocks, named_places
-from .fact_remedies import Case, guess_limit, learn, learn_stray
-from .places import Named, find
-from .suspects import Suspects
+from .remedies import (
+    Case,
+    drop_named,
+    drop_thinking,
+    guess_blocks,
+    guess_limit,
+    learn,
+    learn_stray,
+    named_places,
+)
+from .suspects import Named, Suspects, find
 
 MOST_RETRIES = 10  # in a row
 

@@ -6,8 +6,8 @@ from ...core.errors import InputError, under
 from ...core.values import Json, plain
 from ...counting.media import media_of, remember_pages
 from ...formats.anthropic.given import read_label
-from ...formats.anthropic.hints import hints_in
 from ...formats.anthropic.loading import load_content
+from ...formats.anthropic.messages import hints_in
 from ...model.block import Block, walk
 from ...model.message import Label, Message, Origin
 from ..operations import Cut

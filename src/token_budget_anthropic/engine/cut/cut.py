@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ...model.message import Message
-from ..speech import is_typed
+from ..calls import is_typed
 from .default import evict, members
 from .protection import last_restart
 from .record import MOST_TOKENS, Recorder

@@ -6,9 +6,8 @@ from ...counting.media import is_guessed
 from ...counting.settings import Settings
 from ...model.block import Block
 from ...model.message import Message
-from ..calls import traffic_of
+from ..calls import is_typed, traffic_of
 from ..limits import Limit
-from ..speech import is_typed
 from .placeholders import can_recall
 from .protection import before_first_reply, unanswered
 from .record import unsent_note

@@ -7,9 +7,8 @@ from ...counting.settings import Settings
 from ...model.links import linked
 from ...model.message import Message, order_of
 from ...model.notes import is_record
-from ..calls import tool_of
+from ..calls import is_typed, speech, tool_of
 from ..limits import Limit
-from ..speech import is_typed, speech
 from .units import Unit
 from .window import tokens
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...model.block import Block
 from ...model.message import Message, order_of
 from ...model.notes import GAP_END, GAP_START, is_record, write_note
-from ..speech import is_typed, speech
+from ..calls import is_typed, speech
 from .lines import Line, read_line, reply_lines, unlisted_line, unsent_line, user_line
 from .protection import unanswered
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...core.errors import InputError
 from ...core.values import at_least, expect, names_in
-from ..speech import is_typed
+from ..calls import is_typed
 from .units import Unit
 from .window import Strategy, Window, name_of, tokens
 

@@ -5,9 +5,8 @@ from collections.abc import Collection, Sequence
 from ...formats.anthropic.view import MessageView
 from ...model.block import Block
 from ...model.message import Message
-from ..calls import arguments_of, is_subject, traffic_of, with_arguments
+from ..calls import arguments_of, is_subject, speech, traffic_of, with_arguments
 from ..limits import Limit
-from ..speech import speech
 from .placeholders import cleared_marker, is_cleared
 from .shorten import Shortener, results_in, with_blocks
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import log
 
 from ...model.message import Message
-from ..speech import is_typed, speech
+from ..calls import is_typed, speech
 from .units import Unit
 from .window import tokens
 

@@ -9,9 +9,16 @@ from ...model.message import HINTS, NO_HINTS, Content, Label
 from ...specs import Specs, chosen
 from ...specs.compiled import Role
 from .given import read_content
-from .hints import hints_in
 from .irregular import to_budget
-from .messages import as_message, check_system, first_id, read_body, read_message, refuse_openai_blocks
+from .messages import (
+    as_message,
+    check_system,
+    first_id,
+    hints_in,
+    read_body,
+    read_message,
+    refuse_openai_blocks,
+)
 from .view import MessageView, message_of
 
 _KEYS = frozenset({"content", *Label._fields})

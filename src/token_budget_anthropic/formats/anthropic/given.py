@@ -9,10 +9,9 @@ from ...core.values import Json, copied, mistyped, plain
 from ...model.message import Content, Label, Message
 from ...specs import Specs
 from ...specs.compiled import Role
-from .hints import hints_in
 from .interpreter import convert, sendable
 from .irregular import result_content, to_wire
-from .messages import check_system, first_id
+from .messages import check_system, first_id, hints_in
 
 
 def new_message(

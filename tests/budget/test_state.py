@@ -18,6 +18,7 @@ from build import (
     budget_of,
     doc,
     loop,
+    pdf,
     prose,
     request,
     res,
@@ -28,7 +29,6 @@ from build import (
 )
 from conftest import ROOT
 from server import Server, check
-from test_counting import pdf
 
 from token_budget_anthropic import (
     BudgetExceededError,

@@ -61,7 +61,10 @@ def test_following_the_guide_adds_a_row_to_the_matrix(checkout):
     programs = {"token-budget": ["-m", "token_budget_anthropic"], "pytest": ["-m", "pytest"], "python": []}
     for line in "".join(GUIDE["sh"]).splitlines():
         program, *args = shlex.split(line, comments=True)
-        fixtures_only = ["tests/test_fixtures.py"] * ("--snapshot-update" in args)  # the whole suite is slow
+        # The whole suite is slow.
+        fixtures_only = ["tests/harness/test_fixtures.py"] * (
+            "--snapshot-update" in args
+        )  # the whole suite is slow
         run = checkout(*programs[program], *args, *fixtures_only)
         assert run.returncode == 0, run.stdout + run.stderr
         if args[0] == "new":

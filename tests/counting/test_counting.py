@@ -1,7 +1,5 @@
 from importlib.util import find_spec
-from io import BytesIO
 
-import pypdf
 import pytest
 from build import (
     BINDING,
@@ -13,6 +11,7 @@ from build import (
     image,
     loop,
     media,
+    pdf,
     prose,
     request,
     res,
@@ -20,7 +19,6 @@ from build import (
     th,
     use,
 )
-from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from token_budget_anthropic import (
     InputError,
@@ -40,22 +38,6 @@ def cost(*blocks, model=NON_BINDING):
     return count_request_tokens(request(U("x", *blocks), model=model)) - count_request_tokens(
         request(U("x"), model=model)
     )
-
-
-def pdf(pages, words=""):
-    writer, file = pypdf.PdfWriter(), BytesIO()
-    font = DictionaryObject(
-        {NameObject("/Subtype"): NameObject("/Type1"), NameObject("/BaseFont"): NameObject("/Helvetica")}
-    )
-    for _ in range(pages):
-        page, stream = writer.add_blank_page(612, 792), StreamObject()
-        stream.set_data(f"BT /F1 9 Tf ({words}) Tj ET".encode())
-        page[NameObject("/Resources")] = DictionaryObject(
-            {NameObject("/Font"): DictionaryObject({NameObject("/F1"): font})}
-        )
-        page.replace_contents(stream)
-    writer.write(file)
-    return media("document", "application/pdf", file.getvalue())
 
 
 @pytest.mark.parametrize(

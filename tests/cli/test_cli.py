@@ -7,7 +7,7 @@ from build import A, U, loop, request, res, text, th, use
 from server import events_of
 
 from token_budget_anthropic import count_request_tokens, fit_request
-from token_budget_anthropic.harness import traffic
+from token_budget_anthropic.logs import readers
 
 REQUEST = request(U("Grüße, 世界\u2028"), A(th(), use("a")), U(res("a")))
 REPLY = {
@@ -94,7 +94,7 @@ def test_check_shows_a_diff_for_what_would_be_lost(cli):
 )
 @pytest.mark.parametrize("command", ["check", "count", "lint", "fit", "new"])
 def test_a_bad_file_gets_a_message_that_names_the_cause(cli, tmp_path, monkeypatch, command, content, cause):
-    monkeypatch.setattr(traffic, "MAX_BYTES", 2 * 2**20)
+    monkeypatch.setattr(readers, "MAX_BYTES", 2 * 2**20)
     monkeypatch.chdir(tmp_path)
     if content is not None:
         (tmp_path / "in.json").write_bytes(content)

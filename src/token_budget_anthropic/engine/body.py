@@ -1,0 +1,52 @@
+"""Reading a whole request body, and writing one."""
+
+from typing import Any
+
+from ..core.errors import RequestError
+from ..core.values import Json, copied, omit
+from ..counting.estimator import Tokenizer
+from ..counting.settings import Settings, told_by
+from ..formats.anthropic.assemble import assemble_messages
+from ..formats.anthropic.loading import load_messages, load_system
+from ..formats.anthropic.messages import read_body
+from ..model.message import Message
+from ..rules.blocks import mend_surrogates
+from ..rules.mending import Finding, Mending
+from ..rules.order import prefill
+from ..specs import Specs, chosen
+
+
+def read_request(
+    request: Any, specs: Specs | None, tokenizer: Tokenizer = None
+) -> tuple[Json, Settings, list[Message]]:
+    """Return a request's body, its settings, and its system prompt and messages."""
+    specs = chosen(specs)
+    body = read_options(request, specs)
+    settings = Settings(specs, tokenizer=tokenizer, **told_by(body, specs))
+    return body, settings, load_system(body.get("system"), specs) + load_messages(body["messages"], specs)
+
+
+def read_options(request: Any, specs: Specs) -> Json:
+    """Return a request's body, with its own copy of all but the system prompt, the messages and the tools."""
+    body = read_body(request)[0]
+    body |= copied(omit(body, "system", "messages", "tools"), dict)
+    if specs.asks_for("continues_thread", body):
+        problem = "continues a thread whose history is on the server, where it cannot be checked or cut"
+        raise RequestError([Finding("thread", problem, "thread").fault(specs)])
+    return body
+
+
+def write_request(body: Json, mending: Mending, conversation: Any = None) -> Json:
+    """Return the body with what the rules made of it. Give the `conversation` if it is assembled."""
+    if found := prefill(mending):
+        raise RequestError([found[0].fault(mending.specs)])
+    done = omit(body, "system", "messages", "tools")
+    if body.get("tools") is not None:
+        done["tools"] = copied(mending.tools, list)
+    if mending.options is not mending.settings.options:
+        done["cache_control"] = dict(mending.options["cache_control"])
+    done = {
+        **mend_surrogates(done),
+        **(conversation or assemble_messages(mending.system + mending.messages, mending.specs)),
+    }
+    return {key: done.get(key) for key in body if key in done or body[key] is None}
