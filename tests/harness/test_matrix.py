@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+from html import unescape
 from urllib.parse import unquote
 
 import pytest
@@ -13,7 +14,7 @@ from token_budget_anthropic.conformance import Adapter
 from token_budget_anthropic.harness import fixtures, peers
 from token_budget_anthropic.harness.behaviours import BEHAVIOURS
 from token_budget_anthropic.harness.matrix import cells
-from token_budget_anthropic.harness.views import view
+from token_budget_anthropic.harness.views import DESCRIPTIONS, view
 
 HOSTILE = "<img src=x> | [a](b) *x* `y` _z_ </pre><script>document.title=1</script>\x1b[2J"
 PROBE = """
@@ -155,10 +156,21 @@ def test_behaviours_come_first(saved):
     assert rows.index("cache-markers") < rows.index("advisor_tool_result") < rows.index("rejections")
 
 
+@pytest.mark.parametrize("name", ["README.md", "index.html"])
+def test_the_legend_comes_first_and_only_a_round_trip_is_called_exact(saved, name):
+    legend, table = (saved.parent / name).read_text("utf-8").split("Behaviour or block type")
+    rows = re.split(r"\n\| |<tr>", table.split("</table>")[0])[1:]
+    words = r"[\[>](exact|passes|within 25%)"
+    shown = {re.sub("<.*?>", "", row).split()[0].rstrip(":"): set(re.findall(words, row)) for row in rows}
+    assert all(word in legend for word in ("exact", "passes", "within 25%", "lossy", "failed", "n/a"))
+    assert (shown["count"], shown["pinned"], shown["text"]) == ({"within 25%"}, {"passes"}, {"exact"})
+    assert all(DESCRIPTIONS[row] in unescape(table) for row in BEHAVIOURS)
+
+
 def test_text_stays_text_in_markdown(hostile):
     page = MarkdownIt().enable("table").render(view(hostile, "markdown", ROOT))
     assert not re.search(r'<(img|script|em)|href="b"|\x1b', page)
-    assert page.count("<th>") == 1 + len(hostile["columns"])
+    assert page.split("</table>")[1].count("<th>") == 1 + len(hostile["columns"])
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

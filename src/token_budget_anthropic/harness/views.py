@@ -1,15 +1,45 @@
 """Views of a results file: Markdown, JSON, an HTML page and a badge."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
 from ..core.values import Json
 from ..logs.output import harmless, harmless_json
 from ..logs.rendering import templates_beside
+from .behaviours import is_behaviour
 from .matrix import DIRECTIONS, Cell, as_committed, cells, group, relative, worse_cells
+from .sizes import TOLERANCE
 
 FILES = {"json": "results.json", "markdown": "README.md", "html": "index.html", "badge": "badge.svg"}
+CLOSE_COUNT = f"within {TOLERANCE:.0%}"
+
+# What each heading and each behaviour's row stands for. A block type's row needs no description.
+DESCRIPTIONS = {
+    "Cutting and counting": "A conversation is cut to fit a budget, or its tokens are counted.",
+    "Conversion": "A conversation is converted to the library's own form and back.",
+    "Block types": "The same round trip, for each type of content block.",
+    "Bad input": "Malformed input must raise a clear error.",
+    "task-kept": "The user's first message survives every cut.",
+    "instructions-kept": "So does what the user typed during a tool loop.",
+    "pinned": "The system prompt and pinned messages stay whole.",
+    "atomicity": "A tool call and its result stay or go together.",
+    "oversized-result": "A tool result larger than the budget is shortened to fit.",
+    "citations-after-a-cut": "Citations still point at the right source.",
+    "stale-thinking": "Thinking blocks that a cut made invalid are not sent.",
+    "stable-prefix": "Most requests extend the one before, so the prompt cache hits.",
+    "accounting": "What fits is unchanged, and a cut is within the budget.",
+    "count": "The estimate is close to an offline tokenizer's count.",
+    "cache-markers": "Each cache_control marker stays on its block.",
+    "citations": "A cited answer keeps its text and its citations.",
+    "echo": "SDK-only fields and incomplete blocks are not sent back.",
+    "interleaved-thinking": "Thinking between other blocks keeps its place.",
+    "parallel-calls": "Several calls in one reply stay linked to their results.",
+    "system-prompt": "System text keeps its form and its place.",
+    "unknown-blocks": "A block of an unknown type is kept as it is.",
+    "unknown-fields": "An unknown field is kept as it is.",
+}
 
 
 def view(results: Json, kind: str, folder: Path, root: Path = Path()) -> str:
@@ -32,12 +62,28 @@ def view(results: Json, kind: str, folder: Path, root: Path = Path()) -> str:
     def anchor(cell: Cell) -> str:
         return f"{re.sub(r'[^a-z0-9_]+', '-', cell.row.lower())}-{names.index(cell.column) + 1}"
 
-    figures = {"exact": ours.count("exact"), "total": len(ours), "directions": len(DIRECTIONS)}
-    return harmless(
-        templates.get_template(FILES[kind]).render(
-            results, table=table, groups=groups, anchor=anchor, **figures
-        )
+    page = templates.get_template(FILES[kind]).render(
+        results,
+        table=table,
+        groups=groups,
+        anchor=anchor,
+        label=label,
+        descriptions=DESCRIPTIONS,
+        close_count=CLOSE_COUNT,
+        passed=ours.count("exact"),
+        total=len(ours),
+        directions=len(DIRECTIONS),
     )
+    return harmless(page)
+
+
+def label(status: str, row: str, fixture_ids: Iterable[str]) -> str:
+    """Return the word to show for a status. Every pass is stored as `exact`, but only a round trip is."""
+    if status != "exact":
+        return status
+    if any(is_behaviour(id, row) for id in fixture_ids):
+        return CLOSE_COUNT if row == "count" else "passes"
+    return "passes" if row == "rejections" else "exact"
 
 
 def stale_files(results: Json, committed: Json, folder: Path, root: Path = Path()) -> list[str]:
