@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+import yaml
 from build import A, U, request, res, text, use
 from clients import Api
 from conftest import ROOT
@@ -237,3 +238,42 @@ def test_a_type_name_never_becomes_a_path(cli, tmp_path, name):
     result = cli("new", "-", "--into", tmp_path / "a" / "b", input=json.dumps(request(U({"type": name}))))
     assert "cannot be a file name" in result.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def error(message, type="invalid_request_error"):
+    return {"type": "error", "error": {"type": type, "message": message}, "request_id": "req_SECRET"}
+
+
+ERRORS = {
+    "a body": error("messages.4.content.0: Clip clip_01AB runs 912.5 seconds, over 600."),
+    "another server's body": {"error": {"code": 500, "message": "no {tide} table for key sk-ant-SECRET"}},
+    "a log": {"status": 400, "request": request(U("Go.")), "response": error("Clips are off. Try 1, 2 or 3")},
+    "a stream": [{"type": "message_start", "message": {"content": []}}, error("The clip is silent.")],
+}
+
+
+@pytest.mark.parametrize("name", ERRORS)
+def test_an_error_in_new_words_is_drafted_and_fails_until_it_has_a_cause(cli, tmp_path, name):
+    assert "cause: todo" in cli("new", "-", "--into", tmp_path, input=json.dumps(ERRORS[name])).stdout
+    finish(tmp_path)
+    (problem,) = failures(cli, tmp_path)
+    assert "is a draft" in problem
+    for path in tmp_path.rglob("*.yaml"):
+        assert "SECRET" not in path.read_text()
+        path.write_text(path.read_text().replace("cause: todo", "cause: clip"))
+    assert failures(cli, tmp_path) == []
+
+
+def test_a_drafted_wording_is_appended_and_matches_other_figures(cli, tmp_path):
+    for sample in ERRORS["a body"], ERRORS["a stream"]:
+        cli("new", "-", "--into", tmp_path, input=json.dumps(sample))
+    again = error("messages.9.content.2: Clip clip_77Z runs 1,200 seconds, over 900.")
+    assert "only fixtures" in cli("new", "-", "--into", tmp_path, input=json.dumps(again)).stdout
+    assert (tmp_path / "spec/refusals.yaml").read_text().count("cause: todo") == 2
+
+
+def test_an_error_in_known_words_gives_a_fixture_of_what_was_read(cli, tmp_path):
+    cli("new", "-", "--into", tmp_path, input=json.dumps(error("prompt is too long: 9 tokens > 8 maximum")))
+    (written,) = tmp_path.rglob("*.*")
+    ((means, (case,)),) = [group.values() for group in yaml.safe_load(written.read_bytes())]
+    assert (means["cause"], case["size"], case["limit"]) == ("too-long", 9, 8)

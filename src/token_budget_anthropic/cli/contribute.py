@@ -19,10 +19,10 @@ from .terminal import say
     help="Where `spec` and `fixtures` are. [default: the nearest folder with `spec/blocks`, or else .]",
 )
 def new(sample: Path, into: Path | None) -> None:
-    """Draft specs and fixtures for the new block types and fields in captured traffic.
+    """Draft specs and fixtures for the new block types, fields and errors in captured traffic.
 
-    SAMPLE is any file that `check` reads, such as the middleware's log. If nothing in it is new, its last
-    exchange becomes a fixture.
+    SAMPLE is any file that `check` reads, such as the middleware's log, or an error's body. If nothing in it
+    is new, its last exchange becomes a fixture.
     """
     from ..harness.fixtures import project_root
     from ..harness.scaffold import scaffold
@@ -31,13 +31,19 @@ def new(sample: Path, into: Path | None) -> None:
     written = scaffold(sound(read_samples(sample)), own.parent)
     say("\n".join(f"wrote {path}" for path in written))
     say("\nA fixture's text will be public once you share it. Headers and keys were left out, but read it.")
-    if all(path.suffix == ".json" for path in written):
-        say("The specs know every block type and field in the sample already.")
-    say("Next: do what each spec's `todo` says, and write each fixture's claim.")
+    specs = [path for path in written if path.is_relative_to(own)]
+    if not specs:
+        say("The specs already cover everything in the sample, so only fixtures were written.")
+    if any(path.stem != "refusals" for path in specs):
+        say("Next: do what each block spec's `todo` says.")
+    if any(path.stem == "refusals" for path in specs):
+        say("Next: replace `cause: todo` with what the error means, in refusals.yaml and in its fixture.")
+    if any(path.suffix == ".json" for path in written):
+        say("Next: write the `claim` of each JSON fixture.")
     if own.resolve() == shipped("spec").resolve():
         say("Then: token-budget check, and the other commands in CONTRIBUTING.md")
     elif spec_files(own):
         say(f"Then: token-budget check --specs {shlex.quote(str(own))}")
         say(f"In code: specs=load_specs({str(own)!r})")
-    else:
+    elif any(path.suffix == ".json" for path in written):
         say(f"Then: token-budget check {shlex.quote(str(own.parent / 'fixtures'))}")

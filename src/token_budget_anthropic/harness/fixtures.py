@@ -69,7 +69,7 @@ def find_fixtures(folder: Path | None = None) -> list[Fixture]:
         if path.relative_to(folder).parts[0] not in apart
         for sample in read_samples(path)
     ]
-    if not found:
+    if not found and not any(folder.glob("refusals/*.y*ml")):
         raise SpecError(f"{folder}: holds no fixtures. An empty corpus proves nothing; add one.")
     return found
 

@@ -1,34 +1,90 @@
-"""Holding `refusals.yaml` to its fixtures."""
+"""The fixtures of `refusals.yaml`: checking them, and drafting one from an error that a server sent."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from ..core.values import Json, omit
+import yaml
+
+from ..core.values import Json, dig, omit
 from ..formats.anthropic.errors import Refusal, read_refusal, signs_in
+from ..logs.readers import Sample
 from ..specs import Specs
-from ..specs.files import read_guarded, shipped
+from ..specs.files import read_guarded, schema, shipped
 from ..specs.validation import validate
+
+DRAFT_CAUSE = "todo"
+
+_MAX_WORDING_LENGTH = 120
+_MAX_GAPS = 4  # the schema allows no more `...` in a wording
+_PATH_PREFIX = re.compile(r"^\S*[.\[/]\d\S*: ")  # such as "messages.2.content.0: "
+_VARIABLE_PART = re.compile(r"(?:\s*(?:[\w.,-]*\d[\w-]*|\{.*\}|[{}]|\.\.\.+))+\s*")  # numbers, ids and JSON
 
 
 def refusal_problems(specs: Specs, folders: Sequence[Path] = ()) -> Iterator[str]:
-    """Yield a line for each error that is misread, and for each sign that no fixture shows.
+    """Yield a line for each error that is misread, each draft, and each wording or code with no fixture.
 
     `folders` are the `fixtures` folders to look in; the default is the shipped one.
     """
-    shown = set()
-    for path, wanted in _fixtures(folders or [shipped("fixtures")]):
-        refusal = read_refusal(specs, wanted["error"], wanted.get("status"))
-        shown.add(refusal.sign)
-        read = refusal._asdict() | {"paths": list(refusal.paths), "blocks": list(refusal.blocks)}
+    matched = set()
+    for path, expected in _fixtures(folders or [shipped("fixtures")]):
+        refusal = read_refusal(specs, expected["error"], expected.get("status"))
+        matched.add(refusal.sign)
+        actual = _facts(refusal)
         for key in Refusal._fields[2:]:
-            if (read[key] or None) != wanted.get(key):
-                yield f"{path}: {wanted['error']!r:.80}: `{key}` is {read[key]!r}, not {wanted.get(key)!r}."
+            if actual.get(key) != expected.get(key):
+                error = f"{expected['error']!r:.80}"
+                yield f"{path}: {error}: `{key}` is {actual.get(key)!r}, not {expected.get(key)!r}."
                 break
     for sign in signs_in(specs):
-        if sign.name not in shown:
+        if sign.entry["cause"] == DRAFT_CAUSE:
+            yield f"refusals.yaml: `{sign.name}` is a draft. Give it and its fixture a `cause`."
+        if sign.name not in matched:
             yield f"refusals.yaml: `{sign.name}` matches no fixture best. Add one in fixtures/refusals."
         for type in set(sign.entry.get("blocks", ())) - specs.blocks.keys():
             yield f"refusals.yaml: `{sign.name}` blames the block `{type}`, which has no spec. Correct it."
+
+
+def error_in(sample: Sample) -> Json | None:
+    """Return the error that a sample's response or stream holds, without its request id."""
+    bodies: list[Any] = [sample.parts.get("response"), *sample.parts.get("stream", ())]
+    return next(({"error": body["error"]} for body in bodies if dig(body, ("error",))), None)
+
+
+def draft_entry(error: Json, status: int | None, specs: Specs) -> str:
+    """Return YAML to append to `refusals.yaml`. It is empty if a status, code or wording matches already."""
+    refusal = read_refusal(specs, error, status)
+    lists = (entry.get(key, ()) for entry in specs.refusals for key in ("statuses", "codes", "wordings"))
+    if any(refusal.sign in map(str, listed) for listed in lists):
+        return ""
+    return _yaml([{"cause": DRAFT_CAUSE, "wordings": [_wording(refusal.message)]}])
+
+
+def draft_fixture(error: Json, status: int | None, specs: Specs) -> str:
+    """Return a fixture, as YAML, that expects whatever the specs now read from an error."""
+    facts = _facts(read_refusal(specs, error, status))
+    keys_of_error = schema("refusal-fixtures")["items"]["properties"]["errors"]["items"]["properties"]
+    case = {"error": error, **({"status": status} if status else {})}
+    case |= {key: value for key, value in facts.items() if key in keys_of_error}
+    return "# Captured from a server.\n\n" + _yaml([{"means": omit(facts, *case), "errors": [case]}])
+
+
+def _wording(message: str) -> str:
+    """Return the start of a message, with `...` for the parts that differ from one request to the next."""
+    fixed_parts = _VARIABLE_PART.split(_PATH_PREFIX.sub("", " ".join(message.split())))
+    wording = " ... ".join(list(filter(None, fixed_parts))[: _MAX_GAPS + 1])
+    return wording[:_MAX_WORDING_LENGTH].strip(" .,:")
+
+
+def _facts(refusal: Refusal) -> Json:
+    """Return all that was read from an error, in the form that a fixture states it."""
+    facts = omit(refusal._asdict(), "message", "sign")
+    return {key: list(value) if type(value) is tuple else value for key, value in facts.items() if value}
+
+
+def _yaml(value: object) -> str:
+    return yaml.safe_dump(value, sort_keys=False, width=110)
 
 
 def _fixtures(folders: Sequence[Path]) -> Iterator[tuple[Path, Json]]:

@@ -22,10 +22,11 @@ from .invariants import Trip, blocks_in, take_trip
 from .proofs.behaviour import KEYS, Behaviour, block_of
 from .proofs.conversations import conversation_of
 from .proofs.trials import outcome, path_of
+from .refusals import draft_entry, draft_fixture, error_in
 
 
 class Part(NamedTuple):
-    """A request, a response or a stream from a sample, cleaned. `sent` are its messages."""
+    """A request, a response or a stream from a sample, without its secrets. `sent` are its messages."""
 
     sample: Sample
     kind: str
@@ -38,46 +39,76 @@ def scaffold(samples: list[Sample], into: Path) -> list[Path]:
 
     Return the files that were written. A spec may be added to, but nothing is replaced.
     """
-    own = {file.stem: file for kind, file in spec_files(into / "spec") if kind == "block"}
-    folders = [into / "spec"] if spec_files(into / "spec") else []
+    own_specs = [file for _, file in spec_files(into / "spec")]
+    folders = [into / "spec"] if own_specs else []
     specs = load_specs(*folders)
     parts = list(_parts(samples, specs))
-    drafts = _drafts(parts, own, specs)
-    with TemporaryDirectory() as folder:
-        for name, text in drafts.items():
-            write_whole(Path(folder, "blocks", f"{name}.yaml"), text)
-        drafted = load_specs(*folders, folder) if drafts else specs
-
-    files = {own.get(name, into / "spec" / "blocks" / f"{name}.yaml"): text for name, text in drafts.items()}
-    parts = [part._replace(sent=_trip(part.kind, part.body, drafted).sent) for part in parts]
-    chosen: list[tuple[str | None, Part]] = [
-        (name, part) for name in drafts for part in _fewest(parts, name, specs, drafted)
-    ]
-    for shown, part in chosen or [(None, part) for part in parts if part.sample is parts[-1].sample]:
-        row = f"blocks/{shown}" if shown else "behaviours/captured"
-        file = into / "fixtures" / row / f"{part.kind}-{digest(part.body)[:6]}.json"
-        files[file] = harmless_json(_fixture(part, shown, drafted)) + "\n"
-    if taken := [file for file in files if file not in own.values() and (file.exists() or file.is_symlink())]:
+    files = _block_files(parts, into, folders, specs)
+    if samples[-1].refused or not parts:
+        files |= _refusal_files(samples[-1], into, folders, specs)
+    if not files:
+        raise TokenBudgetError(f"{samples[-1].name}: holds no request, reply or error to make a fixture of")
+    if taken := [file for file in files if file not in own_specs and (file.exists() or file.is_symlink())]:
         raise FileError(f"{taken[0]}: exists already, so nothing was written")
     for file, text in files.items():
         write_whole(file, text)
     return list(files)
 
 
+def _block_files(parts: list[Part], into: Path, folders: list[Path], specs: Specs) -> dict[Path, str]:
+    """Return the text of each block spec that is new or amended, and of each fixture, by path."""
+    own = {file.stem: file for kind, file in spec_files(into / "spec") if kind == "block"}
+    drafts = _drafts(parts, own, specs)
+    drafted = _load_with(folders, {f"blocks/{name}.yaml": text for name, text in drafts.items()})
+    files = {own.get(name, into / "spec" / "blocks" / f"{name}.yaml"): text for name, text in drafts.items()}
+    parts = [part._replace(sent=_trip(part.kind, part.body, drafted).sent) for part in parts]
+    chosen: list[tuple[str | None, Part]] = [
+        (name, part) for name in drafts for part in _fewest(parts, name, specs, drafted)
+    ]
+    for block_type, part in chosen or [(None, part) for part in parts if part.sample is parts[-1].sample]:
+        row = f"blocks/{block_type}" if block_type else "behaviours/captured"
+        file = into / "fixtures" / row / f"{part.kind}-{digest(part.body)[:6]}.json"
+        files[file] = harmless_json(_fixture(part, block_type, drafted)) + "\n"
+    return files
+
+
+def _refusal_files(sample: Sample, into: Path, folders: list[Path], specs: Specs) -> dict[Path, str]:
+    """Return a fixture for the sample's error and, if its wording is new, a longer `refusals.yaml`."""
+    error = cleaned("", error_in(sample))
+    if not error:
+        return {}
+    files = {}
+    if entry := draft_entry(error, sample.status, specs):
+        own = dict(spec_files(into / "spec")).get("refusals")
+        text = f"{_read_text(own).rstrip()}\n\n{entry}" if own else entry
+        specs = _load_with(folders, {"refusals.yaml": text})
+        files[own or into / "spec" / "refusals.yaml"] = text
+    fixture = into / "fixtures" / "refusals" / f"captured-{digest(error)[:6]}.yaml"
+    return files | {fixture: draft_fixture(error, sample.status, specs)}
+
+
+def _load_with(folders: list[Path], drafts: dict[str, str]) -> Specs:
+    """Load the specs as they would be with these files added, which also validates the files."""
+    with TemporaryDirectory() as folder:
+        for name, text in drafts.items():
+            write_whole(Path(folder, name), text)
+        return load_specs(*folders, *([folder] if drafts else []))
+
+
+def _read_text(path: Path) -> str:
+    data = path.read_bytes()
+    return data.decode(json.detect_encoding(data))
+
+
 def _parts(samples: list[Sample], specs: Specs) -> Iterator[Part]:
-    """Pass over the API's own errors and the requests that it refused for their shape, if there is more."""
-    errors = []
+    """Yield the parts that convert. Skip the API's errors, and the requests that it refused as malformed."""
     for sample in samples:
         for kind, given in sample.parts.items():
             trip = _trip(kind, body := cleaned(kind, given), specs)
             if not trip.error:
                 yield Part(sample, kind, body, trip.sent)
-                continue
-            errors.append(f"{sample.name}: {trip.error}")
-            if not (trip.result.passed or sample.refused):
-                raise TokenBudgetError(errors[-1])
-    if len(errors) == sum(len(sample.parts) for sample in samples):
-        raise TokenBudgetError(errors[0])
+            elif not (trip.result.passed or sample.refused):
+                raise TokenBudgetError(f"{sample.name}: {trip.error}")
 
 
 def _drafts(parts: list[Part], own: dict[str, Path], specs: Specs) -> dict[str, str]:
@@ -103,8 +134,8 @@ def _drafts(parts: list[Part], own: dict[str, Path], specs: Specs) -> dict[str, 
             roles = sorted({role for role, _ in seen if role})
             drafts[_safe_name(name)] = draft_spec(blocks, roles, answered, deltas, specs)
         elif fields or deltas:
-            data = own.get(name, shipped("spec") / "blocks" / f"{name}.yaml").read_bytes()
-            drafts[name] = amend_spec(data.decode(json.detect_encoding(data)), blocks, fields, deltas)
+            text = _read_text(own.get(name, shipped("spec") / "blocks" / f"{name}.yaml"))
+            drafts[name] = amend_spec(text, blocks, fields, deltas)
     return drafts
 
 
