@@ -10,7 +10,8 @@ from ..engine.draft import Draft
 from ..formats.anthropic.reply import ParsedReply, read_reply
 from ..model.message import NO_HINTS, Label, Message
 from . import editing
-from .operations import Cut, Learned, Lessons, Sent
+from .lessons import Lessons
+from .operations import Cut, Learned, Sent
 from .spending import ReplyView, bill_of
 from .state import State
 

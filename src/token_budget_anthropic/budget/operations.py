@@ -2,16 +2,15 @@
 
 from typing import NamedTuple
 
-from ..core.values import Json, omit
 from ..counting.calibration import Calibration
 from ..counting.count import Sizes
 from ..counting.settings import Settings
 from ..model.message import Message
+from .lessons import Lessons
 from .spending import Bill, Spending
 
 ALWAYS = -2.0  # as a cut's `after`: it comes before every message, so no rewind undoes it
 NEVER = 1e12  # as a context's `after`: its last message has been removed
-NO_FACTS: Json = {}
 
 
 class Removed(NamedTuple):
@@ -42,27 +41,6 @@ class Sent(NamedTuple):
     used: int  # its size as it was reckoned then
     prefix: str
     sources: dict[str, list[str]]
-
-
-class Lessons(NamedTuple):
-    """What refusals have shown about the model in use, and how near each warning is."""
-
-    facts: Json = NO_FACTS  # by their names in `spec/schemas/budget.json`
-    retries: int = 0  # of the last request that was refused
-    retried: float = ALWAYS  # the order of its newest message
-    remedy: str = ""  # the last that was tried, and for which refusal
-    repeats: int = 0  # how often in a row
-    excused: float = ALWAYS  # the order of the newest message whose refused attachment the app was told of
-    full: bool = False  # whether the last context was nearly full
-    misses: int = 0  # replies in a row that missed the cache
-    last_prompt: int = 0
-
-    def settled(self, accepted: int = 0) -> "Lessons":
-        """Return them with no retries under way. A guessed window yields to a request that was accepted."""
-        facts = self.facts
-        if accepted > facts.get("window", accepted):
-            facts = omit(facts, "window") if accepted > 2 * facts["window"] else facts | {"window": accepted}
-        return self._replace(facts=facts, retries=0, remedy="", repeats=0, excused=ALWAYS)
 
 
 class Learned(NamedTuple):

@@ -16,7 +16,8 @@ from ..formats.anthropic.stencil import Stencil
 from ..model.message import Message
 from ..model.origins import Prefix
 from .history import History
-from .operations import NEVER, Committed, Cut, Learned, Lessons, Record, Removed, Sent
+from .lessons import Lessons
+from .operations import NEVER, Committed, Cut, Learned, Record, Removed, Sent
 from .spending import Spending
 
 

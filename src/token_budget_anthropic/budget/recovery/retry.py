@@ -11,7 +11,8 @@ from ...model.message import Message
 from ..budget import TokenBudget, state_of
 from ..context import Context, sent_as
 from ..learning import answered_draft
-from ..operations import Learned
+from ..operations import Learned, Sent
+from ..state import State
 from .remedies import (
     Case,
     drop_named,
@@ -33,7 +34,17 @@ def from_anthropic_error(error: Any, budget: TokenBudget, *, context: Context | 
     Return True if the next request will differ, so that a retry is worth it.
     """
     state = state_of(budget)
-    sent, refusal = sent_as(context, state), read_refusal(state.settings.specs, error)
+    return learn_from_error(state, sent_as(context, state), None, error)
+
+
+def is_transient(status: int | None) -> bool:
+    """Tell whether an error may pass by itself. If a retry ends in any other, the app gets the first."""
+    return status is None or status in (408, 409, 429) or status >= 500
+
+
+def learn_from_error(state: State, sent: Sent | None, status: int | None, body: Any) -> bool:
+    """Return whether to retry. `status` is 200 for an error in a stream, and None if no answer came."""
+    refusal = read_refusal(state.settings.specs, body, None if status == 200 else status)
     if not (refusal.cause or refusal.paths):
         return False
     draft, growth = answered_draft(state, sent, state.settings)

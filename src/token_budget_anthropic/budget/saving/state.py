@@ -11,7 +11,8 @@ from ...counting.usage import Usage
 from ...model.message import order_of
 from ...specs import default_specs
 from ...specs.saved import check_saved
-from ..operations import Committed, Learned, Lessons, Sent
+from ..lessons import Lessons
+from ..operations import Committed, Learned, Sent
 from ..spending import Spending
 from ..state import State
 from .format1 import migrated
