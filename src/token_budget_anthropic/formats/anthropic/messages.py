@@ -103,6 +103,7 @@ _TYPES: dict[str, type] = {
     "fields": dict,  # its keys other than `role` and `content`
     "verbatim": list,  # block types that are in the API's spelling, to be sent as they are
     "note": str,  # the kind of note, if the library wrote it
+    "entries": list,  # what a note of the record lists; see `engine/cut/entries.py`
 }
 
 
