@@ -16,6 +16,7 @@ from typing_extensions import is_typeddict
 
 from token_budget_anthropic import load_specs
 from token_budget_anthropic.harness.fixtures import find_fixtures, run_fixture
+from token_budget_anthropic.harness.invariants import blocks_in
 
 NOT_IN_THE_SDK = {"abort_reason"}  # real replies hold these, and the SDK sends them back as they came
 
@@ -82,12 +83,42 @@ def allowed(value, hint):
     return hint is Any or isinstance(value, origin or (NoneType if hint is None else hint))
 
 
+@cache
+def sdk_fields():
+    """Return the field names of everything in the SDK that has a `type`, by that type."""
+    found = {}
+    for model in vars(beta).values():
+        if is_typeddict(model) or hasattr(model, "model_fields"):
+            fields = fields_of(model)
+            for name in get_args(fields.get("type")):
+                found.setdefault(name, set(NOT_IN_THE_SDK)).update(fields)
+    return found
+
+
+def is_newer_than_sdk(fixture, specs):
+    """Tell whether a fixture has a block type, field or delta that the specs know, and the SDK does not."""
+    blocks = blocks_in(run_fixture(fixture, specs).sent, specs)
+    used = [
+        (b["type"], b.keys() & specs.blocks[b["type"]].fields) for b in blocks if b["type"] in specs.blocks
+    ]
+    events = fixture.body if fixture.part == "stream" else ()
+    deltas = [event["delta"] for event in events if event["type"] == "content_block_delta"]
+    used += [(delta["type"], delta.keys()) for delta in deltas if delta["type"] in specs.deltas]
+    return any(name not in sdk_fields() or fields - sdk_fields()[name] for name, fields in used)
+
+
+def sdk_can_judge(fixture, specs):
+    """A captured sample may be one that the API refused, so only authored ones are held to the SDK."""
+    authored = fixture.sample.fixture["origin"] == "authored"
+    ordinary = not fixture.expect.keys() & {"error", "unlisted"}
+    return authored and ordinary and not is_newer_than_sdk(fixture, specs)
+
+
 def disallowed(specs, fixtures):
-    """Fixtures that hold what the SDK has never heard of are passed over: it cannot judge them."""
+    """Yield a line for each message that we would send, and that the SDK's request types do not allow."""
     known = sdk_types(beta.BetaContentBlockParam)
-    for fixture in fixtures:
-        judged = "unlisted" not in fixture.expect and fixture.sample.fixture["origin"] == "authored"
-        for at, message in enumerate(run_fixture(fixture, specs).sent if judged else ()):
+    for fixture in (fixture for fixture in fixtures if sdk_can_judge(fixture, specs)):
+        for at, message in enumerate(run_fixture(fixture, specs).sent):
             blocks = message["content"] if isinstance(message["content"], list) else ()
             if all(block["type"] in known for block in blocks) and not allowed(
                 message, beta.BetaMessageParam

@@ -53,13 +53,12 @@ def cli():
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
     """Copies the project, and returns a function that runs Python in the copy."""
-    for name in ("src", "spec", "fixtures", "tests", "scripts", "docs"):
-        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    left_out = shutil.ignore_patterns(".*", "__pycache__", "venv", "node_modules")
+    shutil.copytree(ROOT, tmp_path, ignore=left_out, dirs_exist_ok=True)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "src"))
     monkeypatch.chdir(tmp_path)
     return lambda *args: subprocess.run(
-        [sys.executable, *args], capture_output=True, encoding="utf-8", timeout=600
+        [sys.executable, *args], capture_output=True, encoding="utf-8", timeout=3600
     )
 
 

@@ -5,7 +5,6 @@ import runpy
 import sys
 
 import pytest
-from anthropic.types.beta import BetaMessage
 from conftest import ROOT
 
 from token_budget_anthropic.harness.fixtures import find_fixtures
@@ -38,9 +37,3 @@ def test_the_script_names_what_only_the_recordings_show(check_shapes):
 
 def test_no_recordings_is_no_success(check_shapes):
     assert check_shapes()[0]
-
-
-def test_each_reply_has_its_own_id_and_the_sdks_shape():
-    plain = [f for f in AUTHORED if f.part == "response" and not f.expect.keys() & {"error", "unlisted"}]
-    ids = [BetaMessage.model_validate(fixture.body).id for fixture in plain]
-    assert len(set(ids)) == len(ids) > 20

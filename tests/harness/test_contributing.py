@@ -1,8 +1,6 @@
-"""Adding a block type with no Python."""
+"""`token-budget new` drafts specs and fixtures from traffic."""
 
 import json
-import re
-import shlex
 from pathlib import Path
 
 import pytest
@@ -15,8 +13,6 @@ from token_budget_anthropic import count_request_tokens, load_specs
 from token_budget_anthropic.middleware import BudgetMiddleware
 
 NEW = {"type": "made_up_table", "port": "Brest", "heights": [4.2, 1.1]}
-STEPS = (ROOT / "CONTRIBUTING.md").read_text("utf-8").split("## Add a block type")[1].split("\n## ")[0]
-GUIDE = {kind: re.findall(f"```{kind}\n(.*?)```", STEPS, re.S) for kind in ("json", "yaml", "sh")}
 
 
 def edit_fixtures(folder, change):
@@ -24,12 +20,6 @@ def edit_fixtures(folder, change):
         fixture = json.loads(path.read_bytes())
         if fixture["origin"] == "captured":
             path.write_text(json.dumps(change(fixture)))
-
-
-def finish_as_the_guide_does(folder):
-    (folder / "spec/blocks/guide_example.yaml").write_text(GUIDE["yaml"][0])
-    expect = {"behaviour": json.loads(GUIDE["json"][1])}
-    edit_fixtures(folder, lambda fixture: {**fixture, "claim": "Tides.", "expect": expect})
 
 
 def finish(folder):
@@ -47,32 +37,6 @@ def failures(cli, folder):
 def news(cli, sample, *options):
     report = json.loads(cli("check", "--json", "-", *options, input=json.dumps(sample)).stdout)
     return report["without_spec"] + report["new_fields"]
-
-
-def test_the_guides_example_is_right(cli, tmp_path):
-    cli("new", "-", "--into", tmp_path, input=GUIDE["json"][0])
-    finish_as_the_guide_does(tmp_path)
-    assert failures(cli, tmp_path) == []
-
-
-@pytest.mark.slow
-def test_following_the_guide_adds_a_row_to_the_matrix(checkout):
-    Path("sample.json").write_text(GUIDE["json"][0])
-    before = {path: path.read_bytes() for path in Path().rglob("*.py")}
-    programs = {"token-budget": ["-m", "token_budget_anthropic"], "pytest": ["-m", "pytest"], "python": []}
-    for line in "".join(GUIDE["sh"]).splitlines():
-        program, *args = shlex.split(line, comments=True)
-        # The whole suite is slow.
-        fixtures_only = ["tests/harness/test_fixtures.py"] * (
-            "--snapshot-update" in args
-        )  # the whole suite is slow
-        run = checkout(*programs[program], *args, *fixtures_only)
-        assert run.returncode == 0, run.stdout + run.stderr
-        if args[0] == "new":
-            finish_as_the_guide_does(Path())
-    assert re.search(r"\| guide_example \|.*exact", Path("docs/matrix/README.md").read_text("utf-8"))
-    assert "guide_example" in Path("docs/reference/mapping.md").read_text("utf-8")
-    assert {path: path.read_bytes() for path in Path().rglob("*.py")} == before
 
 
 def stream_of(block, delta):

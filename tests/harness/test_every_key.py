@@ -75,6 +75,14 @@ def unnoticed(tried):
     return [str(mutant) for mutant in tried if not is_excused(mutant) and not is_noticed(mutant)]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def unchanged_specs_pass():
+    """While a fixture fails anyway, every change would seem to be noticed."""
+    for kind in ("api", "refusals"):  # between them, these two run every fixture
+        path = dict(FILES)[kind]
+        assert not is_red(kind, path, SOURCES[path]), "`token-budget check` fails as it is. Fix that first."
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "path"), FILES, ids=[path.stem for _, path in FILES])
 def test_every_change_to_a_spec_is_noticed(kind, path, monkeypatch):
@@ -83,13 +91,6 @@ def test_every_change_to_a_spec_is_noticed(kind, path, monkeypatch):
         monkeypatch.setattr(refusals, "_fixtures", lambda _: errors)
     compiled(kind, path, SOURCES[path])  # or every change would be noticed for the wrong reason
     assert unnoticed(mutants(kind, path)) == [], "add a trial that shows each of these, or delete the key"
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["api", "refusals"])
-def test_with_no_change_nothing_is_noticed(kind):
-    path = dict(FILES)[kind]
-    assert not is_red(kind, path, SOURCES[path])
 
 
 @pytest.mark.slow

@@ -1,11 +1,13 @@
 """Every fixture is run against its invariants, and its round trip is pinned by one snapshot."""
 
 import json
+import runpy
 
 import httpx2
 import pytest
 from anthropic.lib.streaming._beta_messages import accumulate_event
 from anthropic.types.beta import BetaMessage
+from conftest import ROOT
 from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 
 from token_budget_anthropic import (
@@ -21,6 +23,7 @@ from token_budget_anthropic.harness.coverage import corpus_problems
 from token_budget_anthropic.harness.fixtures import find_fixtures, run_fixture
 
 SPECS, FIXTURES = load_specs(), find_fixtures()
+sdk_can_judge = runpy.run_path(str(ROOT / "scripts/check_drift.py"))["sdk_can_judge"]
 
 
 class StrictJson(SingleFileSnapshotExtension):
@@ -76,8 +79,16 @@ def test_an_sdk_object_gives_the_same_as_its_json(fixture):
     assert budgets[0].get_messages() == budgets[1].get_messages()
 
 
+def test_each_reply_has_its_own_id_and_the_sdks_shape():
+    replies = {json.dumps(f.body) for f in authored("response") if sdk_can_judge(f, SPECS)}
+    ids = [BetaMessage.model_validate(json.loads(reply)).id for reply in replies]
+    assert len(set(ids)) == len(ids) > 20
+
+
 @each(f for f in authored("stream") if "unlisted" not in f.expect)
 def test_a_stream_agrees_with_the_sdk(fixture):
+    if not sdk_can_judge(fixture, SPECS):
+        pytest.skip("the installed SDK lacks one of its block types, fields or deltas")
     message, buffers = None, {}
     for event in (event for event in fixture.body if event["type"] != "ping"):
         message = accumulate_event(

@@ -32,18 +32,24 @@ class Trip(NamedTuple):
 
 
 def take_trip(sample: Sample, part: str, specs: Specs) -> Trip:
+    """Convert, save, load and convert back. Whatever a wrong spec makes the library raise is a result."""
+    try:
+        return _round_trip(sample, part, specs)
+    except Exception as error:
+        problem = f"{type(error).__name__}: {error}"
+        return Trip(Result("errored", problem), [], [], error=problem)
+
+
+def _round_trip(sample: Sample, part: str, specs: Specs) -> Trip:
     body = sample.parts[part]
     try:
         budget = TokenBudget(specs=specs)
         store(part, body, budget, specs)
         budget = TokenBudget.deserialize(json.loads(json.dumps(budget.serialize())), specs=specs)
     except TokenBudgetError as error:
-        told = error.body if isinstance(error, StreamError) else dig(body, ("error",))  # the API's own error
-        rightly = sample.refused if part == "request" else told is not None
-        return Trip(Result("exact" if rightly else "failed", f"refused: {error}"), [], [], error=str(error))
-    except Exception as error:  # whatever a wrong spec makes the library do is a result
-        problem = f"{type(error).__name__}: {error}"
-        return Trip(Result("errored", problem), [], [], error=problem)
+        api_error = error.body if isinstance(error, StreamError) else dig(body, ("error",))
+        expected = sample.refused if part == "request" else api_error is not None
+        return Trip(Result("exact" if expected else "failed", f"refused: {error}"), [], [], error=str(error))
     stored = [message.to_dict() for message in budget.get_messages()]
     sent = to_anthropic_messages(budget.get_messages())
     found = list(differences(sent, to_anthropic_messages(stored, specs=specs)))
