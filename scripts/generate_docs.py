@@ -1,4 +1,4 @@
-"""Writes the pages under docs/reference/ from the specs, the schemas and the commands.
+"""Writes the pages under docs/reference/ from the docstrings, the specs, the schemas and the commands.
 
 With --check it writes nothing, and fails if a page is stale.
 """
@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import click
+from api_reference import api_reference
 
 from token_budget_anthropic import load_specs
 from token_budget_anthropic.cli import main
@@ -101,6 +102,7 @@ def rules():
 
 
 PAGES = {
+    "api": ("API reference", api_reference),
     "mapping": ("Block mapping", mapping),
     "specs": ("Spec formats", specs),
     "commands": ("Commands", commands),

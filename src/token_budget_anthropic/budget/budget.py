@@ -26,7 +26,10 @@ from .state import State
 
 
 class Stats(NamedTuple):
-    """`tokens_used` is the next request's size if nothing more is cut, so it can be over the budget."""
+    """A budget's size and its counts of messages.
+
+    `tokens_used` is the size of the next request before any new cut, so it can be over the budget.
+    """
 
     tokens_used: int
     tokens_remaining: int
@@ -38,10 +41,25 @@ class Stats(NamedTuple):
 
 
 class TokenBudget:
-    """A conversation that is kept valid and within `max_tokens`, less `reserve` for the reply.
+    """Holds one conversation, and produces requests that are valid and fit a token budget.
 
-    `max_tokens` defaults to the model's window. `model` and `tools` left as None mean unknown, not
-    absent. All four can be set later. Use a budget from one thread at a time.
+    When the conversation outgrows the budget, a cut shortens or leaves out (evicts) older messages. They
+    stay stored, and `recover` returns them. Use a budget from one thread at a time.
+
+    Args:
+        max_tokens: The budget. The default is the model's context window.
+        reserve: Tokens of the budget to leave free for the reply.
+        model: The model's id. If None, it is learned from the first reply.
+        tools: The request's tool definitions. If None, their size is learned from the replies' `usage`.
+        platform: "direct", "bedrock", "vertex" or "foundry". The default follows from the model's id.
+        strategy: Chooses what a cut keeps, in place of the default. See `strategies`.
+        keep_tools: Names of tools whose results should outlast a cut, such as a to-do list.
+        max_result_tokens: Shorten any tool result that is larger, even if the budget has room.
+        cache: Whether to add `cache_control` markers for prompt caching.
+        max_cost: Raise `CostExceededError` once the replies have cost this many dollars.
+        prices: Your own prices by model id, in dollars per million tokens.
+        tokenizer: "exact", or a function from text to its token count. The default is a fast estimate.
+        specs: The result of `load_specs`, to use specs of your own.
     """
 
     def __init__(
@@ -79,6 +97,7 @@ class TokenBudget:
 
     @property
     def max_tokens(self) -> int:
+        """The budget. This, `reserve`, `model` and `tools` can be set at any time."""
         return self._state.settings.max_tokens or self._state.settings.window
 
     @max_tokens.setter
@@ -87,6 +106,7 @@ class TokenBudget:
 
     @property
     def reserve(self) -> int:
+        """The tokens that are left free for the reply."""
         return self._state.settings.reserve
 
     @reserve.setter
@@ -95,6 +115,7 @@ class TokenBudget:
 
     @property
     def model(self) -> str | None:
+        """The model's id, or None until it is known."""
         return self._state.settings.model_id
 
     @model.setter
@@ -128,9 +149,19 @@ class TokenBudget:
         *,
         inline: bool = False,
     ) -> MessageView:
-        """Store a copy of a message. `content` is a string or a list of blocks, in either spelling.
+        """Store a copy of a message, and return it.
 
-        With `inline`, a system message keeps its place among the others, and does not join the system prompt.
+        Args:
+            role: "system", "user", "assistant" or "tool".
+            content: A string or a list of blocks. A block may use the API's type names, such as
+                `tool_use`, or a budget's, such as `tool_call`.
+            id: Your id for the message. The default is a new one, such as "msg_7".
+            name: A label of your own. It is not sent.
+            pinned: Whether every cut must keep the message.
+            priority: The `priority` strategy drops the lowest first.
+            tool_call_id: For the role "tool", the id of the call that the message answers.
+            metadata: JSON of your own. It is not sent.
+            inline: Keep a system message in its place, and do not add it to the system prompt.
         """
         if inline:
             metadata = {**copied(metadata or {}, dict, "metadata"), HINTS: {"inline": True}}
@@ -146,16 +177,16 @@ class TokenBudget:
         return self._state.tokens(editing.read(self._state, label, given.get("content")))
 
     def edit_message(self, id: str, content: Any = ..., **changes: Any) -> MessageView:
-        """Change a message's content, or any other argument of `add_message` but its id.
+        """Change a message's content, or any other argument of `add_message` except its id.
 
-        Pinning a message that was evicted brings it back, with those that are linked to it.
+        Pinning an evicted message brings it back, together with its tool calls or results.
         """
         return self._view(
             editing.edit(self._state, id, changes if content is ... else {"content": content, **changes})
         )
 
     def remove_message(self, id: str) -> MessageView:
-        """Remove one message for good, and return it."""
+        """Delete one message, and return it."""
         message = self._state.history.find(id)
         self._state.apply(Removed(id))
         return self._view(message)
@@ -177,7 +208,12 @@ class TokenBudget:
         return list(map(self._view, self._state.history.messages.values()))
 
     def get_context(self) -> Context:
-        """Return the conversation to send now: valid and within the budget. Raise if there is none."""
+        """Return the conversation to send next: repaired, and cut if it is over the budget.
+
+        Raises:
+            BudgetExceededError: The messages that must stay do not fit.
+            RequestError: The conversation has a fault that cannot be repaired.
+        """
         return finish(next_context(self._state, can_wait=False))
 
     async def aget_context(self) -> Context:
@@ -185,7 +221,11 @@ class TokenBudget:
         return await next_context(self._state, can_wait=True)
 
     def fit(self, request: Any) -> Json:
-        """Follow a whole request body, whose messages the app keeps, and return the body to send."""
+        """Return a copy of a request body that is valid and fits, for an app that keeps its own messages.
+
+        Pass the whole history each time. The budget remembers its earlier cuts, so the start of the request
+        stays the same and the prompt cache keeps working.
+        """
         return finish(self._fit(request, can_wait=False))
 
     async def afit(self, request: Any) -> Json:
@@ -209,7 +249,10 @@ class TokenBudget:
             state.fitting, state.ending = False, 0
 
     def commit(self) -> None:
-        """Make the cuts so far final, and free what they left out. A budget that follows a list keeps all."""
+        """Make the cuts so far permanent, and free the memory of the messages that they evicted.
+
+        It does nothing if you use `fit`, since your own list holds every message anyway.
+        """
         state, history = self._state, self._state.history
         if history.cuts and not state.settings.is_request:
             state.apply(Committed(history.last_told_of(), history.strategy_applied))
@@ -220,14 +263,17 @@ class TokenBudget:
     @overload
     def recover(self, id: str) -> MessageView: ...
     def recover(self, id: str | None = None) -> MessageView | list[MessageView]:
-        """Return all that was evicted or shortened since the last commit, whole; or one message by its id."""
+        """Return the original of one message by its id.
+
+        With no id, return the originals of all that were evicted or shortened since the last `commit`.
+        """
         history = self._state.history
         if id is not None:
             return self._view(history.find(id))
         return [self._view(message) for message, _ in history.changes()]
 
     def recall(self, id: str | None = None, query: str | None = None, offset: int = 0) -> str:
-        """Answer a call to `RECALL_TOOL`: a page of stored text by id, by search, or by both."""
+        """Return the result for the model's call to `RECALL_TOOL`. Pass the call's input as arguments."""
         state = self._state
         return answer([*state.history.messages.values()], id, query, offset, page_size(state.settings.limit))
 
@@ -256,7 +302,7 @@ class TokenBudget:
         return changes
 
     def on(self, event: Kind, listener: Callable[[Event], object]) -> Callable[[], object]:
-        """Call the listener on each event of this kind. Return a function that stops it."""
+        """Call `listener` on each event of this kind. Return a function that unsubscribes it."""
         if event not in get_args(Kind):
             raise InputError(f"must be one of {', '.join(get_args(Kind))}, not {event!r}", "event")
         if not callable(listener):
@@ -270,7 +316,11 @@ class TokenBudget:
 
     @classmethod
     def deserialize(cls, state: Any, **options: Any) -> Self:
-        """Load a saved budget. Give again any `strategy`, `tokenizer` or `specs`; other options override."""
+        """Load a budget from the result of `serialize`.
+
+        A `strategy`, `tokenizer` or `specs` is not saved, so pass it again. Any other option replaces the
+        saved one.
+        """
         given: Json = {
             name: options.pop(name) for name in ("strategy", "tokenizer", "specs") if name in options
         }

@@ -19,9 +19,10 @@ _END = object()
 def from_anthropic_response(
     response: Any, budget: TokenBudget, *, context: Context | None = None
 ) -> ReplyView:
-    """Store a reply, a dict or an SDK object, and learn from its `usage` and `model`.
+    """Add the API's reply to a budget, and return it as a message. It can be a dict or an SDK object.
 
-    `context` is the one that was sent. The default is the last one handed out.
+    The budget corrects its token counts from the reply's `usage`. Pass `context` only if the reply answers
+    an earlier context than the last one that `get_context` returned.
     """
     state = state_of(budget)
     return store_reply(state, sent_as(context, state), response)
@@ -46,7 +47,11 @@ def from_anthropic_stream(
 def from_anthropic_stream(
     events: Any, budget: TokenBudget, *, on_text: OnText | None = None, context: Context | None = None
 ) -> ReplyView | Awaitable[ReplyView]:
-    """Store a streamed reply, passing its text to `on_text` as it arrives. Await it for an async stream."""
+    """Read a stream of events, add the reply to a budget, and return it. Await this for an async stream.
+
+    `on_text` is called with each piece of text as it arrives. If the stream breaks off, nothing is stored,
+    and `StreamError` is raised. `context` is as in `from_anthropic_response`.
+    """
     state = state_of(budget)
     # The context is settled now, since another may be handed out while the stream is read.
     store = partial(store_reply, state, sent_as(context, state))

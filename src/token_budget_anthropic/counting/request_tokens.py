@@ -15,7 +15,7 @@ from .settings import Settings, told_by
 
 
 def count_request_tokens(request: Any, *, tokenizer: Tokenizer = None, specs: Specs | None = None) -> int:
-    """Return the size of a whole request body, offline."""
+    """Estimate a request body's input tokens, without calling the API."""
     return _count(request, tokenizer, chosen(specs))[0].read()[0]
 
 

@@ -13,7 +13,10 @@ TERMS = ("service_tier", "speed", "inference_geo")  # the keys of `usage` that c
 
 
 class Usage(NamedTuple):
-    """The figures of one reply, or the sum of several. `cost` is in dollars, or None if it is unknown."""
+    """The tokens that one reply or several used, as the API reported them. Two can be added with `+`.
+
+    `cost` is in dollars, or None if the price is unknown.
+    """
 
     input_tokens: int = 0  # neither read from the cache nor written to it
     output_tokens: int = 0
@@ -28,6 +31,7 @@ class Usage(NamedTuple):
 
     @property
     def total_input_tokens(self) -> int:
+        """All input tokens, whether cached or not."""
         return self.input_tokens + self.cache_read_input_tokens + self.cache_creation_input_tokens
 
     def __add__(self, other: "Usage") -> "Usage":  # type: ignore[override]

@@ -19,7 +19,7 @@ _SURE = 0.85  # of an estimate: the API counts no less
 
 
 def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
-    """Return what the API would refuse in the request's conversation. Empty if nothing."""
+    """Return a `Fault` for each reason that the API would have to reject a request's messages."""
     specs = chosen(specs)
     try:
         body, settings, messages = read_request(request, specs)
@@ -38,7 +38,10 @@ def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
 
 
 def repair_request(request: Any, *, specs: Specs | None = None) -> Json:
-    """Return a copy that the API accepts, changed as little as can be. Raise if there is none."""
+    """Return a copy of a request with its faults repaired, and as little else changed as possible.
+
+    It is not cut to fit. `RequestError` is raised for a fault that cannot be repaired.
+    """
     body, settings, messages = read_request(request, specs)
     _, draft = Engine(settings, {}).render(with_origins(messages, settings.tools, settings.binds))
     _check_whole(draft)

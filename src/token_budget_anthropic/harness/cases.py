@@ -17,6 +17,8 @@ from .trial import FailedError, LossyError, Trial
 
 
 class Case(NamedTuple):
+    """One test of the conformance suite. `str(case)` is its id."""
+
     fixture: Fixture
     specs: Specs
 
@@ -33,6 +35,7 @@ class Case(NamedTuple):
             raise AssertionError(f"{self.fixture.claim}\n{result.status}: {result.detail}\n{result.diff}")
 
     def run(self, adapter: Adapter) -> Result:
+        """Run the case, and return its result without raising."""
         trial = Trial(adapter, self.fixture.body, self.fixture.expect, self.specs)
         try:
             if not is_behaviour(self.fixture.id, self.fixture.row):

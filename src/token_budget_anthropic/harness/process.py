@@ -24,9 +24,10 @@ class ProtocolError(Exception):
 
 
 class ProcessAdapter(Adapter):
-    """Runs a command. `spec/schemas/protocol.json` describes what it reads and writes.
+    """An adapter for a program in any language, which reads and writes one line of JSON for each call.
 
-    A program that hangs or prints anything else is stopped, and started again for the next case.
+    `spec/schemas/protocol.json` describes the lines. A program that hangs or prints anything else is stopped,
+    and started again for the next case.
     """
 
     def __init__(self, command: Sequence[str], timeout: float = 10) -> None:
@@ -57,6 +58,7 @@ class ProcessAdapter(Adapter):
         return int(self._ask("count", int, request=request))
 
     def close(self) -> None:
+        """Stop the program. Leaving a `with` block does this too."""
         process, self._process = self._process, None
         if process:
             with suppress(OSError):

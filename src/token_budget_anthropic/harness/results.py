@@ -9,12 +9,18 @@ WORST_LAST: tuple[str, ...] = ("n/a", "exact", "lossy", "failed", "errored")
 
 
 class Result(NamedTuple):
+    """The outcome of one case: "exact" (it passed), "lossy", "failed", "errored" or "n/a".
+
+    `detail` says why in one line, and `diff` shows what changed.
+    """
+
     status: Status
     detail: str = ""
     diff: str = ""
 
     @property
     def passed(self) -> bool:
+        """Whether the status is "exact" or "n/a"."""
         return self.status in ("exact", "n/a")
 
 

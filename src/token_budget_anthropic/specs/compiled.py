@@ -50,9 +50,10 @@ class Table:
 
 
 class Specs:
-    """Compiled specs. They never change, so threads and budgets can share them."""
+    """What `load_specs` returns, to be passed as `specs=`. Threads and budgets can share one."""
 
     def __init__(self, sources: Json) -> None:
+        """:meta private:"""
         self._sources = sources
         blocks, roles = sources["blocks"], sources["roles"]
         self.api: Json = sources["api"]
@@ -103,25 +104,27 @@ class Specs:
         return Specs, (self._sources,)
 
     def asks_for(self, feature: str, options: Json) -> bool:
-        """Tell whether a request's options turn on a feature that `api.yaml` names."""
+        """Tell whether a request's options turn on a feature that `api.yaml` names. :meta private:"""
         test = self.api["options"][feature]
         return bool(dig(options, path(test["path"])) == test["value"])
 
     @cached_property
     def prose(self) -> BlockSpec:
-        """The block that a bare string stands for."""
+        """The spec of the text block, which a bare string stands for. :meta private:"""
         return self._only([spec for spec in self.blocks.values() if spec.prose], "prose")
 
     @cached_property
     def result(self) -> BlockSpec:
-        """The block with which the caller answers a call."""
+        """The spec of the block that holds a client tool's result. :meta private:"""
         found = [spec for spec in self.blocks.values() if spec.client and spec.answer_id and spec.holds]
         return self._only(found, "answers")
 
     def text(self, text: str) -> Json:
+        """Return a text block. :meta private:"""
         return {"type": self.prose.type, self.prose.prose: text}
 
     def answer(self, call_id: str, content: str | list[Json]) -> Json:
+        """Return a tool result block. :meta private:"""
         return {"type": self.result.type, self.result.answer_id: call_id, self.result.holds[0]: content}
 
     @staticmethod

@@ -25,7 +25,7 @@ _KEYS = frozenset({"content", *Label._fields})
 
 
 def from_anthropic_context(request: Any, *, specs: Specs | None = None) -> list[Json]:
-    """Return a request's conversation as dicts, each ready for `add_message(**d)`."""
+    """Convert a request's `system` and `messages` to dicts, each ready for `budget.add_message(**d)`."""
     specs = chosen(specs)
     _, system, messages = read_body(request)
     return import_system(system, specs) + import_messages(messages, specs)
