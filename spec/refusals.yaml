@@ -2,7 +2,10 @@
 #
 # A wording is plain text that the error contains. Case, quotes and white space do not matter, `...` skips a
 # few words, and {size}, {limit} and the like take what stands there. Where several match, the wording that
-# takes most wins, then a code, then the longest wording, then a status, then a hint.
+# takes most wins, then a code, then the longest wording, then a status, then a sense, then a hint.
+#
+# A sense knows an error in words that nobody has listed: it has a word from each group under `all`, and none
+# from `none`. Each is the start of a word or a phrase.
 
 - cause: too-long
   limits: window
@@ -31,6 +34,25 @@
     - context window exceed
     - prompt tokens exceed ... maximum
     - reduce the length of the messages
+  senses:
+    - all:
+        - [prompt, input, context, ctx, conversation, chat, history, messages, sequence, window, kv cache,
+           上下文, 输入]
+        - &too-much [exceed, too long, too large, too big, too many, too much, too small, overflow, overrun, oversize,
+           overlong, surpass, longer than, larger than, greater than, bigger than, more tokens, over the, beyond,
+           above the, not fit, cant fit, cannot fit, wont fit, doesnt fit, is full, exhausted, out of context,
+           limit reached, reached the, reached its, hit the, shorten, shorter, reduce the, truncat, 超, 过长]
+      none: &not-about-size [timeout, timed out, deadline, took too, too many requests, concurren, quota, credit,
+        balance, billing, spend, input should, input schema, input image, image size, image is, image exceed,
+        image too, image dimension, pixel, too many tools, cache control, retries, retry limit]
+    - all: [[token, length], *too-much]
+      none: [max tokens, max completion, max output, max new, output token, budget tokens, name, description,
+        schema, stop sequence, image, pdf, file, auth, bearer, access token, wait, quota, credit, balance, billing]
+    - all: [[request, message, text, content, query], [too long, too large, too big]]
+      none: [took, taking, time, name, description, schema, header, url, uri, image, pdf, file]
+    - all: [[prompt, input, context, conversation, messages], [token, length], [maximum, limit, at most, up to,
+           less than, fewer than, must be under, "<=", range]]
+      none: *not-about-size
 
 - cause: limit
   limits: request_bytes
@@ -99,6 +121,17 @@
   teaches: {fetches_links: false}
   wordings:
     - URL ... sources are not supported
+
+- cause: media
+  teaches: {takes_images: false}
+  blocks: [image]
+  senses:
+    - all:
+        - [image, vision, multimodal, multi modal, visual]
+        - [not support, doesnt support, unsupported, no support, support image, only supported, not accept,
+           not allowed, not enabled, not available, text only, only text, not a multimodal, not a vision,
+           unknown variant, no vision]
+      none: [format, media type, mime, image/, size, url source, animated, dimension, pdf]
 
 - cause: media
   blocks: [image, document, container_upload]

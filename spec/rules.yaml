@@ -70,3 +70,5 @@ too-long:
   remedy: Send less; a budget or `fit_request` does that.
 thread:
   remedy: Send the whole conversation; give the SDK's tool runner `thread=False`.
+refused:
+  remedy: Leave out what this server has refused; a budget does that.

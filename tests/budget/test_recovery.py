@@ -342,7 +342,7 @@ def grow(chat, turns, content=None):
 def test_a_window_is_learned(app, wording):
     chat = app(saved=False)
     chat.server.window, chat.server.overflow = 12_000, wording
-    assert grow(chat, 80) == 1
+    assert grow(chat, 80) == (1 if "{most}" in wording else 4)  # a guess is tested again
     assert max(size for size, _ in chat.server.log[40:]) > 8000
 
 
@@ -353,22 +353,24 @@ def test_a_window_far_below_the_request_is_found_without_a_size(chat):
 
 
 @pytest.mark.parametrize(
-    "fault",
+    ("fault", "refusals"),
     [
-        faults.byte_limit(30_000, body="<html>Blocked</html>"),
-        faults.byte_limit(30_000, "too many total text bytes: {size} > {most}", 400),
+        (faults.byte_limit(30_000, body="<html>Blocked</html>"), 4),
+        (faults.byte_limit(30_000, "too many total text bytes: {size} > {most}", 400), 1),
     ],
 )
-def test_a_limit_in_bytes_is_learned(app, fault):
+def test_a_limit_in_bytes_is_learned(app, fault, refusals):
     chat = app(saved=False)
     chat.server.faults.append(fault)
-    assert grow(chat, 80) == 1
+    assert grow(chat, 80) == refusals
 
 
-@pytest.mark.parametrize("fault", [faults.image_limit(6), faults.image_limit(6, "Too much media")])
-def test_a_limit_on_images_is_learned(chat, fault):
+@pytest.mark.parametrize(
+    ("fault", "refusals"), [(faults.image_limit(6), 1), (faults.image_limit(6, "Too much media"), 3)]
+)
+def test_a_limit_on_images_is_learned(chat, fault, refusals):
     chat.server.faults.append(fault)
-    assert grow(chat, 25, [image()]) == 1
+    assert grow(chat, 25, [image()]) == refusals
 
 
 def test_a_limit_on_one_image_is_learned(chat):
@@ -452,7 +454,9 @@ def test_each_request_has_its_own_retries_though_no_reply_is_stored():
     for n in range(12):
         server.faults.append(faults.unfetchable(f"{DEAD}{n}", named=False))
         messages += [A(use(f"t{n}")), U(res(f"t{n}", [link(f"{DEAD}{n}")]))]
-        with pytest.raises(Refused) as refused:
-            server.reply(budget.fit(request(*messages)), [text("Done.")])
-        assert from_anthropic_error(refused.value, budget)
-        server.reply(budget.fit(request(*messages)), [text("Done.")])
+        while len(server.log) == n:
+            try:
+                server.reply(budget.fit(request(*messages)), [text("Done.")])
+            except Refused as refusal:
+                assert from_anthropic_error(refusal, budget)
+    assert len(server.refusals) > 12

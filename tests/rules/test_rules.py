@@ -359,7 +359,7 @@ def test_what_the_api_accepts_is_left_alone(body):
 
 
 def test_every_rule_has_a_case():
-    assert {case[0] for case in MENDABLE + UNMENDABLE} | {"shape", "thread", "too-long"} == set(
+    assert {case[0] for case in MENDABLE + UNMENDABLE} | {"shape", "thread", "too-long", "refused"} == set(
         load_specs().rules
     )
 

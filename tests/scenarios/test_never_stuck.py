@@ -107,7 +107,7 @@ def test_a_run_with_random_faults_finishes(seed):
         chat.ask(*reply, use(f"t{turn}", name=name))
         assert chat.shows("The task.")
         chat.add(U(res(f"t{turn}", result)))
-    assert 0 < len(chat.server.refusals) <= len(chat.server.faults)
+    assert 0 < len(chat.server.refusals) <= 5 * len(chat.server.faults)  # each guess is tested again
 
 
 sizes = st.sampled_from([5, 200, 2500])

@@ -8,6 +8,8 @@ from ..core.errors import BudgetExceededError, InputError
 from ..core.events import Event
 from ..core.values import describe, plain
 from ..engine.draft import Draft
+from ..engine.engine import Step
+from ..engine.limits import Limit
 from ..engine.markers import with_markers
 from ..formats.anthropic.assemble import Request, assemble
 from ..formats.anthropic.conversion import parts_of
@@ -15,7 +17,8 @@ from ..formats.anthropic.view import MessageView
 from ..model.message import Message, order_of
 from ..rules.mending import Finding, Mending
 from ..specs import Specs, chosen
-from .operations import Learned, Sent
+from .operations import NEVER, Learned, Sent
+from .recovery.trial import begin_request, guessed_limit, loosen
 from .state import State
 
 
@@ -25,9 +28,7 @@ class Context:
     __slots__ = ("_evicted", "_figures", "_mending", "_sent", "_stencil", "_tokens")
 
     def __init__(self, state: State, mending: Mending, sent: Sent) -> None:
-        # A lone request is not marked, since writing the cache would only make it dearer.
-        marks = state.settings.cache and (state.spending.replies or _has_history(mending.messages))
-        self._mending = with_markers(mending, state.ending) if marks else mending
+        self._mending = mending
         self._figures = sent.used, state.settings.limit - sent.used, state.history.strategy_applied
         self._sent, self._evicted = sent, state.history.evicted
         self._stencil, self._tokens = state.stencil, state.tokens
@@ -110,24 +111,27 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
     While a summariser is at work, other tasks may change the budget. `restore` is called if they have.
     """
     state.spending.check(state.settings)
+    begin_request(state)
     events: list[Event] = []
     revision, context, error = state.handed_out
     tries = 0
     while revision != state.revision:
+        if "no_thinking_from" in state.settings.learned:
+            events += _drop_refused_thinking(state)
         started, settings, live, after = state.revision, state.settings, state.history.live[:], _date(state)
         strategy, tries = state.strategy if tries < _TRIES else None, tries + 1
         try:
             steps, draft = await state.engine(strategy, can_wait).prepare(live, state.draft)
         except BudgetExceededError as overflow:
+            if loosen(state):
+                continue
             revision, error = state.revision, overflow
             events.append(Event("overflow", "overflow", str(error), tuple(error.ids)))
             break
         undisturbed = state.revision == started
         if undisturbed or (state.settings is settings and _only_added_to(live, state.history.live)):
             state.draft = draft
-            for step in steps:
-                events += state.adopt(live, step, after)
-                live = step.messages
+            events += _adopt_steps(state, live, steps, after)
         if undisturbed:
             context, error = _hand_out(state, draft, context, events), None
             revision = state.revision
@@ -138,6 +142,50 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
     if error:
         raise error.with_traceback(None)
     return cast(Context, context)
+
+
+def without_refused_thinking(state: State) -> list[Message]:
+    first = state.settings.learned.get("no_thinking_from", NEVER)
+    return [
+        message.without_thinking() if message.order >= first else message for message in state.history.live
+    ]
+
+
+def _drop_refused_thinking(state: State) -> list[Event]:
+    """This is a cut, since thinking that has been left out must stay out."""
+    step = Step(without_refused_thinking(state), "the API refused the request's thinking [stale-thinking]")
+    events = state.adopt(state.history.live, step, _date(state))
+    return events + _left_out(events, "thinking is left out, because the server refused it")
+
+
+def _adopt_steps(state: State, live: list[Message], steps: list[Step], after: float) -> list[Event]:
+    """Store each step as a cut. If a limit that an error taught was the reason, warn of that."""
+    events: list[Event] = []
+    learned, guess = _learned_limit_passed(state, live) if steps else None, guessed_limit(state.lessons)
+    for step in steps:
+        events += state.adopt(live, step, after, guess if learned else "")
+        live = step.messages
+    if not learned:
+        return events
+    source = "was guessed from an error, and will be tested again" if guess else "the server has stated"
+    return events + _left_out(events, f"content is left out to meet {learned}, which {source}")
+
+
+def _learned_limit_passed(state: State, live: list[Message]) -> Limit | None:
+    settings = state.settings
+    others = [settings.learned[name] for name in ("request_bytes", "media_limit") if name in settings.learned]
+    if not (settings.limit_is_learned or others):
+        return None
+    engine = state.engine()
+    limit, _ = engine.excess(engine.draft(live)) or (None, 0)
+    if limit and limit.unit == "tokens" and not settings.limit_is_learned:
+        return None
+    return limit if limit and (limit.unit == "tokens" or limit.most in others) else None
+
+
+def _left_out(evictions: list[Event], why: str) -> list[Event]:
+    ids = tuple({id: None for event in evictions for id in event.ids})
+    return [Event("warning", "left_out", f"in {len(ids)} of the messages, {why}", ids)] if ids else []
 
 
 def _date(state: State) -> float:
@@ -159,23 +207,42 @@ def _only_added_to(before: list[Message], now: list[Message]) -> bool:
 
 def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[Event]) -> Context:
     used, prefix = state.calibration.used(draft.count), draft.prefix
-    sent = Sent(state.history.newest, state.settings.model_id, used, prefix.hash(), prefix.source_digests())
+    mending = _marked(state, draft.mending)
+    request = state.history.newest, state.settings.model_id, used, prefix.hash(), prefix.source_digests()
+    sent = Sent(*request, marked=_differs(mending, draft.mending))
     state.apply(sent)
     if (full := used >= NEARLY_FULL * state.settings.limit) != state.lessons.full:
         state.apply(Learned(state.lessons._replace(full=full)))
         if full:
             told = f"the conversation takes {used:,} of {state.settings.limit:,} tokens"
             events.append(Event("warning", "nearly_full", told))
-    if draft.mending.findings and state.listens_to("mend"):
-        events += _new_mends(draft.mending, mending_of(earlier).findings if earlier else [])
-    return Context(state, draft.mending, sent)
+    if mending.findings and (state.listens_to("mend") or state.settings.learned):
+        events += _new_mends(mending, mending_of(earlier).findings if earlier else [])
+    return Context(state, mending, sent)
+
+
+def _marked(state: State, mending: Mending) -> Mending:
+    """A lone request is not marked, since writing the cache would only make it dearer."""
+    marks = state.settings.places_markers and (state.spending.replies or _has_history(mending.messages))
+    return with_markers(mending, state.ending) if marks else mending
+
+
+def _differs(one: Mending, other: Mending) -> bool:
+    return one.tools is not other.tools or (one.system, one.messages) != (other.system, other.messages)
 
 
 def _new_mends(mending: Mending, earlier: list[Finding]) -> list[Event]:
     """Tell the rule and the place. The problem may quote the conversation, so only `explain` tells that."""
     old = {(finding.rule, finding.id) for finding in earlier}
     faults = {(f.rule, f.id): f.fault(mending.specs) for f in mending.findings if (f.rule, f.id) not in old}
-    return [
+    events = [
         Event("mend", fault.rule, f"{fault.path} broke the rule {fault.rule}, and was mended", (id,))
         for (_, id), fault in faults.items()
+    ]
+    known = {(finding.id, finding.problem) for finding in earlier}
+    refused = {(f.id, f.problem): f for f in mending.findings if f.rule == "refused"}  # these quote nothing
+    return events + [
+        Event("warning", "left_out", f"{f.fault(mending.specs).path} {f.problem}; that is left out", (f.id,))
+        for key, f in refused.items()
+        if key not in known
     ]

@@ -141,6 +141,9 @@ class History:
         gone = [self.messages[id] for id in stored if not cut.versions[id]]
         self._evicted = self._evicted + gone if before.keys() >= {*stored} else None
 
+    def undo(self, position: int) -> None:
+        self._undo(self.cuts[position])
+
     def commit(self, record: Committed) -> None:
         self.freed, self.strategy = record
         self.messages = {message.id: message for message in self.live}

@@ -3,15 +3,18 @@
 from typing import Any
 
 from ..core.events import Event
-from ..counting.calibration import Calibration, is_believable, reply_sizes
+from ..counting.calibration import Calibration, reply_sizes
 from ..counting.count import Count, Sizes
 from ..counting.settings import Settings
 from ..engine.draft import Draft
+from ..formats.anthropic.errors import read_refusal
 from ..formats.anthropic.reply import ParsedReply, read_reply
 from ..model.message import NO_HINTS, Label, Message
 from . import editing
 from .lessons import Lessons
 from .operations import Cut, Learned, Sent
+from .recovery.retry import learn_from_refusal
+from .recovery.trial import accept
 from .spending import ReplyView, bill_of
 from .state import State
 
@@ -29,12 +32,25 @@ def store_reply(state: State, sent: Sent | None, response: Any, first_usage: Any
     settings = _served_by(reply.model, state.settings)
     label = Label(editing.free_id(state, reply.blocks), settings.specs.sent_roles["assistant"].name)
     message = Message(label, reply.blocks, NO_HINTS, settings.specs, editing.place_of_reply(state, sent))
-    calibration, sizes = _sizes_taught(state, settings, reply, message, sent)
+    calibration, sizes, size = _sizes_taught(state, settings, reply, message, sent)
 
-    if settings is not state.settings:
+    stop = (
+        read_refusal(settings.specs, reply.stop_reason)
+        if reply.stop_reason in settings.specs.cut_short
+        else None
+    )
+    is_full = stop and stop.limits
+    if reply.blocks or not is_full:
+        accept(state, size or (sent.used if sent else 0))
+    if stop and is_full:
+        learn_from_refusal(state, sent, stop)
+    if settings is not state.settings:  # the reply has told what the id stands for, so the lessons stay
+        learned_for = state.lessons.model and settings.asked_model
+        state.apply(Learned(state.lessons._replace(model="")))
         state.apply(settings)
+        state.apply(Learned(state.lessons._replace(model=learned_for)))
     lessons, events = _watch_cache(state.lessons, reply, settings)
-    state.apply(Learned(lessons.settled(reply.prompt), calibration, sizes, bill=bill))
+    state.apply(Learned(lessons, calibration, sizes, bill=bill))
     message = editing.add(state, message, sent)
     if message.has_signed_restart:
         earlier = [m for m in state.history.live if m.order < message.order]
@@ -49,41 +65,29 @@ def store_reply(state: State, sent: Sent | None, response: Any, first_usage: Any
     return ReplyView(message, state.tokens, bill, reply.stop_reason)
 
 
-def answered_draft(state: State, sent: Sent | None, settings: Settings) -> tuple[Draft | None, int]:
-    """Return the request that is being answered, and the tokens that changes have since added to it."""
-    live = state.history.live
-    if sent and live and live[-1].order > sent.after:
-        live = [message for message in live if message.order <= sent.after or message.top_level]
-    if not live:
-        return None, 0
-    draft = state.draft = state.engine().draft(live, state.draft)
-    changed = sent and draft.prefix.hash() != sent.prefix
-    if changed and sent != state.sent:  # `sent.used` may predate what other replies have taught
-        return None, 0
-    growth = state.calibration.used(draft.count) - sent.used if sent and changed else 0
-    return draft if settings is state.settings else Draft(live, settings, state.sizes), growth
-
-
 def _sizes_taught(
     state: State, settings: Settings, reply: ParsedReply, message: Message, sent: Sent | None
-) -> tuple[Calibration | None, Sizes]:
-    true = (reply.whole or reply.prompt) and (reply.whole or reply.prompt) + reply.cleared
-    draft, growth = answered_draft(state, sent, settings) if true or reply.output else (None, 0)
+) -> tuple[Calibration | None, Sizes, int]:
+    """Return what `usage` teaches, and the request's tokens if it tells them believably."""
+    reported = reply.whole or reply.prompt
+    draft, growth = state.answered_draft(sent) if reported or reply.output else (None, 0)
     if not draft:
-        return None, {}
+        return None, {}, 0
     sizes = reply_sizes(message, reply, settings.estimator, state.sizes) if reply.output else {}
-    if not true:
-        return None, sizes
-    count = draft.count
-    if reply.whole:
-        count = Count(settings, state.sizes, [*draft.system, *draft.messages, message])
-    if not is_believable(true + growth, count) or reply.prompt == state.lessons.last_prompt > 0:
-        return None, {}  # a proxy's made-up figures are too low, or never change
-    calibration = state.calibration
+    if not reported:
+        return None, sizes, 0
+    calibration, count = state.calibration, draft.count
     if settings is not state.settings:
         calibration = calibration.carried_over(state.settings, settings)
-    calibration, corrected = calibration.corrected(count, true + growth, state.settings.limit)
-    return calibration._replace(cleared=reply.cleared), sizes | corrected
+        count = Draft(draft.given, settings.taught(state.settings.learned), state.sizes).count
+    if reply.whole:
+        count = Count(settings, state.sizes, [*draft.system, *draft.messages, message])
+    true = calibration.believed(count, reply, reply.cleared + growth, state.lessons.last_prompt)
+    if not true:
+        return None, {}, 0
+    calibration, corrected = calibration.corrected(count, true, state.settings.limit)
+    size = 0 if reply.whole else true - reply.cleared - growth
+    return calibration._replace(cleared=reply.cleared), sizes | corrected, size
 
 
 def _served_by(model: str | None, settings: Settings) -> Settings:

@@ -1,38 +1,95 @@
-"""What errors have taught about a server and a conversation."""
+"""What errors have taught about a server and a conversation. `recovery/trial.py` says how that changes.
 
-from typing import NamedTuple
+All of it is plain JSON, and none of it is text of the conversation. A *fact* is an entry of
+`Settings.learned`, which the rules and the engine obey; `spec/schemas/budget.json` lists them.
+"""
 
-from ..core.values import Json, omit
+from collections.abc import Iterable
+from typing import NamedTuple, NotRequired, TypedDict
+
+from ..core.values import Json
 
 NO_FACTS: Json = {}
 
 
-class Lessons(NamedTuple):
-    """What refusals have shown about the model in use, and how near each warning is."""
+class Guess(TypedDict):
+    """Facts that an error seemed to show. They are applied until they are put to the test again."""
 
-    facts: Json = NO_FACTS  # by their names in `spec/schemas/budget.json`
-    retries: int = 0  # of the last request that was refused
-    retried: float = -2.0  # the order of its newest message
-    remedy: str = ""  # the last that was tried, and for which refusal
-    repeats: int = 0  # how often in a row
-    excused: float = -2.0  # the order of the newest message whose refused attachment the app was told of
+    name: str  # a newer guess replaces the one with its name
+    cause: str  # that of the error, as in `refusals.yaml`; empty if it could not be read
+    facts: Json
+    refusals: int  # how often the server has refused a request that was made without it
+    wait: int  # accepted requests until the next is made without it
+    size: NotRequired[int]  # in a guess at a limit, the tokens of the request that was refused
+    lifted: NotRequired[bool]  # it is being tested, so it is not applied
+    lasting: NotRequired[bool]  # once proven, it holds for the server and is not tested again
+    error: NotRequired[str]  # until it is proven, a hash of the error that it answers
+
+
+class Trial(TypedDict):
+    """A request that depends on guesses, from when it is first made until it is accepted or given up."""
+
+    after: float  # the order of its newest message
+    cuts: int  # how many cuts there were before it
+    retries: int
+    tried: list[str]  # a hash for each set of facts that it has been sent with
+    guesses: list[Guess]  # those that its acceptance would prove
+
+
+class Lessons(NamedTuple):
+    """What errors have shown about the model in use, and how near each warning is."""
+
+    model: str = ""  # the id for which the facts and the guesses were learned
+    facts: Json = NO_FACTS  # those that hold for the whole server
+    guesses: list[Guess] = []  # noqa: RUF012  those that a retry has proven; the list never changes
+    trial: Trial | None = None
+    largest: int = 0  # the tokens of the largest request that was accepted
+    too_large: int = 0  # those of the last smaller try that failed, if none has been accepted since
+    excused: float = -1  # the order of the newest message whose refused attachment the app was told of
     full: bool = False  # whether the last context was nearly full
     misses: int = 0  # replies in a row that missed the cache
     last_prompt: int = 0
 
-    def settled(self, accepted: int = 0) -> "Lessons":
-        """Return them with no retries under way. A guessed window yields to a request that was accepted."""
-        facts = self.facts
-        if accepted > facts.get("window", accepted):
-            facts = omit(facts, "window") if accepted > 2 * facts["window"] else facts | {"window": accepted}
-        return self._replace(facts=facts, retries=0, remedy="", repeats=0, excused=-2.0)
+    def applied(self) -> list[Guess]:
+        """Return the guesses that shape the next request."""
+        proven = [guess for guess in self.guesses if not guess.get("lifted")]
+        return proven + self.trial["guesses"] if self.trial else proven
+
+    def learned(self) -> Json:
+        """Return all the facts that shape the next request."""
+        if not (self.guesses or self.trial):
+            return self.facts
+        return merged([self.facts, *(guess["facts"] for guess in self.applied())])
+
+    def for_model(self, model: str) -> "Lessons":
+        """Return them without what was learned of another model."""
+        if not (self.model and model) or self.model == model:
+            return self
+        return Lessons(full=self.full, misses=self.misses, last_prompt=self.last_prompt)
+
+
+def merged(sets: Iterable[Json]) -> Json:
+    """Return the facts of all the sets. Of two limits the lower holds, and collections are joined."""
+    facts: Json = {}
+    for name, value in (item for each in sets for item in each.items()):
+        if name in facts and type(value) is dict:
+            value = facts[name] | value
+        elif name in facts and type(value) is list:
+            value = sorted({*facts[name], *value})
+        elif name in facts and type(value) is int:
+            value = min(facts[name], value)
+        facts[name] = value
+    return facts
 
 
 def server_facts(lessons: Lessons) -> Json:
     """Return what holds for every request with the same URL, model and credential. It is empty if nothing."""
-    return lessons.facts
+    return {"model": lessons.model, "facts": lessons.facts} if lessons.facts else {}
 
 
 def with_server_facts(lessons: Lessons, facts: Json) -> Lessons:
     """Return the lessons with what `server_facts` gave for another conversation."""
-    return lessons._replace(facts=lessons.facts | facts) if facts else lessons
+    if not facts:
+        return lessons
+    lessons = lessons.for_model(facts["model"])
+    return lessons._replace(model=facts["model"], facts=lessons.facts | facts["facts"])

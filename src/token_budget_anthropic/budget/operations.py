@@ -24,6 +24,13 @@ class Cut(NamedTuple):
     reason: str
     after: float  # the order of the newest message then; the cut is undone if the conversation ends before it
     strategy: str | None = None
+    guess: str = ""  # the name of the guess that it was made for; it is undone when that no longer applies
+
+
+class Undone(NamedTuple):
+    """The cuts from this position on are undone."""
+
+    position: int
 
 
 class Committed(NamedTuple):
@@ -41,6 +48,7 @@ class Sent(NamedTuple):
     used: int  # its size as it was reckoned then
     prefix: str
     sources: dict[str, list[str]]
+    marked: bool = False  # whether it carries cache markers of ours
 
 
 class Learned(NamedTuple):
@@ -54,4 +62,4 @@ class Learned(NamedTuple):
 
 
 # A message is added, or replaces the one with its id. Settings and spending replace the old ones.
-Record = Message | Removed | Cut | Committed | Sent | Learned | Settings | Spending
+Record = Message | Removed | Cut | Undone | Committed | Sent | Learned | Settings | Spending

@@ -17,7 +17,7 @@ from ..model.message import Message
 from ..model.origins import Prefix
 from .history import History
 from .lessons import Lessons
-from .operations import NEVER, Committed, Cut, Learned, Record, Removed, Sent
+from .operations import NEVER, Committed, Cut, Learned, Record, Removed, Sent, Undone
 from .spending import Spending
 
 
@@ -81,16 +81,19 @@ class State:
             case Cut():
                 history.cut(record)
                 self.calibration = self.calibration._replace(cleared=0)
+            case Undone(position):
+                history.undo(position)
+                self.calibration = self.calibration._replace(cleared=0)
             case Committed():
                 history.commit(record)
                 self.sizes, self.draft = self.live_sizes() if self.sizes else {}, None
             case Settings():
                 self.calibration = self.calibration.carried_over(self.settings, record)
-                if self.settings.model.name and record.model != self.settings.model:
-                    self.lessons = self.lessons._replace(facts={})
                 self.settings = record
-        if self.settings.learned != self.lessons.facts:
-            self.settings = self.settings.taught(self.lessons.facts)
+        if isinstance(record, Learned | Settings):
+            self.lessons = self.lessons.for_model(self.settings.asked_model)
+            if self.settings.learned != (learned := self.lessons.learned()):
+                self.settings = self.settings.taught(learned)
 
     def copy(self, with_cuts: bool = True) -> "State":
         """Return a state that goes its own way from here. It shares all that never changes."""
@@ -108,12 +111,12 @@ class State:
     def listens_to(self, kind: Kind) -> bool:
         return any(kind == each for each, _ in self.listeners.values())
 
-    def adopt(self, before: list[Message], step: Step, after: float) -> list[Event]:
+    def adopt(self, before: list[Message], step: Step, after: float, guess: str = "") -> list[Event]:
         """Apply the cut that turns these live messages into the step's. Return the events that tell of it."""
         old, new = ({message.id: message for message in messages} for messages in (before, step.messages))
         versions = {id: new.get(id) for id in old | new if new.get(id) is not old.get(id)}
         if versions:
-            self.apply(Cut(versions, step.reason, after, step.strategy))
+            self.apply(Cut(versions, step.reason, after, step.strategy, guess))
         changed = [id for id in versions if id in old and id in self.history.messages]
         kinds = {
             "evicted": [id for id in changed if id not in new],
@@ -139,6 +142,19 @@ class State:
         """Return the conversation as it would be sent if nothing more were cut."""
         self.draft = self.engine().render(self.history.live, self.draft)[1]
         return self.draft
+
+    def answered_draft(self, sent: Sent | None) -> tuple[Draft | None, int]:
+        """Return the request that is being answered, and the tokens that changes have since added to it."""
+        live = self.history.live
+        if sent and live and live[-1].order > sent.after:
+            live = [message for message in live if message.order <= sent.after or message.top_level]
+        if not live:
+            return None, 0
+        draft = self.draft = self.engine().draft(live, self.draft)
+        changed = sent and draft.prefix.hash() != sent.prefix
+        if changed and sent != self.sent:  # `sent.used` may predate what other replies have taught
+            return None, 0
+        return draft, self.calibration.used(draft.count) - sent.used if sent and changed else 0
 
     def tokens(self, message: Message) -> int:
         sizes = (size_of(block, self.settings.estimator, self.sizes)[0] for block in message.blocks)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..formats.anthropic.reply import ParsedReply
-from ..model.block import Block
+from ..model.block import Block, walk
 from ..model.message import Message
 from .count import Count, Sizes, size_of
 from .estimator import Estimator
@@ -16,7 +16,10 @@ _LATER_DOUBT = 0.5
 _SAMPLE = 200  # tokens of new text from which the estimate's error is judged
 _FADE = 0.95  # of a past error, with each reply
 SLACK = 0.005  # of every token: the framing of what was measured shifts a little as messages follow it
-_BELIEVABLE = 1 / 3  # of the estimate: no tokenizer counts less
+_FARTHEST_OFF = 3  # no tokenizer counts more than this many times the estimate, or less than that part of it
+_SAME_TOKENIZER = 0.1  # a ratio this near to 1 is the estimate's own error
+_RATIO_SAMPLE, _RATIO_MEMORY = 50, 5000  # tokens: the fewest that tell of the ratio, and the most it rests on
+_UNEXPLAINED = 1000  # tokens that a server may add to a request unannounced, as for citations
 
 
 class Calibration(NamedTuple):
@@ -26,13 +29,47 @@ class Calibration(NamedTuple):
     error: float = 0  # by how much new text has lately been under-counted
     anchored: bool = False  # whether `usage` has confirmed the tools and the framing
     cleared: int = 0  # tokens that the server has been taking out of the conversation
+    ratio: float = 0  # the server's tokens for each one that we estimate in new text; 0 if unknown
+    sample: int = 0  # the estimated tokens on which that rests
+
+    def scale(self, settings: Settings) -> float:
+        """Return the factor for estimates. It is 1 unless the server seems to have another tokenizer."""
+        ratio: float = self.ratio or settings.learned.get("token_ratio", 1)
+        return 1 if abs(ratio - 1) <= _SAME_TOKENIZER else ratio
 
     def used(self, count: Count) -> int:
-        return count.read()[0] + self.hidden - self.cleared
+        (tokens, unconfirmed), scale = count.read(), self.scale(count.settings)
+        misjudged = 0 if scale == 1 else round(sum(unconfirmed.values()) * (scale - 1))
+        return tokens + misjudged + self.hidden - self.cleared
 
     def doubt(self, settings: Settings) -> float:
-        """Return the headroom to leave for each token that nothing has confirmed."""
-        return max(settings.estimator.error, self.error)
+        """Return what to add to each token that nothing has confirmed, for the tokenizer and as headroom.
+
+        With a model that we know, a low ratio may be due to one kind of text, and so is not relied on.
+        """
+        scale = max(self.scale(settings), 1 if settings.model.name else 0)
+        return max(scale * (1 + settings.estimator.error) - 1, self.error or -1)
+
+    def believed(self, count: Count, reply: ParsedReply, offset: int, last: int) -> int:
+        """Return the request's size by a reply's `usage`, plus `offset`; or 0 if that cannot be true.
+
+        Gateways count cached tokens twice, leave them out, or make figures up. `last` is the one before.
+        """
+        settings, (_, new) = count.settings, count.read()
+        true, expected = (reply.whole or reply.prompt) + offset, self.used(count) + self.cleared
+        plain, unconfirmed = count.least() * self.scale(settings), sum(new.values()) * self.scale(settings)
+        if reply.prompt == last > 0 or true * _FARTHEST_OFF < count.least():
+            return 0
+        if reply.cached_twice and abs(true - reply.cached_twice - expected) < abs(true - expected) / 2:
+            true -= reply.cached_twice
+        if not self.anchored or reply.whole:
+            return true
+        has_fallen = true - offset < last < expected or true < 0.98 * expected - unconfirmed / 2
+        if true < plain / 2 or (has_fallen and true < plain * (1 - _SAME_TOKENIZER)):
+            return 0
+        sees_all = settings.is_request and not settings.options.get("mcp_servers")
+        most = 1.1 * expected + unconfirmed * (_FARTHEST_OFF - 1) + _UNEXPLAINED
+        return 0 if sees_all and true > most and all(map(_is_measurable, new)) else true
 
     def fixed(self, settings: Settings) -> int:
         """Return the tokens that no cut can free, headroom included."""
@@ -54,12 +91,14 @@ class Calibration(NamedTuple):
         gap, error = true - tokens - self.hidden, self.error
         guessed = {block: size for block, size in new.items() if is_guessed(block)}
         size = sum((guessed or new).values())
+        taught = self if guessed else self._with_ratio(settings, new, gap)
         if guessed:
             taken = max(gap, len(guessed) - size)
         else:
             doubt = _LATER_DOUBT if self.anchored or settings.tools is not None else _FIRST_DOUBT
+            misjudged = round(size * (taught.scale(settings) - 1))
             most = int(size * max(doubt, error))
-            taken = min(max(gap, -most), most)
+            taken = min(max(gap, min(-most, misjudged - most // 2)), max(most, misjudged + most // 2))
             if size >= _SAMPLE and self.anchored:
                 error = max(error * _FADE, min(gap / size, 1))
         sizes = _shared_out(new, sum(new.values()), estimator) if guessed else {}
@@ -74,19 +113,37 @@ class Calibration(NamedTuple):
             total = sum(whole.values())
             sizes = _shared_out(whole, total + rest - hidden, estimator)
             error = max(error, min((taken + rest - hidden) / max(total, 1), 1))
-        return Calibration(hidden, error, True), sizes
+        return taught._replace(hidden=hidden, error=error, anchored=True, cleared=0), sizes
+
+    def _with_ratio(self, settings: Settings, new: dict[Block, int], gap: int) -> "Calibration":
+        """Return it with what new text that was misjudged by `gap` tokens tells of the server's tokenizer.
+
+        A first request tells that only of a model that we do not know. Otherwise hidden text is likelier.
+        """
+        size = sum(new.values())
+        is_foreign = not settings.model.name and settings.tools is not None and size >= _SAMPLE
+        if size < _RATIO_SAMPLE or not (self.anchored or is_foreign) or not all(map(_is_measurable, new)):
+            return self
+        if not 1 / _FARTHEST_OFF <= (size + gap) / size <= _FARTHEST_OFF:
+            return self
+        weight = self.sample or _RATIO_SAMPLE
+        ratio = ((self.ratio or self.scale(settings)) * weight + size + gap) / (weight + size)
+        return self._replace(ratio=round(ratio, 3), sample=min(weight + size, _RATIO_MEMORY))
 
     def carried_over(self, old: Settings, new: Settings) -> "Calibration":
         """Return what still holds under other settings."""
         hidden = new.estimator.converted(self.hidden, old.estimator.generation)
         hidden = 0 if old.tools is None and new.tools is not None else hidden
         anchored = self.anchored and (old.tools, old.model) == (new.tools, new.model)
-        return Calibration(max(hidden, -new.overhead) if hidden < 0 else hidden, self.error, anchored)
+        ratio, sample = (self.ratio, self.sample) if old.model == new.model or not old.model_id else (0, 0)
+        hidden = max(hidden, -new.overhead) if hidden < 0 else hidden
+        return Calibration(hidden, self.error, anchored, 0, ratio, sample)
 
 
-def is_believable(true: int, count: Count) -> bool:
-    """A proxy may report a made-up `usage`."""
-    return true >= _BELIEVABLE * count.least()
+def _is_measurable(block: Block) -> bool:
+    """Tell whether its size follows from text that we can read."""
+    spec = block.spec
+    return not (spec.bound or spec.server or spec.restarts or any(each.spec.media for each in walk([block])))
 
 
 def reply_sizes(message: Message, reply: ParsedReply, estimator: Estimator, known: Sizes) -> Sizes:

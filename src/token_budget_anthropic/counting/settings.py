@@ -63,6 +63,7 @@ class Settings:
         self.options = request or {}
         self.reply_tokens = at_least(0, self.options.get("max_tokens", 0), "max_tokens")
         self.learned: Json = {}  # facts that refusals have shown, which outrank the model's
+        self.limit_is_learned = False  # whether such a fact has lowered `limit`
         self.is_request = request is not None  # if not, a final assistant turn is the caller's to judge
 
         # While the model is unknown, `max_tokens` is trusted to leave it room for a reply.
@@ -85,10 +86,28 @@ class Settings:
         """Return them with these facts in place of any that were learned before."""
         settings = self.changed()
         settings.learned = facts
+        limits = [facts.get("prompt_tokens", settings.limit)]
         if "window" in facts:
-            reserve = max(self.reserve, facts.get("reserve", 0))
-            settings.limit = int(min(settings.limit, facts["window"] - reserve))
+            limits.append(facts["window"] - settings._room_for_reply(facts))
+        if min(limits) < settings.limit:
+            settings.limit, settings.limit_is_learned = int(min(limits)), True
         return settings
+
+    def _room_for_reply(self, facts: Json) -> int:
+        """Return what to leave of a learned window: at most half, unless the server insists on more."""
+        if "reserve" in facts:
+            return int(max(self.reserve, self.reply_tokens or facts["reserve"]))
+        wanted = 0 if "full_window" in facts else max(self.reserve, self.reply_tokens)
+        return int(min(wanted, facts["window"] // 2))
+
+    @property
+    def asked_model(self) -> str:
+        """The model's id as the request gives it, or else as far as it is known."""
+        return str(self.options.get("model") or self.model_id or "")
+
+    @property
+    def places_markers(self) -> bool:
+        return bool(self.cache and self.learned.get("cache_markers", True))
 
     def checked(self) -> "Settings":
         """Return them, unless they leave no room for a request."""
@@ -104,6 +123,7 @@ class Settings:
     def binds(self) -> bool:
         """Whether the API is known to refuse thinking whose prefix has changed."""
         known = self.model.binds_thinking and not self.specs.asks_for("server_drops_stale", self.options)
+        known = known and not self.learned.get("unsigned_thinking")
         return known or bool(self.learned.get("binds_thinking"))
 
     @derived_property

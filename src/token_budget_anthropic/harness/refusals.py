@@ -32,7 +32,7 @@ def refusal_problems(specs: Specs, folders: Sequence[Path] = ()) -> Iterator[str
         refusal = read_refusal(specs, expected["error"], expected.get("status"))
         matched.add(refusal.sign)
         actual = _facts(refusal)
-        for key in Refusal._fields[2:]:
+        for key in Refusal._fields[2 : Refusal._fields.index("status")]:
             if actual.get(key) != expected.get(key):
                 error = f"{expected['error']!r:.80}"
                 yield f"{path}: {error}: `{key}` is {actual.get(key)!r}, not {expected.get(key)!r}."

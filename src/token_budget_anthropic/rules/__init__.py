@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..core.errors import SpecError
 from ..counting.settings import Settings
 from ..model.message import Message, shared
-from . import cache, citations, media, order, pairs, strays, tidy, tools
+from . import cache, citations, media, order, pairs, refused, strays, tidy, tools
 from .mending import Mending
 
 _PASSES = 100  # beyond one for each message; sound specs need a few
@@ -29,6 +29,8 @@ def mend(messages: list[Message], settings: Settings, earlier: Mending | None = 
     leading = messages[: len(system)] == system
     rest = messages[len(system) :] if leading else [message for message in messages if not message.top_level]
     mending = Mending(settings, system, rest)
+    if not refused.FACTS.isdisjoint(settings.learned):
+        refused.replace_refused_blocks(mending)
     if "strays" in settings.learned:
         strays.strays(mending)
     again = _run(mending, earlier)

@@ -15,33 +15,44 @@ from .mending import Mending, removed, rewrite_nested
 def media(mending: Mending) -> None:
     """A marker stands in for each. What the user has just attached is the user's to fix."""
     settings = mending.settings
-    edge: int = settings.learned.get("image_edge") or mending.specs.models.limits["image_edge"]
-    most: int = settings.learned.get("image_bytes", settings.model.platform.image_bytes)
+    learned = settings.learned
+    edge: int = mending.specs.models.limits["image_edge"]
+    most = settings.model.platform.image_bytes
 
     def fault(block: Block) -> tuple[str, str] | None:
         if unsound := checked_source(block):
             return "media", unsound[0]
-        if settings.learned.get("fetches_links") is False and is_link(block):
-            return "media", "is a link, which this platform does not fetch"
-        size = media_of(block) if is_image(block) else None
-        if not size or (max(size.width, size.height) <= edge and size.encoded <= most):
-            return None
-        return "pixels", (
-            f"is an image of {size.width}x{size.height} px and {size.encoded:,} bytes; "
-            f"the limits are {edge} px a side and {most:,} bytes"
-        )
+        if learned.get("takes_images") is False and is_image(block):
+            return "refused", "is an image, which this model does not take"
+        if learned.get("fetches_links") is False and is_link(block):
+            return "refused", "is a link, which this platform does not fetch"
+        if problem := _over_limits(block, learned.get("image_edge", edge), learned.get("image_bytes", most)):
+            return "pixels" if _over_limits(block, edge, most) else "refused", problem
+        return None
 
     def change(message: Message, outer: Block) -> Block:
         def checked(block: Block) -> Block:
             if not (block.spec.media and (found := fault(block))):
                 return block
             attached = _is_attached(outer, message, mending.given)
+            if attached and found[0] == "refused":  # the server may have changed, so it is left to judge
+                return block
             mending.report(*found, message, outer, mended=not attached)
             return block if attached else removed(block, f"it {found[1]}")
 
         return outer if outer.spec.server else checked(rewrite_nested(outer, checked))
 
     mending.rewrite("media", change)
+
+
+def _over_limits(block: Block, edge: int, most: int) -> str:
+    size = media_of(block) if is_image(block) else None
+    if not size or (max(size.width, size.height) <= edge and size.encoded <= most):
+        return ""
+    return (
+        f"is an image of {size.width}x{size.height} px and {size.encoded:,} bytes; "
+        f"the limits are {edge} px a side and {most:,} bytes"
+    )
 
 
 def _is_attached(block: Block, message: Message, given: list[Message]) -> bool:

@@ -17,7 +17,7 @@ def strays(mending: Mending) -> None:
     def without(value: Any, type: str, message: Message, block: Block | None) -> Any:
         for path in paths.get(type, ()):
             if (less := _without(value, path)) is not value:
-                mending.report("extra", f"has `{'.'.join(path)}`, which the API refused", message, block)
+                mending.report("refused", f"has `{'.'.join(path)}`, which the API refused", message, block)
                 value = less
         return value
 

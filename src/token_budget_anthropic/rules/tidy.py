@@ -21,11 +21,12 @@ def tidy(mending: Mending, start: int) -> bool:
 
 def _all_tidied(mending: Mending, messages: list[Message], start: int) -> list[Message]:
     done: list[Message] = []
+    unsigned = bool(mending.settings.learned.get("unsigned_thinking"))
     for at, message in enumerate(messages[start:], start):
         if message.side == "assistant" and message is messages[-1]:  # it is judged more leniently
-            mended = None if mending.resumes else _tidy(message, True, mending.settings.is_request)
+            mended = None if mending.resumes else _tidy(message, True, mending.settings.is_request, unsigned)
         else:
-            mended = _tidied(message)
+            mended = _tidied_but_for_unsigned(message) if unsigned else _tidied(message)
         if not mended:
             done.append(message)
             continue
@@ -51,8 +52,16 @@ def _tidied(message: Message) -> Tidied | None:
     return _tidy(message, False, False)
 
 
-def _tidy(message: Message, final: bool, is_request: bool) -> Tidied | None:
-    """Return what to send in its place, and why. That is None for a message with no fault."""
+@derived
+def _tidied_but_for_unsigned(message: Message) -> Tidied | None:
+    return _tidy(message, False, False, unsigned=True)
+
+
+def _tidy(message: Message, final: bool, is_request: bool, unsigned: bool = False) -> Tidied | None:
+    """Return what to send in its place, and why. That is None for a message with no fault.
+
+    `unsigned` says that the server takes thinking that has no signature.
+    """
     findings: list[Finding] = []
     kept: list[Block] = []
     moved: list[Block] = []  # to a user message of their own
@@ -66,7 +75,7 @@ def _tidy(message: Message, final: bool, is_request: bool) -> Tidied | None:
     for block in message.blocks:
         if block in voided:
             report("hands_over", "comes before a fallback")
-        elif block.spec.bound and not block.data.get(block.spec.bound):
+        elif block.spec.bound and not (unsigned or block.data.get(block.spec.bound)):
             report("think-edit", "has no signature")
         elif block.spec.prose and block.text == "" and not isinstance(message.wire, str):
             report("empty", "is an empty text block")

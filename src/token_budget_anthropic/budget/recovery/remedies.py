@@ -1,129 +1,149 @@
-"""Remedies for a refusal: learn a fact, such as a limit, or replace the block at fault."""
+"""The guesses that an error suggests, in the order in which to try them."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...core.errors import TokenBudgetError
-from ...core.values import Json
-from ...counting.media import is_guessed
-from ...engine.cut.window import finish
+from ...core.values import Json, digest
 from ...engine.draft import Draft
-from ...engine.engine import Step
-from ...engine.limits import Limit, byte_limit, media_limit
+from ...engine.limits import byte_limit, media_limit
 from ...formats.anthropic.errors import Refusal
-from ...model.message import Message
-from ..history import History
-from ..operations import ALWAYS, Learned
+from ...rules.refused import Place, places_in
+from ..lessons import Guess
+from ..operations import Sent
 from ..state import State
-from .replacement import given_way
-from .suspects import Named, Place, Suspects, fits, is_optional, places_in
+from .suspects import Named, Suspects, fits, is_optional
+from .trial import new_guess
 
 # By this much a request is taken to be over a limit that is not told: if one nearly as large was accepted,
-# if none was, and if the retry has been refused too.
+# if none was, and if a smaller one has been refused too.
 _JUST_OVER, _OVER, _FAR_OVER = 1.25, 1.5, 2
+_ONE_BY_ONE = 3  # blocks that are replaced in a row for one cause, before the rest of their kind follow
+_SELDOM_PASSES = 3  # a model that says that it takes no images is believed as if it had said so this often
+_BAD_REQUEST = (400, 422)
+
+Remedy = list[Guess]  # guesses that are tried together
 
 
 class Case(NamedTuple):
-    """All that a remedy works on. It returns False if there is nothing more that it could try."""
+    """An error, and the request that it answered."""
 
     state: State
     refusal: Refusal
-    draft: Draft  # the request that was refused
-    growth: int  # the tokens that changes have since added to it
-    named: list[Named]  # what each path leads to; never empty
-    repeats: int = 0  # how often in a row this remedy has been tried for this reason
+    sent: Sent | None
+    draft: Draft
+    named: list[Named]  # what each of the error's paths leads to; never empty
 
-    def retry(self) -> Draft:
-        """Return what would be sent now. Raise if nothing can be."""
-        return finish(self.state.engine().prepare(self.state.history.live))[1]
+    @property
+    def size(self) -> int:
+        return self.state.calibration.used(self.draft.count)
+
+    @property
+    def unproven(self) -> list[Guess]:
+        """The guesses with which the request was made, and that no accepted request has proven."""
+        trial = self.state.lessons.trial
+        return trial["guesses"] if trial else []
+
+    def guess(self, facts: Json, refusals: int = 1) -> Guess:
+        return new_guess(digest(facts), self.refusal.cause, facts, refusals)
+
+    def lasting(self, facts: Json) -> Guess:
+        return {**self.guess(facts), "lasting": True}
+
+    def speaks_of(self, words: str) -> bool:
+        return bool(re.search(words, self.refusal.message, re.IGNORECASE))
 
 
-def learn(case: Case) -> bool:
-    """Take the refusal at its word."""
-    refusal = case.refusal
-    facts: Json = {**refusal.teaches, **({refusal.limits: refusal.limit} if refusal.limit else {})}
-    if refusal.reserve:
-        facts["reserve"] = max(refusal.reserve, case.state.lessons.facts.get("reserve", 0))
-    _keep(case.state, {name: value for name, value in facts.items() if name})
-    if refusal.limits == "window" and refusal.size:
-        _correct_count(case, refusal.size)
-    return True
+def may_be_our_fault(refusal: Refusal) -> bool:
+    """Tell whether a change to the request might help."""
+    about_caching = refusal.status != 429 and re.search("cach(e|ing)", refusal.message, re.IGNORECASE)
+    return bool(refusal.cause or refusal.paths or refusal.status in _BAD_REQUEST or about_caching)
 
 
-def guess_limit(case: Case) -> bool:
-    """Keep a limit below the request's size, unless no request could meet it."""
-    state, draft, name = case.state, case.draft, case.refusal.limits
-    before, reserve = Learned(state.lessons), 0
-    if name == "window":
-        size, accepted = state.calibration.used(draft.count), state.lessons.last_prompt
-        if _may_be_miscounted(case, size):
-            _correct_count(case, int(max(size, state.settings.limit) * _JUST_OVER))
-            return True
-        reserve = max(state.settings.reserve, state.lessons.facts.get("reserve", 0))
-    else:
-        size, accepted = _sizes(
-            case, byte_limit(state.settings, 0) if name == "request_bytes" else media_limit(0)
-        )
-    if case.repeats:
-        limit = size / _FAR_OVER
+def remedies(case: Case) -> list[Remedy]:
+    """What helped before comes first, then undoing our own edits, then what loses least."""
+    refusal, lifted = case.refusal, [guess for guess in case.state.lessons.guesses if guess.get("lifted")]
+    is_readable = refusal.cause or refusal.paths or refusal.status in _BAD_REQUEST
+    again = [_refused_again(guess) for guess in lifted if guess["cause"] == refusal.cause]
+    if refusal.limits and not refusal.blocks:
+        return [again, *_lower_limits(case, refusal.limits), [*map(_refused_again, lifted)]]
+    likely, unlikely = _without_own_edits(case)
+    if not is_readable:
+        return likely
+    found = [again, *likely, *_for_content(case), [*map(_refused_again, lifted)], *unlikely]
+    return found + _one_smaller_try(case)
+
+
+def _refused_again(guess: Guess) -> Guess:
+    again = new_guess(guess["name"], guess["cause"], guess["facts"], guess["refusals"] + 1)
+    return {**again, "size": guess["size"]} if "size" in guess else again
+
+
+def _without_own_edits(case: Case) -> tuple[list[Remedy], list[Remedy]]:
+    """Return the remedies for edits that the error may be about, and for those that it seems not to be."""
+    edits = []
+    if any(finding.rule == "think-edit" for finding in case.draft.mending.findings):
+        edits.append((case.speaks_of("thinking|reasoning"), case.lasting({"unsigned_thinking": True})))
+    if case.sent and case.sent.marked:
+        named, facts = case.speaks_of("cach(e|ing)"), {"cache_markers": False}
+        edits.append((named, case.lasting(facts) if named else case.guess(facts)))
+    others = [[guess] for named, guess in edits if not named and case.refusal.status in _BAD_REQUEST]
+    likely = [[guess] for named, guess in edits if named]
+    return (likely, others) if case.refusal.cause else (likely + others, [])
+
+
+def _lower_limits(case: Case, name: str, below: int = 0) -> Iterator[Remedy]:
+    """Yield guesses at a limit that is not stated: a second, milder one in case the first cannot be met."""
+    size, accepted = _sizes(case, name)
+    fact = "prompt_tokens" if name == "window" else name
+    if below or any(guess["name"] == fact for guess in case.unproven):
+        limit = min(size, below or size) / _FAR_OVER
     else:
         limit = min(accepted, size / _JUST_OVER) if accepted >= size / _FAR_OVER else size / _OVER
-    _keep(state, {name: max(int(limit), 1) + reserve})
-    try:
-        case.retry()
-    except TokenBudgetError:
-        state.apply(before)
-    return True
+    earlier = max(
+        (guess["refusals"] for guess in case.state.lessons.guesses if guess["name"] == fact), default=1
+    )
+    for most in (limit, size / _JUST_OVER):
+        yield [{**new_guess(fact, case.refusal.cause, {fact: max(int(most), 1)}, earlier), "size": case.size}]
 
 
-def _may_be_miscounted(case: Case, size: int) -> bool:
-    """Tell whether the count is more likely to be wrong than the window."""
-    state = case.state
-    near = not state.calibration.anchored and size * _JUST_OVER > state.settings.model.window > size
-    return bool(near or case.refusal.limit or any(map(is_guessed, case.draft.count.read()[1])))
-
-
-def _sizes(case: Case, measure: Limit) -> tuple[int, int]:
-    """Return the size of the refused request, and that of the last one that was accepted, or 0."""
+def _sizes(case: Case, name: str) -> tuple[int, int]:
+    """Return the size of the refused request by a limit's measure, and that of an accepted one, or 0."""
+    largest = case.state.lessons.largest
+    if name == "window":
+        return case.size, largest
+    measure = byte_limit(case.state.settings, 0) if name == "request_bytes" else media_limit(0)
     messages = case.draft.system + case.draft.messages
     reply = max((at for at, message in enumerate(messages) if message.side == "assistant"), default=0)
-    return measure.of_all(messages), measure.of_all(messages[:reply]) if case.state.lessons.last_prompt else 0
+    return measure.of_all(messages), measure.of_all(messages[:reply]) if largest else 0
 
 
-def learn_stray(case: Case) -> bool:
-    """Leave the field out wherever it stands, now and later."""
-    (among, place, keys, type), field = case.named[0], case.refusal.field
-    if place and keys and keys != (field,):  # it lies deep in the block
-        strays = {".".join([place.block.data["type"], *keys, *([] if keys[-1] == field else [field])])}
-    elif type := place.block.data["type"] if place else type:
-        blocks = (each.block for each in places_in(case.draft.given) if each.block.data["type"] == type)
-        strays = {f"{type}.{field}" for block in blocks if is_optional(block, field)}
-    else:  # only a system message has fields of its own, so any other loses all at once
-        fields = [(each.message.side, each.message.hints.get("fields", {})) for each in among]
-        strays = {
-            f".{key}"
-            for side, own in fields
-            if field in own
-            for key in own
-            if key == field or side != "system"
-        }
-    if strays:
-        _keep(case.state, {"strays": sorted(strays.union(case.state.lessons.facts.get("strays", ())))})
-    return True
+def _one_smaller_try(case: Case) -> list[Remedy]:
+    """An error that we cannot read may be an overflow. If the app asks again, the try is smaller still."""
+    refusal, lessons = case.refusal, case.state.lessons
+    is_unread = refusal.status in _BAD_REQUEST and not refusal.paths and (refusal.hinted or not refusal.cause)
+    if not is_unread or case.size <= lessons.largest or any("size" in guess for guess in case.unproven):
+        return []
+    below = lessons.too_large or (case.size if case.size > _FAR_OVER * lessons.largest else 0)
+    return [*_lower_limits(case, "window", below)]
 
 
-def _keep(state: State, facts: Json) -> None:
-    state.apply(Learned(state.lessons._replace(facts=state.lessons.facts | facts)))
-
-
-def _correct_count(case: Case, true: int) -> None:
-    state, true = case.state, max(true + case.growth, 1)
-    calibration, sizes = state.calibration.corrected(case.draft.count, true, state.settings.limit)
-    state.apply(Learned(calibration=calibration, sizes=sizes))
-
-
-_SUSPECTED = "the API refused a block of this kind"
-_ONE_BY_ONE = 3  # blocks that give way in a row for one reason, before the rest of their kind follow
+def _for_content(case: Case) -> Iterator[Remedy]:
+    refusal, places = case.refusal, named_places(case)
+    suspects = Suspects(refusal, case.state.history.live, case.state.lessons)
+    if refusal.cause == "stale-thinking" or (places and places[0].block.spec.bound):
+        yield from _without_thinking(case, suspects)
+        return
+    if refusal.teaches.get("takes_images") is False:
+        yield [case.guess(dict(refusal.teaches), _SELDOM_PASSES)]
+    elif facts := {"strays": _strays(case)} if refusal.cause == "extra" else dict(refusal.teaches):
+        yield [case.lasting(facts)]
+    for group in suspects.spoken_of(case.named[0]):
+        yield _replacing(case, group, "")
+    if places:
+        yield from _for_named_blocks(case, suspects, places)
+    else:
+        yield from (_replacing(case, group, refusal.field) for group in suspects.guesses(case.named[0]))
 
 
 def named_places(case: Case) -> list[Place]:
@@ -132,32 +152,46 @@ def named_places(case: Case) -> list[Place]:
     return [place for place in places if place and fits(place.block, case.refusal, case.refusal.blocks)]
 
 
-def drop_thinking(case: Case) -> bool:
-    """Thinking must stay an unbroken run, so either the newest goes, or all of it."""
-    learn(case)
-    suspects, live = _suspects(case), case.state.history.live
-    going = {place.message for place in suspects.places if place.block.spec.bound and suspects.is_new(place)}
-    rest_is_sound = case.state.lessons.last_prompt and not (case.repeats or case.refusal.all)
-    if not (going and rest_is_sound and all(map(suspects.is_new, case.named[0].among))):
-        going = set(live)
-    messages = [message.without_thinking() if message in going else message for message in live]
-    return _send(case, messages, "the API refused the request's thinking")
+def _without_thinking(case: Case, suspects: Suspects) -> Iterator[Remedy]:
+    """Thinking must stay an unbroken run, so either the newest goes, or all of it. It never comes back."""
+    new = [
+        place.message.order for place in suspects.places if place.block.spec.bound and suspects.is_new(place)
+    ]
+    rest_is_sound = case.state.lessons.largest and all(map(suspects.is_new, case.named[0].among))
+    for order in [*new[:1], 0] if rest_is_sound and not case.refusal.all else [0]:
+        yield [case.lasting({**case.refusal.teaches, "no_thinking_from": float(order)})]
 
 
-def drop_named(case: Case) -> bool:
-    """What the paths name gives way, and so does any copy of an image or a document."""
-    refusal, suspects, places = case.refusal, _suspects(case), named_places(case)
-    first = places[0].block
-    field = refusal.field or _likely_field(case, places[0])
-    digests = {place.block.digest for place in places if place.block.spec.media}
-    places += [place for place in suspects.places if place.block.digest in digests]
-    ordinary = not field and (first.spec.prose or first.spec.client)
-    if refusal.all or (case.repeats >= _ONE_BY_ONE and not ordinary):
-        alike = suspects.of_kind(refusal.blocks or (first.data["type"],))
-        places += [place for place in alike if not field or field in place.block.data]
-    places = [place for place in dict.fromkeys(places) if suspects.may_give_way(place, field)]
-    messages = given_way(case.state.history.live, places, field, pairs=bool(refusal.cause))
-    return _send(case, messages, "the API refused part of it")
+def _strays(case: Case) -> list[str]:
+    """Name the field that is not permitted, so that it is left out wherever it stands."""
+    (among, place, keys, type), field = case.named[0], case.refusal.field
+    if place and keys and keys != (field,):  # it lies deep in the block
+        return [".".join([place.block.data["type"], *keys, *([] if keys[-1] == field else [field])])]
+    if type := place.block.data["type"] if place else type:
+        blocks = (each.block for each in places_in(case.draft.given) if each.block.data["type"] == type)
+        return [f"{type}.{field}"] if any(is_optional(block, field) for block in blocks) else []
+    # Only a system message has fields of its own, so any other loses all at once.
+    fields = [(each.message.side, each.message.hints.get("fields", {})) for each in among]
+    return sorted(
+        {f".{key}" for side, own in fields if field in own for key in own if key == field or side != "system"}
+    )
+
+
+def _for_named_blocks(case: Case, suspects: Suspects, places: list[Place]) -> Iterator[Remedy]:
+    """A field that a block can do without goes first, then the block, and then a result's call."""
+    refusal, first = case.refusal, places[0].block
+    is_one_of_many = sum(guess["cause"] == refusal.cause for guess in case.unproven) >= _ONE_BY_ONE
+    for field in dict.fromkeys([refusal.field or _likely_field(case, places[0]), refusal.field]):
+        group = places
+        if refusal.all or (is_one_of_many and (field or not (first.spec.prose or first.spec.client))):
+            alike = suspects.of_kind(refusal.blocks or (first.data["type"],))
+            group = places + [place for place in alike if not field or field in place.block.data]
+        group = [place for place in group if suspects.may_give_way(place, field)]
+        is_about_pairing = refusal.cause and not field and first.is_result
+        if not is_about_pairing:
+            yield _replacing(case, group, field)
+    if results := {place.block.digest: refusal.cause for place in places if place.block.is_result}:
+        yield [case.guess({"refused_calls": results})]
 
 
 def _likely_field(case: Case, place: Place) -> str:
@@ -168,34 +202,12 @@ def _likely_field(case: Case, place: Place) -> str:
     return next((field for field in keys[:1] or spoken if is_optional(place.block, field)), "")
 
 
-def guess_blocks(case: Case) -> bool:
-    """Do without the next set of suspects. The last set was not enough, so it returns."""
-    history = case.state.history
-    if case.repeats:
-        _send(case, _before_last_guess(history), "it was suspected wrongly")
-    guesses = _suspects(case).guesses(case.named[0])[case.repeats :]
-    return bool(guesses) and _send(case, given_way(history.live, guesses[0], case.refusal.field), _SUSPECTED)
-
-
-def _before_last_guess(history: History) -> list[Message]:
-    guesses = [at for at, cut in enumerate(history.cuts) if cut.reason.startswith(_SUSPECTED)]
-    if not guesses:  # a commit has made it final
-        return history.live
-    earlier = {id: version for cut in history.cuts[: guesses[-1]] for id, version in cut.versions.items()}
-    guessed = history.cuts[guesses[-1]].versions
-    return [
-        (earlier.get(m.id) or history.messages.get(m.id, m)) if m.id in guessed else m for m in history.live
-    ]
-
-
-def _suspects(case: Case) -> Suspects:
-    return Suspects(case.refusal, case.state.history.live, case.state.lessons.excused)
-
-
-def _send(case: Case, messages: list[Message], reason: str) -> bool:
-    """The reason may be logged, so it does not quote the API's message, which can echo the request."""
-    cause = case.refusal.cause
-    case.state.adopt(
-        case.state.history.live, Step(messages, f"{reason} [{cause}]" if cause else reason), ALWAYS
-    )
-    return True
+def _replacing(case: Case, places: list[Place], field: str) -> Remedy:
+    """Each block loses the field if it can do without it, and is otherwise replaced."""
+    facts: Json = {}
+    for _, _, block in places:
+        if is_optional(block, field):
+            facts.setdefault("refused_fields", {})[f"{block.digest}.{field}"] = case.refusal.cause
+        else:
+            facts.setdefault("refused_blocks", {})[block.digest] = case.refusal.cause
+    return [case.guess(facts)] if facts else []

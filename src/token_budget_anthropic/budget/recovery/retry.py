@@ -1,35 +1,29 @@
-"""Learning from a refusal what could not be foreseen."""
+"""Learning from an error: keep what the server states, and try one guess at the rest."""
 
-from collections.abc import Callable
 from typing import Any
 
 from ...core.errors import TokenBudgetError
 from ...core.events import Event
+from ...core.values import Json, digest
+from ...engine.cut.window import finish
 from ...engine.draft import Draft
-from ...formats.anthropic.errors import read_refusal
+from ...formats.anthropic.errors import Refusal, read_refusal
 from ...model.message import Message
 from ..budget import TokenBudget, state_of
-from ..context import Context, sent_as
-from ..learning import answered_draft
+from ..context import Context, sent_as, without_refused_thinking
+from ..lessons import Guess, Trial
 from ..operations import Learned, Sent
 from ..state import State
-from .remedies import (
-    Case,
-    drop_named,
-    drop_thinking,
-    guess_blocks,
-    guess_limit,
-    learn,
-    learn_stray,
-    named_places,
-)
+from .remedies import Case, may_be_our_fault, named_places, remedies
 from .suspects import Named, Suspects, find
+from .trial import current_trial, put_on_trial, update, withdraw
 
 MOST_RETRIES = 10  # in a row
+_FARTHEST_OFF = 3  # a figure that is more than this many times our count, or less, means something else
 
 
 def from_anthropic_error(error: Any, budget: TokenBudget, *, context: Context | None = None) -> bool:
-    """Learn from an SDK exception or an error body: a limit, the request's true size, or what must give way.
+    """Learn from an SDK exception or an error body: a limit, the request's true size, or what to leave out.
 
     Return True if the next request will differ, so that a retry is worth it.
     """
@@ -44,73 +38,120 @@ def is_transient(status: int | None) -> bool:
 
 def learn_from_error(state: State, sent: Sent | None, status: int | None, body: Any) -> bool:
     """Return whether to retry. `status` is 200 for an error in a stream, and None if no answer came."""
-    refusal = read_refusal(state.settings.specs, body, None if status == 200 else status)
-    if not (refusal.cause or refusal.paths):
+    return learn_from_refusal(state, sent, read_refusal(state.settings.specs, body, status))
+
+
+def learn_from_refusal(state: State, sent: Sent | None, refusal: Refusal) -> bool:
+    if not may_be_our_fault(refusal):
+        withdraw(state)
         return False
-    draft, growth = answered_draft(state, sent, state.settings)
+    draft, growth = state.answered_draft(sent)
     if not draft or (sent and sent.model != state.settings.model_id):
-        return sent is not None
+        return sent is not None and bool(refusal.cause or refusal.paths)
     outdated = sent is not None and sent.prefix != draft.prefix.hash()
     if outdated and refusal.cause != "stale-thinking" and (refusal.paths or not refusal.limits):
-        return True  # the blocks may have moved, or given way already
+        return bool(refusal.cause or refusal.paths)  # the blocks may have moved, or been replaced already
 
-    if state.lessons.retries and state.lessons.retried != draft.given[-1].order:  # the talk has gone on
-        state.apply(Learned(state.lessons.settled()))
-    case = Case(state, refusal, draft, growth, [find(path, draft) for path in refusal.paths] or [Named([])])
-    if state.lessons.retries < MOST_RETRIES and (retry := _remedied(case, outdated)):
-        if ids := _gave_way(case, retry):
-            state.emit([Event("eviction", "refused", f"{len(ids)} changed: the API refused a part", ids)])
-        return True
-    excused = state.lessons.excused
-    if Suspects(refusal, draft.given, excused).has_attachment():
-        excused = draft.given[-1].order
-    state.apply(Learned(state.lessons.settled()._replace(excused=excused)))
-    return False
-
-
-def _remedies(case: Case) -> list[Callable[[Case], bool]]:
-    """Return what to try, mildest first."""
-    refusal, places = case.refusal, named_places(case)
-    if refusal.cause == "stale-thinking":
-        return [drop_thinking]
-    if refusal.limits and not refusal.blocks:
-        return [learn, guess_limit]
-    first = learn_stray if refusal.cause == "extra" else learn
-    return [
-        first,
-        guess_blocks if not places else drop_thinking if places[0].block.spec.bound else drop_named,
-    ]
+    case = Case(state, refusal, sent, draft, [find(path, draft) for path in refusal.paths] or [Named([])])
+    trial = current_trial(state)
+    if trial["retries"] >= MOST_RETRIES:  # each error was a new one, so the next call goes on from here
+        update(state, trial={**trial, "retries": 0})
+        return False
+    trial = {**trial, "after": state.history.newest, "retries": trial["retries"] + 1}
+    if _keep_stated_limit(case, growth):
+        update(state, trial=trial)
+        if not (retry := _next_draft(state)):
+            return _give_up(case)
+        if outdated or _shown(retry, draft) != _shown(draft, draft):
+            return _retry_with(case, retry)
+    retry = _try_next_guess(case, trial)
+    return _retry_with(case, retry) if retry else outdated or _give_up(case)
 
 
-def _remedied(case: Case, outdated: bool) -> Draft | None:
-    """Try each remedy until the request differs. Return that request."""
-    state, before = case.state, case.state.lessons
-    for remedy in _remedies(case):
-        name = f"{remedy.__name__}: {case.refusal.sign}"  # saved budgets hold this
-        repeats = before.repeats if name == before.remedy else 0
-        if not remedy(case._replace(repeats=repeats)):
-            return None
-        try:
-            retry = case.retry()
-        except TokenBudgetError:
-            return None
-        if outdated or _shown(retry, case.draft) != _shown(case.draft, case.draft):
-            tried = state.lessons._replace(retries=before.retries + 1, remedy=name, repeats=repeats + 1)
-            state.apply(Learned(tried._replace(retried=case.draft.given[-1].order)))
+def _keep_stated_limit(case: Case, growth: int) -> bool:
+    """Take the server at its word. Return whether it stated anything."""
+    state, refusal = case.state, case.refusal
+    if not (refusal.limit or refusal.size) or (refusal.inferred and not _is_plausible(case)):
+        return False
+    facts: Json = {refusal.limits: refusal.limit} if refusal.limit else {}
+    if refusal.reserve:
+        facts["reserve"] = max(refusal.reserve, state.lessons.facts.get("reserve", 0))
+    if refusal.limits == "window" and refusal.size:
+        true = max(refusal.size + growth, 1)
+        calibration, sizes = state.calibration.corrected(case.draft.count, true, state.settings.limit)
+        state.apply(Learned(calibration=calibration, sizes=sizes))
+        if refusal.limit and calibration.ratio:
+            facts["token_ratio"] = calibration.ratio
+    update(state, facts=state.lessons.facts | facts)
+    return True
+
+
+def _is_plausible(case: Case) -> bool:
+    """Tell whether figures that were picked out of unknown words can be this request's size and limit."""
+    refusal, ours = case.refusal, case.size
+    if refusal.size and not ours / _FARTHEST_OFF <= refusal.size <= ours * _FARTHEST_OFF:
+        return False
+    most = ours * _FARTHEST_OFF + case.state.settings.reply_tokens
+    return not refusal.limit or case.state.lessons.largest <= refusal.limit <= most
+
+
+def _try_next_guess(case: Case, trial: Trial) -> Draft | None:
+    """Apply the first remedy that is new and changes the request. Return that request.
+
+    A guess after which the same error came again was wrong, and is replaced. One that led to another stays.
+    """
+    state, refused = case.state, _shown(case.draft, case.draft)
+    error = digest([case.refusal.sign, case.refusal.value, [p.block.digest for p in named_places(case)]])
+    candidates, standing = (
+        remedies(case),
+        [guess for guess in trial["guesses"] if guess.get("error") != error],
+    )
+    put_on_trial(state, trial, standing)
+    unhelped = _next_draft(state)
+    for remedy in filter(None, candidates):
+        if (name := digest([guess["facts"] for guess in remedy])) in trial["tried"]:
+            continue
+        tried: Trial = {**trial, "tried": [*trial["tried"], name]}
+        answers: list[Guess] = [{**guess, "error": error} for guess in remedy]
+        put_on_trial(state, tried, standing + answers)
+        if (retry := _next_draft(state)) and _shown(retry, case.draft) not in (
+            refused,
+            unhelped and _shown(unhelped, case.draft),
+        ):
             return retry
     return None
+
+
+def _next_draft(state: State) -> Draft | None:
+    """Return what would be sent now, if anything can be."""
+    try:
+        return finish(state.engine().prepare(without_refused_thinking(state)))[1]
+    except TokenBudgetError:
+        return None
 
 
 def _shown(draft: Draft, refused: Draft) -> list[object]:
     """Return what a draft sends, but for the messages that were added after the refused request."""
     last = refused.given[-1].order
-    return [(m.side, m.wire, m.hints) for m in draft.system + draft.messages if m.order <= last]
+    messages = [(m.side, m.wire, m.hints) for m in draft.system + draft.messages if m.order <= last]
+    return [draft.settings.places_markers, *messages]
 
 
-def _gave_way(case: Case, retry: Draft) -> tuple[str, ...]:
-    """Return the ids of the messages that a remedy has changed, or that a new fact has had mended."""
-    history, known = case.state.history, {finding[:3] for finding in case.draft.mending.findings}
-    same = {*case.draft.given, *history.messages.values()}
-    changed = [message for message in history.live if message not in same]
+def _retry_with(case: Case, retry: Draft) -> bool:
+    known = {finding[:3] for finding in case.draft.mending.findings}
     mended = [f.where for f in retry.mending.findings if f[:3] not in known and f.where in case.draft.given]
-    return tuple({message.id: None for message in changed + mended if isinstance(message, Message)})
+    thinking = set(case.state.history.live).difference(without_refused_thinking(case.state))
+    changed = sorted({m for m in [*mended, *thinking] if isinstance(m, Message)}, key=lambda m: m.order)
+    if ids := tuple(message.id for message in changed):
+        case.state.emit([Event("eviction", "refused", f"{len(ids)} changed: the API refused a part", ids)])
+    return True
+
+
+def _give_up(case: Case) -> bool:
+    state = case.state
+    withdraw(state)
+    if Suspects(case.refusal, case.draft.given, state.lessons).has_attachment():
+        update(state, excused=case.draft.given[-1].order)
+    is_smaller_try = "prompt_tokens" in case.draft.settings.learned
+    update(state, too_large=case.size if is_smaller_try else 0)
+    return False

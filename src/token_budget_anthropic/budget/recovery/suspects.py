@@ -1,5 +1,6 @@
 """Which blocks a refusal may blame, and which of them may give way."""
 
+import re
 from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
@@ -8,14 +9,8 @@ from ...formats.anthropic.assemble import assemble
 from ...formats.anthropic.errors import Refusal
 from ...model.block import Block, walk
 from ...model.message import Message
-
-
-class Place(NamedTuple):
-    """A block of a live message. `outer` is the block of the message that holds it, or itself."""
-
-    message: Message
-    outer: Block
-    block: Block
+from ...rules.refused import Place, places_in
+from ..lessons import Lessons
 
 
 class Named(NamedTuple):
@@ -28,10 +23,12 @@ class Named(NamedTuple):
 
 
 class Suspects:
-    """`excused` is the order of the newest message whose attachments the user has been told are refused."""
+    """The blocks of a conversation, but for those that a proven guess has replaced."""
 
-    def __init__(self, refusal: Refusal, live: list[Message], excused: float) -> None:
-        self.refusal, self.places = refusal, [*places_in(live)]
+    def __init__(self, refusal: Refusal, live: list[Message], lessons: Lessons) -> None:
+        replaced, excused = lessons._replace(trial=None).learned().get("refused_blocks", ()), lessons.excused
+        self.refusal = refusal
+        self.places = [place for place in places_in(live) if place.block.digest not in replaced]
         talk = [message for message in live if message.side != "system"]
         replies = [at for at, message in enumerate(talk) if message.side == "assistant"]
         self._last = talk[-1] if talk else None
@@ -80,6 +77,19 @@ class Suspects:
         groups = [[place for place in group if self.may_give_way(place, refusal.field)] for group in groups]
         return [group for at, group in enumerate(groups) if group and group not in groups[:at]]
 
+    def spoken_of(self, named: Named) -> list[list[Place]]:
+        """Return sets of the media that an unknown error speaks of, if its path leads to something else.
+
+        A gateway that has converted the request counts its messages in another way.
+        """
+        if self.refusal.cause or not self.refusal.paths:
+            return []
+        words = {word.removesuffix("s") for word in re.findall("[a-z]+", self.refusal.message.lower())}
+        found = [p for p in self.places if p.block.spec.media and p.block.data["type"] in words]
+        if named.place in found:
+            return []
+        return [[p for p in group if self.may_give_way(p)] for group in self._by_age(found, named.among)]
+
     def _by_age(self, found: list[Place], among: list[Place]) -> list[list[Place]]:
         """Beside what the user has just attached, the only older suspects are those that can expire."""
         new, old = ([place for place in found if self.is_new(place) is age] for age in (True, False))
@@ -111,12 +121,6 @@ def is_optional(block: Block, field: str) -> bool:
 def _holds_its_data(block: Block) -> bool:
     source = block.data.get(block.spec.media[0][0]) if block.spec.media else None
     return type(source) is dict and "data" in source
-
-
-def places_in(messages: list[Message]) -> Iterator[Place]:
-    for message in messages:
-        for outer in message.blocks:
-            yield from (Place(message, outer, block) for block in walk([outer]))
 
 
 def find(path: str, draft: Draft) -> Named:

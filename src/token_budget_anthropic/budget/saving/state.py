@@ -15,10 +15,10 @@ from ..lessons import Lessons
 from ..operations import Committed, Learned, Sent
 from ..spending import Spending
 from ..state import State
-from .format1 import migrated
+from . import format1, format2
 from .messages import loaded_cut, loaded_message, saved_cut, saved_message
 
-FORMAT = 2
+FORMAT = 3
 
 
 def save(state: State) -> Json:
@@ -56,13 +56,17 @@ def load(saved: Any, given: Json) -> State:
         version = expect(saved, dict).get("format")
         if type(version) is not int or not 1 <= version <= FORMAT:
             raise InputError(f"is {version!r:.40}, but this release reads formats 1 to {FORMAT}", "format")
-        check_saved(saved, "budget" if version == FORMAT else "budget-1")
+        saved = format2.migrated(saved) if version == 2 else saved
+        check_saved(saved, "budget-1" if version == 1 else "budget")
     if missing := [name for name in saved["needs"] if name not in given]:
         raise InputError(f"was not saved, but the budget had one; pass {missing[0]}= again", missing[0])
     strategy = given.pop("strategy", None)
     state = State(Settings(**saved["settings"] | given), strategy)
     with under("state"):
-        _apply(migrated(saved, state.settings) if version == 1 else saved, state)
+        _apply(
+            format2.migrated({**saved, **format1.migrated(saved, state.settings)}) if version == 1 else saved,
+            state,
+        )
     return state
 
 

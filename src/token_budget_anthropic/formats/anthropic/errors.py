@@ -8,10 +8,22 @@ from typing import Any, NamedTuple
 
 from ...core.values import Json, dig
 from ...specs import Specs
+from .overflow import token_figures
 
 _LONGEST = 20_000  # characters that are read; a gateway may append the whole request
 _LARGEST = 10**11  # of a figure
-_HINT = (-1, False, 0)  # the lowest rank
+_SENSE, _HINT = (-1, False, 0), (-2, False, 0)  # the lowest ranks
+_SENSE_LENGTH = 1000  # characters in which an error's own words are looked for
+_SENSE_STATUSES = (None, 400, 413, 422, 500, 502)
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "rate_limit_error": 429,
+    "api_error": 500,
+    "overloaded_error": 529,
+}
+_STATUS = re.compile(r"(?:^|(?:code|status|error|http)\W{1,3})([45]\d\d)\b", re.IGNORECASE)
+_RATE_LIMIT = re.compile(r"rate.?limit|tokens per (?:min|hour|day)", re.IGNORECASE)
+_ENVELOPE = re.compile(r"invalid_request\w*|bad ?request\w*|\bmessage:|request.?id\W+[\w-]+", re.IGNORECASE)
 _GAP = ".{0,80}?"
 _NUMBER = r"(?<![\d,])(?P<{}>\d[\d,]{{0,14}}(?:\.\d+)?)(?!\d)"
 _WORD = r"(?P<{}>[\w-]+)"
@@ -37,10 +49,13 @@ class Refusal(NamedTuple):
     field: str = ""  # its field that is at fault
     blank: bool = False  # whether it is white space alone
     all: bool = False  # whether every such block is at fault
+    status: int | None = None
+    hinted: bool = False  # whether a single word is all that it was known by
+    inferred: bool = False  # whether the figures were picked out of words that no wording lists
 
 
 class Sign(NamedTuple):
-    """A status, a code, a wording or a hint, and the entry that says what it means."""
+    """A status, a code, a wording, a sense or a hint, and the entry that says what it means."""
 
     name: str
     pattern: re.Pattern[str]
@@ -51,12 +66,26 @@ class Sign(NamedTuple):
 def read_refusal(specs: Specs, error: Any, status: int | None = None) -> Refusal:
     """Read an exception, an error's body or its text. Give `status` if the error does not hold it."""
     status = status or getattr(error, "status_code", None)
+    status = status if type(status) is int and status >= 400 else None  # a stream's error comes under 200
     text = _text(error, status)
-    refusal = Refusal(_message(error), paths=_paths(text))
-    may_hint = status in (None, 400) and not refusal.paths
+    status, paths = status or _status_in(text), _paths(text)
+    refusal = Refusal(_message(error), paths=paths, status=status)
+    words = _own_words(text)
+    is_rate_limit = status == 429 or _RATE_LIMIT.search(words)
     for sign in signs_in(specs):
-        if (may_hint or sign.rank != _HINT) and (found := sign.pattern.search(text)):
-            return _filled(refusal._replace(sign=sign.name), sign.entry, found.groupdict())
+        about_size = "limits" in sign.entry
+        if (
+            (about_size and is_rate_limit)
+            or (sign.rank == _HINT and (paths or status not in (None, 400)))
+            or (sign.rank == _SENSE and (status not in _SENSE_STATUSES or (about_size and paths)))
+        ):
+            continue
+        if found := sign.pattern.search(words if sign.rank == _SENSE else text):
+            known = refusal._replace(sign=sign.name, hinted=sign.rank == _HINT)
+            if sign.entry.get("limits") == "window" and not found.groups():
+                figures = token_figures(words)
+                return _filled(known._replace(inferred=bool(figures)), sign.entry, figures)
+            return _filled(known, sign.entry, found.groupdict())
     return refusal
 
 
@@ -77,8 +106,30 @@ def _signs(entry: Json) -> Iterator[Sign]:
         parts = re.split(r"( ?\.\.\. ?|\{\w+\}| )", _plain(wording))
         pattern = re.compile("".join(map(_part, parts)), re.IGNORECASE)
         yield Sign(wording, pattern, (pattern.groups, False, len(wording)), entry)
+    for sense in entry.get("senses", ()):
+        wanted = "".join(f"(?=.*?{_any_of(group)})" for group in sense["all"])
+        unwanted = f"(?!.*?{_any_of(sense['none'])})" if "none" in sense else ""
+        name = " + ".join(group[0] for group in sense["all"])
+        yield Sign(name, re.compile(f"^{wanted}{unwanted}", re.IGNORECASE), _SENSE, entry)
     for hint in entry.get("hints", ()):
         yield Sign(hint, re.compile(rf"(?<![\w./]){re.escape(hint)}\b", re.IGNORECASE), _HINT, entry)
+
+
+def _any_of(starts: list[str]) -> str:
+    """Return a pattern for a word or a phrase that starts in one of these ways."""
+    return "(?<![a-z])(?:{})".format("|".join(re.escape(start).replace(r"\ ", "[ _-]?") for start in starts))
+
+
+def _status_in(text: str) -> int | None:
+    if found := _STATUS.search(text):
+        return int(found[1])
+    return next((status for type, status in _STATUS_OF_TYPE.items() if type in text), None)
+
+
+def _own_words(text: str) -> str:
+    """Return the start of an error, without the words that every error has, and with `camelCase` split."""
+    start = text if len(text) <= _SENSE_LENGTH else text[:_SENSE_LENGTH].rpartition(" ")[0]
+    return re.sub("(?<=[a-z])(?=[A-Z][a-z])", " ", _ENVELOPE.sub(" ", start))
 
 
 def _part(part: str) -> str:

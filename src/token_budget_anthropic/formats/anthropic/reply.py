@@ -24,6 +24,9 @@ class ParsedReply(NamedTuple):
     whole: int = 0  # both together, when the server made several passes
     cached: int = 0
     cleared: int = 0  # what the server took out of the request, which the other figures leave out
+    cached_twice: int = (
+        0  # the tokens read from the cache or written to it, if the uncached could hold them too
+    )
 
 
 def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> ParsedReply:
@@ -56,7 +59,9 @@ def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> ParsedRe
     cleared = sum(_figure(edit, facts["cleared"]) for edit in edits) if type(edits) is list else 0
     served, stop = model if type(model) is str else None, stop if type(stop) is str else None
     usage = copied(body["usage"], dict, "usage") if type(body.get("usage")) is dict else None
-    return ParsedReply(blocks, None if handed_over else served, served, stop, usage, *sizes, cleared)
+    uncached = _figure(usage, specs.api["usage"]["prompt"][0])
+    twice = sizes[0] - uncached if uncached < sizes[0] <= 2 * uncached else 0
+    return ParsedReply(blocks, None if handed_over else served, served, stop, usage, *sizes, cleared, twice)
 
 
 def may_end_unfinished(body: Json, specs: Specs) -> bool:

@@ -1,0 +1,133 @@
+"""The life of a guess: it is tried, kept if the request is accepted, and tested again later.
+
+    error --> on trial --accepted--> applied --its wait is over--> lifted --accepted--> forgotten
+                 |   ^                                               |
+                 |   +--------------------refused again--------------+
+                 +--not accepted--> withdrawn
+
+So a fault that passes costs a few turns, and one that stays costs fewer and fewer refusals.
+"""
+
+from ...core.values import Json, omit
+from ..lessons import Guess, Lessons, Trial, merged
+from ..operations import Learned, Undone
+from ..state import State
+
+# Accepted requests until a guess is tested, after its first refusal, its second, and so on. What a passing
+# fault took away is back within five turns, and a lasting one is met five times in the first hundred.
+WAITS = (4, 8, 20, 50, 100)
+
+
+def new_guess(name: str, cause: str, facts: Json, refusals: int = 1) -> Guess:
+    return Guess(name=name, cause=cause, facts=facts, refusals=refusals, wait=WAITS[:refusals][-1])
+
+
+def begin_request(state: State) -> None:
+    """Lift the guesses that are due, and bring back what was cut for any that no longer applies."""
+    trial, history = state.lessons.trial, state.history
+    if trial and any(message.side == "assistant" for message in history.since(trial["after"])):
+        accept(state, 0)  # the app has added the reply without giving it to us
+    starts = state.lessons.guesses and not state.lessons.trial
+    if starts and not _in_manual_thinking_loop(state):
+        _lift(state, [guess for guess in state.lessons.guesses if guess["wait"] <= 0])
+    undo_lapsed_cuts(state)
+    if starts:
+        update(state, trial=current_trial(state))
+
+
+def current_trial(state: State) -> Trial:
+    history = state.history
+    return state.lessons.trial or Trial(
+        after=history.newest, cuts=len(history.cuts), retries=0, tried=[], guesses=[]
+    )
+
+
+def accept(state: State, size: int) -> None:
+    """The server has accepted a request of so many tokens. That proves what was on trial."""
+    lessons = state.lessons
+    facts, guesses = _raised_window(lessons.facts, size), {}
+    for guess in lessons.guesses + (lessons.trial["guesses"] if lessons.trial else []):
+        guess = guess.copy()
+        guess.pop("error", None)
+        if guess.get("lasting"):
+            facts = merged([facts, omit(guess["facts"], "no_thinking_from", "full_window")])
+        elif not guess.get("lifted") or size < guess.get("size", 0):
+            guess["wait"] = max(guess["wait"] - 1, 0)
+            guesses[guess["name"]] = guess
+    settled = lessons._replace(facts=facts, guesses=[*guesses.values()], trial=None, too_large=0, excused=-1)
+    state.apply(Learned(settled._replace(largest=max(lessons.largest, size))))
+
+
+def put_on_trial(state: State, trial: Trial, guesses: list[Guess]) -> None:
+    """Apply these unproven guesses in place of the trial's own, and undo what was cut for those."""
+    update(state, trial={**trial, "guesses": guesses})
+    cuts, kept = state.history.cuts, len(state.history.cuts)
+    while kept > trial["cuts"] and (cuts[kept - 1].guess or not cuts[kept - 1].strategy):
+        kept -= 1  # an ordinary cut stays, since a summary may have been paid for
+    if kept < len(cuts):
+        state.apply(Undone(kept))
+    undo_lapsed_cuts(state)
+
+
+def withdraw(state: State) -> None:
+    """The request has failed, so nothing that was on trial is proven."""
+    if trial := state.lessons.trial:
+        put_on_trial(state, trial, [])
+        update(state, trial=None)
+
+
+def loosen(state: State) -> bool:
+    """What must be sent does not fit, so let the server judge it. Return whether any limit was raised."""
+    lessons, learned = state.lessons, state.settings.learned
+    if limits := [guess for guess in lessons.applied() if "size" in guess]:
+        _lift(state, limits)
+        unproven = [guess for guess in current_trial(state)["guesses"] if "size" not in guess]
+        put_on_trial(state, current_trial(state), unproven)
+        return True
+    if "window" in learned and "full_window" not in learned:
+        trial, guess = current_trial(state), new_guess("full_window", "", {"full_window": True})
+        update(state, trial={**trial, "guesses": [*trial["guesses"], {**guess, "lasting": True}]})
+        return True
+    return False
+
+
+def guessed_limit(lessons: Lessons) -> str:
+    """Return the name of a guess at a limit that is applied, or nothing."""
+    return next((guess["name"] for guess in lessons.applied() if "size" in guess), "")
+
+
+def undo_lapsed_cuts(state: State) -> None:
+    applied = {"", *(guess["name"] for guess in state.lessons.applied())}
+    for at, cut in enumerate(state.history.cuts):
+        if cut.guess not in applied:
+            return state.apply(Undone(at))
+    return None
+
+
+def update(state: State, **changes: object) -> None:
+    """Change the lessons, and note the model for which they hold."""
+    state.apply(Learned(state.lessons._replace(model=state.settings.asked_model, **changes)))  # type: ignore[arg-type]
+
+
+def _lift(state: State, due: list[Guess]) -> None:
+    if due:
+        update(state, guesses=[{**g, "lifted": True} if g in due else g for g in state.lessons.guesses])
+
+
+def _in_manual_thinking_loop(state: State) -> bool:
+    """Bringing content back removes the thinking after it, which such a loop cannot do without."""
+    if not state.settings.specs.asks_for("manual_thinking", state.settings.options):
+        return False
+    since_reply = []
+    for message in reversed(state.history.live):
+        if message.side == "assistant":
+            break
+        since_reply.append(message)
+    return any(message.has_results for message in since_reply)
+
+
+def _raised_window(facts: Json, accepted: int) -> Json:
+    """Even a window that the server stated yields to a larger request that it accepted."""
+    if accepted <= facts.get("window", accepted):
+        return facts
+    return omit(facts, "window") if accepted > 2 * facts["window"] else facts | {"window": accepted}

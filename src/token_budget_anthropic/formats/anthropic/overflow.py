@@ -1,0 +1,56 @@
+"""Picking the figures out of an error that is known to be an overflow, whatever its wording."""
+
+import re
+from itertools import combinations
+
+_FEWEST, _MOST = 512, 20_000_000  # tokens; a figure outside these is a status, a count of messages or a time
+_CONTEXT = 40  # characters before a figure that may say what it is
+_FIGURE = re.compile(r"(?<![\w.,-])(?:\d{1,3}(?:,\d{3})+|\d{1,9})(?![\w-]|[.,]\d)")
+_NOT_TOKENS = re.compile(r"\W{0,2}(?:char|byte|[kmg]i?b\b|word|message|ms\b|second)", re.IGNORECASE)
+_NOT_A_SIZE = re.compile(r"\b(?:by|code|status|id|port|remove|drop)\W{1,3}$|\w:$", re.IGNORECASE)
+_REPLY = r"(?:output|completion|reply|response|generat\w+|(?:max.?)?new.?tokens|max.?tokens)"
+_LIMIT = re.compile(r"(?:max|limit|window|allow|capacity|at most|up to|only|exceed|than)\D*$", re.IGNORECASE)
+_SIZE = re.compile(
+    r"\b(?:got|has|have|sent|received|requested|contains|was|actual|current)\b\D*$", re.IGNORECASE
+)
+
+
+def token_figures(words: str) -> dict[str, str]:
+    """Return the `size`, the `limit` and the `reserve`, as far as the words leave no doubt."""
+    before: dict[int, str] = {}  # each figure, with the words that lead up to it
+    reserve = 0
+    for found in _FIGURE.finditer(words):
+        figure, rest = int(found[0].replace(",", "")), words[found.end() :]
+        lead = words[max(found.start() - _CONTEXT, 0) : found.start()]
+        if figure in before or _NOT_TOKENS.match(rest) or _NOT_A_SIZE.search(lead):
+            continue
+        if _is_for_reply(lead, rest):
+            reserve = reserve or figure
+        elif _FEWEST <= figure <= _MOST:
+            before[figure] = lead
+    for one, other in combinations(sorted(before), 2):
+        if len(before) > 2 and other - one == reserve:  # the total of the size and the reserve
+            del before[other]
+    figures = _named(before, reserve)
+    return {name: str(figure) for name, figure in figures.items()}
+
+
+def _is_for_reply(lead: str, rest: str) -> bool:
+    return bool(
+        re.search(
+            rf"(?<!\+ )(?<!and )(?<!plus )\b{_REPLY}(?: tokens)?[ :=(]*(?:of |is )?$", lead, re.IGNORECASE
+        )
+        or re.match(rf" (?:tokens )?(?:(?:in|for|of) (?:the )?)?{_REPLY}", rest, re.IGNORECASE)
+    )
+
+
+def _named(before: dict[int, str], reserve: int) -> dict[str, int]:
+    limits = [figure for figure, lead in before.items() if _LIMIT.search(lead) and not _SIZE.search(lead)]
+    if len(before) == 1 and limits:
+        return {"limit": limits[0]}
+    if len(before) != 2:
+        return {}
+    smaller, larger = sorted(before)
+    if limits == [larger] and smaller + reserve > larger:
+        return {"size": smaller, "limit": larger, "reserve": reserve}
+    return {} if limits == [larger] else {"size": larger, "limit": smaller}
