@@ -152,9 +152,11 @@ def without_refused_thinking(state: State) -> list[Message]:
 
 
 def _drop_refused_thinking(state: State) -> list[Event]:
-    """This is a cut, since thinking that has been left out must stay out."""
+    """This is a cut, since thinking that has been left out must stay out. Its date is as early as can be."""
+    history = state.history
     step = Step(without_refused_thinking(state), "the API refused the request's thinking [stale-thinking]")
-    events = state.adopt(state.history.live, step, _date(state))
+    changed = [old.order for old, new in zip(history.live, step.messages, strict=True) if old is not new]
+    events = state.adopt(history.live, step, max([-1, *changed, *(cut.after for cut in history.cuts)]))
     return events + _left_out(events, "thinking is left out, because the server refused it")
 
 
