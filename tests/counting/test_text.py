@@ -156,6 +156,7 @@ count = load()
 count("word " * 100_000)
 assert "numpy" in sys.modules
 assert list(map(count, texts)) == plain
+assert count.__self__.count_all(texts) == plain
 """
     subprocess.run([sys.executable, "-"], input=script.encode(), check=True)
 

@@ -48,20 +48,22 @@ class Count:
         estimator, shown = self.settings.estimator, self.shown
         if self._sizes_read != len(self.sizes):
             self._unread[:0], self._unconfirmed, self._sizes_read = self._unconfirmed, {}, len(self.sizes)
-        for block in self._unread:
-            if block in shown:
-                size, confirmed = size_of(block, estimator, self.sizes)
-                self._tokens, shown[block] = self._tokens + size - shown[block], size
-                if not confirmed:
-                    self._unconfirmed[block] = size
+        blocks, sizes = [block for block in self._unread if block in shown], self.sizes
+        estimator.estimate_all([block for block in blocks if block.digest not in sizes] if sizes else blocks)
+        for block in blocks:
+            size, confirmed = size_of(block, estimator, sizes)
+            self._tokens, shown[block] = self._tokens + size - shown[block], size
+            if not confirmed:
+                self._unconfirmed[block] = size
         self._unread = []
         reply = 0 if self._side in ("assistant", "") else estimator.costs["turn"]
         return self._tokens + self.settings.overhead + self.frames + self.extras + reply, self._unconfirmed
 
     def least(self) -> int:
         """Return the plain estimate of what can be read, with nothing that `usage` has taught."""
-        estimate = self.settings.estimator.block
-        self._least += sum([estimate(b) for b in self._unestimated if not (b.spec.bound or is_guessed(b))])
+        blocks = [block for block in self._unestimated if not (block.spec.bound or is_guessed(block))]
+        self.settings.estimator.estimate_all(blocks)
+        self._least += sum(map(self.settings.estimator.block, blocks))
         self._unestimated = []
         return self._least
 

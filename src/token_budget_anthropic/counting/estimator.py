@@ -1,6 +1,6 @@
 """The estimated tokens of one block, and of a request's tools and options."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from json import dumps
 from math import ceil
@@ -14,7 +14,7 @@ from ..specs import Specs
 from ..specs.blocks import path
 from ..specs.models import Model
 from .media import image_tokens, media_of, page_texts
-from .text import estimator, exact_counter
+from .text import exact_counter, weights_of
 
 Tokenizer = Callable[[str], int] | Literal["exact"] | None
 
@@ -30,7 +30,7 @@ class Estimator:
         self.generation = generation
         self.costs: Json = specs.api["costs"] | specs.models.tokenizers[generation]
         self.error = ESTIMATE_ERROR if tokenizer is None else GIVEN_ERROR
-        self.text = _text_counter(self.costs, tokenizer)
+        self.texts = _text_counter(self.costs, tokenizer)
         self.frames = {name: self.own(spec.frame) for name, spec in specs.blocks.items()}
         self._key = f"estimate {generation}"  # in a block's cache; its conversation keeps one `tokenizer`
         self._name = lru_cache(1024)(self.text)  # tools' and arguments' names come again and again
@@ -46,48 +46,61 @@ class Estimator:
         return round(tokens * float(scale * ours["density"] / theirs["density"]))
 
     def block(self, block: Block) -> int:
-        tokens: int | None = block.__dict__.get(self._key)
-        return self.remember(block, self._estimate(block)) if tokens is None else tokens
-
-    def remember(self, block: Block, tokens: int) -> int:
-        """Put an estimate in the block's cache."""
-        block.__dict__[self._key] = tokens
+        if self._key not in block.__dict__:
+            self.estimate_all([block])
+        tokens: int = block.__dict__[self._key]
         return tokens
 
-    def _estimate(self, block: Block) -> int:
-        spec = block.spec
-        if not spec.type:
-            return self.json(block.data)
-        tokens = 0
-        for at, kind in spec.cost:
-            value = block.data.get(at[0]) if len(at) == 1 else dig(block.data, at)
-            if value is not None:
-                tokens += self._field(block, kind, value)
-        if spec.rate:
-            tokens += spec.rate.price(block.data)
-        if spec.citable and cites_enabled(block) and not media_of(block):
-            tokens = round(tokens * self.costs["citing"])
-        return tokens + self.frames[spec.type]
+    def estimate_all(self, blocks: Iterable[Block]) -> None:
+        """Put each block's estimate in its cache. Texts are counted much faster together than one by one."""
+        new = [block for block in blocks if self._key not in block.__dict__]
+        if nested := [child for block in new for child in block.children]:
+            self.estimate_all(nested)
+        texts: list[str] = []
+        parts = [(len(texts), self._apart_from_texts(block, texts), len(texts)) for block in new]
+        counts = self.texts(texts)
+        for block, (start, tokens, end) in zip(new, parts, strict=True):
+            tokens += sum(counts[start:end])
+            if block.spec.citable and cites_enabled(block) and not media_of(block):
+                tokens = round(tokens * self.costs["citing"])
+            block.__dict__[self._key] = tokens + self.frames.get(block.spec.type, 0)
+
+    def remember(self, block: Block, tokens: int) -> None:
+        """Put an estimate in the block's cache."""
+        block.__dict__[self._key] = tokens
+
+    def text(self, text: str) -> int:
+        return self.texts([text])[0]
 
     def json(self, value: Any) -> int:
-        return self.text(value if type(value) is str else as_text(value))
+        return self.text(_written(value))
 
-    def _field(self, block: Block, kind: str, value: Any) -> int:
-        if kind == "pixels":
-            return self._image(block)
-        if kind == "pages":
-            return self._document(block, value)
-        if type(value) is str:
-            if kind in ("sealed", "reasoning"):
-                return self._sealed(block, kind, value)
-            return 2 * self._name(value) if kind == "name" else self.text(value)
-        if kind == "content" and block.children:
-            return sum(map(self.block, block.children))
-        if kind == "arguments" and type(value) is dict:
-            return sum(
-                self.costs["argument"] + self._name(key) + self.json(item) for key, item in value.items()
-            )
-        return self.json(value)
+    def _apart_from_texts(self, block: Block, texts: list[str]) -> int:
+        """Append the block's texts to `texts`, and return the tokens of everything else in it."""
+        spec = block.spec
+        if not spec.type:
+            texts.append(as_text(block.data))
+        tokens = spec.rate.price(block.data) if spec.rate else 0
+        for at, kind in spec.cost:
+            value = block.data.get(at[0]) if len(at) == 1 else dig(block.data, at)
+            if value is None:
+                continue
+            if kind == "pixels":
+                tokens += self._image(block)
+            elif kind == "pages":
+                tokens += self._document(block, value)
+            elif kind in ("sealed", "reasoning") and type(value) is str:
+                tokens += self._sealed(block, kind, value)
+            elif kind == "name" and type(value) is str:
+                tokens += 2 * self._name(value)
+            elif kind == "content" and block.children:
+                tokens += sum(map(self.block, block.children))
+            elif kind == "arguments" and type(value) is dict:
+                tokens += self.costs["argument"] * len(value) + sum(map(self._name, value))
+                texts += map(_written, value.values())
+            else:
+                texts.append(_written(value))
+        return tokens
 
     def _sealed(self, block: Block, kind: str, value: str) -> int:
         size = len(value) * 3 // 4
@@ -114,7 +127,7 @@ class Estimator:
         if not media.pages:
             return int(self.specs.models.limits["unseen_document"])
         texts, citing = page_texts(block), float(self.costs["citing"]) if cites_enabled(block) else 1
-        text = sum(map(self.text, texts)) / max(len(texts), 1) * citing
+        text = sum(self.texts(texts)) / max(len(texts), 1) * citing
         return round(media.pages * (int(self.costs["page"]) + text))
 
     def tool(self, tool: Json) -> int:
@@ -173,20 +186,30 @@ def cites_enabled(block: Block) -> bool:
     return bool(switch and dig(block.data, path(switch)))
 
 
-def _text_counter(costs: Json, tokenizer: Tokenizer) -> Callable[[str], int]:
-    if not callable(tokenizer):
-        try:
-            count = exact_counter(costs["ctok"]) if tokenizer else estimator(costs["table"])
-        except ImportError:
-            raise TokenBudgetError(
-                "tokenizer='exact' needs Python 3.12 or newer and the `exact` extra"
-            ) from None
-        return (lambda text: ceil(count(text) * costs["text_scale"])) if "text_scale" in costs else count
+def _written(value: Any) -> str:
+    """Return a string as it is, and any other value as JSON."""
+    return value if type(value) is str else as_text(value)
 
-    def checked(text: str) -> int:
-        tokens: Any = tokenizer(text)
-        if not isinstance(tokens, Real) or not 0 <= float(tokens) < 1e15:
-            raise InputError(f"must return a number of tokens, not {tokens!r:.60}", "tokenizer")
-        return ceil(float(tokens))
 
-    return checked
+def _text_counter(costs: Json, tokenizer: Tokenizer) -> Callable[[Sequence[str]], list[int]]:
+    """Return a function from texts to the tokens in each."""
+    if callable(tokenizer):
+        return lambda texts: [_checked_count(tokenizer(text)) for text in texts]
+    count_all = _exact_counter(costs["ctok"]) if tokenizer else weights_of(costs["table"]).count_all
+    if "text_scale" not in costs:
+        return count_all
+    return lambda texts: [ceil(tokens * costs["text_scale"]) for tokens in count_all(texts)]
+
+
+def _exact_counter(version: str) -> Callable[[Sequence[str]], list[int]]:
+    try:
+        count = exact_counter(version)
+    except ImportError:
+        raise TokenBudgetError("tokenizer='exact' needs Python 3.12 or newer and the `exact` extra") from None
+    return lambda texts: list(map(count, texts))
+
+
+def _checked_count(tokens: Any) -> int:
+    if not isinstance(tokens, Real) or not 0 <= float(tokens) < 1e15:
+        raise InputError(f"must return a number of tokens, not {tokens!r:.60}", "tokenizer")
+    return ceil(float(tokens))

@@ -5,9 +5,11 @@ Each window picks a weight from the table, and the weights add up to the estimat
 """
 
 import sys
-from collections.abc import Callable
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property, lru_cache
 from importlib import import_module
+from itertools import chain, islice
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,11 @@ SCALE = 64  # weight per token
 HASHED, PAIRS = 1 << 19, 1 << 16  # the parts of the weights; each starts with a zero, for the padding
 # A window times its factor, cut to 64 bits, has its slot in the top 19. Pairs are found from the end.
 _THREE, _WORD, _SHIFT = 0x9E3779 << 40, 0xD6E8FEB86659FD93, 45
-_CHUNK = 1 << 13
+_CHUNK = 1 << 13  # characters that are weighed at a time
+_ZEROS = bytes(16)
+_LONGEST_TOKEN = 128  # characters
+_WORTH_IMPORTING_NUMPY = 200_000  # characters: plain Python weighs these in the time that the import takes
+_WORTH_CALLING_NUMPY = 24  # characters: plain Python is faster on fewer
 _ALIKE = bytes.maketrans(b"123456789\0", b"000000000 ")
 _FREE = bytes([*range(1, 9), *range(11, 32), 127])  # control characters, which the tokenizer drops
 # Sets the top bit of each letter, and turns the rest to zero. 0xE2 begins arrows, box lines and the like.
@@ -51,32 +57,75 @@ def slot_finder() -> Callable[[bytes], Any]:
     return slots
 
 
+_word_caches: list[Any] = []
+
+
+def forget_words() -> None:
+    """Empty the caches of words that have been weighed, which come from conversations."""
+    for words in _word_caches:
+        words.cache_clear()
+
+
 class Weights:
+    """The fitted table of one tokenizer generation."""
+
     def __init__(self, table: bytes) -> None:
-        self._weights, self._word = memoryview(table).cast("b"), lru_cache(8192)(self._weigh_word)
-        self._patience = 200_000  # about what plain Python weighs in the time that numpy takes to import
-        self._numpy: tuple[Any, ...] = ()
+        self._weights = memoryview(table).cast("b")
+        self._word_weight = lru_cache(8192)(self._weigh_word)
+        _word_caches.append(self._word_weight)
+        self._characters_seen = 0
 
     def count(self, text: str) -> int:
-        self._patience -= len(text)
-        weight = 0
-        for start in range(0, len(text), _CHUNK):
-            weight += self.weigh(padded(text[start : start + _CHUNK]))
-        return max(round(weight / SCALE), -(-len(text) // 128))
+        return self.count_all([text])[0]
 
-    def weigh(self, data: bytes) -> int:
-        if len(data) < 14 or (self._patience > 0 and "numpy" not in sys.modules):
-            table, window = self._weights, data[0] << 8 | data[1] << 16
-            total = sum(map(self._word, filter(None, data.translate(_LETTERS).split(b"\0"))))
-            for byte in data[2:] + b"\0\0":
-                window = window >> 8 | byte << 16
-                total += table[window | -0x10000] + table[window * _THREE >> _SHIFT & 0x7FFFF]
-            return total
-        if not self._numpy:
-            np = import_module("numpy")
-            self._numpy = slot_finder(), np.asarray(self._weights).take, np.add.reduce, np.dtype("i4")
-        slots, take, add_up, integer = self._numpy
-        return int(add_up(take(slots(data)), None, integer))
+    def count_all(self, texts: Sequence[str]) -> list[int]:
+        """Return the tokens in each text. A call to numpy has a fixed cost, which short texts share here."""
+        lengths = list(map(len, texts))
+        self._characters_seen += (total := sum(lengths))
+        numpy_is_ready = "numpy" in sys.modules or self._characters_seen >= _WORTH_IMPORTING_NUMPY
+        chunks = (padded(text[at : at + _CHUNK]) for text in texts for at in range(0, len(text), _CHUNK))
+        weights: Iterator[int]
+        if numpy_is_ready and total >= _WORTH_CALLING_NUMPY:
+            weights = chain.from_iterable(map(self._weigh_with_numpy, _batches(chunks)))
+        else:
+            weights = map(self._weigh, chunks)
+        return [
+            max(round(sum(islice(weights, ceil(length / _CHUNK))) / SCALE), ceil(length / _LONGEST_TOKEN))
+            for length in lengths
+        ]
+
+    def _weigh_with_numpy(self, chunks: list[bytes]) -> list[int]:
+        """Return the weight of each chunk.
+
+        The windows come as columns of 24, for 8 bytes each. Zeros fill up a chunk's last column, and one more
+        column of zeros parts it from the next chunk.
+        """
+        parts: list[bytes] = []
+        bounds: list[int] = []
+        start = 0
+        for chunk in chunks:
+            end = start + len(chunk) // 8 + 1
+            parts += chunk, _ZEROS[len(chunk) % 8 :]
+            bounds += start, end
+            start = end + 1
+        table, add = self._numpy
+        by_column = add.reduce(table.take(slot_finder()(b"".join(parts))), (0, 1), "i2")
+        totals: list[int] = add.reduceat(by_column, bounds, 0, "i4").tolist()
+        return totals[::2]  # the others are those of the columns between chunks
+
+    @cached_property
+    def _numpy(self) -> tuple[Any, Any]:
+        """The table as an array, and numpy's `add`."""
+        np = import_module("numpy")
+        return np.asarray(self._weights), np.add
+
+    def _weigh(self, chunk: bytes) -> int:
+        table, window = self._weights, chunk[0] << 8 | chunk[1] << 16
+        total = sum(map(self._word_weight, filter(None, chunk.translate(_LETTERS).split(b"\0"))))
+        for byte in chunk[2:] + b"\0\0":
+            window = window >> 8 | byte << 16
+            total += table[window | -0x10000] + table[window * _THREE >> _SHIFT & 0x7FFFF]
+        return total
 
     def _weigh_word(self, word: bytes) -> int:
         table, window, total = self._weights, 0, 0
@@ -86,10 +135,26 @@ class Weights:
         return total
 
 
+def _batches(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """Group chunks into lists that are small enough to be weighed within the processor's cache."""
+    batch, size = [], 0
+    for chunk in chunks:
+        batch.append(chunk)
+        if (size := size + len(chunk)) >= _CHUNK:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 @cache
+def weights_of(generation: str) -> Weights:
+    return Weights(Path(__file__).with_name(f"text-{generation}.bin").read_bytes())
+
+
 def estimator(generation: str) -> Callable[[str], int]:
     """Return a function that estimates the tokens in a text, without any message frame."""
-    return Weights(Path(__file__).with_name(f"text-{generation}.bin").read_bytes()).count
+    return weights_of(generation).count
 
 
 @cache
