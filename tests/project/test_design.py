@@ -14,7 +14,7 @@ LAYERS = [
     "core",
     "specs",
     "model",
-    "formats/anthropic",
+    "formats",
     "counting",
     "rules",
     "engine",

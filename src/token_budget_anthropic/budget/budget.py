@@ -15,6 +15,7 @@ from ..engine.body import read_options, write_request
 from ..engine.cut.window import Strategy, finish
 from ..engine.recall.pages import answer, page_size
 from ..formats.anthropic.view import MessageView
+from ..formats.protocol import find_format
 from ..model.message import HINTS, Label, Message
 from ..specs import Specs
 from . import editing
@@ -220,19 +221,25 @@ class TokenBudget:
         """Like `get_context`, for a strategy or a summariser that is async."""
         return await next_context(self._state, can_wait=True)
 
-    def fit(self, request: Any) -> Json:
+    def fit(self, request: Any, *, format: str = "anthropic") -> Json:
         """Return a copy of a request body that is valid and fits, for an app that keeps its own messages.
 
         Pass the whole history each time. The budget remembers its earlier cuts, so the start of the request
-        stays the same and the prompt cache keeps working.
+        stays the same and the prompt cache keeps working. `format` may also be "openai" or "converse".
         """
-        return finish(self._fit(request, can_wait=False))
+        return finish(self._fit(request, format, can_wait=False))
 
-    async def afit(self, request: Any) -> Json:
+    async def afit(self, request: Any, *, format: str = "anthropic") -> Json:
         """Like `fit`, for a strategy or a summariser that is async."""
-        return await self._fit(request, can_wait=True)
+        return await self._fit(request, format, can_wait=True)
 
-    async def _fit(self, request: Any, can_wait: bool) -> Json:
+    async def _fit(self, request: Any, format: str, can_wait: bool) -> Json:
+        converted = find_format(format, self._state.settings.specs).read_request(request)
+        with converted.locating_errors():
+            fitted = await self._fit_body(converted.body, can_wait)
+        return converted.write(fitted, copy=True)
+
+    async def _fit_body(self, request: Any, can_wait: bool) -> Json:
         state = self._state
         if state.fitting:
             raise TokenBudgetError(

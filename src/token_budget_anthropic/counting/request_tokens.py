@@ -7,6 +7,7 @@ from ..core.errors import InputError
 from ..formats.anthropic.conversion import parts_of
 from ..formats.anthropic.loading import load_messages, load_system
 from ..formats.anthropic.messages import read_body
+from ..formats.protocol import find_format
 from ..model.message import Label, Message
 from ..specs import Specs, chosen
 from .count import Count, framing
@@ -14,16 +15,18 @@ from .estimator import Tokenizer
 from .settings import Settings, told_by
 
 
-def count_request_tokens(request: Any, *, tokenizer: Tokenizer = None, specs: Specs | None = None) -> int:
+def count_request_tokens(
+    request: Any, *, format: str = "anthropic", tokenizer: Tokenizer = None, specs: Specs | None = None
+) -> int:
     """Estimate a request body's input tokens, without calling the API."""
-    return _count(request, tokenizer, chosen(specs))[0].read()[0]
+    return _count(request, format, tokenizer, chosen(specs))[0].read()[0]
 
 
 def token_breakdown(
-    request: Any, *, tokenizer: Tokenizer = None, specs: Specs | None = None
+    request: Any, *, format: str = "anthropic", tokenizer: Tokenizer = None, specs: Specs | None = None
 ) -> dict[str, int]:
     """Return where a request's tokens go, largest part first. The parts add up to the whole."""
-    count, messages = _count(request, tokenizer, chosen(specs))
+    count, messages = _count(request, format, tokenizer, chosen(specs))
     parts = Counter(count.settings.surroundings)
     for message in messages:
         for block in filter(count.shown.__contains__, message.blocks):
@@ -48,8 +51,10 @@ def count_anthropic_overhead(
     return framing(loaded, settings) + frames + settings.overhead - settings.surroundings["framing"]
 
 
-def _count(request: Any, tokenizer: Tokenizer, specs: Specs) -> tuple[Count, list[Message]]:
-    body, system, given = read_body(request)
-    settings = Settings(specs, tokenizer=tokenizer, **told_by(body, specs))
-    messages = load_system(system, specs) + load_messages(given, specs)
+def _count(request: Any, format: str, tokenizer: Tokenizer, specs: Specs) -> tuple[Count, list[Message]]:
+    converted = find_format(format, specs).read_request(request)
+    with converted.locating_errors():
+        body, system, given = read_body(converted.body)
+        settings = Settings(specs, tokenizer=tokenizer, **told_by(body, specs))
+        messages = load_system(system, specs) + load_messages(given, specs)
     return Count(settings, {}, messages), messages

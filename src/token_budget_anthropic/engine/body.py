@@ -1,5 +1,6 @@
 """Reading a whole request body, and writing one."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ..core.errors import RequestError
@@ -9,11 +10,20 @@ from ..counting.settings import Settings, told_by
 from ..formats.anthropic.assemble import assemble_messages
 from ..formats.anthropic.loading import load_messages, load_system
 from ..formats.anthropic.messages import read_body
+from ..formats.protocol import find_format
 from ..model.message import Message
 from ..rules.blocks import mend_surrogates
 from ..rules.mending import Finding, Mending
 from ..rules.order import prefill
 from ..specs import Specs, chosen
+
+
+def in_format(request: Any, format: str, specs: Specs | None, change: Callable[[Json], Json]) -> Json:
+    """Change a request of any format, by a function that takes and returns Anthropic's shape."""
+    converted = find_format(format, specs).read_request(request)
+    with converted.locating_errors():
+        changed = change(converted.body)
+    return converted.write(changed, copy=True)
 
 
 def read_request(

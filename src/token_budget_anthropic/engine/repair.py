@@ -5,24 +5,27 @@ from typing import Any
 from ..core.errors import Fault, InputError
 from ..core.values import Json, as_text
 from ..counting.media import skip_page_texts
+from ..formats.protocol import find_format
 from ..model.block import walk
 from ..model.origins import with_origins
 from ..rules.blocks import mend_surrogates
 from ..rules.mending import Finding
 from ..rules.order import prefill
 from ..specs import Specs, chosen
-from .body import read_request, write_request
+from .body import in_format, read_request, write_request
 from .draft import Draft
 from .engine import Engine
 
 _SURE = 0.85  # of an estimate: the API counts no less
 
 
-def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
+def lint_request(request: Any, *, format: str = "anthropic", specs: Specs | None = None) -> list[Fault]:
     """Return a `Fault` for each reason that the API would have to reject a request's messages."""
-    specs = chosen(specs)
+    specs, reader = chosen(specs), find_format(format, specs)
     try:
-        body, settings, messages = read_request(request, specs)
+        converted = reader.read_request(request)
+        with converted.locating_errors():
+            body, settings, messages = read_request(converted.body, specs)
     except InputError as error:
         return [Finding("shape", error.problem, error.path).fault(specs)]
     draft = Draft(messages, settings, {})
@@ -34,14 +37,20 @@ def lint_request(request: Any, *, specs: Specs | None = None) -> list[Fault]:
     for key, value in {**body, "tools": settings.tools}.items():
         if key not in ("system", "messages") and mend_surrogates(value) is not value:
             mending.report("surrogate", "holds a lone surrogate", key)
-    return list(dict.fromkeys(finding.fault(specs) for finding in mending.findings))
+    faults = [finding.fault(specs) for finding in mending.findings]
+    located = [fault._replace(path=converted.locate(fault.path)) for fault in faults]
+    return list(dict.fromkeys(located + converted.faults()))
 
 
-def repair_request(request: Any, *, specs: Specs | None = None) -> Json:
+def repair_request(request: Any, *, format: str = "anthropic", specs: Specs | None = None) -> Json:
     """Return a copy of a request with its faults repaired, and as little else changed as possible.
 
     It is not cut to fit. `RequestError` is raised for a fault that cannot be repaired.
     """
+    return in_format(request, format, specs, lambda body: _repaired(body, specs))
+
+
+def _repaired(request: Json, specs: Specs | None) -> Json:
     body, settings, messages = read_request(request, specs)
     _, draft = Engine(settings, {}).render(with_origins(messages, settings.tools, settings.binds))
     _check_whole(draft)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from ..core.errors import InputError, SpecError
 from ..core.values import Json, dig
 from .blocks import BlockSpec, Link, Mapping, path
-from .models import Models
+from .formats import OTHER_FORMATS, model_in_format, shipped_format
+from .models import Model, Models
 
 _ANYWHERE = ["system", "user", "assistant", "result"]
 
@@ -102,6 +103,17 @@ class Specs:
 
     def __reduce__(self) -> tuple[type, tuple[Json]]:
         return Specs, (self._sources,)
+
+    def format(self, name: str) -> Json:
+        """Return the specs of a format other than Anthropic's. :meta private:"""
+        own: Json | None = self._sources.get("formats", {}).get(name)
+        return own or shipped_format(name)
+
+    def model(self, id: str | None, platform: str | None, format: str | None) -> Model:
+        """Return the facts about a model, as it is reached in a format. :meta private:"""
+        if format not in OTHER_FORMATS:
+            return self.models.find(id, platform)
+        return model_in_format(self.format(str(format))["models"], self.models, self.rules, id, platform)
 
     def asks_for(self, feature: str, options: Json) -> bool:
         """Tell whether a request's options turn on a feature that `api.yaml` names. :meta private:"""

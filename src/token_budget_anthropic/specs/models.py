@@ -35,6 +35,11 @@ class Model(NamedTuple):
     media_limit: int
     extra_frame: int
     tool_prompt: list[int]
+    # The rest can differ by the format in which the model is reached.
+    assumed_window: int = 0  # for a model with no name
+    takes_markers: bool = True
+    waived: frozenset[str] = frozenset()  # the rules that do not hold for it
+    block_limits: tuple[tuple[str, int], ...] = ()  # how many blocks of a type a request may hold
 
 
 class Models:
@@ -57,7 +62,7 @@ class Models:
         if not places:
             names = ", ".join(sorted({place.name for place in self._platforms}))
             raise InputError(f"must be one of {names}, not {platform!r:.60}", "platform")
-        return Model(name, places[0], **omit(facts, "ids", "source"))
+        return Model(name, places[0], **omit(facts, "ids", "source"), assumed_window=self.smallest_window)
 
     def _name(self, id: str) -> str:
         """Return the row that an id names. A later version of a known family is named though it has none."""

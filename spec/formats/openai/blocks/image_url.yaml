@@ -1,0 +1,8 @@
+type: image_url
+summary: A picture, as a link or a data URL.
+places: [user, result]
+forms:
+  - is: image
+    fields: {image_url.url: {to: source, as: image_url}}
+loses:
+  image_url.detail: Only OpenAI lets the caller choose a picture's resolution.

@@ -1,0 +1,4 @@
+type: input_audio
+summary: Sound. It has no equivalent.
+places: [user]
+counts_as: document

@@ -1,0 +1,71 @@
+# OpenAI's chat completions, as OpenAI, OpenRouter, LiteLLM and llama.cpp speak it.
+title: OpenAI's chat completions
+tag: type
+tools: tools
+
+roles: {system: system, developer: system, user: user, assistant: assistant, tool: user, function: user}
+
+message:
+  reasoning_text: [reasoning, reasoning_content]
+  ignores: [provider_specific_fields, parsed]
+  loses:
+    name: No other format names a message's author.
+    annotations: No other format has these notes on a reply's sources.
+  lacks:
+    order: Thinking, text and calls are separate fields, so they are sent in that order.
+    is_error: A tool message has no flag for a failure. Its text is kept.
+    result_media: A tool message holds only text, so its images and files follow in a user message.
+
+options:
+  - fields: {model: model}
+  - fields: {max_completion_tokens: max_tokens}
+  - fields: {max_tokens: max_tokens}
+  - fields: {stream: stream, stream_options: {to: stream_options, optional: true}}
+  - fields: {stop: {to: stop_sequences, as: list}}
+  - fields: {cache_control: cache_control}
+  - fields: {thinking: thinking}
+  - fields: {reasoning.max_tokens: thinking.budget_tokens}
+    sets: {thinking.type: enabled}
+  - fields: {tool_choice: {to: tool_choice.type, values: {auto: auto, none: none, required: any}}}
+  - when: {tool_choice.type: function}
+    fields: {tool_choice.function.name: tool_choice.name}
+    sets: {tool_choice.type: tool}
+  - when: {parallel_tool_calls: false}
+    sets: {tool_choice.disable_parallel_tool_use: true}
+  - fields: {response_format: output_format, response_format.json_schema.schema: output_format.schema}
+
+usage:
+  includes_cache: true
+  fields:
+    prompt_tokens: input_tokens
+    completion_tokens: output_tokens
+    prompt_tokens_details.cached_tokens: cache_read_input_tokens
+    prompt_tokens_details.cache_write_tokens: cache_creation_input_tokens
+    prompt_tokens_details.cache_creation_tokens: cache_creation_input_tokens
+    prompt_tokens_details.cache_creation_token_details: cache_creation
+    completion_tokens_details.reasoning_tokens: output_tokens_details.thinking_tokens
+
+stop_reasons:
+  stop: end_turn
+  tool_calls: tool_use
+  length: max_tokens
+  content_filter: refusal
+
+models:
+  maybe_claude: claude|anthropic|opus|sonnet|haiku
+  # A gateway moves system messages and drops unsigned thinking itself, and takes ids of any letters.
+  waived: [system, think-edit, id]
+  for_all: [pair, orphan, single, unique, surrogate]
+
+rules:
+  tool-order:
+    check: results_follow
+    role: tool
+    calls: tool_calls
+    remedy: Put the tool messages directly after the message that makes the calls.
+
+signs:
+  request: [max_completion_tokens, response_format, stream_options, parallel_tool_calls, reasoning_effort]
+  message: [tool_calls, tool_call_id, function_call, reasoning_details]
+  block: [image_url, input_audio, file]
+  tool: [function]

@@ -1,0 +1,76 @@
+"""Anthropic's own format, which needs no converting."""
+
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+from ...core.errors import Fault
+from ...core.values import Json
+from ...specs import Specs
+from ..protocol import Format
+from ..signs import naming_the_format, refuse_other_format
+from .stream import Accumulator
+
+ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
+
+
+class Unconverted(NamedTuple):
+    body: Json
+    specs: Specs
+
+    def write(self, fitted: Json, copy: bool = False) -> Json:
+        return fitted
+
+    def faults(self) -> list[Fault]:
+        return []
+
+    def positions(self, index: int) -> list[int]:
+        return [index]
+
+    def locate(self, path: str) -> str:
+        return path
+
+    def locating_errors(self) -> AbstractContextManager[None]:
+        return naming_the_format(self.body, "anthropic", self.specs)
+
+
+class AnthropicFormat(Format):
+    name = "anthropic"
+
+    def __init__(self, specs: Specs) -> None:
+        self.specs = specs
+
+    def read_request(self, request: Any) -> Unconverted:
+        tools = request.get("tools") if type(request) is dict else None
+        if type(tools) is list and tools and type(tools[0]) is dict and "name" not in tools[0]:
+            refuse_other_format(request, self.name, self.specs)  # such tools raise no error of their own
+        return Unconverted(request, self.specs)
+
+    def read_reply(self, reply: Any) -> Any:
+        return reply
+
+    def accumulator(self) -> Accumulator:
+        return Accumulator(self.specs)
+
+    def read_error(self, status: int | None, body: Any, sent: Json | None = None) -> Any:
+        return body
+
+    def write_error(self, status: int, message: str, code: str = "") -> Json:
+        return error_body(status, message)
+
+
+def error_type(status: int | None) -> str:
+    status = status or 400
+    return ERROR_TYPES.get(status) or (ERROR_TYPES[400] if status < 500 else "api_error")
+
+
+def error_body(status: int | None, message: str, **details: Any) -> Json:
+    return {"type": "error", "error": {"type": error_type(status), "message": message, **details}}

@@ -1,0 +1,66 @@
+"""Bedrock's Converse: messages are lists of parts as in Anthropic's API, and so is the system prompt."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...core.errors import InputError
+from ...core.values import Json, dig, expect, omit
+from .bedrock_stream import ConverseAccumulator
+from .format import NativeFormat
+from .forms import MARKER
+from .parts import Conversion
+
+
+class ConverseFormat(NativeFormat):
+    def split(self, request: Json) -> tuple[Sequence[Any], Sequence[Any]]:
+        system = request.get("system")
+        return [] if system is None else [{"role": "system", "content": system}], request["messages"]
+
+    def join(self, system: list[Json], items: list[Json]) -> Json:
+        prompt = [part for item in system for part in item["content"]]
+        return {"system": prompt, "messages": items} if system else {"messages": items}
+
+    def system_path(self, at: int) -> tuple[str | int, ...]:
+        return ("system",)
+
+    def read_item(self, item: Json, conversion: Conversion) -> Json:
+        role = self.role_of(item)
+        if len(item) > 2:
+            conversion.note_spare("message", omit(item, "role", "content").items(), self.message_fields)
+        try:
+            return {"role": role, "content": conversion.read_held(item.get("content"), role)}
+        except InputError as error:
+            raise error.under("content") from None
+
+    def write_items(self, message: Json, conversion: Conversion, old: list[Json]) -> list[Json]:
+        role, content = message["role"], message["content"]
+        if type(content) is list:
+            content = list(map(self._with_marker_outside, content))
+        try:
+            return [
+                {**(old[0] if old else {}), "role": role, "content": conversion.write_held(content, role)}
+            ]
+        except InputError as error:
+            raise error.under("content") from None
+
+    def _with_marker_outside(self, block: Json) -> Json:
+        """No cache point may stand inside a result, so a marker in one moves to the result."""
+        held = block.get("content")
+        if type(held) is not list or not any(MARKER in child for child in held):
+            return block
+        marker = next(child[MARKER] for child in reversed(held) if MARKER in child)
+        return {MARKER: marker, **block, "content": [omit(child, MARKER) for child in held]}
+
+    def open_reply(self, reply: Json) -> tuple[Json, Any]:
+        if "output" not in reply and reply.keys() & {"message", "Error"}:
+            raise InputError(
+                f"the API sent an error: {self.read_error(None, reply)['error']['message']}", "error"
+            )
+        message = expect(dig(reply, ("output", "message")), dict, "output", "message")
+        return {"role": "assistant", **message}, reply.get("stopReason", "end_turn")
+
+    def accumulator(self) -> ConverseAccumulator:
+        return ConverseAccumulator(self)
+
+    def write_error(self, status: int, message: str, code: str = "") -> Json:
+        return {"message": message}

@@ -1,0 +1,201 @@
+"""OpenAI's chat completions: thinking and calls sit on the message, and each result is a message."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+from ...core.errors import InputError, under
+from ...core.values import Json, dig, expect, mistyped, omit, unwrap
+from ...specs import Specs
+from ..anthropic.format import error_type
+from .chat_stream import ChatAccumulator
+from .format import NativeFormat
+from .forms import MARKER
+from .parts import Conversion, unconverted_in
+
+CALLS = "tool_calls"
+_THINKING = ("reasoning_details", "thinking_blocks")  # new thinking is written to the first
+
+
+class ChatFormat(NativeFormat):
+    results_role = "tool"
+
+    def __init__(self, name: str, specs: Specs) -> None:
+        super().__init__(name, specs)
+        self._lacks: dict[str, str] = self.table["message"]["lacks"]
+        self._reasoning_text: list[str] = self.table["message"]["reasoning_text"]
+        self._reasoning_keys = (*_THINKING, *self._reasoning_text)
+        self._known = {"role", "content", MARKER, CALLS, *self._reasoning_keys}
+        self._places = {kind: key for key in (_THINKING[0], CALLS) for kind in self.tables.writers[key]}
+
+    def split(self, request: Json) -> tuple[Sequence[Any], Sequence[Any]]:
+        """The leading system messages are the prompt. If there is nothing else, the last is the request."""
+        items = request["messages"]
+        system = [*takewhile(lambda item: self.roles.get(str(dig(item, ("role",)))) == "system", items)]
+        system = system[: len(items) - 1]
+        return system, items[len(system) :]
+
+    def join(self, system: list[Json], items: list[Json]) -> Json:
+        return {"messages": system + items}
+
+    def system_path(self, at: int) -> tuple[str | int, ...]:
+        return "messages", at
+
+    def read_item(self, item: Json, conversion: Conversion) -> Json:
+        role, content = self.role_of(item), item.get("content")
+        if item["role"] == self.results_role:
+            return {"role": role, "content": [self._read_result(item, conversion)]}
+        if item["role"] != role:
+            conversion.exact = False
+            if role != "system":
+                conversion.note_loss("message.role", "", item["role"])
+        if len(item) == 2 and type(content) is str:
+            return {"role": role, "content": content}
+        if not self._known.issuperset(item):
+            spare = [(key, value) for key, value in item.items() if key not in self._known]
+            conversion.note_spare("message", spare, self.message_fields)
+        blocks = self._read_content(content, role, conversion)
+        if role == "assistant":
+            blocks = self._read_thinking(item, conversion) + blocks + self._read_list(item, CALLS, conversion)
+            usual = item.get(CALLS) and "content" in item and len(item) == 3
+            conversion.exact &= bool(usual and (content is None or (content and type(content) is str)))
+        else:
+            conversion.exact &= len(item) == 2 and bool(content)
+        if item.get(MARKER) and blocks:
+            blocks[-1] = {**blocks[-1], MARKER: item[MARKER]}
+        elif type(content) is str and len(blocks) == bool(content):  # it has no thinking and no calls
+            return {"role": role, "content": content}
+        return {"role": role, "content": blocks}
+
+    def _read_content(self, content: Any, place: str, conversion: Conversion) -> list[Json]:
+        if content is None or isinstance(content, str):
+            return [self.specs.text(content)] if content else []
+        if not isinstance(content, list | tuple):
+            raise mistyped(content, str, list).under("content")
+        with under("content"):
+            return conversion.read_held(content, place)
+
+    def _read_list(self, item: Json, key: str, conversion: Conversion) -> list[Json]:
+        try:
+            return conversion.read_held(item[key], key) if item.get(key) else []
+        except InputError as error:
+            raise error.under(key) from None
+
+    def _read_thinking(self, item: Json, conversion: Conversion) -> list[Json]:
+        """Gateways give the same thinking under several keys, so only the fullest is read."""
+        for key in self._reasoning_keys:
+            if item.get(key) and key in _THINKING:
+                return self._read_list(item, key, conversion)
+            if item.get(key) and type(item[key]) is str:
+                return [conversion.read_part({self.specs.prose.prose: item[key]}, _THINKING[0])]
+        return []
+
+    def _read_result(self, item: Json, conversion: Conversion) -> Json:
+        id, content = item.get("tool_call_id"), item.get("content")
+        if type(id) is not str:
+            raise mistyped(id, str).under("tool_call_id")
+        if type(content) is not str:
+            content, conversion.exact = self._read_content(content, "result", conversion), False
+        block = self.specs.answer(id, content)
+        conversion.pairs.append((block, item))
+        if len(item) == 3:
+            return block
+        spare = omit(item, "role", "content", "tool_call_id", "name", MARKER)  # the call gives the name too
+        conversion.note_spare("message", spare.items(), self.message_fields)
+        return {**block, MARKER: item[MARKER]} if item.get(MARKER) else block
+
+    def write_items(self, message: Json, conversion: Conversion, old: list[Json]) -> list[Json]:
+        role, content = message["role"], message["content"]
+        before = old[0] if old and old[0]["role"] != self.results_role else {}
+        item = omit(before, MARKER, CALLS) if before else {"role": role}
+        if type(content) is str:
+            return [{**(omit(item, *self._reasoning_keys) if before else item), "content": content}]
+        if role == "assistant":
+            return [self._write_reply(content, item, conversion)]
+        items, rest = [], []
+        for block in content:
+            if block["type"] == self.specs.result.type:
+                result, media = self._write_result(block, old, conversion)
+                items.append(result)
+                rest += media
+            else:
+                rest.append(block)
+        if rest:
+            items.append({**item, "content": conversion.write_held(rest, role)})
+        return items
+
+    def _write_reply(self, blocks: list[Json], item: Json, conversion: Conversion) -> Json:
+        thinking: list[Json] = []
+        spoken: list[Json] = []
+        calls: list[Json] = []
+        for block in blocks:
+            place = self._places.get(block["type"]) or (unconverted_in(block) or {}).get("place")
+            group = calls if place == CALLS else thinking if place in _THINKING else spoken
+            group.append(block)
+        if blocks != thinking + spoken + calls:
+            conversion.note_loss("message.order", self._lacks["order"])
+        if calls and MARKER in calls[-1] and spoken:  # only a part can carry it everywhere
+            spoken[-1] = {**spoken[-1], MARKER: calls[-1][MARKER]}
+        parts = conversion.write_held(spoken, "assistant")
+        prose = self.specs.prose.prose
+        if len(parts) == 1 and parts[0].keys() == {"type", prose}:
+            item["content"] = parts[0][prose]
+        elif parts or item.get("content") or not calls:
+            item["content"] = parts or (None if calls else "")
+        elif len(item) == 1:
+            item["content"] = None
+        if (thinking or len(item) > 2) and thinking != self._read_thinking(item, Conversion(self.tables)):
+            key = next((key for key in _THINKING if item.get(key)), _THINKING[0])
+            item = omit(item, *self._reasoning_keys)
+            item |= {key: [conversion.write_part(block, key) for block in thinking]} if thinking else {}
+        if calls:
+            item[CALLS] = [conversion.write_part(call, CALLS) for call in calls]
+        return item
+
+    def _write_result(self, block: Json, old: list[Json], conversion: Conversion) -> tuple[Json, list[Json]]:
+        """Return a tool message, and the blocks of the result that must follow it in a user message."""
+        spec, marker = self.specs.result, block.get(MARKER)
+        id, content = block[spec.answer_id], block.get(spec.holds[0]) or ""
+        if len(block) > 3:
+            spare = omit(block, "type", spec.answer_id, spec.holds[0], MARKER)
+            conversion.note_spare(spec.type, spare.items(), {spec.error: self._lacks["is_error"]})
+        before = next((item for item in old if item.get("tool_call_id") == id), None)
+        media: list[Json] = []
+        if type(content) is list and not before:  # one that came in a tool message may stay in it
+            media = [child for child in content if child["type"] != self.specs.prose.type]
+            content = [child for child in content if child not in media] or ""
+        if media:
+            conversion.note_loss("message.result_media", self._lacks["result_media"])
+        if content and (marker or type(content) is list):
+            content = conversion.write_held(content, "result")
+            content[-1] = {**content[-1], MARKER: marker} if marker else content[-1]
+        item = omit(before, MARKER) if before else {"role": self.results_role, "tool_call_id": id}
+        return {**item, "content": content}, media
+
+    def open_reply(self, reply: Json) -> tuple[Json, Any]:
+        if reply.get("error"):
+            raise InputError(
+                f"the API sent an error: {self.read_error(None, reply)['error']['message']}", "error"
+            )
+        choices = reply.get("choices")
+        if not choices or type(choices) is not list:
+            raise InputError("is missing or empty", "choices")
+        with under("choices", 0):
+            choice = unwrap(choices[0])
+            message = expect(choice.get("message"), dict, "message")
+        item = {"role": "assistant", "content": None} | {
+            key: value for key, value in message.items() if value
+        }
+        if item["content"] is None and "refusal" in item:
+            item["content"] = item.pop("refusal")
+        # Some gateways give no reason, or `stop` for a reply that calls tools.
+        stop = choice.get("finish_reason") or "stop"
+        return item, CALLS if stop == "stop" and CALLS in item else stop
+
+    def accumulator(self) -> ChatAccumulator:
+        return ChatAccumulator(self)
+
+    def write_error(self, status: int, message: str, code: str = "") -> Json:
+        return {
+            "error": {"message": message, "type": error_type(status), "param": None, "code": code or None}
+        }

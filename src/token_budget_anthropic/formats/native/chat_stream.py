@@ -1,0 +1,122 @@
+"""Joins the chunks of a chat completion."""
+
+from typing import TYPE_CHECKING, Any
+
+from ...core.errors import InputError
+from ...core.values import Json, dig, expect, omit, plain
+from .stream import NativeAccumulator
+
+if TYPE_CHECKING:
+    from .format import NativeFormat
+
+_NAMING = (
+    "role",
+    "type",
+    "id",
+    "format",
+    "name",
+    "channel",
+)  # fields that a later chunk repeats, not extends
+
+
+class ChatAccumulator(NativeAccumulator):
+    """Only the first choice is read."""
+
+    def __init__(self, format: "NativeFormat") -> None:
+        super().__init__(format)
+        self._reply: Json = {}
+        self._message: Json | None = None
+        self._finish: Any = None
+
+    @property
+    def has_ended(self) -> bool:
+        """Some gateways give no finish reason, and end with the usage."""
+        return self._message is not None and (self._finish is not None or "usage" in self._reply)
+
+    def native_reply(self) -> Json | None:
+        if self._message is None:
+            return None
+        message = _joined(self._message)
+        if message.get("tool_calls"):
+            message["tool_calls"] = [omit(call, "index") for call in message["tool_calls"]]
+        return {**self._reply, "choices": [{"message": message, "finish_reason": self._finish}]}
+
+    def take(self, event: Json) -> str | None:
+        if event.get("error"):
+            code = dig(event, ("error", "code"))
+            raise self.refused(code if type(code) is int else None, event)
+        if "choices" not in event and "usage" not in event:
+            if (
+                "type" in event and "chunk" not in event
+            ):  # the SDK's `stream()` repeats chunks as other events
+                return None
+            return self.take(expect(event.get("chunk"), dict, "choices"))
+        self._reply |= {key: event[key] for key in ("id", "model", "usage") if event.get(key)}
+        for choice in expect(event.get("choices") or [], list, "choices"):
+            if not expect(choice, dict, "choices").get("index"):
+                delta = expect(choice.get("delta") or {}, dict, "choices", 0, "delta")
+                self._message = self._message or {}
+                _extend(self._message, delta)
+                self._finish = choice.get("finish_reason") or self._finish
+                return delta["content"] if type(delta.get("content")) is str else None
+        return None
+
+
+class _Pieces(list[str]):
+    """A string that is still arriving."""
+
+
+def _extend(whole: Json, delta: Json) -> None:
+    for key, value in delta.items():
+        old = whole.get(key)
+        if type(value) is str and key not in _NAMING:
+            if type(old) is not _Pieces:
+                old = whole[key] = _Pieces()
+            old.append(value)
+        elif type(value) is dict:
+            whole[key] = old = old if type(old) is dict else {}
+            _extend(old, value)
+        elif type(value) is list:
+            whole[key] = old = old if type(old) is list else []
+            for piece in value:
+                _add_to_list(old, piece, key)
+        elif not old and value is not None:
+            whole[key] = plain(value)
+
+
+def _add_to_list(entries: list[Any], piece: Any, key: str) -> None:
+    if key == "tool_calls" and type(piece) is not dict:
+        raise InputError("must hold objects", key)
+    if key == "tool_calls":
+        entry = _call_continued_by(piece, entries)
+    elif key in ("reasoning_details", "thinking_blocks") and type(piece) is dict:
+        entry = _thinking_continued_by(piece, entries[-1] if entries else None)
+        if entry and piece.get("signature"):  # LiteLLM repeats the whole text beside the signature
+            so_far = _joined(entry)
+            piece = {name: value for name, value in piece.items() if value != so_far.get(name)}
+    else:
+        entries.append(plain(piece))
+        return
+    if entry is None:
+        entries.append(entry := {})
+    _extend(entry, piece)
+
+
+def _call_continued_by(piece: Json, calls: list[Json]) -> Json | None:
+    """Calls are joined by `index`. Some servers give none, or one for all, so a new id starts a call."""
+    call = next((call for call in reversed(calls) if piece.get("index") in (None, call.get("index"))), None)
+    return None if call and piece.get("id") and call.get("id") not in (None, "", piece["id"]) else call
+
+
+def _thinking_continued_by(piece: Json, last: Json | None) -> Json | None:
+    if not last or "data" in last or any(last.get("signature", ())):
+        return None
+    return last if all(piece.get(key) in (None, last.get(key)) for key in ("type", "index")) else None
+
+
+def _joined(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _joined(item) for key, item in value.items()}
+    if type(value) is _Pieces:
+        return "".join(value)
+    return list(map(_joined, value)) if type(value) is list else value

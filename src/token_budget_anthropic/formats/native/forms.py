@@ -1,0 +1,166 @@
+"""The interpreter of a form: one way in which a part and a block correspond, field by field."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ...core.values import Json
+from ...specs.blocks import Path, path
+from .codecs import CODECS, MismatchError, held_codec, table_codec
+
+if TYPE_CHECKING:
+    from .parts import Conversion
+
+Convert = Callable[[Any, "Conversion"], Any]
+
+MARKER = "cache_control"
+_REQUIRED, _OPTIONAL = object(), object()  # in place of a default
+
+
+class Move(NamedTuple):
+    """Where one field goes. One with no `into` is only checked."""
+
+    key: str
+    into: str
+    inside: Path  # the objects of the result in which `into` lies
+    convert: Convert | None
+    default: Any
+
+
+class Direction:
+    """A form, compiled for reading or for writing."""
+
+    def __init__(self, name: str, declared: dict[str, str | None]) -> None:
+        """`declared` says why each field that has no counterpart may go, or None if it means nothing."""
+        self.name, self._declared = name, declared
+        self._objects: dict[Path, tuple[set[str], list[Move]]] = {(): ({MARKER}, [])}
+        self._constants: Json = {}
+        self._nested_constants: list[tuple[Path, Any]] = []
+        self.needs: set[str] = set()  # top-level keys without which it cannot apply
+        self.sources: list[Path] = []
+
+    def move(self, source: str, target: str, convert: Convert | None, default: Any = _REQUIRED) -> None:
+        steps, (*inside, into) = path(source), path(target) or ("",)
+        for depth, key in enumerate(steps):
+            self._objects.setdefault(steps[:depth], (set(), []))[0].add(key)
+        self._objects[steps[:-1]][1].append(Move(steps[-1], into, tuple(inside), convert, default))
+        self.sources.append(steps)
+        if default is _REQUIRED:
+            self.needs.add(steps[0])
+
+    def set(self, target: str, value: Any) -> None:
+        if "." in target or type(value) is dict:
+            self._nested_constants.append((path(target), value))
+        else:
+            self._constants[target] = value
+
+    def apply(self, given: Json, conversion: "Conversion") -> Json:
+        """Return the counterpart, or raise `MismatchError` if this is not the value's form."""
+        done, spare = self._constants.copy(), None
+        for steps, value in self._nested_constants:
+            _holder(done, steps[:-1])[steps[-1]] = value.copy() if type(value) is dict else value
+        for steps, (known, moves) in self._objects.items():
+            holder: Any = given
+            for key in steps:
+                holder = holder.get(key)
+                if type(holder) is not dict:
+                    raise MismatchError("is missing" if holder is None else "must be an object", *steps)
+            for key, into, inside, convert, default in moves:
+                value = holder.get(key)
+                if value is None:
+                    if default is _REQUIRED:
+                        raise MismatchError("is missing", *steps, key)
+                    if default is _OPTIONAL:
+                        conversion.exact &= key not in holder
+                        continue
+                    value, conversion.exact = default, False
+                elif convert:
+                    try:
+                        value = convert(value, conversion)
+                    except MismatchError as error:
+                        raise error.under(*steps, key) from None
+                if into:
+                    (_holder(done, inside) if inside else done)[into] = value
+            if not known.issuperset(holder):
+                spare = spare or []
+                spare += [(".".join([*steps, str(key)]), holder[key]) for key in holder if key not in known]
+        if spare:
+            conversion.note_spare(self.name, spare, self._declared)
+        return done
+
+
+def _holder(value: Json, steps: Path) -> Json:
+    """Return the object at a path, made anew, since the one that is there may be the caller's."""
+    for key in steps:
+        inner = value[key] = {**value.get(key, {})}
+        value = inner
+    return value
+
+
+class Form:
+    """`block` is the spec that it stands in, and `tag` the key that names a part's type, if there is one."""
+
+    def __init__(self, source: Json, block: Json, tag: str | None = None) -> None:
+        self.type: str | None = source.get("is")
+        self.read_only: bool = source.get("read_only", False)
+        spelling = dict.fromkeys(block.get("ignores", ()))
+        self.reader = Direction(block.get("type", ""), spelling | block.get("loses", {}))
+        self.writer = Direction(self.type or "", block.get("lacks", {}))
+        sets = ({"type": self.type} if self.type else {}) | source.get("sets", {})
+        for at, value in sets.items():
+            self.reader.set(at, value)
+            self.writer.move(at, "", _one_of([value]))
+        for at, value in source.get("when", {}).items():
+            choices = value if type(value) is list else [value]
+            self.reader.move(at, "", _one_of(choices))
+            self.writer.set(at, choices[0])
+        for at, value in source.get("unless", {}).items():
+            self.reader.move(at, "", _other_than(value), _OPTIONAL)
+        for at, value in (({tag: block["type"]} if tag else {}) | source.get("adds", {})).items():
+            self.reader.move(at, "", _usually(value, f"{self.reader.name}.{at}"), value)
+            self.writer.set(at, value)
+        for at, field in (block.get("fields", {}) | source.get("fields", {})).items():
+            self._add_field(at, {"to": field} if type(field) is str else field)
+
+    def _add_field(self, at: str, field: Json) -> None:
+        codec: Iterable[Convert | None] = (None, None)
+        if "as" in field:
+            codec = CODECS[field["as"]]
+        elif "values" in field:
+            codec = table_codec(field["values"])
+        elif "holds" in field:
+            codec = held_codec(field["holds"])
+        read, write = codec
+        absent = _OPTIONAL if field.get("optional") else _REQUIRED
+        self.reader.move(at, field["to"], read, field.get("default", absent))
+        if "default" in field and field["default"] is None:
+            absent = _OPTIONAL
+        self.writer.move(field["to"], at, write, field.get("otherwise", absent))
+
+
+def _one_of(choices: list[Any]) -> Convert:
+    def check(value: Any, conversion: "Conversion") -> None:
+        if value != choices[0]:
+            if value not in choices:
+                raise MismatchError(f"is {value!r:.60}", is_malformed=False)
+            conversion.exact = False
+
+    return check
+
+
+def _other_than(excluded: Any) -> Convert:
+    def check(value: Any, conversion: "Conversion") -> None:
+        if value == excluded:
+            raise MismatchError(f"is {value!r}", is_malformed=False)
+        conversion.exact = False
+
+    return check
+
+
+def _usually(usual: Any, name: str) -> Convert:
+    """Another value is read too, but no other format can say it."""
+
+    def check(value: Any, conversion: "Conversion") -> None:
+        if value != usual:
+            conversion.note_loss(name, "", value)
+
+    return check

@@ -1,0 +1,189 @@
+"""Converting parts to blocks and back, by a format's block specs."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ...core.errors import InputError
+from ...core.values import Json, dig, mistyped, omit, unwrap
+from ...specs import Specs
+from ...specs.formats import OTHER_FORMATS
+from .codecs import MismatchError, from_json, to_json
+from .forms import MARKER, Form
+
+_CONTENT = ("system", "user", "assistant", "result")  # places between which a part may move
+
+
+class Tables:
+    """A format's forms, by the place where they may stand and by type."""
+
+    def __init__(self, name: str, specs: Specs) -> None:
+        source = specs.format(name)
+        self.name, self.specs, self.title = name, specs, source["title"]
+        self.tag: str | None = source.get("tag")
+        self.readers: dict[str, dict[str | None, list[Form]]] = {}
+        self.writers: dict[str, dict[str | None, list[Form]]] = {}
+        self.counts_as: dict[tuple[str, str | None], str] = {}
+        for block in source["blocks"].values():
+            forms = [Form(form, block, self.tag) for form in block.get("forms", ())]
+            for place in block["places"]:
+                readers, writers = self.readers.setdefault(place, {}), self.writers.setdefault(place, {})
+                readers[block["type"]] = forms
+                readers.setdefault(None, []).extend(forms)  # for a part that does not say its type
+                for form in forms:
+                    if not form.read_only:
+                        writers.setdefault(form.type, []).append(form)
+                if "counts_as" in block:
+                    self.counts_as[place, block["type"]] = block["counts_as"]
+        for writers in self.writers.values():
+            for forms in writers.values():
+                forms.sort(key=lambda form: -len(form.writer.needs))
+        self.marks_apart = "marker" in self.readers  # whether a cache marker is a part of its own
+
+    def type_of(self, part: Json) -> str | None:
+        kind = part.get(self.tag) if self.tag else next(iter(part)) if len(part) == 1 else None
+        return kind if type(kind) is str else None
+
+
+class Conversion:
+    """The converting of one message, or of several in turn, and what was noticed on the way."""
+
+    def __init__(self, tables: Tables, exact: bool = False) -> None:
+        self.tables = tables
+        self.specs: Specs = tables.specs
+        self.exact = exact  # whether writing the blocks anew would give back just what was read
+        self.losses: dict[str, str] = {}  # by field: why it may be lost, or "" if no spec says that it may
+        self.lost: list[Any] = []  # the values of those fields
+        self.has_unconverted = False
+        self.pairs: list[tuple[Json, Json]] = []  # each block with its part. Writing reuses those parts.
+
+    def note_loss(self, name: str, why: str, value: Any = None) -> None:
+        self.exact = False
+        self.losses[name] = why
+        self.lost.append(value)
+
+    def note_spare(
+        self, name: str, fields: Iterable[tuple[str, Any]], declared: dict[str, str | None]
+    ) -> None:
+        """Take note of fields that have no counterpart. An empty one says nothing."""
+        self.exact = False
+        for field, value in fields:
+            if (value or type(value) is int) and (why := declared.get(field, "")) is not None:
+                self.note_loss(f"{name}.{field}", why, value)
+
+    def read_held(self, parts: Any, place: str) -> list[Json]:
+        """Return the blocks for a list of parts, each with its cache marker."""
+        if not isinstance(parts, list | tuple):
+            raise MismatchError(mistyped(parts, list).problem)
+        blocks: list[Json] = []
+        tables, at = self.tables, 0
+        try:
+            for at, part in enumerate(parts):  # noqa: B007
+                if type(part) is not dict:
+                    part, self.exact = unwrap(part), False
+                if tables.marks_apart and blocks and self._read_marker(part, blocks):
+                    continue
+                block = self.read_part(part, place)
+                if MARKER in part:
+                    self.exact &= bool(part[MARKER]) and place in _CONTENT
+                    block = {**block, MARKER: part[MARKER]} if part[MARKER] else block
+                blocks.append(block)
+        except InputError as error:
+            raise error.under(at) from None
+        return blocks
+
+    def _read_marker(self, part: Json, blocks: list[Json]) -> bool:
+        forms = self.tables.readers["marker"].get(next(iter(part), ""))
+        if not forms or MARKER in blocks[-1]:
+            return False
+        blocks[-1] = {**blocks[-1], MARKER: forms[0].reader.apply(part, self)}
+        return True
+
+    def read_part(self, part: Json, place: str) -> Json:
+        tables, kind = self.tables, self.tables.type_of(part)
+        forms = tables.readers[place].get(kind, ())
+        malformed = kind is not None or bool(tables.tag) or place in _CONTENT
+        first = None
+        for form in forms:
+            try:
+                block = form.reader.apply(part, self)
+            except MismatchError as mismatch:
+                first = first or mismatch
+                malformed &= mismatch.is_malformed
+                continue
+            if form.read_only:
+                self.exact = False
+            break
+        else:
+            if first and malformed and (place, kind) not in tables.counts_as:
+                raise InputError(first.problem, *first.steps)
+            block = self._unconverted(part, place, kind)
+        self.pairs.append((block, part))
+        return block
+
+    def _unconverted(self, part: Json, place: str, kind: str | None) -> Json:
+        """Return a block that holds a part with no equivalent. As a file's source, its size is guessed."""
+        self.has_unconverted, self.exact = True, self.exact and place in _CONTENT
+        holder = {"type": self.tables.name, "part": to_json(omit(part, MARKER)), "place": place}
+        if counts_as := self.tables.counts_as.get((place, kind)):
+            return {"type": counts_as, "source": holder}
+        return {**holder, "id": part["id"]} if place not in _CONTENT and "id" in part else holder
+
+    def write_held(self, blocks: Any, place: str) -> list[Json]:
+        """Return the parts for a string or a list of blocks, with their cache markers."""
+        if type(blocks) is str:
+            blocks = [self.specs.text(blocks)] if blocks else []
+        parts: list[Json] = []
+        at = 0
+        try:
+            for at, block in enumerate(blocks):  # noqa: B007
+                part = self.write_part(block, place)
+                if not (marker := block.get(MARKER)):
+                    parts.append(part)
+                elif self.tables.marks_apart:
+                    parts += [part, self.write_part(marker, "marker")]
+                else:
+                    parts.append({**part, MARKER: marker})
+        except InputError as error:
+            raise error.under(at) from None
+        return parts
+
+    def write_part(self, block: Json, place: str) -> Json:
+        """Return the part that the block came from, if it is unchanged. It has no cache marker."""
+        spelling: Json = {}
+        if self.pairs:
+            bare = omit(block, MARKER) if MARKER in block else block
+            for old, part in self.pairs:
+                if old == bare:
+                    return omit(part, MARKER) if MARKER in part else part
+                if "id" in old and old["id"] == block.get("id"):
+                    spelling = omit(part, MARKER)
+        problem = None
+        for form in self.tables.writers[place].get(block.get("type"), ()):
+            if form.writer.needs <= block.keys():
+                try:
+                    part = form.writer.apply(block, self)
+                except MismatchError as mismatch:
+                    problem = problem or f" whose {mismatch.path} {mismatch.problem}"
+                else:
+                    return spelling | part if spelling else part
+        holder = unconverted_in(block)
+        if holder and holder["type"] == self.tables.name:
+            restored: Json = from_json(holder["part"])
+            return restored
+        raise no_equivalent(block, self.tables.title, problem or "")
+
+
+def unconverted_in(block: Json) -> Json | None:
+    """Return what holds a part that had no equivalent, if the block stands for one."""
+    for holder in (block, block.get("source")):
+        if dig(holder, ("type",)) in OTHER_FORMATS and holder and "part" in holder:
+            return holder
+    return None
+
+
+def no_equivalent(block: Json, title: str, detail: str = "") -> InputError:
+    what = f"a block of type {block.get('type')}{detail}"
+    if holder := unconverted_in(block):
+        kind = holder["part"].get("type") or next(iter(holder["part"]), "")
+        what = f"this `{kind}` part of the {holder['type']} format"
+    return InputError(f"{what} has no equivalent here in {title}. Remove or replace it")

@@ -1,0 +1,233 @@
+"""A format's own validity rules, which are checked on the request as it is sent. Each finds and mends."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from ...core.errors import Fault, format_path
+from ...core.values import Json, as_text, dig, digest, put
+from ...specs.blocks import path
+from .codecs import to_json
+
+if TYPE_CHECKING:
+    from .format import NativeFormat
+
+# Takes a part and those kept before it. Returns what is wrong, and what to keep in place of them all.
+PartCheck = Callable[[Json, list[Json]], tuple[str, list[Json]] | None]
+
+
+class Validity:
+    """One run of the rules over a request's messages. The request itself is never changed."""
+
+    def __init__(self, format: "NativeFormat", request: Json, model: str, is_whole: bool = True) -> None:
+        """A request that is not whole has no options, so nothing is known of its tools."""
+        self.messages: list[Any] = request["messages"]
+        self.faults: list[Fault] = []
+        self.unmended: list[Fault] = []
+        table = self._table = format.table
+        self._request, self._is_whole, self._prose = request, is_whole, format.specs.prose.prose
+        self._rules = {
+            id: rule
+            for id, rule in table.get("rules", {}).items()
+            if not re.search(rule.get("except_models", "(?!)"), model.lower())
+        }
+        self._nested = path(table.get("nested"))
+        self._holders: dict[str, list[int]] | None = None
+        self._id = ""
+
+    def mend(self) -> "Validity":
+        for id in self._rules:
+            self._run(id)
+        return self
+
+    def lint(self) -> list[Fault]:
+        """Each rule sees the messages as they came, so that its paths are the request's."""
+        for id in self._rules:
+            self._run(id)
+            self._replace(self._request["messages"])
+        return self.faults
+
+    def _run(self, id: str) -> None:
+        self._id, rule = id, self._rules[id]
+        getattr(self, f"_{rule['check']}")(rule)
+
+    def _report(self, problem: str, *steps: str | int, mended: bool = True) -> None:
+        fault = Fault(self._id, format_path(steps), problem, self._rules[self._id]["remedy"])
+        self.faults.append(fault)
+        self.unmended += [] if mended else [fault]
+
+    def _replace(self, messages: list[Any]) -> None:
+        if messages is not self.messages:
+            self.messages, self._holders = messages, None
+
+    # Rules about the order of messages
+
+    def _alternating(self, rule: Json) -> None:
+        done: list[Json] = []
+        for at, message in enumerate(self.messages):
+            if done and message["role"] == done[-1]["role"]:
+                self._report(f"is a second {message['role']} message in a row", "messages", at)
+                done[-1] = {**done[-1], "content": [*done[-1]["content"], *message["content"]]}
+            else:
+                done.append(message)
+        self._replace(done if len(done) < len(self.messages) else self.messages)
+
+    def _results_follow(self, rule: Json) -> None:
+        """What stands between a reply's calls and their results moves behind the results."""
+        done: list[Any] = []
+        end = 0  # of the latest calls and the results that follow them
+        for at, message in enumerate(self.messages):
+            if _field(message, "role") == rule["role"] and end:
+                if end < len(done):
+                    self._report("does not directly follow its call", "messages", at)
+                done.insert(end, message)
+                end += 1
+            else:
+                done.append(message)
+                end = len(done) if _field(message, rule["calls"]) else end
+        self._replace(done)
+
+    # Rules about parts
+
+    def _pattern(self, rule: Json) -> None:
+        allows = re.compile(f"[{rule['characters']}]{{1,{rule['longest']}}}").fullmatch
+        fields = {path(field)[0]: path(field) for field in rule["fields"]}
+
+        def check(part: Json, kept: list[Json]) -> tuple[str, list[Json]] | None:
+            steps = fields[_kind(part)]
+            value = dig(part, steps)
+            if type(value) is not str or (allows(value) and "  " not in value):
+                return None
+            name = " ".join(re.sub(f"[^{rule['characters']}]", "-", value).split()) or "unnamed"
+            name = name[: rule["longest"] - 7].rstrip() + f"-{digest(value)[:6]}" * rule.get("is_id", False)
+            return f"has the {steps[-1]} {value!r:.80}, which is not allowed", [*kept, put(part, steps, name)]
+
+        self._rewrite([*fields], check, nested=True)
+        tools = path(self._table["tools"])
+        for at, tool in enumerate(dig(self._request, tools) or ()):
+            if _kind(tool) in fields and (found := check(tool, [])):
+                self._report(found[0], *tools, at, mended=False)
+
+    def _unique(self, rule: Json) -> None:
+        steps, seen = path(rule["fields"][0]), set()
+
+        def check(part: Json, kept: list[Json]) -> tuple[str, list[Json]] | None:
+            name = new = str(dig(part, steps))
+            number = 1
+            while new in seen:
+                new = f"{name[:190].rstrip()} ({(number := number + 1)})"
+            seen.add(new)
+            return None if new == name else (f"repeats the name {name!r}", [*kept, put(part, steps, new)])
+
+        self._rewrite([steps[0]], check, nested=True)
+
+    def _not_blank(self, rule: Json) -> None:
+        def check(part: Json, kept: list[Json]) -> tuple[str, list[Json]] | None:
+            text = part[_kind(part)]
+            if (text and not text.isspace()) or (text and kept and _kind(kept[-1]) in rule["except_after"]):
+                return None
+            return "is empty, or white space alone", kept
+
+        self._rewrite(rule["parts"], check)
+
+    def _not_after(self, rule: Json) -> None:
+        """The part moves up to the nearest place that takes it, or else goes."""
+
+        def check(part: Json, kept: list[Json]) -> tuple[str, list[Json]] | None:
+            at = len(kept)
+            while at and _kind(kept[at - 1]) in rule["after"]:
+                at -= 1
+            if kept and at == len(kept):
+                return None
+            problem = f"directly follows a {_kind(kept[-1])}" if kept else "is first in its list"
+            return problem, [*kept[:at], part, *kept[at:]] if at and kept[at - 1] != part else kept
+
+        self._rewrite(rule["parts"], check)
+
+    def _needs_beside(self, rule: Json) -> None:
+        needed = _kind(rule["add"])
+        for at in self._holding(rule["parts"]):
+            parts = self.messages[at]["content"]
+            kinds = list(map(_kind, parts))
+            first = next((place for place, kind in enumerate(kinds) if kind in rule["parts"]), None)
+            if first is not None and needed not in kinds:
+                self._report(f"has no {needed} beside it", "messages", at, "content", first)
+                self._set_content(at, [*parts[:first], dict(rule["add"]), *parts[first:]])
+
+    def _needs_tools(self, rule: Json) -> None:
+        """The calls and results become text, since to declare their tools would let the model call them."""
+        if not self._is_whole or dig(self._request, path(self._table["tools"])):
+            return
+
+        def check(part: Json, kept: list[Json]) -> tuple[str, list[Json]]:
+            held = dig(part, self._nested) or []
+            head = put(part, self._nested, []) if held else part
+            texts = [self._text(as_text(to_json(head)))]
+            texts += [
+                each if _kind(each) in rule["keep"] else self._text(as_text(to_json(each))) for each in held
+            ]
+            return f"needs tools in `{self._table['tools']}`", [*kept, *texts]
+
+        self._rewrite(rule["parts"], check)
+
+    def _at_most(self, rule: Json) -> None:
+        for at in self._holding(rule["parts"]):
+            count = sum(_kind(part) in rule["parts"] for part in self.messages[at]["content"])
+            if count > rule["most"]:
+                problem = f"has {count} of {rule['parts'][0]}; the limit is {rule['most']}"
+                self._report(problem, "messages", at, mended=False)
+
+    def _rewrite(self, kinds: list[str], check: PartCheck, nested: bool = False) -> None:
+        """Check each part of these kinds. With `nested`, also those inside a result."""
+
+        def rewritten(parts: list[Json], *steps: str | int) -> list[Json]:
+            kept: list[Json] = []
+            for at, part in enumerate(parts):
+                if _kind(part) in kinds and (found := check(part, kept)):
+                    self._report(found[0], *steps, at)
+                    kept = found[1]
+                elif nested and (held := dig(part, self._nested)):
+                    kept.append(put(part, self._nested, rewritten(held, *steps, at, *self._nested)))
+                else:
+                    kept.append(part)
+            return kept
+
+        nested = nested and self._nested[0] not in kinds
+        for at in self._holding(kinds):
+            before = len(self.faults)
+            parts = rewritten(self.messages[at]["content"], "messages", at, "content")
+            if len(self.faults) > before:
+                self._set_content(at, parts or [self._text("[no message]")])
+
+    def _set_content(self, at: int, parts: list[Json]) -> None:
+        self._replace(
+            [*self.messages[:at], {**self.messages[at], "content": parts}, *self.messages[at + 1 :]]
+        )
+
+    def _holding(self, kinds: list[str]) -> list[int]:
+        """Return the positions of the messages that hold a part of these kinds, at any depth."""
+        if self._holders is None:
+            self._holders = {}
+            for at, message in enumerate(self.messages):
+                for kind in self._kinds_in(message["content"]):
+                    self._holders.setdefault(kind, []).append(at)
+        return sorted({at for kind in kinds for at in self._holders.get(kind, ())})
+
+    def _kinds_in(self, parts: list[Json]) -> Iterator[str]:
+        for part in parts:
+            yield from part
+            if self._nested[0] in part:
+                for held in dig(part, self._nested) or ():
+                    yield from held
+
+    def _text(self, text: str) -> Json:
+        return {self._prose: text}
+
+
+def _kind(part: Json) -> str:
+    return next(iter(part), "")
+
+
+def _field(message: Any, name: str) -> Any:
+    """An app may put the SDK's own reply objects in its list."""
+    return message.get(name) if hasattr(message, "get") else getattr(message, name, None)

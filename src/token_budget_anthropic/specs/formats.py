@@ -1,0 +1,70 @@
+"""Finding and reading the specs of other formats. `spec/schemas/format*.json` say what each key means."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ..core.values import Json
+from .files import read_trusted, shipped
+from .models import Model, Models
+
+OTHER_FORMATS = ("openai", "converse")
+FORMAT_OPTION = "token_budget_format"  # in a converted body, the name of the format that it came in
+_UNLIMITED = 10**9
+_TOOL_PROMPT = [30, 30, 30]  # tokens that other families put around their tools; replies correct it
+
+
+def format_files(folder: Path, name: str) -> list[tuple[str, Path]]:
+    """Return the schema's name and the path of each spec that a folder has for a format."""
+    home = folder / "formats" / name
+    return [
+        (kind, path)
+        for kind, pattern in (("format", "format.y*ml"), ("format-block", "blocks/[!.]*.y*ml"))
+        for path in sorted(home.glob(pattern))
+    ]
+
+
+def read_format(name: str, folders: Iterable[Path], read: Callable[[str, Path], Any]) -> Json:
+    """Return a format's specs as one value. A later file replaces a block, or the keys that it has."""
+    table: Json = {}
+    blocks: Json = {}
+    for folder in folders:
+        for kind, path in format_files(folder, name):
+            if kind == "format":
+                table |= read(kind, path)
+            else:
+                blocks[path.stem] = read(kind, path)
+    return {**table, "blocks": blocks}
+
+
+@cache
+def shipped_format(name: str) -> Json:
+    """It is read on first use, so that a program which speaks only Anthropic's format never pays for it."""
+    return read_format(name, [shipped("spec")], lambda _, path: read_trusted(path))
+
+
+def model_in_format(facts: Json, models: Models, rules: Json, id: str | None, platform: str | None) -> Model:
+    """`facts` are a format's `models`. Of a model of another family, no limit and no rule is assumed."""
+    model = models.find(id, platform or facts.get("platform"))
+    if re.search(facts.get("assistant_first", "(?!)"), id or ""):
+        model = model._replace(platform=model.platform._replace(user_first=False))
+    model = model._replace(block_limits=tuple(facts.get("limits", {}).items()))
+    if not id or re.search(facts["maybe_claude"], id.lower()):
+        takes_markers = model.name not in map(str, facts.get("without_cache", ()))
+        return model._replace(takes_markers=takes_markers, waived=frozenset(facts["waived"]))
+    names = {name for id, rule in rules.items() for name in (id, rule.get("trait", id))}
+    return model._replace(
+        name="",
+        platform=model.platform._replace(request_bytes=_UNLIMITED),
+        tokenizer=next(iter(models.tokenizers)),  # the older is the nearer to other families' tokenizers
+        tool_prompt=_TOOL_PROMPT,
+        prefill=True,
+        binds_thinking=False,
+        cache_minimum=_UNLIMITED,
+        media_limit=_UNLIMITED,
+        assumed_window=_UNLIMITED,
+        takes_markers=False,
+        waived=frozenset(names - {*facts["for_all"]}),
+    )
