@@ -9,6 +9,7 @@ from ..core.values import Json, at_least, copied, expect, names_in, plain
 from ..formats.anthropic.messages import is_omitted
 from ..model.frozen import derived_property
 from ..specs import Specs, chosen
+from ..specs.formats import FORMAT_OPTION
 from .estimator import Tokenizer, estimator_for
 from .prices import check_prices
 
@@ -46,7 +47,7 @@ class Settings:
         self.reserve = at_least(0, reserve, "reserve")
         self.model_id = None if model is None else copied(model, str, "model")
         self.platform = None if platform is None else copied(platform, str, "platform")
-        self.model = self.specs.models.find(self.model_id, self.platform)
+        self.model = self.specs.model(self.model_id, self.platform, (request or {}).get(FORMAT_OPTION))
         self.tools = None if tools is None or is_omitted(tools) else read_tools(tools)
         self.tokenizer = tokenizer
         self.estimator = estimator_for(self.specs, self.model.tokenizer, tokenizer)
@@ -68,7 +69,7 @@ class Settings:
 
         # While the model is unknown, `max_tokens` is trusted to leave it room for a reply.
         trusted = None if self.model.name else self.max_tokens
-        self.window = self.model.window if self.model.name else trusted or self.specs.models.smallest_window
+        self.window = self.model.window if self.model.name else trusted or self.model.assumed_window
         budget = min(self.max_tokens or self.window, self.window) - self.reserve
         self.limit = budget if trusted else min(budget, self.window - self.reply_tokens)  # a request's tokens
 
@@ -107,7 +108,7 @@ class Settings:
 
     @property
     def places_markers(self) -> bool:
-        return bool(self.cache and self.learned.get("cache_markers", True))
+        return bool(self.cache and self.model.takes_markers and self.learned.get("cache_markers", True))
 
     def checked(self) -> "Settings":
         """Return them, unless they leave no room for a request."""
@@ -149,7 +150,7 @@ class Settings:
 def told_by(body: Json, specs: Specs) -> Json:
     """Return the settings that a request gives. One with no `model` is a fragment, and may lack its tools."""
     keys = specs.api["options"]
-    options = plain({key: body[key] for key in keys["kept"] if body.get(key) is not None})
+    options = plain({key: body[key] for key in (*keys["kept"], FORMAT_OPTION) if body.get(key) is not None})
     options |= {key: True for key in keys["noted"] if body.get(key)}
     tools = [] if body.get("tools") is None and "model" in body else body.get("tools")
     return {"model": options.get("model"), "tools": tools, "request": options}

@@ -10,13 +10,13 @@ from .mending import Mending
 
 _PASSES = 100  # beyond one for each message; sound specs need a few
 
-# Each of these runs only if some message has the trait.
+# Each of these runs only if some message has the trait, and the rule with this id is not waived.
 _BY_TRAIT = (
-    ("server", tools.server_calls),
-    ("inline", order.system_messages),
-    ("loads", tools.references),
-    ("media", media.media),
-    ("cites", citations.citations),
+    ("server", "server", tools.server_calls),
+    ("inline", "system", order.system_messages),
+    ("loads", "ref", tools.references),
+    ("media", "media", media.media),
+    ("cites", "cite", citations.citations),
 )
 
 
@@ -43,9 +43,10 @@ def mend(messages: list[Message], settings: Settings, earlier: Mending | None = 
         again = _run(mending, None)
     mending.findings[own:] = [finding for finding in mending.findings[own:] if not finding.mended]
     mending.valid = mending.messages
-    if settings.is_request:
+    if settings.is_request and "name" not in mending.waived:
         tools.definitions(mending)
-    if mending.messages and ("marker" in mending.traits or settings.is_request):
+    may_be_marked = mending.messages and ("marker" in mending.traits or settings.is_request)
+    if may_be_marked and "cache-4" not in mending.waived:
         cache.cache_markers(mending)
     return mending
 
@@ -65,10 +66,10 @@ def _run(mending: Mending, earlier: Mending | None) -> bool:
     order.first_message(mending)
     if not mending.messages:
         return False
-    for trait, rule in _BY_TRAIT:
-        if trait in traits:
+    for trait, id, rule in _BY_TRAIT:
+        if trait in traits and id not in mending.waived:
             rule(mending)
-    if mending.judges_ending:
+    if mending.judges_ending and "trail" not in mending.waived:
         order.trailing_space(mending)
     return len(mending.findings) > tidied
 

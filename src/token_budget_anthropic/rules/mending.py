@@ -46,6 +46,7 @@ class Mending:
         # A final assistant turn is left alone if the API is to resume it, or if no request is in hand.
         self.resumes = settings.is_request and any(map(self.options.get, self.specs.api["resuming"]))
         self.judges_ending = settings.is_request and not self.resumes
+        self.waived = settings.model.waived  # the rules that do not hold for this model in this format
         self.findings: list[Finding] = []
         self.traits: frozenset[str] = frozenset()  # of all the messages
         self.valid: list[Message] = []  # as the rules left them, before any cache marker was changed

@@ -1,5 +1,7 @@
 """Rules that look at one message alone. Each message is tidied once."""
 
+from collections.abc import Container
+
 from ..core.values import as_text, dig
 from ..model.block import Block, text_block
 from ..model.frozen import derived
@@ -21,12 +23,12 @@ def tidy(mending: Mending, start: int) -> bool:
 
 def _all_tidied(mending: Mending, messages: list[Message], start: int) -> list[Message]:
     done: list[Message] = []
-    unsigned = bool(mending.settings.learned.get("unsigned_thinking"))
+    waived = mending.waived | ({"think-edit"} if mending.settings.learned.get("unsigned_thinking") else set())
     for at, message in enumerate(messages[start:], start):
         if message.side == "assistant" and message is messages[-1]:  # it is judged more leniently
-            mended = None if mending.resumes else _tidy(message, True, mending.settings.is_request, unsigned)
-        else:
-            mended = _tidied_but_for_unsigned(message) if unsigned else _tidied(message)
+            mended = None if mending.resumes else _tidy(message, True, mending.settings.is_request, waived)
+        elif (mended := _tidied(message)) and waived:
+            mended = _tidy(message, False, False, waived)
         if not mended:
             done.append(message)
             continue
@@ -52,15 +54,10 @@ def _tidied(message: Message) -> Tidied | None:
     return _tidy(message, False, False)
 
 
-@derived
-def _tidied_but_for_unsigned(message: Message) -> Tidied | None:
-    return _tidy(message, False, False, unsigned=True)
-
-
-def _tidy(message: Message, final: bool, is_request: bool, unsigned: bool = False) -> Tidied | None:
+def _tidy(message: Message, final: bool, is_request: bool, waived: Container[str] = ()) -> Tidied | None:
     """Return what to send in its place, and why. That is None for a message with no fault.
 
-    `unsigned` says that the server takes thinking that has no signature.
+    `waived` are the rules that the server does not have.
     """
     findings: list[Finding] = []
     kept: list[Block] = []
@@ -75,14 +72,15 @@ def _tidy(message: Message, final: bool, is_request: bool, unsigned: bool = Fals
     for block in message.blocks:
         if block in voided:
             report("hands_over", "comes before a fallback")
-        elif block.spec.bound and not (unsigned or block.data.get(block.spec.bound)):
+        elif block.spec.bound and not ("think-edit" in waived or block.data.get(block.spec.bound)):
             report("think-edit", "has no signature")
         elif block.spec.prose and block.text == "" and not isinstance(message.wire, str):
             report("empty", "is an empty text block")
         elif message.top_level and (block.text or "").isspace():
             report("blank-system", "is white space alone")
         elif message.side in block.spec.roles:
-            mended, *rest = tidy_block(block, message.side, report, keep_ids=final and not is_request)
+            keep_ids = (final and not is_request) or "id" in waived
+            mended, *rest = tidy_block(block, message.side, report, keep_ids)
             kept.append(mended)
             lifted += rest
         else:
@@ -101,7 +99,7 @@ def _tidy(message: Message, final: bool, is_request: bool, unsigned: bool = Fals
     block, is_empty = None, _blank(kept) and not _may_be_empty(message, final and is_request)
     if is_empty and not findings:
         report("empty", "has no content, or only white space")
-    if not findings:
+    if all(finding.rule in waived for finding in findings):
         return None
     messages = [] if is_empty else [message.rewritten(kept_apart(message.blocks, kept))]
     if moved:
