@@ -1,4 +1,4 @@
-"""Plain JSON values: copying them in, checking their type, and naming them by content."""
+"""Helpers for JSON values: deep copies, type checks, paths and hashes."""
 
 import json
 from collections.abc import Mapping
@@ -15,8 +15,8 @@ T = TypeVar("T")
 MAX_DEPTH = 200
 MAX_VALUES = 2_000_000
 
-_ATOMS = frozenset({str, int, bool, type(None)})
-_NAMES = {
+_SCALAR_TYPES = frozenset({str, int, bool, type(None)})
+_TYPE_NAMES = {
     str: "a string",
     int: "an integer",
     float: "a number",
@@ -27,69 +27,79 @@ _NAMES = {
 }
 
 as_text = json.JSONEncoder(ensure_ascii=False).encode
-_canonical = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+_canonical_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
-def plain(value: Any, depth: int = 0, seen: list[int] | None = None) -> Any:
-    """Return a copy made only of JSON's types, which shares nothing mutable with the value."""
+def plain(value: Any, depth: int = 0, copied_count: list[int] | None = None) -> Any:
+    """Return a deep copy that has only JSON's types. SDK objects, tuples and enums are converted.
+
+    `depth` and `copied_count`, a one-item list, are passed down the recursion to enforce the size limits.
+    """
     kind = type(value)
     if kind is dict:
         for key, item in value.items():
-            if type(item) not in _ATOMS or type(key) is not str:
-                return _nested(value, depth, seen or [0])
-        if seen:
-            seen[0] += len(value)
+            if type(item) not in _SCALAR_TYPES or type(key) is not str:
+                return _copy_container(value, depth, copied_count or [0])
+        if copied_count:
+            copied_count[0] += len(value)
         return value.copy()
-    if kind in _ATOMS:
+    if kind in _SCALAR_TYPES:
         return value
-    return _nested(value, depth, seen or [0]) if kind is list else _foreign(value, depth, seen)
+    return (
+        _copy_container(value, depth, copied_count or [0])
+        if kind is list
+        else _convert_other_type(value, depth, copied_count)
+    )
 
 
-def _nested(value: Any, depth: int, seen: list[int]) -> Any:
-    seen[0] += len(value)
+def _copy_container(value: Any, depth: int, copied_count: list[int]) -> Any:
+    """Copy a list or a dict, and everything in it."""
+    copied_count[0] += len(value)
     if depth >= MAX_DEPTH:
         raise InputError(f"is nested more than {MAX_DEPTH} levels deep, or contains itself")
-    if seen[0] > MAX_VALUES:
+    if copied_count[0] > MAX_VALUES:
         raise InputError(f"is part of a value that holds more than {MAX_VALUES:,} others")
     copy: Any
     items: Any
     if type(value) is list:
         copy, items = value.copy(), enumerate(value)
     else:
-        copy = {key if type(key) is str else _key(key): item for key, item in value.items()}
+        copy = {key if type(key) is str else _json_key(key): item for key, item in value.items()}
         items = copy.items()
         if len(copy) < len(value):
             raise InputError("has two keys that are the same in JSON")
     for step, item in items:
-        if type(item) not in _ATOMS:
+        if type(item) not in _SCALAR_TYPES:
             try:
-                copy[step] = plain(item, depth + 1, seen)
+                copy[step] = plain(item, depth + 1, copied_count)
             except InputError as error:
                 raise error.under(step) from None
     return copy
 
 
-def _key(key: object) -> str:
+def _json_key(key: object) -> str:
+    """Return a dict key as the string that `json.dumps` would make of it."""
     if not isinstance(key, str | int | Enum):
         raise InputError(f"has a key that is {describe(key)}; JSON keys are strings")
     key = plain(key)
     return key if type(key) is str else as_text(key)
 
 
-def _foreign(value: Any, depth: int, seen: list[int] | None) -> Any:
+def _convert_other_type(value: Any, depth: int, copied_count: list[int] | None) -> Any:
+    """Convert a float, an enum, a tuple, a subclass of a JSON type, a mapping or an SDK object."""
     if isinstance(value, float):
         if not isfinite(value):
             raise InputError(f"is {value}, which JSON cannot hold")
         return float(value)
     if isinstance(value, Enum):
-        return plain(value.value, depth, seen)
+        return plain(value.value, depth, copied_count)
     if isinstance(value, str):
         return "".join(value)
     if isinstance(value, int):
         return int(value)
     if isinstance(value, list | tuple):
-        return _nested(list(value), depth, seen or [0])
-    return _nested(unwrap(value), depth, seen or [0])
+        return _copy_container(list(value), depth, copied_count or [0])
+    return _copy_container(unwrap(value), depth, copied_count or [0])
 
 
 def unwrap(value: Any) -> Json:
@@ -112,11 +122,13 @@ def unwrap(value: Any) -> Json:
 
 
 def describe(value: object) -> str:
-    return _NAMES.get(type(value)) or f"a value of type {type(value).__name__}"
+    """Return the name of a value's type for an error message, such as "a string"."""
+    return _TYPE_NAMES.get(type(value)) or f"a value of type {type(value).__name__}"
 
 
 def mistyped(value: object, *kinds: type) -> InputError:
-    return InputError(f"must be {' or '.join(_NAMES[kind] for kind in kinds)}, not {describe(value)}")
+    """Return the error for a value that is of none of these types."""
+    return InputError(f"must be {' or '.join(_TYPE_NAMES[kind] for kind in kinds)}, not {describe(value)}")
 
 
 def expect(value: Any, kind: type[T], *steps: str | int) -> T:
@@ -127,6 +139,7 @@ def expect(value: Any, kind: type[T], *steps: str | int) -> T:
 
 
 def at_least(minimum: int, value: object, name: str) -> int:
+    """Return the option called `name` if it is an integer of at least `minimum`. Otherwise raise."""
     if type(value) is not int or value < minimum:
         raise InputError(f"must be an integer of at least {minimum}, not {value!r}", name)
     return value
@@ -164,13 +177,16 @@ def omit(value: Json, *keys: str) -> Json:
 
 
 def digest(value: Any) -> str:
-    """Name a value by its content, whatever the order of its keys. Saved budgets hold these names."""
+    """Return a short hash of a JSON value, whatever the order of its keys.
+
+    Saved budgets hold these hashes, so the result must never change.
+    """
     if type(value) is dict:  # long texts are hashed as they are, which is faster than escaping them
         value = "".join(
             [
-                f"{key}={len(item)}:{item}" if type(item) is str else f"{key}:{_canonical(item)}"
+                f"{key}={len(item)}:{item}" if type(item) is str else f"{key}:{_canonical_json(item)}"
                 for key, item in sorted(value.items())
             ]
         )
-    text = value if type(value) is str else _canonical(value)
+    text = value if type(value) is str else _canonical_json(value)
     return sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:16]

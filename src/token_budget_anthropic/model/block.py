@@ -1,4 +1,4 @@
-"""A block in the API's spelling, as the library holds it."""
+"""A content block, in the API's own JSON form, together with its spec."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from .frozen import Frozen, derived_property, set_field
 
 
 class Block(Frozen):
-    """A block with its spec. `at` is its position in the list that it came in."""
+    """An immutable content block. `data` is its JSON, and `at` its index in the list that it came from."""
 
     __slots__ = ("at", "children", "data", "spec", "specs")
     data: Json
@@ -35,58 +35,61 @@ class Block(Frozen):
 
     @property
     def call(self) -> str | None:
-        """The id of the call that it makes."""
+        """If it is a tool call, its id."""
         id = self.data.get(self.spec.call_id) if self.spec.call_id else None
         return id if type(id) is str else None
 
     @property
     def answer(self) -> str | None:
-        """The id of the call that it answers."""
+        """If it is a tool result, the id of its call."""
         id = self.data.get(self.spec.answer_id) if self.spec.answer_id else None
         return id if type(id) is str else None
 
     @property
     def caller(self) -> str | None:
-        """The id of another call that it depends on."""
+        """The id of the server-side call that made it, such as code that called a tool."""
         id = dig(self.data, self.spec.refers) if self.spec.refers else None
         return id if type(id) is str else None
 
     @property
     def is_result(self) -> bool:
-        """Whether it is the caller's answer to a call."""
+        """Whether it is the result of a client tool, which the app runs, and not of a server tool."""
         return self.spec.client and bool(self.spec.answer_id)
 
     @property
     def has_failed(self) -> bool:
-        """Whether it is a result that says so."""
+        """Whether it is a tool result that reports an error."""
         return bool(self.data.get(self.spec.error)) or self.data.get(self.spec.status) == "failed"
 
     @property
     def is_running(self) -> bool:
+        """Whether it is the interim result of an async tool that has not finished."""
         return bool(self.spec.status) and self.data.get(self.spec.status) == "running"
 
     @property
     def is_restart(self) -> bool:
-        """Whether the API ignores everything before it."""
+        """Whether it is a server-side summary (compaction). The API ignores everything before one."""
         return self.spec.restarts is not None and any(map(self.data.get, self.spec.restarts["when"]))
 
     @property
     def is_signed_restart(self) -> bool:
+        """Whether it is a server-side summary with a signature."""
         return self.spec.restarts is not None and bool(self.data.get(self.spec.restarts["signature"]))
 
     @property
     def text(self) -> str | None:
+        """Its text, if it is a text block."""
         text = self.data.get(self.spec.prose) if self.spec.prose else None
         return text if type(text) is str else None
 
     @property
     def held(self) -> Any:
-        """Whatever lies where it may hold other blocks."""
+        """The value of the field that may hold nested blocks, such as a tool result's `content`."""
         return dig(self.data, self.spec.holds) if self.spec.holds else None
 
     @derived_property
     def digest(self) -> str:
-        """A name for its content. Cache markers are no part of that."""
+        """A hash of its content, ignoring `cache_control`."""
         data = omit(self.data, "cache_control") if "cache_control" in self.data else self.data
         if self.children:
             data = put(data, self.spec.holds, [child.digest for child in self.children])
@@ -94,21 +97,21 @@ class Block(Frozen):
 
     @property
     def is_written(self) -> bool:
-        """Whether it is a document whose source is text, not a file."""
+        """Whether it is a document whose source is text or blocks, and not a PDF."""
         at, kind = self.spec.media or ((), "")
         return kind == "pages" and str(dig(self.data, (*at, "type"))) in self.specs.api["written_sources"]
 
     def mended(self, data: Json) -> "Block":
-        """Return it with other data."""
-        same = self.children and dig(data, self.spec.holds) is self.held
-        return Block(data, self.specs, self.at, self.children if same else ())
+        """Return a copy with other JSON."""
+        same_children = self.children and dig(data, self.spec.holds) is self.held
+        return Block(data, self.specs, self.at, self.children if same_children else ())
 
     def marked(self, marker: Json) -> "Block":
-        """Return it with this cache marker."""
+        """Return a copy with this `cache_control`."""
         return self.mended({**self.data, "cache_control": marker})
 
     def holding(self, held: "str | list[Block]") -> "Block":
-        """Return it with another text, or other blocks, nested in it."""
+        """Return a copy whose nested content is this text or these blocks."""
         value: Any = held if isinstance(held, str) else [child.data for child in held]
         if type(self.held) is dict and len(value) == 1:
             value = value[0]
@@ -117,7 +120,7 @@ class Block(Frozen):
 
 
 def walk(blocks: Iterable[Block]) -> Iterator[Block]:
-    """Yield each block after those nested in it."""
+    """Yield every block at any depth, each after the blocks nested in it."""
     for block in blocks:
         if block.children:
             yield from walk(block.children)

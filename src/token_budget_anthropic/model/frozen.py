@@ -1,4 +1,4 @@
-"""Values that never change, and the cache of what is worked out from them."""
+"""Immutable objects, and the caching of values that are computed from them."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -8,7 +8,7 @@ set_field = object.__setattr__  # for constructors alone
 
 
 class Frozen:
-    """Its fields are slots, which cannot be set again. `vars(value)` is its cache, and can be thrown away."""
+    """An immutable object. Its fields are slots, and its `__dict__` is only a cache, which may be cleared."""
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError(f"a {type(self).__name__} never changes, so `{name}` cannot be set")
@@ -34,7 +34,7 @@ class derived_property(Generic[F, T]):
 
 
 def derived(function: Callable[[F], T]) -> Callable[[F], T]:
-    """Work out a function of a frozen value only once. The result stays in that value's cache."""
+    """Cache a function of one `Frozen` object on that object, so that the result is freed with it."""
     key = function.__name__
 
     @wraps(function)

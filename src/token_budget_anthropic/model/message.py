@@ -1,4 +1,4 @@
-"""A message in the API's spelling, as the library holds it."""
+"""An immutable message, with its content in the API's own JSON form."""
 
 from collections.abc import Sequence
 from itertools import compress, count
@@ -20,7 +20,7 @@ _NO_TRAITS: frozenset[str] = frozenset()
 
 
 class Label(NamedTuple):
-    """What the user says about a message, besides its content."""
+    """The arguments of `add_message` other than the content."""
 
     id: str
     role: str
@@ -32,11 +32,15 @@ class Label(NamedTuple):
 
 
 class Origin(NamedTuple):
-    """What the model had been sent when it wrote a reply."""
+    """The request that a reply was written for.
 
-    prefix: str  # the hash of all of it
-    signed: str  # the reply's own `signed_part`, as it came
-    sources: dict[str, str]  # for each position that the reply cites, the digest of what stood there
+    Thinking is valid only behind the same prefix, and a citation names its source by position. So both must
+    be checked against this after the conversation has changed.
+    """
+
+    prefix: str  # a hash of the tools, the system prompt and the earlier messages
+    signed: str  # the reply's `signed_part()` when it arrived
+    sources: dict[str, str]  # for each position that the reply cites, the hash of the source there
 
 
 class Message(Frozen):
@@ -60,12 +64,12 @@ class Message(Frozen):
     role: Role
     side: str  # its role in the API
     top_level: bool  # whether it goes to the request's `system`
-    wire: Content  # its content as it is sent
+    wire: Content  # its content as it is sent to the API
     blocks: list[Block]  # the same, block by block
-    original: Content | None  # the content as the user gave it, where `wire` does not tell
-    hints: Json
+    original: Content | None  # the content as the user gave it, if `wire` cannot be converted back to it
+    hints: Json  # the library's own facts about it, which are stored in its metadata
     note: str | None  # the kind of note, if the library wrote it
-    order: float  # its place in the conversation; a note shares that of the message that it follows
+    order: float  # its sort position; a note has the same as the message that it follows
     origin: Origin | None
     specs: Specs
 
@@ -100,13 +104,13 @@ class Message(Frozen):
 
     @derived_property
     def digest(self) -> str:
-        """A name for what the model is shown of it."""
+        """A string that is equal for two messages exactly when the model is shown the same."""
         fields = digest(self.hints["fields"]) if "fields" in self.hints else ""
         return " ".join([self.side, fields, *[block.digest for block in self.blocks]])
 
     @derived_property
     def traits(self) -> frozenset[str]:
-        """What is unusual in it. Most messages have no traits, and most rules look only at those that do."""
+        """Tags for its unusual features, such as "media". Most rules skip messages without their tag."""
         found = {"inline"} if self.side == "system" and not self.top_level else set()
         for block in walk(self.blocks):
             spec, data = block.spec, block.data
@@ -127,10 +131,14 @@ class Message(Frozen):
 
     @property
     def has_signed_restart(self) -> bool:
+        """Whether it holds a server-side summary with a signature."""
         return any(block.is_signed_restart for block in self.blocks)
 
     def signed_part(self) -> str:
-        """Return a name for the blocks that its last thinking block vouches for, itself included."""
+        """Return the joined hashes of its blocks up to its last thinking block, or "" if it has none.
+
+        If a fallback model took over in mid-reply, the blocks before that point are left out.
+        """
         start = end = 0
         for at, block in enumerate(self.blocks):
             if block.spec.hands_over:
@@ -140,7 +148,7 @@ class Message(Frozen):
         return "".join([block.digest for block in self.blocks[start:end]])
 
     def rewritten(self, blocks: list[Block]) -> "Message":
-        """Return the same message with other blocks: itself, if they are the same."""
+        """Return a copy with other blocks, or the message itself if the blocks are the same."""
         if blocks == self.blocks:
             return self
         label = self.label
@@ -152,21 +160,21 @@ class Message(Frozen):
         return Message(label, wire, self.hints, self.specs, self.order, self.origin, blocks=blocks)
 
     def changed(self, label: Label | None = None, origin: Origin | None = None) -> "Message":
-        """Return it with another label or another origin."""
+        """Return a copy with another label or origin."""
         label, origin = label or self.label, origin or self.origin
         return Message(
             label, self.wire, self.hints, self.specs, self.order, origin, self.original, self.blocks
         )
 
     def followed_by(self, kind: str, blocks: list[Block], hints: Json = NO_HINTS) -> "Message":
-        """Return a user message of the library's own, to stand next to this one."""
+        """Return a new user message, written by the library, that sorts just after this one."""
         specs = self.specs
         role = (any(block.is_result for block in blocks) and specs.results_role) or specs.sent_roles["user"]
         label = Label(f"{self.id}+{kind}", role.name, metadata={HINTS: hints} if hints else None)
         return Message(label, [block.data for block in blocks], hints, specs, self.order, blocks=blocks)
 
     def without_thinking(self) -> "Message":
-        """Return it without the blocks that are bound to their prefix."""
+        """Return a copy without thinking blocks, or the message itself if it has none."""
         if self.side != "assistant":
             return self
         return self.rewritten([block for block in self.blocks if not block.spec.bound])
@@ -182,14 +190,17 @@ def order_of(message: Message) -> tuple[float, str]:
 
 
 def shared(messages: Sequence[Message], others: Sequence[Message]) -> int:
-    """Return how many messages two lists start with in common. They never change, so identity tells."""
+    """Return the length of the common prefix of two lists of messages, compared by identity."""
     if messages[: len(others)] == others:
         return len(others)
     return next(compress(count(), map(is_not, messages, others)), min(len(messages), len(others)))
 
 
 def continues(messages: Sequence[Message], start: Sequence[Message], same: int) -> bool:
-    """Tell whether the model is shown the same in `start` as in the first messages. They share `same`."""
+    """Tell whether `messages` begins with the same content as `start`.
+
+    The first `same` messages are known to be identical, so they are not compared.
+    """
     return len(messages) >= len(start) and all(
         (new.digest, new.role) == (old.digest, old.role)
         for new, old in zip(messages[same:], start[same:], strict=False)

@@ -1,4 +1,8 @@
-"""What each reply was written for. By that, stale thinking is known, and citations follow their sources."""
+"""Recording which request each reply was written for: its `Origin`.
+
+After a cut or an edit, the origin tells whether a reply's thinking is still valid, and which document each
+of its citations meant.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -14,10 +18,10 @@ Sources = dict[str, list[Block]]  # what can be cited, in order, by block type
 
 
 class Prefix:
-    """The start of a conversation, as its replies saw it."""
+    """A growing conversation, with a running hash and the sources that can be cited so far."""
 
     def __init__(self, tools: list[Json] | None, messages: Sequence[Message], end: int | None = None) -> None:
-        """Take in the system prompt wherever it stands, and the other messages up to `end`."""
+        """Start with the tools, every system prompt message, and the other messages before index `end`."""
         self.sources: Sources = {}
         self._messages: list[Message] = []
         self._deferred = {tool.get("name"): tool for tool in tools or () if tool.get("defer_loading")}
@@ -33,32 +37,32 @@ class Prefix:
                     gather(message.blocks, self.sources)
 
     def hash(self, length: int | None = None) -> str:
-        """Return a name for the tools, the system prompt and the messages, or the first so many."""
+        """Return a hash of the tools, the system prompt and the first `length` messages, by default all."""
         for message in self._messages[len(self._hashes) - 1 : length]:
-            link = self._hashes[-1] + message.digest
+            text = self._hashes[-1] + message.digest
             if "loads" in message.traits:  # a deferred tool joins the prefix where it is loaded
                 names = (dig(b.data, b.spec.loads_tool) for b in walk(message.blocks) if b.spec.loads_tool)
                 tools = [
                     omit(self._deferred[n], "cache_control") for n in map(str, names) if n in self._deferred
                 ]
-                link += digest(tools) if tools else ""
-            self._hashes.append(digest(link))
+                text += digest(tools) if tools else ""
+            self._hashes.append(digest(text))
         return self._hashes[-1 if length is None else length]
 
     def source_digests(self) -> dict[str, list[str]]:
         return {type: [block.digest for block in blocks] for type, blocks in self.sources.items()}
 
     def answered_by(self, reply: Message, maybe_cut: bool = False) -> Message:
-        """Return a reply that came from elsewhere, taken to have been written for this prefix.
+        """Return the reply with an origin, assuming that this prefix was its request.
 
-        If it was `maybe_cut` at the time, a cited position is only a lower bound, and the first source from
-        there on that agrees with the citation is taken.
+        With `maybe_cut`, that request may have lacked some earlier sources. A citation's position is then
+        only a lower bound, and the source from there on that best matches its title and quote is taken.
         """
 
         def source(type: str, at: int, citation: Json) -> str:
             candidates = self.sources.get(type, []) + own.get(type, [])
             found = max(
-                candidates[at : None if maybe_cut else at + 1], key=_agreement(citation), default=None
+                candidates[at : None if maybe_cut else at + 1], key=_match_score(citation), default=None
             )
             return found.digest if found else ""
 
@@ -69,27 +73,27 @@ class Prefix:
 def with_origins(
     messages: list[Message], tools: list[Json] | None, binds: bool, maybe_cut: bool = False
 ) -> list[Message]:
-    """Return a request's messages, with each reply taken to have been written for all that is before it."""
-    wanted = [at for at, message in enumerate(messages) if needs_origin(message, binds)]
-    prefix, done = Prefix(tools, messages, 0), messages[:]
-    for start, at in pairwise([0, *wanted]):
+    """Give each reply that needs an origin one, assuming that all earlier messages were its request."""
+    replies = [at for at, message in enumerate(messages) if needs_origin(message, binds)]
+    prefix, result = Prefix(tools, messages, 0), messages[:]
+    for start, at in pairwise([0, *replies]):
         prefix.extend(messages[start:at])
-        done[at] = prefix.answered_by(messages[at], maybe_cut)
-    return done
+        result[at] = prefix.answered_by(messages[at], maybe_cut)
+    return result
 
 
 def written_for(reply: Message, prefix: str, sources: dict[str, list[str]]) -> Message:
-    """Return a reply with its origin, given the hash of its request and the digests of that one's sources."""
+    """Return a reply with its origin, given the hash of its request and the hashes of the sources in it."""
 
     def source(type: str, at: int, _: Json) -> str:
-        names = sources.get(type, []) + [block.digest for block in gather(reply.blocks, {}).get(type, ())]
-        return names[at] if at < len(names) else ""
+        digests = sources.get(type, []) + [block.digest for block in gather(reply.blocks, {}).get(type, ())]
+        return digests[at] if at < len(digests) else ""
 
     return _with_origin(reply, prefix, source)
 
 
 def needs_origin(message: Message, binds: bool = True) -> bool:
-    """Tell whether it is a reply with citations, or with thinking that may be bound."""
+    """Tell whether a message is a reply with citations, or with thinking if the model `binds` that."""
     for block in message.blocks if message.side == "assistant" else ():
         if (binds and block.spec.bound) or block.data.get(block.spec.cites):
             return True
@@ -97,13 +101,14 @@ def needs_origin(message: Message, binds: bool = True) -> bool:
 
 
 def is_stale(message: Message, prefix: str) -> bool:
-    """Tell whether it has thinking that was signed for another prefix, or for other blocks before it."""
+    """Tell whether a reply has thinking that is now invalid, because something before it has changed."""
     if not message.origin or not (signed := message.signed_part()):
         return False
     return message.origin[:2] != (prefix, signed)
 
 
 def gather(blocks: Sequence[Block], sources: Sources) -> Sources:
+    """Add the blocks that can be cited to `sources`, and return it."""
     for block in walk(blocks):
         if block.spec.citable:
             sources.setdefault(block.spec.type, []).append(block)
@@ -122,14 +127,16 @@ def source_key(type: str, at: int) -> str:
 
 
 def _with_origin(reply: Message, prefix: str, source: Callable[[str, int, Json], str]) -> Message:
+    """Return the reply with an origin. `source` gives the hash of what a citation points at."""
     sources = {
-        source_key(type, at): source(type, at, c) if at >= 0 else "" for type, at, c in _positions(reply)
+        source_key(type, at): source(type, at, c) if at >= 0 else ""
+        for type, at, c in _citations_by_position(reply)
     }
     return reply.changed(origin=Origin(prefix, reply.signed_part(), sources))
 
 
-def _positions(message: Message) -> Iterator[tuple[str, int, Json]]:
-    """Yield the type of the source, the position and the citation, for each that points by position."""
+def _citations_by_position(message: Message) -> Iterator[tuple[str, int, Json]]:
+    """Yield the source's type, its position and the citation, for each citation that has a position."""
     for block in message.blocks:
         for citation in block.data.get(block.spec.cites) or () if block.spec.cites else ():
             spec = cited(citation, message.specs)
@@ -137,7 +144,8 @@ def _positions(message: Message) -> Iterator[tuple[str, int, Json]]:
                 yield spec.type, at, citation
 
 
-def _agreement(citation: Json) -> Callable[[Block], tuple[bool, bool]]:
+def _match_score(citation: Json) -> Callable[[Block], tuple[bool, bool]]:
+    """Return a sort key for sources: whether each has the citation's title, and then its quote."""
     title = next((value for key, value in citation.items() if key.endswith("title")), None)
     quote = as_text(str(citation.get("cited_text")).strip()[:60])[1:-1]
     return lambda source: (

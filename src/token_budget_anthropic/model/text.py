@@ -1,4 +1,4 @@
-"""The text that a model reads in a block, with its line breaks as they are."""
+"""The readable text of a block, for searching, shortening and summarising."""
 
 from typing import Any
 
@@ -7,10 +7,10 @@ from .block import Block
 
 
 def text_of(block: Block) -> str:
-    """Thinking and encrypted content have no text. An image or a file is only named."""
+    """Return the text that the model reads in a block. Thinking has none, and media get a placeholder."""
     if block.spec.prose or block.spec.bound:
         return block.text or ""
-    parts = [] if block.spec.type else [_spelled_out(block.data)]
+    parts = [] if block.spec.type else [_as_lines(block.data)]
     for at, kind in block.spec.cost:
         value = dig(block.data, at)
         if kind == "content" and block.children:
@@ -20,12 +20,12 @@ def text_of(block: Block) -> str:
                 str(value.get("data", "")) if block.is_written else f"[{block.data['type']}, not text]"
             )
         elif value and kind not in ("sealed", "name"):
-            parts.append(_spelled_out(value))
+            parts.append(_as_lines(value))
     return "\n".join(filter(None, parts))
 
 
 def transcript_of(block: Block) -> str:
-    """Return its text, after its type and its tool's name unless it is prose."""
+    """Return a block's text. Any block but text is headed by its type, and a call by its tool's name too."""
     if block.spec.prose or block.spec.bound:
         return text_of(block)
     names = [name for at, kind in block.spec.cost if kind == "name" and (name := dig(block.data, at))]
@@ -37,11 +37,12 @@ def is_sealed(key: str, holder: Json) -> bool:
     return key.startswith("encrypted_") or (key == "data" and holder.get("type") == "base64")
 
 
-def _spelled_out(value: Any) -> str:
+def _as_lines(value: Any) -> str:
+    """Return a JSON value as `key: value` lines. Unlike JSON, this keeps the line breaks in strings."""
     if type(value) is dict:
         return "\n".join(
-            f"{key}: {_spelled_out(item)}" for key, item in value.items() if not is_sealed(key, value)
+            f"{key}: {_as_lines(item)}" for key, item in value.items() if not is_sealed(key, value)
         )
     if type(value) is list:
-        return "\n".join(map(_spelled_out, value))
+        return "\n".join(map(_as_lines, value))
     return value if type(value) is str else as_text(value)

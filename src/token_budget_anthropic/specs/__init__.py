@@ -1,4 +1,4 @@
-"""Loads, validates and compiles `spec/`. Names no block type."""
+"""Loads, validates and compiles the YAML files in `spec/`."""
 
 from collections.abc import Callable
 from functools import cache
@@ -44,13 +44,14 @@ def default_specs() -> Specs:
 
 
 def chosen(specs: Specs | None) -> Specs:
-    """Return what a `specs=` option stands for."""
+    """Return the specs that were passed as `specs=`, or the shipped ones for None."""
     if not isinstance(specs, Specs | None):
         raise InputError("must be what load_specs() returns", "specs")
     return specs or default_specs()
 
 
 def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
+    """Read the folders in order, with later ones overriding earlier ones, and compile the result."""
     blocks: dict[str, tuple[Path, Json]] = {}
     others: Json = {}
     for folder in folders:
@@ -69,11 +70,12 @@ def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
     for kind in ("roles", "models", "api", "rules", "refusals"):
         if kind not in others:
             raise SpecError(f"{folders[0] / kind}.yaml: is missing. Restore it.")
-    _check_together(list(blocks.values()), others["roles"])
+    _check_across_files(list(blocks.values()), others["roles"])
     return Specs({"blocks": [document for _, document in blocks.values()], **others})
 
 
-def _check_together(blocks: list[tuple[Path, Json]], roles: Json) -> None:
+def _check_across_files(blocks: list[tuple[Path, Json]], roles: Json) -> None:
+    """Raise if a block spec disagrees with `roles.yaml`, or uses a name that another block has."""
     taken = {block["type"] for _, block in blocks}
     for path, block in blocks:
         for key in ("calls", "answers"):

@@ -11,7 +11,7 @@ from ..core.values import Json, dig
 
 Path = tuple[str, ...]
 
-_TYPES: dict[str, tuple[type, ...]] = {
+_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
     "number": (int, float),
@@ -22,7 +22,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
 
 
 class Link:
-    """A kind of call: who answers it, and what its ids look like."""
+    """A kind of tool call: whether the client or the server answers it, and what its ids look like."""
 
     def __init__(self, answered_by: str, id_prefix: str, id_characters: str) -> None:
         self.client = answered_by == "user"
@@ -31,6 +31,8 @@ class Link:
 
 
 class Citable(NamedTuple):
+    """How citations refer to a block type: by its `position` among the sources, or by a `key` field."""
+
     kinds: list[str]
     position: str | None = None
     key: str | None = None
@@ -38,7 +40,7 @@ class Citable(NamedTuple):
 
 
 class Rate(NamedTuple):
-    """The price of media by its size."""
+    """The tokens of media by its size: `tokens` for each `per` units of the field `of`."""
 
     of: str
     tokens: float
@@ -58,7 +60,10 @@ class Rate(NamedTuple):
 
 
 class BlockSpec:
-    """What conversion, linking, counting and lint know about one block type."""
+    """What conversion, counting and lint know about one block type.
+
+    Most string attributes name one of the block's fields, and are empty if it has no such field.
+    """
 
     def __init__(self, source: Json, links: dict[str, Link], echo: Json) -> None:
         calls, answers = source.get("calls", {}), source.get("answers", {})
@@ -69,11 +74,11 @@ class BlockSpec:
         self.fields: dict[str, Json] = source["fields"]
         self.never_null = {name for name in echo["never_null"] if name not in self.fields}
         self.never_null |= {name for name, field in self.fields.items() if not field.get("nullable", True)}
-        self.holds = path(source.get("holds"))
+        self.holds = path(source.get("holds"))  # where its nested blocks are
 
         link = (calls or answers).get("link")
         self.link = links[link] if link else None
-        self.client = bool(self.link and self.link.client)
+        self.client = bool(self.link and self.link.client)  # a call or a result of a tool that the app runs
         self.server = bool(self.link) and not self.client
         self.call_id: str = calls.get("id", "")
         self.call_name: str = calls.get("name", "")
@@ -82,15 +87,15 @@ class BlockSpec:
         self.error: str = answers.get("error", "")
         self.status: str = answers.get("status", "")
         self.echoes: list[str] = answers.get("echoes", [])
-        self.refers = path(source.get("refers"))
+        self.refers = path(source.get("refers"))  # where it names the call that made it
 
-        self.prose: str = source.get("prose", "")
-        self.cites: str = source.get("cites", "")
+        self.prose: str = source.get("prose", "")  # the field with its text, if it is a text block
+        self.cites: str = source.get("cites", "")  # the field with its citations
         self.watched = frozenset({*echo["client_only"], *echo["sdk_names"], self.cites})  # see `sendable`
         self.citable = Citable(**source["citable"]) if "citable" in source else None
-        self.bound: str = source.get("bound", "")
-        self.restarts: Json | None = source.get("restarts")
-        self.hands_over: Json | None = source.get("hands_over")
+        self.bound: str = source.get("bound", "")  # the field with its signature, if it is thinking
+        self.restarts: Json | None = source.get("restarts")  # set for a server-side summary
+        self.hands_over: Json | None = source.get("hands_over")  # set if a fallback model takes over here
         self.loads_tool = path(source.get("loads_tool"))
         self.defines_tool = path(source.get("defines_tool"))
         self.cacheable: bool = source.get("cacheable", True)
@@ -99,7 +104,7 @@ class BlockSpec:
         self.cost = [(path(at), kind) for at, kind in source.get("cost", {}).items()]
         self.media = next((cost for cost in self.cost if cost[1] in ("pixels", "pages")), None)
         self.rate = Rate(**source["rate"]) if "rate" in source else None
-        self.frame: dict[str, int] = source.get("frame", {})
+        self.frame: dict[str, int] = source.get("frame", {})  # tokens around it, by tokenizer generation
         traits = {
             "server": self.server or not self.type,
             "restart": self.restarts,
@@ -116,26 +121,33 @@ class BlockSpec:
 
 
 class Mapping:
-    """How a block is checked and respelled in one direction."""
+    """How one block type is checked and renamed in one direction: to the API's names, or to a budget's."""
 
     __slots__ = ("nested", "renames", "required", "spec", "taken", "type", "types", "usual")
 
     def __init__(self, spec: BlockSpec, type: str, renames: dict[str, str], taken: bool = False) -> None:
-        """`taken` says that a block which already has one of the new names cannot be respelled."""
-        before = {new: old for old, new in renames.items()}
+        """With `taken`, a block that already has a field with one of the new names is refused."""
+        old_names = {new: old for old, new in renames.items()}
         fields = sorted(spec.fields.items(), key=lambda item: not item[1].get("required"))
-        # Interned names are the very strings of an app's own literals, which makes comparing blocks quick.
-        names = [(intern(before.get(name, name)), intern(renames.get(name, name)), f) for name, f in fields]
+        # Interned keys are identical to the literals in an app's code, so dicts compare faster.
+        names = [
+            (intern(old_names.get(name, name)), intern(renames.get(name, name)), f) for name, f in fields
+        ]
         self.spec = spec
         self.type = intern(type)
         self.renames = renames
-        self.taken = frozenset(before if taken else ())
+        self.taken = frozenset(old_names if taken else ())
         self.required = [(old, new) for old, new, field in names if field.get("required")]
-        self.types = {name: _types(field) for *both, field in names if "type" in field for name in both}
-        holder = spec.holds[0] if spec.client and spec.holds else ""
-        self.nested = frozenset(filter(None, [holder, before.get(holder)]))  # a result's own blocks
+        self.types = {
+            name: _allowed_types(field) for *both, field in names if "type" in field for name in both
+        }
+        content_field = spec.holds[0] if spec.client and spec.holds else ""
+        self.nested = frozenset(
+            filter(None, [content_field, old_names.get(content_field)])
+        )  # a result's own blocks
 
-        # By a block's number of keys: the fields that it most likely has, and their types.
+        # For each number of keys, the fields that a block most likely has, with their types. A block
+        # that matches is converted without the slower general checks.
         likely = [(old, new, self.types.get(old, [str])[0]) for old, new, _ in names]
         likely = [*takewhile(lambda field: field[2] is str or field[0] not in self.nested, likely)]
         self.usual = {count + 1: likely[:count] for count in range(len(self.required) or 1, len(likely) + 1)}
@@ -143,10 +155,12 @@ class Mapping:
 
 @cache
 def path(dotted: str | None) -> Path:
+    """Split a dotted path, such as "source.data", into keys."""
     return tuple(dotted.split(".")) if dotted else ()
 
 
-def _types(field: Json) -> tuple[type, ...]:
+def _allowed_types(field: Json) -> tuple[type, ...]:
+    """Return the Python types that a field may have. An optional one may also be None."""
     names: Any = field["type"]
-    kinds = [kind for name in ([names] if isinstance(names, str) else names) for kind in _TYPES[name]]
+    kinds = [kind for name in ([names] if isinstance(names, str) else names) for kind in _PYTHON_TYPES[name]]
     return (*kinds, *([] if field.get("required") else [type(None)]))

@@ -16,9 +16,9 @@ MAX_ALIASES = 30
 
 KINDS = ("roles", "deltas", "models", "api", "rules", "refusals")  # any other file is a block's spec
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_FAST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
-# By words in the parser's message. The first match wins.
+# Advice for a YAML syntax error, by words in the parser's message. The first match wins.
 _REMEDIES = {
     "mapping values are not allowed": "Put quotes around text that holds `: `, or correct the indentation.",
     "'\\t'": "Indent with spaces, not tabs.",
@@ -31,9 +31,9 @@ _REMEDIES = {
 }
 
 
-class _CarefulLoader(yaml.SafeLoader):
+class _StrictKeysLoader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        """Every key is a name: `on` is not true, and the second of two does not silently win."""
+        """Read every key as a string, so that `on` does not become True, and refuse duplicate keys."""
         names = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
@@ -45,7 +45,7 @@ class _CarefulLoader(yaml.SafeLoader):
 
 
 def shipped(name: str) -> Path:
-    """Return `spec` or `fixtures`: inside the package in a wheel, beside `src` in a checkout."""
+    """Return the path of `spec` or `fixtures`: inside the package in a wheel, beside `src` in a checkout."""
     package = Path(__file__).parent.parent
     return package / name if (package / name).is_dir() else package.parent.parent / name
 
@@ -72,11 +72,12 @@ def spec_files(folder: Path) -> list[tuple[str, Path]]:
 
 
 def read_trusted(path: Path) -> Any:
-    return yaml.load(path.read_bytes(), _LOADER)
+    """Read one of the library's own YAML files, quickly and without checks."""
+    return yaml.load(path.read_bytes(), _FAST_LOADER)
 
 
 def read_guarded(path: Path) -> Any:
-    """Read a file that may be huge, deep, cyclic or not YAML at all."""
+    """Read a user's YAML file. Raise a clear SpecError if it is malformed, huge, deep or cyclic."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"is larger than {MAX_BYTES:,} bytes")
@@ -86,7 +87,7 @@ def read_guarded(path: Path) -> Any:
             aliases += isinstance(event, yaml.AliasEvent)
             if depth > MAX_DEPTH or aliases > MAX_ALIASES:
                 raise InputError(f"has more than {MAX_DEPTH} levels or {MAX_ALIASES} aliases")
-        return plain(yaml.load(data, _CarefulLoader))
+        return plain(yaml.load(data, _StrictKeysLoader))
     except yaml.MarkedYAMLError as error:
         raise SpecError(f"{path}: {_syntax_problem(error)}") from None
     except yaml.YAMLError as error:  # the bytes are not text

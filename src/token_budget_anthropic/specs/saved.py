@@ -9,17 +9,18 @@ from .files import schema
 
 
 def check_saved(value: Any, kind: str) -> None:
+    """Raise an InputError, with the path, unless the value matches the schema `spec/schemas/{kind}.json`."""
     import fastjsonschema
 
     try:
-        _compiled(kind)(value)
+        _validator(kind)(value)
     except fastjsonschema.JsonSchemaValueException as error:
         steps = [int(step) if step.isdigit() else step for step in error.path[1:]]
         raise InputError(error.message.removeprefix(error.name).strip()[:300], *steps) from None
 
 
 @cache
-def _compiled(kind: str) -> Any:
+def _validator(kind: str) -> Any:
     import fastjsonschema
 
     return fastjsonschema.compile(plain(schema(kind)))  # it rewrites what it is given

@@ -19,14 +19,15 @@ _FIELD_KEYS = ("holds", "refers", "prose", "cites", "bound", "loads_tool", "defi
 
 def validate(kind: str, document: Any, file: Path) -> None:
     """Raise a SpecError that lists each problem with its file, path and remedy."""
-    problems = [_explain(error) for error in Draft202012Validator(schema(kind)).iter_errors(document)]
+    problems = [_schema_problem(error) for error in Draft202012Validator(schema(kind)).iter_errors(document)]
     if kind == "block" and not problems:
         problems = list(_block_problems(document, file))
     if problems:
         raise SpecError("\n".join(f"{file}: {format_path(at) or 'top level'}: {why}" for at, why in problems))
 
 
-def _explain(error: ValidationError) -> Problem:
+def _schema_problem(error: ValidationError) -> Problem:
+    """Return the path of a schema error, and a message with a remedy."""
     rules: Any = error.schema
     given: Any = error.instance
     at = tuple(error.absolute_path)
@@ -44,7 +45,7 @@ def _explain(error: ValidationError) -> Problem:
 
 
 def _block_problems(spec: Json, file: Path) -> Iterator[Problem]:
-    """Find what a schema cannot: names that do not agree with each other."""
+    """Yield the mistakes that a schema cannot find, such as a key that names an undeclared field."""
     fields = spec["fields"]
     if spec["type"] != file.stem:
         yield ("type",), f"does not match the file's name. Name the file {spec['type']}.yaml."
