@@ -1,4 +1,4 @@
-"""Putting messages together as a request."""
+"""Building the `system` and `messages` of a request."""
 
 from collections.abc import Iterable
 from typing import Any, NotRequired, TypedDict
@@ -17,10 +17,13 @@ class Request(TypedDict):
 
 
 def assemble(parts: Iterable[tuple[Role, Content, Json]], specs: Specs) -> Request:
-    """Put messages' roles, API content and hints together. The request takes over the content."""
+    """Build a request from each message's role, API content and hints. The content is not copied.
+
+    Consecutive tool messages become one user message.
+    """
     system: list[Content] = []
     messages: list[Json] = []
-    joinable = False
+    follows_results = False
     for role, content, hints in parts:
         if role.top_level and not hints.get("inline"):
             system.append(content)
@@ -30,20 +33,23 @@ def assemble(parts: Iterable[tuple[Role, Content, Json]], specs: Specs) -> Reque
             message |= omit(plain(hints.get("fields", {})), "role", "content")
             if hints.get("contentless") and not content:
                 del message["content"]
-        if joinable and role.holds_results and len(message) == 2 and not hints.get("apart"):
+        if follows_results and role.holds_results and len(message) == 2 and not hints.get("apart"):
             messages[-1]["content"] = messages[-1]["content"] + content
         else:
             messages.append(message)
-        joinable = role.holds_results
-    return {"system": _joined(system, specs), "messages": messages} if system else {"messages": messages}
+        follows_results = role.holds_results
+    return (
+        {"system": _system_prompt(system, specs), "messages": messages} if system else {"messages": messages}
+    )
 
 
 def assemble_messages(messages: Iterable[Message], specs: Specs) -> Request:
-    """The request shares their content, so copy it before it leaves the library."""
+    """Build a request that shares the messages' content. Copy it before giving it to a user."""
     return assemble(((message.role, message.wire, message.hints) for message in messages), specs)
 
 
-def _joined(system: list[Content], specs: Specs) -> Content:
+def _system_prompt(system: list[Content], specs: Specs) -> Content:
+    """Join system messages into one string, or into one list if any of them has blocks."""
     texts = [part for part in system if isinstance(part, str)]
     if len(texts) == len(system):
         return "\n\n".join(texts)

@@ -1,4 +1,4 @@
-"""Whole requests, to and from lists of a budget's messages."""
+"""Converting between a request and the list of messages that a budget holds."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -21,7 +21,7 @@ from .messages import (
 )
 from .view import MessageView, message_of
 
-_KEYS = frozenset({"content", *Label._fields})
+_MESSAGE_KEYS = frozenset({"content", *Label._fields})
 
 
 def from_anthropic_context(request: Any, *, specs: Specs | None = None) -> list[Json]:
@@ -32,10 +32,14 @@ def from_anthropic_context(request: Any, *, specs: Specs | None = None) -> list[
 
 
 def import_messages(messages: Iterable[Any], specs: Specs, first: int = 0) -> list[Json]:
-    """`first` is the position of the first of them in their request, for errors to name."""
-    done: list[Json] = []
-    taken, tool = set(), specs.results_role
-    answering = specs.sent_roles[tool.sent_as] if tool else None
+    """Return a request's messages as arguments for `add_message`.
+
+    A message with tool results gets the role "tool", and one with a call gets that call's id. `first` is the
+    index of the first message in its request, for the path in an error.
+    """
+    imported: list[Json] = []
+    used_ids, tool_role = set(), specs.results_role
+    user_role = specs.sent_roles[tool_role.sent_as] if tool_role else None
     try:
         for message in messages:
             role, content, hints = read_message(message, specs)
@@ -47,25 +51,26 @@ def import_messages(messages: Iterable[Any], specs: Specs, first: int = 0) -> li
                 if verbatim:
                     refuse_openai_blocks(content, specs, "content")
                     hints = {**hints, "verbatim": verbatim}
-                id = first_id(content, specs.answer_ids if role is answering else specs.call_ids)
-                if id and tool and role is answering:
-                    item = {"role": tool.name, "content": content, "tool_call_id": id}
-                    if done and "tool_call_id" in done[-1]:
+                id = first_id(content, specs.answer_ids if role is user_role else specs.call_ids)
+                if id and tool_role and role is user_role:
+                    item = {"role": tool_role.name, "content": content, "tool_call_id": id}
+                    if imported and "tool_call_id" in imported[-1]:
                         hints = {**hints, "apart": True}
-                elif id and id not in taken:
+                elif id and id not in used_ids:
                     item = {"role": role.name, "content": content, "id": id}
-                    taken.add(id)
+                    used_ids.add(id)
                 else:
                     item = {"role": role.name, "content": content}
             if hints:
                 item |= {"metadata": {HINTS: hints}, **({"pinned": True} if role.top_level else {})}
-            done.append(item)
+            imported.append(item)
     except InputError as error:
-        raise error.under("messages", first + len(done)) from None
-    return done
+        raise error.under("messages", first + len(imported)) from None
+    return imported
 
 
 def import_system(system: Any, specs: Specs) -> list[Json]:
+    """Return a request's system prompt as the arguments for one pinned message, or [] if it has none."""
     if system is None:
         return []
     content, verbatim = (plain(system), []) if isinstance(system, str) else to_budget(system, specs, "system")
@@ -86,9 +91,11 @@ def parts_of(messages: Iterable[Any], specs: Specs) -> Iterator[tuple[Role, Cont
                     yield stored.role, plain(stored.wire), stored.hints
                     continue
                 message = as_message(message)
-            if not _KEYS.issuperset(message):
-                unknown = next(key for key in message if key not in _KEYS)
-                raise InputError(f"is not one of a message's keys: {', '.join(sorted(_KEYS))}", str(unknown))
+            if not _MESSAGE_KEYS.issuperset(message):
+                unknown = next(key for key in message if key not in _MESSAGE_KEYS)
+                raise InputError(
+                    f"is not one of a message's keys: {', '.join(sorted(_MESSAGE_KEYS))}", str(unknown)
+                )
             role = specs.roles[str(message.get("role"))]
             hints = NO_HINTS
             if "metadata" in message and message["metadata"] is not None:

@@ -1,4 +1,4 @@
-"""Reading a message as a user gives it."""
+"""Checking and converting the arguments of `add_message`."""
 
 from collections.abc import Callable
 from math import isfinite
@@ -17,7 +17,7 @@ from .messages import check_system, first_id, hints_in
 def new_message(
     label: Label, content: Any, order: float, specs: Specs, free_id: Callable[[Content], str]
 ) -> Message:
-    """Return a checked message. Its id, unless given, and its tool_call_id come from the content."""
+    """Return a checked message. If it has no id, `free_id` makes one from its content."""
     label, role = read_label(label), specs.roles[str(label.role)]
     hints = hints_in(label.metadata)
     wire, original = read_content(content, role, label.tool_call_id, hints, specs)
@@ -42,7 +42,10 @@ def read_label(label: Label) -> Label:
 
 
 def read_content(content: Any, role: Role, call_id: Any, hints: Json, specs: Specs) -> tuple[Content, Any]:
-    """Return a user's content as it is sent, and also as it came if converting back would not restore it."""
+    """Return a user's content in the API's form, and a copy of the original.
+
+    The copy is None if converting back would give the original anyway.
+    """
     original = None
     wire: Content
     if type(content) is list and "verbatim" not in hints:
@@ -67,6 +70,7 @@ def read_content(content: Any, role: Role, call_id: Any, hints: Json, specs: Spe
 
 
 def _read_irregular(content: Any, role: Role, hints: Json, specs: Specs) -> tuple[Content, Any]:
+    """Like `read_content`, for content that the strict conversion refused."""
     if isinstance(content, str):
         return plain(content), None
     if not isinstance(content, list | tuple):

@@ -1,4 +1,4 @@
-"""The interpreter: checks, copies and respells blocks by a table of mappings."""
+"""The interpreter of block specs: it checks blocks, copies them, and renames their types and fields."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,51 +9,52 @@ from ...specs import Specs
 from ...specs.blocks import Mapping
 from ...specs.compiled import Table
 
-_UNUSUAL = [("type", "type", object)]  # a field that no block has with this type
+_NEVER_MATCHES = [("type", "type", object)]  # no field has the type `object`, so every block fails this
 
 
 def convert(blocks: Iterable[Any], table: Table, specs: Specs) -> list[Json]:
-    """Return converted copies.
+    """Return copies of the blocks, converted by the table's mapping for each type.
 
-    A strict table refuses whatever could not be converted back, and `irregular.py` takes over.
-    Any other copies a block of a type that it lacks as it is.
+    A strict table raises on anything that could not be converted back, such as an unknown type, and the
+    caller then uses `irregular.py`. Any other table copies a block of an unknown type unchanged.
     """
-    done: list[Json] = []
-    ways, strict = table.ways, table.strict
+    converted: list[Json] = []
+    mappings, strict = table.ways, table.strict
     try:
         for block in blocks:
             if type(block) is not dict:
                 block = sendable(plain(unwrap(block)), specs)
             try:
-                way = ways[block["type"]]
+                mapping = mappings[block["type"]]
             except (KeyError, TypeError):
-                way = _unlisted(block, strict, specs)
+                mapping = _mapping_for_unknown_type(block, strict, specs)
             # Most blocks hold the first few of their spec's fields, each of its usual type, and no others.
-            copy = {"type": way.type} if strict else {**block, "type": way.type}
-            for old, new, kind in way.usual.get(len(block), _UNUSUAL):
+            copy = {"type": mapping.type} if strict else {**block, "type": mapping.type}
+            for old, new, kind in mapping.usual.get(len(block), _NEVER_MATCHES):
                 value = block.get(old)
                 if type(value) is not kind:
-                    copy = _unusual(block, way, table, specs)
+                    copy = _convert_field_by_field(block, mapping, table, specs)
                     break
                 try:
                     copy[new] = value if kind is str else plain(value)
                 except InputError as error:
                     raise error.under(old) from None
-            done.append(copy)
+            converted.append(copy)
     except InputError as error:
-        raise error.under(len(done)) from None
-    return done
+        raise error.under(len(converted)) from None
+    return converted
 
 
 def load_blocks(blocks: Any, specs: Specs, where: str) -> list[Json]:
-    """Return checked copies of API blocks, spelled as they are. `where` names the list in an error."""
+    """Return checked copies of API blocks, with nothing renamed. `where` names the list in an error."""
     try:
         return convert(blocks, specs.unchanged, specs)
     except InputError as error:
         raise error.under(where) from None
 
 
-def _unlisted(block: Json, strict: bool, specs: Specs) -> Mapping:
+def _mapping_for_unknown_type(block: Json, strict: bool, specs: Specs) -> Mapping:
+    """Return the mapping that changes nothing. Raise if the type is invalid, or the table is strict."""
     if "type" not in block:
         raise InputError("is missing; every block needs a type", "type")
     if not copied(block["type"], str, "type"):
@@ -63,41 +64,46 @@ def _unlisted(block: Json, strict: bool, specs: Specs) -> Mapping:
     return specs.verbatim
 
 
-def _unusual(block: Json, way: Mapping, table: Table, specs: Specs) -> Json:
+def _convert_field_by_field(block: Json, mapping: Mapping, table: Table, specs: Specs) -> Json:
+    """Convert a block of any shape, with every check."""
     copy = {}
     for key, value in block.items():
-        name = way.renames.get(key, key)
+        name = mapping.renames.get(key, key)
         if name != key and name in block:
             raise InputError(f"has both `{key}` and `{name}`; give one of them")
         try:
-            copy[name] = _field(key, value, way, table, specs)
+            copy[name] = _convert_field(key, value, mapping, table, specs)
         except InputError as error:
             raise error.under(str(key)) from None
-    for old, new in way.required:
+    for old, new in mapping.required:
         if new not in copy:
             raise InputError("is missing", old)
-    copy["type"] = way.type or copy["type"]
+    copy["type"] = mapping.type or copy["type"]
     return copy
 
 
-def _field(key: str, value: Any, way: Mapping, table: Table, specs: Specs) -> Any:
+def _convert_field(key: str, value: Any, mapping: Mapping, table: Table, specs: Specs) -> Any:
+    """Return a checked copy of one field's value. Blocks nested in a tool result are converted too."""
     if type(key) is not str:
         raise InputError("is not a string, as JSON keys must be")
-    if key in way.taken:
+    if key in mapping.taken:
         raise InputError("has a name that a budget uses for another field")
-    if key in way.nested and table.inner:
+    if key in mapping.nested and table.inner:
         if isinstance(value, list | tuple) and (value or not table.strict):
             return convert(value, table.inner, specs)
         if table.strict and (value is None or isinstance(value, list | tuple)):
             raise InputError("is neither text nor blocks")
     value = plain(value)
-    if key in way.types and type(value) not in way.types[key]:
-        raise mistyped(value, *way.types[key])
+    if key in mapping.types and type(value) not in mapping.types[key]:
+        raise mistyped(value, *mapping.types[key])
     return value
 
 
 def sendable(block: Json, specs: Specs) -> Json:
-    """Return the block without what SDK objects hold and the API refuses: itself, if it has none."""
+    """Return the block without the fields and nulls that the SDK adds and the API refuses.
+
+    The same object is returned if it has none.
+    """
     spec = specs.blocks.get(block["type"]) if type(block.get("type")) is str else None
     if spec is None or (spec.watched.isdisjoint(block) and None not in block.values()):
         return block

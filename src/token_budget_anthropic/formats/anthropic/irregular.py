@@ -1,4 +1,4 @@
-"""Blocks that the tables cannot carry: unknown types, and results that are neither text nor blocks."""
+"""Converting blocks that have no exact mapping: unknown types, and tool results that hold any JSON."""
 
 from collections.abc import Collection
 from typing import Any
@@ -12,34 +12,37 @@ from .messages import refuse_openai_blocks
 
 
 def to_budget(blocks: Any, specs: Specs, where: str) -> tuple[list[Json], list[str]]:
-    """Return API blocks as a budget spells them, and the types among them that were left verbatim."""
+    """Return API blocks with a budget's names, and the types that had to keep the API's names."""
     try:
         return convert(blocks, specs.inbound, specs), []
     except InputError:
         checked = load_blocks(blocks, specs, where)
-    odd = {block["type"] for block in checked if not _converted(block, specs.inbound, specs)}
-    return [b if b["type"] in odd else convert([b], specs.inbound, specs)[0] for b in checked], sorted(odd)
+    unconvertible = {block["type"] for block in checked if not _try_convert(block, specs.inbound, specs)}
+    return [
+        b if b["type"] in unconvertible else convert([b], specs.inbound, specs)[0] for b in checked
+    ], sorted(unconvertible)
 
 
 def to_wire(blocks: list[Any], role: Role, verbatim: Collection[str], specs: Specs) -> list[Json]:
-    """Return a user's plain blocks as the API spells them, losing no content."""
-    done: list[Json] = []
+    """Return a user's blocks in the API's form. Types listed in `verbatim` are in that form already."""
+    converted: list[Json] = []
     for at, block in enumerate(blocks):
         expect(block, dict, at)
         try:
-            done += _one_to_wire(block, role, verbatim, specs)
+            converted += _block_to_wire(block, role, verbatim, specs)
         except InputError as error:
             error.steps = (at, *error.steps[1:])
             raise
     if not (role.holds_results or verbatim):  # a tool may return anything, and a stored block stays
         refuse_openai_blocks(blocks, specs)
-    return done
+    return converted
 
 
-def _one_to_wire(block: Json, role: Role, verbatim: Collection[str], specs: Specs) -> list[Json]:
+def _block_to_wire(block: Json, role: Role, verbatim: Collection[str], specs: Specs) -> list[Json]:
+    """Convert one block. One of an unknown type is kept if the role allows, or else sent as JSON text."""
     kind = block.get("type")
     if not kind or type(kind) is not str or kind in verbatim:
-        return convert([block], specs.unchanged, specs)  # which says what is wrong with a bad type
+        return convert([block], specs.unchanged, specs)  # this raises if the type is invalid
     if kind not in specs.outbound.ways:
         return [plain(block) if role.keeps_unknown else specs.text(as_text(block))]
     spec = specs.outbound.ways[kind].spec
@@ -48,8 +51,8 @@ def _one_to_wire(block: Json, role: Role, verbatim: Collection[str], specs: Spec
     if name is None:
         return convert([block], specs.outbound, specs)
     (result,) = convert([{**block, name: ""}], specs.outbound, specs)
-    nothing = name == field and block[name] in (None, [])  # in the API's spelling, that is what it means
-    return [{**result, field: plain(block[name]) if nothing else result_content(block[name], specs)}]
+    is_empty = name == field and block[name] in (None, [])  # the API takes these as they are
+    return [{**result, field: plain(block[name]) if is_empty else result_content(block[name], specs)}]
 
 
 def result_content(result: Any, specs: Specs) -> str | list[Json]:
@@ -57,14 +60,14 @@ def result_content(result: Any, specs: Specs) -> str | list[Json]:
     if type(result) is str:
         return result
     if type(result) is list:
-        blocks = [_converted(item, specs.outbound.inner or specs.outbound, specs) for item in result]
+        blocks = [_try_convert(item, specs.outbound.inner or specs.outbound, specs) for item in result]
         typed = all(type(item) is dict and "type" in item for item in result)
         if typed and any(blocks):
             return [block or specs.text(as_text(item)) for block, item in zip(blocks, result, strict=True)]
     return as_text(result)
 
 
-def _converted(block: Any, table: Table, specs: Specs) -> Json | None:
+def _try_convert(block: Any, table: Table, specs: Specs) -> Json | None:
     try:
         return convert([block], table, specs)[0]
     except InputError:

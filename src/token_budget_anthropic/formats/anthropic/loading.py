@@ -1,4 +1,4 @@
-"""A request's messages as the library holds them, spelled exactly as they came."""
+"""Turning a request's `system` and `messages` into `Message` objects, with nothing renamed."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,8 +13,8 @@ from .messages import check_system, read_message, refuse_openai_blocks
 
 
 def load_messages(messages: Iterable[Any], specs: Specs) -> list[Message]:
-    """Each one's id is its path in the request."""
-    done: list[Message] = []
+    """Return checked copies of a request's messages. Each one's id is its path, such as "messages[3]"."""
+    loaded_messages: list[Message] = []
     try:
         for at, message in enumerate(messages):
             role, content, hints = read_message(message, specs)
@@ -22,10 +22,10 @@ def load_messages(messages: Iterable[Any], specs: Specs) -> list[Message]:
             if role.sent_as == "user":
                 refuse_openai_blocks(wire, specs, "content")
                 hints = noted(wire, hints, specs.prose.prose)
-            done.append(Message(Label(f"messages[{at}]", role.name), wire, hints, specs, at))
+            loaded_messages.append(Message(Label(f"messages[{at}]", role.name), wire, hints, specs, at))
     except InputError as error:
-        raise error.under("messages", len(done)) from None
-    return done
+        raise error.under("messages", len(loaded_messages)) from None
+    return loaded_messages
 
 
 def load_system(system: Any, specs: Specs) -> list[Message]:

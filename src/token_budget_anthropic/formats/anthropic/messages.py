@@ -8,10 +8,13 @@ from ...model.message import HINTS, NO_HINTS, Content
 from ...specs import Specs
 from ...specs.compiled import Role
 
-_OPENAI = "belongs to OpenAI's shape of message. Convert the message to the shape of Anthropic's API"
+_IS_OPENAI_FORMAT = (
+    "belongs to OpenAI's shape of message. Convert the message to the shape of Anthropic's API"
+)
 
 
 def check_system(blocks: list[Json], specs: Specs, where: str) -> None:
+    """Raise if a system prompt has a known block type other than text."""
     for at, block in enumerate(blocks):
         spec = specs.blocks.get(block["type"])
         if spec and not spec.prose:
@@ -19,7 +22,7 @@ def check_system(blocks: list[Json], specs: Specs, where: str) -> None:
 
 
 def first_id(content: Content, fields: dict[str, str]) -> str | None:
-    """Return the id in the first block whose type is among the keys."""
+    """Return the first call id in the content. `fields` maps each block type to the field with its id."""
     if type(content) is list:
         for block in content:
             if block["type"] in fields:
@@ -70,15 +73,15 @@ def read_message(message: Any, specs: Specs) -> tuple[Role, Any, Json]:
 def _refuse_openai_message(message: Json, role: str, specs: Specs) -> None:
     signs = specs.api["openai"]
     if key := next(filter(message.get, signs["keys"]), None):
-        raise InputError(_OPENAI, key)
+        raise InputError(_IS_OPENAI_FORMAT, key)
     if role in signs["roles"] and role not in specs.sent_roles:
-        raise InputError(f"`{role}` {_OPENAI}", "role")
+        raise InputError(f"`{role}` {_IS_OPENAI_FORMAT}", "role")
 
 
 def refuse_openai_blocks(content: Content, specs: Specs, *where: str) -> None:
     for at, block in enumerate(() if isinstance(content, str) else content):
         if (kind := block["type"]) not in specs.blocks and kind in specs.api["openai"]["blocks"]:
-            raise InputError(f"`{kind}` {_OPENAI}", *where, at, "type")
+            raise InputError(f"`{kind}` {_IS_OPENAI_FORMAT}", *where, at, "type")
 
 
 def as_message(message: Any) -> Json:
@@ -89,6 +92,7 @@ def as_message(message: Any) -> Json:
 
 
 def refuse_error_body(body: Json) -> None:
+    """Raise if the body is an error from the API, and not a request or a reply."""
     if body.get("type") == "error" or ("error" in body and "content" not in body and "messages" not in body):
         error = body.get("error")
         raise InputError(
@@ -96,7 +100,7 @@ def refuse_error_body(body: Json) -> None:
         )
 
 
-_TYPES: dict[str, type] = {
+_HINT_TYPES: dict[str, type] = {
     "inline": bool,  # a system message that keeps its place in `messages`
     "apart": bool,  # tool results that stay a message of their own
     "contentless": bool,  # it has no `content` key
@@ -108,11 +112,12 @@ _TYPES: dict[str, type] = {
 
 
 def hints_in(metadata: Json | None) -> Json:
+    """Return the library's own entry in a message's metadata, once its keys and types are checked."""
     if not metadata or HINTS not in metadata:
         return NO_HINTS
     hints: Json = expect(metadata[HINTS], dict, "metadata", HINTS)
     for key, value in hints.items():
-        if key not in _TYPES:
+        if key not in _HINT_TYPES:
             raise InputError("is not a known key", "metadata", HINTS, key)
-        expect(value, _TYPES[key], "metadata", HINTS, key)
+        expect(value, _HINT_TYPES[key], "metadata", HINTS, key)
     return hints

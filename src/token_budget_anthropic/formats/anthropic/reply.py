@@ -1,4 +1,4 @@
-"""Reading a response: the blocks to keep, and the sizes that its usage tells."""
+"""Reading a response: the blocks to store, and the token counts in its `usage`."""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from .messages import refuse_error_body
 
 
 class ParsedReply(NamedTuple):
-    """The figures are tokens. Each is zero unless `usage` can be trusted to tell it."""
+    """A checked reply. Each number is tokens, and is zero if `usage` does not reliably tell it."""
 
     blocks: list[Json]
     model: str | None  # None if another took over
@@ -24,13 +24,11 @@ class ParsedReply(NamedTuple):
     whole: int = 0  # both together, when the server made several passes
     cached: int = 0
     cleared: int = 0  # what the server took out of the request, which the other figures leave out
-    cached_twice: int = (
-        0  # the tokens read from the cache or written to it, if the uncached could hold them too
-    )
+    cached_twice: int = 0  # cache reads and writes, if `input_tokens` is large enough to include them too
 
 
 def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> ParsedReply:
-    """`first_usage` is the usage with which the reply's stream began."""
+    """Parse a response. For a stream, `first_usage` is the `usage` of its message_start event."""
     try:
         body = unwrap(response)
     except InputError as error:
@@ -46,20 +44,20 @@ def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> ParsedRe
 
     blocks = _read_blocks(body, specs)
     complete = body.get("stop_reason", "") is not None and not body.get(facts["left_out"])
-    if blocks and may_end_unfinished(body, specs) and _unfinished(blocks[-1], specs):
+    if blocks and may_end_unfinished(body, specs) and _may_be_unfinished(blocks[-1], specs):
         blocks.pop()
         complete = False
-    handed_over = passes = False  # whether another model took over, and whether the server ran several times
+    handed_over = several_passes = False
     for block in blocks:
         spec = specs.blocks.get(block["type"], specs.unknown)
         handed_over |= bool(spec.hands_over)
-        passes |= bool(spec.hands_over or spec.restarts or spec.server)
+        several_passes |= bool(spec.hands_over or spec.restarts or spec.server)
     model, stop, edits = body.get("model"), body.get("stop_reason"), dig(body, path(facts["edits"]))
-    sizes = _sizes(body.get("usage"), first_usage, passes, complete, specs.api["usage"])
-    cleared = sum(_figure(edit, facts["cleared"]) for edit in edits) if type(edits) is list else 0
+    sizes = _token_counts(body.get("usage"), first_usage, several_passes, complete, specs.api["usage"])
+    cleared = sum(_token_count(edit, facts["cleared"]) for edit in edits) if type(edits) is list else 0
     served, stop = model if type(model) is str else None, stop if type(stop) is str else None
     usage = copied(body["usage"], dict, "usage") if type(body.get("usage")) is dict else None
-    uncached = _figure(usage, specs.api["usage"]["prompt"][0])
+    uncached = _token_count(usage, specs.api["usage"]["prompt"][0])
     twice = sizes[0] - uncached if uncached < sizes[0] <= 2 * uncached else 0
     return ParsedReply(blocks, None if handed_over else served, served, stop, usage, *sizes, cleared, twice)
 
@@ -81,30 +79,44 @@ def _read_blocks(body: Json, specs: Specs) -> list[Json]:
     return load_blocks([sendable(b, specs) if type(b) is dict else b for b in content], specs, "content")
 
 
-def _unfinished(block: Json, specs: Specs) -> bool:
+def _may_be_unfinished(block: Json, specs: Specs) -> bool:
+    """Tell whether the last block of a reply that was cut short is unusable: a call, or unsigned thinking."""
     spec = specs.blocks.get(block["type"])
     return spec is not None and bool(spec.call_id or (spec.bound and not block.get(spec.bound)))
 
 
-def _sizes(
-    usage: Any, first_usage: Any, passes: bool, complete: bool, keys: Json
+def _token_counts(
+    usage: Any, first_usage: Any, several_passes: bool, complete: bool, keys: Json
 ) -> tuple[int, int, int, int, int]:
-    """Return the figures from `prompt` to `cached`. After several passes, the top-level ones are sums."""
+    """Return `ParsedReply`'s fields from `prompt` to `cached`.
+
+    With server tools the model runs several times for one reply. The top-level counts are then sums over
+    those passes, so only the first and the last pass say anything about the conversation's size.
+    """
 
     def prompt(usage: Any) -> int:
-        return sum([_figure(usage, part) for part in keys["prompt"]])
+        return sum([_token_count(usage, part) for part in keys["prompt"]])
 
     usage = usage if type(usage) is dict else {}
-    listed = usage[keys["passes"]] if type(usage.get(keys["passes"])) is list else []
+    iterations = usage[keys["passes"]] if type(usage.get(keys["passes"])) is list else []
     calls = usage.get(keys["server_calls"])
-    if passes or len(listed) > 1 or (type(calls) is dict and any(calls.values())):
-        own = [entry for entry in listed if dig(entry, ("type",)) in keys["own_passes"]]
-        last = prompt(own[-1]) if own and complete else 0
-        return 0 if own else prompt(first_usage), 0, 0, last and last + _figure(own[-1], keys["output"]), 0
-    output, reasoning = (_figure(usage, keys[name]) if complete else 0 for name in ("output", "reasoning"))
-    return prompt(usage), output, reasoning, 0, _figure(usage, keys["cached"])
+    if several_passes or len(iterations) > 1 or (type(calls) is dict and any(calls.values())):
+        model_passes = [entry for entry in iterations if dig(entry, ("type",)) in keys["own_passes"]]
+        last = prompt(model_passes[-1]) if model_passes and complete else 0
+        return (
+            0 if model_passes else prompt(first_usage),
+            0,
+            0,
+            last and last + _token_count(model_passes[-1], keys["output"]),
+            0,
+        )
+    output, reasoning = (
+        _token_count(usage, keys[name]) if complete else 0 for name in ("output", "reasoning")
+    )
+    return prompt(usage), output, reasoning, 0, _token_count(usage, keys["cached"])
 
 
-def _figure(usage: Any, name: str) -> int:
+def _token_count(usage: Any, name: str) -> int:
+    """Return the count at a dotted path in `usage`, or 0 if it is missing or implausible."""
     value = dig(usage, path(name)) if "." in name or type(usage) is not dict else usage.get(name)
     return value if type(value) is int and 0 < value < 10**9 else 0

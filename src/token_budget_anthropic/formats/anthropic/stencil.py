@@ -8,14 +8,15 @@ from ...core.values import Json, plain
 from ...model.message import Message, shared
 from .assemble import assemble_messages
 
-Slot = tuple[int, str, int | slice]  # which object, which of its keys, and what of the next level goes there
-Level = tuple[list[Json], list[Slot], list[tuple[int, str]]]  # the last are the keys of other lists
+Link = tuple[int, str, int | slice]  # a dict's index, its key, and the children's place in the next level
+Level = tuple[list[Json], list[Link], list[tuple[int, str]]]  # dicts, links, and lists that hold non-dicts
 
 
 class Stencil:
-    """The last request's JSON, flattened by depth, so that a copy takes a few tight loops and no recursion.
+    """Makes deep copies of a conversation's JSON much faster than recursion does.
 
-    A list of objects is not copied at all: it is a slice of the next level's copies.
+    It keeps the dicts of the last conversation in one flat list for each depth, with links from each to its
+    children. A copy is a shallow copy of each list, deepest first, with the links filled in.
     """
 
     def __init__(self) -> None:
@@ -24,61 +25,63 @@ class Stencil:
         self._lock = Lock()  # any thread may turn a context into a request
 
     def copy(self, messages: list[Message]) -> list[Json]:
-        """Return the messages as the API takes them. Nobody may change the list that is given."""
+        """Return a deep copy of the messages in the API's form. The list that is given must not change."""
         with self._lock:
-            self._follow(messages)
-            below: list[Any] = []
-            for objects, slots, lists in reversed(self._levels):
+            self._update(messages)
+            next_level: list[Any] = []
+            for objects, links, lists in reversed(self._levels):
                 copies = [*map(dict.copy, objects)]
-                for at, key, where in slots:
-                    copies[at][key] = below[where]
+                for at, key, where in links:
+                    copies[at][key] = next_level[where]
                 for at, key in lists:
                     copies[at][key] = plain(copies[at][key])
-                below = copies
-            return below
+                next_level = copies
+            return next_level
 
-    def _follow(self, messages: list[Message]) -> None:
+    def _update(self, messages: list[Message]) -> None:
+        """Bring the levels up to date, reusing them for the messages that have not changed."""
         before, self._messages = self._messages, []  # if this is interrupted, the next call starts afresh
         same = shared(messages, before)
-        while _is_joined(messages, same) or _is_joined(before, same):
+        while _merges_with_previous(messages, same) or _merges_with_previous(before, same):
             same -= 1
         if not same:
             self._levels = []
         elif same < len(before):
-            self._shorten(len(self._levels[0][0]) - len(_assembled(before[same:])))
+            self._truncate(len(self._levels[0][0]) - len(_assembled(before[same:])))
         self._add(_assembled(messages[same:]), 0)
         self._messages = messages
 
-    def _shorten(self, length: int) -> None:
-        for objects, slots, lists in self._levels:
-            kept = bisect_left(slots, (length,))
-            gone = slots[kept:]
-            del objects[length:], slots[kept:], lists[bisect_left(lists, (length,)) :]
+    def _truncate(self, length: int) -> None:
+        """Keep only the first `length` API messages, and their descendants on each level."""
+        for objects, links, lists in self._levels:
+            kept = bisect_left(links, (length,))
+            gone = links[kept:]
+            del objects[length:], links[kept:], lists[bisect_left(lists, (length,)) :]
             if not gone:
                 break
             length = where.start if isinstance(where := gone[0][2], slice) else where
 
     def _add(self, values: list[Json], depth: int) -> int:
-        """Return where the values start in their level."""
+        """Append dicts to a level, and their children to deeper ones. Return the index of the first."""
         if depth == len(self._levels):
             self._levels.append(([], [], []))
-        objects, slots, lists = self._levels[depth]
+        objects, links, lists = self._levels[depth]
         start = len(objects)
         objects += values
         for at, value in enumerate(values, start):
             for key, item in value.items():
                 if type(item) is dict:
-                    slots.append((at, key, self._add([item], depth + 1)))
+                    links.append((at, key, self._add([item], depth + 1)))
                 elif type(item) is list and set(map(type, item)) <= {dict}:
                     first = self._add(item, depth + 1)
-                    slots.append((at, key, slice(first, first + len(item))))
+                    links.append((at, key, slice(first, first + len(item))))
                 elif type(item) is list:
                     lists.append((at, key))
         return start
 
 
-def _is_joined(messages: list[Message], at: int) -> bool:
-    """Neighbouring results may be sent as one message."""
+def _merges_with_previous(messages: list[Message], at: int) -> bool:
+    """Tell whether this message and the one before hold tool results, which may be sent as one message."""
     return 0 < at < len(messages) and messages[at].role.holds_results and messages[at - 1].role.holds_results
 
 
