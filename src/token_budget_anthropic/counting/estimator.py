@@ -18,12 +18,12 @@ from .text import exact_counter, weights_of
 
 Tokenizer = Callable[[str], int] | Literal["exact"] | None
 
-ESTIMATE_ERROR = 0.08  # headroom for what the fitted table has counted
-GIVEN_ERROR = 0.02  # and for what the user's tokenizer has, since framing is still estimated
+ESTIMATE_ERROR = 0.08  # the safety margin on the built-in estimate, as a share of it
+GIVEN_ERROR = 0.02  # the margin with a real tokenizer, since framing is still estimated
 
 
 class Estimator:
-    """Estimates for one tokenizer generation."""
+    """Estimates tokens for one generation of Claude's tokenizer."""
 
     def __init__(self, specs: Specs, generation: str, tokenizer: Tokenizer) -> None:
         self.specs = specs
@@ -32,28 +32,29 @@ class Estimator:
         self.error = ESTIMATE_ERROR if tokenizer is None else GIVEN_ERROR
         self.texts = _text_counter(self.costs, tokenizer)
         self.frames = {name: self.own(spec.frame) for name, spec in specs.blocks.items()}
-        self._key = f"estimate {generation}"  # in a block's cache; its conversation keeps one `tokenizer`
+        self._cache_key = f"estimate {generation}"  # a conversation never changes its `tokenizer`
         self._name = lru_cache(1024)(self.text)  # tools' and arguments' names come again and again
 
     def own(self, figures: Json) -> int:
-        """Return this generation's figure, or that of the one that it is like."""
+        """From numbers by generation, return this one's, or that of the generation that it is based on."""
         return next((int(figures[name]) for name in self.costs["names"] if name in figures), 0)
 
     def converted(self, tokens: int, generation: str) -> int:
-        """Return about what this generation counts for text that another has counted."""
+        """Convert a count by another generation's tokenizer to roughly what this one would count."""
         ours, theirs = self.costs, self.specs.models.tokenizers.get(generation, self.costs)
         scale = ours.get("text_scale", 1) / theirs.get("text_scale", 1)
         return round(tokens * float(scale * ours["density"] / theirs["density"]))
 
     def block(self, block: Block) -> int:
-        if self._key not in block.__dict__:
+        """Return a block's tokens. The result is cached on the block."""
+        if self._cache_key not in block.__dict__:
             self.estimate_all([block])
-        tokens: int = block.__dict__[self._key]
+        tokens: int = block.__dict__[self._cache_key]
         return tokens
 
     def estimate_all(self, blocks: Iterable[Block]) -> None:
         """Put each block's estimate in its cache. Texts are counted much faster together than one by one."""
-        new = [block for block in blocks if self._key not in block.__dict__]
+        new = [block for block in blocks if self._cache_key not in block.__dict__]
         if nested := [child for block in new for child in block.children]:
             self.estimate_all(nested)
         texts: list[str] = []
@@ -63,17 +64,17 @@ class Estimator:
             tokens += sum(counts[start:end])
             if block.spec.citable and cites_enabled(block) and not media_of(block):
                 tokens = round(tokens * self.costs["citing"])
-            block.__dict__[self._key] = tokens + self.frames.get(block.spec.type, 0)
+            block.__dict__[self._cache_key] = tokens + self.frames.get(block.spec.type, 0)
 
     def remember(self, block: Block, tokens: int) -> None:
         """Put an estimate in the block's cache."""
-        block.__dict__[self._key] = tokens
+        block.__dict__[self._cache_key] = tokens
 
     def text(self, text: str) -> int:
         return self.texts([text])[0]
 
     def json(self, value: Any) -> int:
-        return self.text(_written(value))
+        return self.text(_text_or_json(value))
 
     def _apart_from_texts(self, block: Block, texts: list[str]) -> int:
         """Append the block's texts to `texts`, and return the tokens of everything else in it."""
@@ -90,19 +91,20 @@ class Estimator:
             elif kind == "pages":
                 tokens += self._document(block, value)
             elif kind in ("sealed", "reasoning") and type(value) is str:
-                tokens += self._sealed(block, kind, value)
+                tokens += self._encrypted(block, kind, value)
             elif kind == "name" and type(value) is str:
                 tokens += 2 * self._name(value)
             elif kind == "content" and block.children:
                 tokens += sum(map(self.block, block.children))
             elif kind == "arguments" and type(value) is dict:
                 tokens += self.costs["argument"] * len(value) + sum(map(self._name, value))
-                texts += map(_written, value.values())
+                texts += map(_text_or_json, value.values())
             else:
-                texts.append(_written(value))
+                texts.append(_text_or_json(value))
         return tokens
 
-    def _sealed(self, block: Block, kind: str, value: str) -> int:
+    def _encrypted(self, block: Block, kind: str, value: str) -> int:
+        """Estimate the text behind base64 ciphertext, less the visible text that a signature covers."""
         size = len(value) * 3 // 4
         if kind == "reasoning":
             shown = (dig(block.data, at) for at, how in block.spec.cost if how != kind)
@@ -112,6 +114,7 @@ class Estimator:
         return max(round(size / float(self.costs["hidden_bytes_per_token"])), 0)
 
     def _image(self, block: Block) -> int:
+        """Estimate an image from its dimensions. If they are unknown, assume the largest."""
         media, most = media_of(block), int(self.costs["image_tokens"])
         if not media or not media.width:
             return most
@@ -120,6 +123,7 @@ class Estimator:
         )
 
     def _document(self, block: Block, source: Any) -> int:
+        """Estimate a document: its text, or for a PDF an image and the average text of each page."""
         media = media_of(block)
         if media is None:
             around = self.specs.api["written_sources"][source["type"]]
@@ -141,8 +145,8 @@ class Estimator:
         rows = self.specs.models.builtin_tools
         return next((self.own(row) for row in rows if str(kind).startswith(row["type"])), 0)
 
-    def _implied(self, tools: list[Json]) -> list[Json]:
-        """A tool that code may call brings in the tool that runs code, and instructions for it."""
+    def _implied_tools(self, tools: list[Json]) -> list[Json]:
+        """Return the built-in tools that the API adds when some tool may be called from code."""
         runner = self.specs.models.limits["implicit_tool"]
         if not any(runner in str(tool.get("allowed_callers")) for tool in tools):
             return []
@@ -162,7 +166,7 @@ class Estimator:
                 prompt += costs["serial_calls"]
             loaded = [tool for tool in tools if not tool.get("defer_loading")]
             parts["tool prompt"] = prompt + (costs["deferred_tools"] if len(loaded) < len(tools) else 0)
-            parts["tools"] = sum(map(self.tool, loaded + self._implied(tools)))
+            parts["tools"] = sum(map(self.tool, loaded + self._implied_tools(tools)))
         shape = dig(options, ("output_config", "format")) or options.get("output_format")
         if shape:
             schema = dumps(dig(shape, ("schema",)), indent=2, ensure_ascii=False)
@@ -171,14 +175,15 @@ class Estimator:
 
 
 def estimator_for(specs: Specs, generation: str, tokenizer: Any) -> Estimator:
+    """Check a `tokenizer` option, and return an estimator that uses it."""
     if callable(tokenizer):
         return Estimator(specs, generation, tokenizer)
     if not (tokenizer is None or (type(tokenizer) is str and tokenizer == "exact")):
         raise InputError("must be 'exact', or a function from a text to its number of tokens", "tokenizer")
-    return _shared(specs, generation, tokenizer)
+    return _shared_estimator(specs, generation, tokenizer)
 
 
-_shared = lru_cache(16)(Estimator)
+_shared_estimator = lru_cache(16)(Estimator)
 
 
 def cites_enabled(block: Block) -> bool:
@@ -186,7 +191,7 @@ def cites_enabled(block: Block) -> bool:
     return bool(switch and dig(block.data, path(switch)))
 
 
-def _written(value: Any) -> str:
+def _text_or_json(value: Any) -> str:
     """Return a string as it is, and any other value as JSON."""
     return value if type(value) is str else as_text(value)
 

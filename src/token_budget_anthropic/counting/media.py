@@ -12,13 +12,13 @@ from ..core.values import dig
 from ..model.block import Block, walk
 from ..model.frozen import derived
 
-_HEADER = 8192  # characters of base64 that hold most images' header
+_HEADER_LENGTH = 8192  # characters of base64 that hold most images' header
 _SAMPLED_PAGES = 16
-_READING = RLock()
+_PYPDF_LOGGER_LOCK = RLock()
 
 
 class Media(NamedTuple):
-    """Zero means unknown: the data is elsewhere, corrupt or locked."""
+    """The size of an image or a PDF. Zero means unknown: the data is linked, corrupt or encrypted."""
 
     encoded: int = 0  # length as base64
     width: int = 0
@@ -31,18 +31,20 @@ def media_of(block: Block) -> Media | None:
     """Return what is known of a block's image or PDF, or None if it holds neither."""
     if not block.spec.media or block.is_written:
         return None
-    data = _data(block)
-    return Media() if type(data) is not str else _image(data) if is_image(block) else _pdf(data)
+    data = _base64_data(block)
+    return (
+        Media() if type(data) is not str else _measure_image(data) if is_image(block) else _measure_pdf(data)
+    )
 
 
 def remember_pages(block: Block, pages: int) -> None:
     """Put a PDF's number of pages in its block's cache, so that it need not be parsed."""
-    data = _data(block)
+    data = _base64_data(block)
     vars(block)["media_of"] = Media(len(data) if type(data) is str else 0, pages=pages)
 
 
 def is_guessed(block: Block) -> bool:
-    """Tell whether it holds media that cannot be read, whose size is therefore a guess."""
+    """Tell whether a block holds media that cannot be read, so that its token count is a guess."""
     if not (block.spec.media or block.spec.rate or block.children):
         return False
     return any(map(_is_unreadable, walk([block])))
@@ -59,7 +61,10 @@ def _is_unreadable(block: Block) -> bool:
 def page_texts(block: Block) -> list[str]:
     """Return the text of a sample of a PDF's pages."""
     texts = []
-    with suppress(Exception), _pages(_data(block)) as pages:  # a parser fails in any number of ways
+    with (
+        suppress(Exception),
+        _open_pdf_pages(_base64_data(block)) as pages,
+    ):  # a parser fails in any number of ways
         sampled = min(len(pages), _SAMPLED_PAGES)
         for at in range(sampled):
             with suppress(Exception):
@@ -68,7 +73,7 @@ def page_texts(block: Block) -> list[str]:
 
 
 def skip_page_texts(block: Block) -> None:
-    """Have a PDF priced by its pages alone."""
+    """Make the estimate of a PDF ignore its text, which is slow to extract."""
     vars(block)["page_texts"] = []
 
 
@@ -77,7 +82,10 @@ def is_image(block: Block) -> bool:
 
 
 def image_tokens(width: int, height: int, edge: int, most: int, patch: int) -> int:
-    """Return the cost of the largest size of the same aspect within both limits."""
+    """Return an image's tokens after the API has scaled it down to fit.
+
+    Each square of `patch` pixels is one token. The limits are `edge` pixels a side and `most` tokens.
+    """
     long, short = max(width, height), min(width, height)
     for side in range(min(long, edge), 0, -1):
         tokens = ceil(side / patch) * ceil(max(round(short * side / long), 1) / patch)
@@ -86,10 +94,10 @@ def image_tokens(width: int, height: int, edge: int, most: int, patch: int) -> i
     return most
 
 
-def _image(data: str) -> Media:
+def _measure_image(data: str) -> Media:
     import imagesize
 
-    for part in (data[:_HEADER], data):
+    for part in (data[:_HEADER_LENGTH], data):
         try:
             width, height = imagesize.get(_decoded(part))
         except Exception:  # a parser fails on corrupt data in any number of ways
@@ -99,23 +107,23 @@ def _image(data: str) -> Media:
     return Media(len(data))
 
 
-def _pdf(data: str) -> Media:
+def _measure_pdf(data: str) -> Media:
     try:
-        with _pages(data) as pages:
+        with _open_pdf_pages(data) as pages:
             return Media(len(data), pages=len(pages))
     except Exception:  # as above
         return Media(len(data))
 
 
 @contextmanager
-def _pages(data: str) -> Iterator[Any]:
-    """Open a PDF. Meanwhile, pypdf's remarks on a damaged file stay out of the app's log."""
+def _open_pdf_pages(data: str) -> Iterator[Any]:
+    """Yield a PDF's pages. Meanwhile, pypdf's warnings about a damaged file stay out of the app's log."""
     import logging
 
     import pypdf
 
     logger = logging.getLogger("pypdf")
-    with _READING:
+    with _PYPDF_LOGGER_LOCK:
         level = logger.level
         logger.setLevel(logging.CRITICAL)
         try:
@@ -124,7 +132,7 @@ def _pages(data: str) -> Iterator[Any]:
             logger.setLevel(level)
 
 
-def _data(block: Block) -> Any:
+def _base64_data(block: Block) -> Any:
     return dig(block.data, (*block.spec.media[0], "data")) if block.spec.media else None
 
 

@@ -11,8 +11,8 @@ from ..core.values import copied, expect
 
 Prices = dict[str, dict[str, float]]
 
-_DAY = 86_400
-_FAST = " fast"  # after a model's id in the user's prices
+_SECONDS_PER_DAY = 86_400
+_FAST_SUFFIX = " fast"  # after a model's id in the user's prices
 _REQUIRED = ("input", "output", "cache_read")
 _LIST_KEYS = (
     "input_mtok",
@@ -23,7 +23,7 @@ _LIST_KEYS = (
     "web_searches_kcount",
 )
 # A family and a version in either order, then only what a date, an alias or a platform adds.
-_ID = re.compile(
+_MODEL_ID = re.compile(
     r"claude-(?:(?P<family>[a-z]+)-)?(?P<version>\d{1,2}(?:[-.]\d{1,2})?)(?:-(?P<last>[a-z]{3,}))??"
     r"(?:-\d{8}|-latest)?(?:-v\d+)?(?:[@:\[].*)?$"
 )
@@ -59,7 +59,7 @@ def check_prices(prices: object) -> Prices:
 @lru_cache(256)
 def model_name(id: str) -> str:
     """Return one name, such as "opus-4-6", for all spellings of a model. It is empty if the id names none."""
-    found = _ID.search(id[-300:].lower())
+    found = _MODEL_ID.search(id[-300:].lower())
     if not found or (found["family"] and found["last"]):
         return ""
     version = found["version"].replace(".", "-").removesuffix("-0")
@@ -75,39 +75,51 @@ def find_rates(
     fast: bool = False,
     own: Prices | None = None,
 ) -> Rates | None:
-    """Return what a model charged at a time for a prompt of so many tokens, or None if that is unknown."""
+    """Return a model's rates at `time`, for a prompt of `prompt` tokens, or None if they are unknown.
+
+    `own` are the user's prices, which come before the list. `fast` asks for the rates of fast mode.
+    """
     name = model_name(model)
     if own:
-        own = {id.removesuffix(_FAST): rates for id, rates in own.items() if id.endswith(_FAST) == fast}
+        own = {
+            id.removesuffix(_FAST_SUFFIX): rates
+            for id, rates in own.items()
+            if id.endswith(_FAST_SUFFIX) == fast
+        }
         spellings = (rates for id, rates in own.items() if name and model_name(id) == name)
         if given := own.get(model) or next(spellings, None):
             writes = {"cache_write_5m": 1.25 * given["input"], "cache_write_1h": 2 * given["input"]}
             return Rates(**{**writes, "web_search": 10, **given})
     bedrock = platform == "bedrock" or "anthropic." in model
     seller = ("global" if "global." in model else "regional") if bedrock else "anthropic"
-    listed = _listed(seller, name, int((now() if time is None else time) // _DAY), fast) if name else None
-    return None if listed is None else Rates(*(_tier(price, prompt) for price in listed))
+    listed = (
+        _list_prices(seller, name, int((now() if time is None else time) // _SECONDS_PER_DAY), fast)
+        if name
+        else None
+    )
+    return None if listed is None else Rates(*(_price_at_tier(price, prompt) for price in listed))
 
 
-def _tier(price: Any, prompt: int) -> float | None:
-    """Past a tier's start, its price applies to every token of the request."""
+def _price_at_tier(price: Any, prompt: int) -> float | None:
+    """Return the price for a prompt of this size. A higher tier applies to every token of the request."""
     if hasattr(price, "tiers"):
         price = [price.base, *(tier.price for tier in price.tiers if prompt > tier.start)][-1]
     return None if price is None else float(price)
 
 
 @lru_cache(256)
-def _listed(seller: str, name: str, day: int, fast: bool) -> list[Any] | None:
+def _list_prices(seller: str, name: str, day: int, fast: bool) -> list[Any] | None:
+    """Return the listed prices in the order of `Rates`, or None if the model or its fast mode is unlisted."""
     if (row := _price_list().get((seller, name))) is None:
         return None
-    date = datetime.fromtimestamp(day * _DAY, UTC)
+    date = datetime.fromtimestamp(day * _SECONDS_PER_DAY, UTC)
     usual, prices = row.get_prices(date), row.get_prices(date, {"speed": "fast"} if fast else None)
     return None if fast and prices == usual else [getattr(prices, key) for key in _LIST_KEYS]
 
 
 @cache
 def _price_list() -> dict[tuple[str, str], Any]:
-    """Index the list by exact names. Its own search takes "opus-4-10" for "opus-4-1"."""
+    """Index genai-prices by seller and exact name. Its own search takes "opus-4-10" for "opus-4-1"."""
     from genai_prices.data import providers
 
     return {

@@ -7,8 +7,8 @@ from ..core.values import Json, dig
 from ..specs import default_specs
 from .prices import Prices, Rates, find_rates, model_name
 
-_BATCH = 0.5  # the Batches API halves the price of every token
-_US_ONLY = 1.1  # `inference_geo: "us"` adds a tenth
+_BATCH_FACTOR = 0.5  # the Batches API halves the price of every token
+_US_ONLY_FACTOR = 1.1  # `inference_geo: "us"` adds a tenth
 TERMS = ("service_tier", "speed", "inference_geo")  # the keys of `usage` that change what a token costs
 
 
@@ -58,17 +58,17 @@ def price_usage(
     if type(usage) is not dict or not usage.keys() & {"input_tokens", "output_tokens"}:
         return Usage(requests=1, cost=None)
     model = model or ""
-    answering = _billed_as(served, model, prices)
+    answering = _model_to_price(served, model, prices)
     total = Usage(
         web_search_requests=_count(usage, "server_tool_use.web_search_requests"),
         web_fetch_requests=_count(usage, "server_tool_use.web_fetch_requests"),
         requests=1,
     )
-    scale = _BATCH if usage.get("service_tier") == "batch" else 1
-    scale *= _US_ONLY if usage.get("inference_geo") == "us" else 1
+    scale = _BATCH_FACTOR if usage.get("service_tier") == "batch" else 1
+    scale *= _US_ONLY_FACTOR if usage.get("inference_geo") == "us" else 1
     searches = total.web_search_requests
     for entry in passes(usage):
-        id = _billed_as(entry.get("model"), model, prices) if entry.get("model") else answering
+        id = _model_to_price(entry.get("model"), model, prices) if entry.get("model") else answering
         tokens = read_tokens(entry)
         fast = usage.get("speed") == "fast" and id == answering
         rates = find_rates(id, tokens.total_input_tokens, platform=platform, time=time, fast=fast, own=prices)
@@ -78,7 +78,7 @@ def price_usage(
 
 
 def passes(usage: Json) -> list[Json]:
-    """Return the figures of each time that a model ran for one reply."""
+    """Return the usage of each model run (pass) behind a reply. Server tools and fallbacks cause several."""
     listed = usage.get("iterations")
     entries = [entry for entry in listed if type(entry) is dict] if type(listed) is list else []
     covered = default_specs().api["usage"]["own_passes"]  # by the top-level figures
@@ -86,7 +86,7 @@ def passes(usage: Json) -> list[Json]:
 
 
 def read_tokens(entry: Json) -> Usage:
-    """Return the tokens of one pass. A write of no stated lifetime is one of five minutes."""
+    """Return the tokens of one pass. Cache writes with no stated lifetime count as five-minute ones."""
     hour = _count(entry, "cache_creation.ephemeral_1h_input_tokens")
     minutes = _count(entry, "cache_creation.ephemeral_5m_input_tokens")
     written = max(_count(entry, "cache_creation_input_tokens"), hour + minutes)
@@ -100,8 +100,8 @@ def read_tokens(entry: Json) -> Usage:
     )
 
 
-def _billed_as(served: object, asked: str, prices: Prices | None) -> str:
-    """Choose the id to price. The request's says more, such as a Bedrock region, unless another model ran."""
+def _model_to_price(served: object, asked: str, prices: Prices | None) -> str:
+    """Return the requested id, which may name a Bedrock region, unless the reply names another model."""
     if type(served) is not str or not served or model_name(served) == model_name(asked):
         return asked
     if not model_name(asked):  # a deployment's name or an ARN, which only the user can give a price
@@ -110,6 +110,7 @@ def _billed_as(served: object, asked: str, prices: Prices | None) -> str:
 
 
 def _cost(tokens: Usage, searches: int, rates: Rates, scale: float) -> float | None:
+    """Return the dollars, or None if something that was used has no price."""
     bought = [
         (tokens.input_tokens * scale / 1e6, rates.input),
         (tokens.output_tokens * scale / 1e6, rates.output),
@@ -124,6 +125,7 @@ def _cost(tokens: Usage, searches: int, rates: Rates, scale: float) -> float | N
 
 
 def _count(entry: Json, path: str) -> int:
+    """Return the number at a dotted path, or 0 if it is missing or implausible."""
     value = dig(entry, tuple(path.split(".")))
     if type(value) is str and value.isdecimal():  # as some databases export numbers
         value = float(value)
