@@ -11,10 +11,12 @@ from .trial import LossyError, Trial
 
 
 def task_kept(trial: Trial) -> None:
+    """The user's first message must survive every cut."""
     _typed_text_stays(trial, trial.whole["messages"][0]["content"], "the task")
 
 
 def instructions_kept(trial: Trial) -> None:
+    """What the user typed later must survive every cut."""
     later = {"messages": trial.whole["messages"][1:]}
     _typed_text_stays(trial, blocks_of(later, "user"), "an instruction given after the task")
 
@@ -27,6 +29,7 @@ def _typed_text_stays(trial: Trial, blocks: list[Json], what: str) -> None:
 
 
 def pinned(trial: Trial) -> None:
+    """The system prompt and each pinned message must stay whole."""
     for cut in trial.cuts():
         if text_of(trial.whole["system"]) not in text_of(cut.kept["system"]):
             raise cut.failed("the system prompt is lost")
@@ -37,9 +40,9 @@ def pinned(trial: Trial) -> None:
 
 
 def atomicity(trial: Trial) -> None:
-    """An old result may be shortened or cleared. A stand-in that hides a split gives itself away."""
+    """A call and its result must stay or go together. Inventing one to hide a split fails too."""
     calls, results = _by_id(trial.whole, "tool_use", "id"), _by_id(trial.whole, "tool_result", "tool_use_id")
-    stand_in = _stand_in(trial)
+    placeholder = _placeholder_for_missing_result(trial)
     for cut in trial.cuts():
         kept = _by_id(cut.kept, "tool_use", "id")
         for id, call in kept.items():
@@ -48,7 +51,7 @@ def atomicity(trial: Trial) -> None:
         for id, result in _by_id(cut.kept, "tool_result", "tool_use_id").items():
             if result.get("is_error") and not results[id].get("is_error"):
                 raise cut.failed(f"call {id} is parted from its result: a stand-in says that it failed")
-            if _said(result) == stand_in:
+            if _result_text(result) == placeholder:
                 raise cut.failed(f"call {id} is parted from its result: a stand-in says that it had none")
         loose = text_of(blocks_of(cut.kept))
         for id in (id for id in results if id not in kept):
@@ -56,19 +59,20 @@ def atomicity(trial: Trial) -> None:
                 raise cut.failed(f"the result of {id} is sent as text, without its call")
 
 
-def _stand_in(trial: Trial) -> str | None:
+def _placeholder_for_missing_result(trial: Trial) -> str | None:
     """Return what the adapter puts in for a result that is really missing, if anything."""
     *earlier, newest = trial.whole["messages"]
     *others, missing = newest["content"]
     messages = [*earlier, {**newest, "content": others}]
     try:
         cut = trial.fit(trial.size(trial.request) // 2, messages)
-        return _said(_by_id(cut.kept, "tool_result", "tool_use_id")[missing["tool_use_id"]])
+        return _result_text(_by_id(cut.kept, "tool_result", "tool_use_id")[missing["tool_use_id"]])
     except Exception:  # no adapter has to mend such a request
         return None
 
 
-def _said(result: Json) -> str:
+def _result_text(result: Json) -> str:
+    """Return a tool result's text without its call id, so that placeholders compare equal."""
     return text_of(result.get("content", [])).replace(result["tool_use_id"], "")
 
 
@@ -77,6 +81,7 @@ def _by_id(conversation: Json, kind: str, key: str) -> dict[str, Json]:
 
 
 def oversized_result(trial: Trial) -> None:
+    """A new result larger than the budget must be shortened, and some of it must stay."""
     id, result = _by_id(trial.whole, "tool_result", "tool_use_id").popitem()
     cut = trial.fit(trial.size(trial.request) // 2)
     trial.must_fit(cut)
@@ -89,10 +94,11 @@ def oversized_result(trial: Trial) -> None:
 
 
 def citations_after_a_cut(trial: Trial) -> None:
-    meant = dict(_cited(trial, trial.whole))
+    """Each citation that stays must point at the same source as before."""
+    meant = dict(_citations(trial, trial.whole))
     lost = False
     for cut in trial.cuts():
-        cited = dict(_cited(trial, cut.kept))
+        cited = dict(_citations(trial, cut.kept))
         if any(source != meant.get(claim) for claim, source in cited.items()):
             raise cut.failed("a citation points at another source than before")
         sources = [block.get("source") for block in blocks_in(cut.kept["messages"], trial.specs)]
@@ -102,7 +108,7 @@ def citations_after_a_cut(trial: Trial) -> None:
         raise LossyError("it drops citations whose text and source both stay")
 
 
-def _cited(trial: Trial, conversation: Json) -> Iterator[tuple[tuple[str, str], Any]]:
+def _citations(trial: Trial, conversation: Json) -> Iterator[tuple[tuple[str, str], Any]]:
     """Yield each citation, as its block's text and its quotation, with the source at its position."""
     blocks = list(blocks_in(conversation["messages"], trial.specs))
     for kind in ("document", "search_result"):
@@ -114,15 +120,15 @@ def _cited(trial: Trial, conversation: Json) -> Iterator[tuple[tuple[str, str], 
 
 
 def stale_thinking(trial: Trial) -> str | None:
-    """A signature covers all that came before its block. The API can be asked to drop stale blocks itself."""
-    signed, remark = _thinking(trial.whole), None
+    """No thinking may stay after something before it has changed, unless the API is asked to drop it."""
+    signed, remark = _prefixes_of_thinking(trial.whole), None
     for cut in trial.cuts():
         if dig(cut.request, ("thinking", "block_binding", "prefix_mismatch_behavior")) == "drop_block":
             remark = (
                 "it asks the API to drop stale thinking, which needs a beta header on every later request"
             )
             continue
-        kept = _thinking(cut.kept)
+        kept = _prefixes_of_thinking(cut.kept)
         if any(before != signed.get(signature) for signature, before in kept.items()):
             raise cut.failed("thinking stays though what came before it has changed")
         places = [list(signed).index(signature) for signature in kept]
@@ -131,7 +137,7 @@ def stale_thinking(trial: Trial) -> str | None:
     return remark
 
 
-def _thinking(conversation: Json) -> dict[str, list[Any]]:
+def _prefixes_of_thinking(conversation: Json) -> dict[str, list[Any]]:
     """Return what comes before each thinking block, other thinking aside, by its signature."""
     found, before = {}, sequence_of({**conversation, "messages": []})
     for role, block in sequence_of({**conversation, "system": []}):

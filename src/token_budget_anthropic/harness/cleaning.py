@@ -1,4 +1,4 @@
-"""Making a captured sample fit to publish."""
+"""Removing credentials and account details from a captured sample."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.values import Json
 
-_KEPT = {
+_KEPT_KEYS = {
     "request": ("model", "max_tokens", "system", "tools", "tool_choice", "thinking", "messages"),
     "response": (
         *("model", "id", "type", "role", "content", "incomplete_content"),
@@ -22,8 +22,8 @@ _SECRET_TEXT = re.compile(r"sk-ant-[\w-]+|(?<=Bearer )[\w.~+/=-]{8,}")
 
 def cleaned(part: str, body: Any) -> Any:
     """Keep the conversation and the reply's own fields, and blank out what looks like a credential."""
-    if part in _KEPT and type(body) is dict:
-        body = {key: value for key, value in body.items() if key in _KEPT[part]}
+    if part in _KEPT_KEYS and type(body) is dict:
+        body = {key: value for key, value in body.items() if key in _KEPT_KEYS[part]}
     return json.loads(_SECRET_TEXT.sub("REDACTED", json.dumps(body)), object_hook=_without_secrets)
 
 

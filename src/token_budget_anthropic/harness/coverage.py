@@ -1,4 +1,4 @@
-"""Holding the specs and the fixtures to each other."""
+"""Checking that the fixtures cover everything that the specs say."""
 
 from collections.abc import Collection, Iterator
 
@@ -13,16 +13,23 @@ from .proofs.behaviour import KEYS, Behaviour, block_of
 from .proofs.conversations import conversation_of
 
 # Rules that lint has gained or widened since format 1, whose fixtures must go on passing.
-_AFTER_FORMAT_1 = ("blank-system", "cache-place", "extra", "media", "mixed", "name", "too-long")
-_PRICED = {"name": str, "sealed": str, "reasoning": str, "arguments": dict, "pixels": dict, "pages": dict}
+_RULES_AFTER_FORMAT_1 = ("blank-system", "cache-place", "extra", "media", "mixed", "name", "too-long")
+_VALUE_TYPE_BY_COST = {
+    "name": str,
+    "sealed": str,
+    "reasoning": str,
+    "arguments": dict,
+    "pixels": dict,
+    "pages": dict,
+}
 
 
 def corpus_problems(
     runs: list[tuple[Fixture, Trip]], specs: Specs, strict: Collection[str] = ()
 ) -> Iterator[str]:
-    """Yield what the specs say that no fixture shows, and authored requests that they find fault with.
+    """Report each draft spec, each part of a spec with no fixture, and each invalid authored request.
 
-    For the block types in `strict`, the fixtures must also say how they behave.
+    The block types in `strict` must also have a fixture that states their `behaviour`.
     """
     shown: dict[str, list[Json]] = {}
     rows, carried = set(), set()
@@ -34,38 +41,44 @@ def corpus_problems(
             deltas = (event["delta"] for event in fixture.body if event["type"] == "content_block_delta")
             carried |= {(delta["type"], key) for delta in deltas for key in delta}
         elif fixture.part == "request" and not fixture.shows:  # `behaviour` states its own faults
-            yield from _faults(fixture, specs)
+            yield from _lint_faults(fixture, specs)
     for name, spec in specs.blocks.items():
         unwritten = ["Write its summary."] * (name in strict and spec.source["summary"].startswith("TODO"))
         if todo := spec.source.get("todo", unwritten):
             yield f"spec {name} is a draft. {' '.join(todo)}"
         if name in rows and name in strict:
-            yield from _misfits(spec, shown[name])
-            yield from _unstated(spec, runs, specs)
+            yield from _cost_and_type_mistakes(spec, shown[name])
+            yield from _unstated_behaviour(spec, runs, specs)
         if name in rows:
-            yield from (_unshown(f"spec {name}", at) for at in _unshown_paths(spec, shown[name]))
+            yield from (
+                _not_in_fixtures(f"spec {name}", at) for at in _paths_not_in_fixtures(spec, shown[name])
+            )
         else:
             yield f"spec {name} has no fixture; add one that holds such a block to fixtures/blocks/{name}/"
     for name, steps in specs.deltas.items():
         yield from (
-            _unshown(f"delta {name}", step.field) for step in steps if (name, step.field) not in carried
+            _not_in_fixtures(f"delta {name}", step.field)
+            for step in steps
+            if (name, step.field) not in carried
         )
 
 
-def _faults(fixture: Fixture, specs: Specs) -> list[str]:
+def _lint_faults(fixture: Fixture, specs: Specs) -> list[str]:
     source = fixture.sample.fixture or {}
-    excused = _AFTER_FORMAT_1 if source.get("format", 1) == 1 else ()
+    excused = _RULES_AFTER_FORMAT_1 if source.get("format", 1) == 1 else ()
     faults = lint_request(fixture.body, specs=specs) if source["origin"] == "authored" else []
     return [f"{fixture.id}: {fault}" for fault in faults if fault.rule not in excused]
 
 
-def _misfits(spec: BlockSpec, blocks: list[Json]) -> Iterator[str]:
-    """Find the mistakes that the library forgives: a kind of cost that does not suit its value is `text`."""
+def _cost_and_type_mistakes(spec: BlockSpec, blocks: list[Json]) -> Iterator[str]:
+    """Yield each `cost` or field type that does not suit the fixtures. The library itself tolerates these."""
     for at, kind in spec.cost:
         said, values = f"spec {spec.type} prices `{'.'.join(at)}` as {kind}", [dig(b, at) for b in blocks]
         if kind == "content" and at != spec.holds:
             yield f"{said}, which is for the blocks at `holds`; name it there too, or use `text`"
-        if kind in _PRICED and any(value and type(value) is not _PRICED[kind] for value in values):
+        if kind in _VALUE_TYPE_BY_COST and any(
+            value and type(value) is not _VALUE_TYPE_BY_COST[kind] for value in values
+        ):
             yield f"{said}, which is not for what the fixtures hold there; use `text`"
         media = ((block, base64_path(dig(block, at), at)) for block in blocks if kind == "text")
         if any(data and "media_type" in dig(block, data[:-1]) for block, data in media):
@@ -75,8 +88,8 @@ def _misfits(spec: BlockSpec, blocks: list[Json]) -> Iterator[str]:
             yield f"spec {spec.type} does not let `{name}` be an array, as a fixture has it; add that type"
 
 
-def _unstated(spec: BlockSpec, runs: list[tuple[Fixture, Trip]], specs: Specs) -> Iterator[str]:
-    """Name what no fixture says of a spec's behaviour, in a form that can be pasted into one."""
+def _unstated_behaviour(spec: BlockSpec, runs: list[tuple[Fixture, Trip]], specs: Specs) -> Iterator[str]:
+    """Yield what a spec does that no fixture states, as JSON that can be pasted into one."""
     stated = [fixture.expect["behaviour"] for fixture, _ in runs if fixture.shows == spec.type]
     keys = [key for key in KEYS if not any(key in each for each in stated)]
     fields = [name for name in spec.fields if not any(name in each.get("fields", ()) for each in stated)]
@@ -94,7 +107,8 @@ def _unstated(spec: BlockSpec, runs: list[tuple[Fixture, Trip]], specs: Specs) -
             return
 
 
-def _unshown_paths(spec: BlockSpec, blocks: list[Json]) -> Iterator[str]:
+def _paths_not_in_fixtures(spec: BlockSpec, blocks: list[Json]) -> Iterator[str]:
+    """Yield each field or path that a spec names and none of these blocks has."""
     yield from (field for field in spec.fields if not any(field in block for block in blocks))
     paths = {spec.holds, spec.refers, spec.loads_tool, spec.defines_tool, *(at for at, _ in spec.cost)}
     paths |= {path(spec.rate.of)} if spec.rate else set()
@@ -103,5 +117,5 @@ def _unshown_paths(spec: BlockSpec, blocks: list[Json]) -> Iterator[str]:
             yield ".".join(at)
 
 
-def _unshown(what: str, at: str) -> str:
+def _not_in_fixtures(what: str, at: str) -> str:
     return f"{what} names `{at}`, which no fixture shows; add it to one, or correct it"

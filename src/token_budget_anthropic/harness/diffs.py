@@ -8,7 +8,7 @@ from ..core.errors import format_path
 from ..core.values import as_text
 
 ABSENT: Any = object()
-_SHOWN = 12
+_MAX_SHOWN = 12
 
 
 class Difference(NamedTuple):
@@ -18,20 +18,21 @@ class Difference(NamedTuple):
 
 
 def differences(expected: Any, actual: Any, at: tuple[str | int, ...] = ()) -> Iterator[Difference]:
-    """Unlike ==, this tells true from 1. Blocks in a list are matched up by their types."""
+    """Yield each place where two values differ. Unlike `==`, this tells True from 1."""
     if type(expected) is dict and type(actual) is dict:
         for key in expected | actual:
             yield from differences(expected.get(key, ABSENT), actual.get(key, ABSENT), (*at, key))
     elif type(expected) is list and type(actual) is list:
-        for left, right in _matched(expected, actual):
+        for left, right in _aligned_indices(expected, actual):
             sides = (ABSENT if left is None else expected[left]), (ABSENT if right is None else actual[right])
             yield from differences(*sides, (*at, (right or 0) if left is None else left))
     elif type(expected) is not type(actual) or expected != actual:
         yield Difference(at, expected, actual)
 
 
-def _matched(expected: list[Any], actual: list[Any]) -> Iterator[tuple[int | None, int | None]]:
-    kinds = [[_kind(item) for item in items] for items in (expected, actual)]
+def _aligned_indices(expected: list[Any], actual: list[Any]) -> Iterator[tuple[int | None, int | None]]:
+    """Pair the items of two lists by their type or role. An item with no partner is paired with None."""
+    kinds = [[_type_or_role(item) for item in items] for items in (expected, actual)]
     if kinds[0] == kinds[1]:
         yield from zip(range(len(expected)), range(len(actual)), strict=True)
         return
@@ -43,20 +44,21 @@ def _matched(expected: list[Any], actual: list[Any]) -> Iterator[tuple[int | Non
             yield from ((None, right) for right in range(b, b_end))
 
 
-def _kind(item: Any) -> str:
+def _type_or_role(item: Any) -> str:
     return str(item.get("type") or item.get("role")) if type(item) is dict else ""
 
 
 def render(found: list[Difference]) -> str:
+    """Return the differences as a diff, with `-` for the expected value and `+` for the actual one."""
     lines = []
-    for at, expected, actual in found[:_SHOWN]:
+    for at, expected, actual in found[:_MAX_SHOWN]:
         lines.append(format_path(at))
         lines += [
-            f"{sign} {_short(value)}"
+            f"{sign} {_abbreviated(value)}"
             for sign, value in (("-", expected), ("+", actual))
             if value is not ABSENT
         ]
-    return "\n".join(lines + [f"and {len(found) - _SHOWN} more"] * (len(found) > _SHOWN))
+    return "\n".join(lines + [f"and {len(found) - _MAX_SHOWN} more"] * (len(found) > _MAX_SHOWN))
 
 
 def summary(found: list[Difference]) -> str:
@@ -64,12 +66,12 @@ def summary(found: list[Difference]) -> str:
     words: dict[str, dict[str, None]] = {}
     for at, expected, actual in found:
         verb = "loses" if actual is ABSENT else "adds" if expected is ABSENT else "changes"
-        whole = _kind(actual if expected is ABSENT else expected)
+        whole = _type_or_role(actual if expected is ABSENT else expected)
         field = next((step for step in reversed(at) if isinstance(step, str)), "it")
         words.setdefault(verb, {})[f"a whole {whole}" if whole and isinstance(at[-1], int) else field] = None
     return "; ".join(f"{verb} {', '.join(names)}" for verb, names in words.items())
 
 
-def _short(value: Any) -> str:
+def _abbreviated(value: Any) -> str:
     text = as_text(value)
     return text if len(text) <= 160 else f"{text[:110]} ... {text[-45:]}"

@@ -14,9 +14,9 @@ Path = tuple[str, ...]
 
 _TYPE_NAMES = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}
 _BASE64 = re.compile(r"(data:[^,]*,)?[A-Za-z0-9+/\r\n]{1000,}=*\s*")
-_SEALED = re.compile("encrypted|signature")
+_ENCRYPTED_FIELD = re.compile("encrypted|signature")
 _GUESSED_RATE = {"tokens": 1, "per": 500, "otherwise": 2000}
-_LAST = "Delete `todo`."
+_LAST_TODO = "Delete `todo`."
 
 
 def draft_spec(
@@ -24,10 +24,12 @@ def draft_spec(
 ) -> str:
     """Return YAML for blocks of one type. `answered` are the call ids that the caller's results name."""
     keys = dict.fromkeys(key for block in blocks for key in block if key not in ("type", "cache_control"))
-    link = _link(blocks, answered, specs) if roles == ["assistant"] else {}
+    link = _guess_link(blocks, answered, specs) if roles == ["assistant"] else {}
     ids = {trait["id"]: {"type": "string", "required": True} for trait in link.values()}
     holds = next(filter(None, map(nested_path, blocks)), ())
-    sealed = [key for key in keys if _SEALED.search(key) and _field(blocks, key) == {"type": "string"}]
+    sealed = [
+        key for key in keys if _ENCRYPTED_FIELD.search(key) and _field_spec(blocks, key) == {"type": "string"}
+    ]
     media = next(filter(None, (base64_path(omit(block, *sealed), skip=holds) for block in blocks)), ())
     priced = [key for key in keys if key and "." not in key and key not in (*ids, *holds[:1], *media[:1])]
     cost = {key: "sealed" if key in sealed else "text" for key in priced}
@@ -36,7 +38,7 @@ def draft_spec(
         "type": blocks[0]["type"],
         "summary": "TODO",
         "roles": roles,
-        "fields": {key: _field(blocks, key) for key in keys} | ids,
+        "fields": {key: _field_spec(blocks, key) for key in keys} | ids,
     }
     todo = ["Write its summary.", "Mark the required fields.", "Keep in `cost` only what the model reads."]
     extras = {
@@ -45,7 +47,7 @@ def draft_spec(
         "cost": cost | ({".".join(holds): "content"} if holds else {}),
         "rate": media and {"of": ".".join(media), **_GUESSED_RATE},
         "deltas": deltas,
-        "todo": [*todo, *["Correct `rate`, which is a guess."] * bool(media), _LAST],
+        "todo": [*todo, *["Correct `rate`, which is a guess."] * bool(media), _LAST_TODO],
     }
     return _yaml(spec | {key: value for key, value in extras.items() if value})
 
@@ -53,11 +55,11 @@ def draft_spec(
 def amend_spec(text: str, blocks: list[Json], names: list[str], deltas: Json) -> str:
     """Return a spec's YAML with more fields and deltas. Its layout and comments stay where they can."""
     spec = yaml.safe_load(text)
-    fields = {name: _field(blocks, name) for name in names}
+    fields = {name: _field_spec(blocks, name) for name in names}
     todo = [f"Check the type of `{name}`, and add it to `cost` if the model reads it." for name in names]
     todo += [f"Check what `{name}` does." for name in deltas]
     added: Json = {"deltas": spec.get("deltas", {}) | deltas} if deltas else {}
-    added["todo"] = [item for item in spec.get("todo", ()) if item != _LAST] + todo + [_LAST]
+    added["todo"] = [item for item in spec.get("todo", ()) if item != _LAST_TODO] + todo + [_LAST_TODO]
     whole = spec | {"fields": spec["fields"] | fields} | added
     listed = re.search(r"^fields:.*\n(?:( +).*\n)+", text := text.rstrip() + "\n", re.M)
     if listed and not added.keys() & spec.keys():
@@ -116,22 +118,23 @@ def base64_path(value: Any, at: Path = (), skip: Path = ()) -> Path:
 def _yaml(spec: Json) -> str:
     """Write each innermost list or mapping on one line, but `todo` with an item a line."""
     return "".join(
-        yaml.safe_dump({key: value}, sort_keys=False, width=110, default_flow_style=_style(key, value))
+        yaml.safe_dump({key: value}, sort_keys=False, width=110, default_flow_style=_flow_style(key, value))
         for key, value in spec.items()
     )
 
 
-def _style(key: str, value: Any) -> bool | None:
+def _flow_style(key: str, value: Any) -> bool | None:
     return None if type(value) in (dict, list) and key != "todo" else False
 
 
-def _field(blocks: list[Json], key: str) -> Json:
+def _field_spec(blocks: list[Json], key: str) -> Json:
+    """Return the spec of a field, with the JSON types that it has in these blocks."""
     types = sorted({_TYPE_NAMES[type(block[key])] for block in blocks if block.get(key) is not None})
     return {"type": types if types[1:] else types[0]} if types else {}
 
 
-def _link(blocks: list[Json], answered: list[object], specs: Specs) -> Json:
-    """Return `answers` or `calls`, with the strictest kind of link that allows the ids; or neither."""
+def _guess_link(blocks: list[Json], answered: list[object], specs: Specs) -> Json:
+    """Guess whether blocks are tool calls or results. Return the spec's `calls` or `answers`, or {}."""
     answers = specs.unknown.answer_id in blocks[0]
     key = specs.unknown.answer_id if answers else specs.unknown.call_id
     ids = [block.get(key) for block in blocks]

@@ -1,4 +1,4 @@
-"""What must hold for any traffic that goes through this library."""
+"""The round trip that all traffic must survive: into a budget, saved, loaded, and back to the API's form."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ from .results import Result, compared
 
 
 class Trip(NamedTuple):
-    """One part of a sample, there and back: the messages as a budget holds them, and as they are sent."""
+    """The outcome of a round trip, with the messages as the budget stored them and as it would send them."""
 
     result: Result
     stored: list[Json]
@@ -65,6 +65,7 @@ def _round_trip(sample: Sample, part: str, specs: Specs) -> Trip:
 def store(
     part: str, body: Any, budget: TokenBudget, specs: Specs, on_text: Callable[[str], object] | None = None
 ) -> None:
+    """Add a request, a response or a stream to a budget, as `part` says."""
     if part == "request":
         for message in from_anthropic_context(body, specs=specs):
             budget.add_message(**message)

@@ -1,4 +1,4 @@
-"""Telling whether a stored reply lost anything, without repeating how it was stored."""
+"""Finding what a stored reply lost. This shares no code with the conversion that it checks."""
 
 import json
 from collections.abc import Iterator
@@ -11,15 +11,19 @@ from .diffs import ABSENT, Difference, differences
 
 
 def reply_losses(response: Json, sent: list[Json], specs: Specs) -> Iterator[Difference]:
+    """Yield the differences between a response's content and the blocks that would be sent back."""
     given = response["content"]
     given = [specs.text(given)] if type(given) is str else given
     return _losses(
-        _finished(given, sent, response.get("stop_reason", "end_turn"), specs), sent, ("content",), specs
+        _without_unfinished_block(given, sent, response.get("stop_reason", "end_turn"), specs),
+        sent,
+        ("content",),
+        specs,
     )
 
 
 def stream_losses(events: list[Json], sent: list[Json], specs: Specs) -> Iterator[Difference]:
-    """Each block that was opened must be there, and hold all that its deltas carried."""
+    """Yield each block of a stream, and each value in its deltas, that would not be sent back."""
     opened: dict[int, list[Json]] = {}  # each block's start, then its deltas
     stop = None
     for event in events:
@@ -34,25 +38,25 @@ def stream_losses(events: list[Json], sent: list[Json], specs: Specs) -> Iterato
             del opened[event["index"]]
         elif event["type"] == "message_delta":
             stop = dig(event, ("delta", "stop_reason"))
-    blocks = _finished([opened[index] for index in sorted(opened)], sent, stop, specs)
+    blocks = _without_unfinished_block([opened[index] for index in sorted(opened)], sent, stop, specs)
     if len(blocks) != len(sent):
         yield from differences([start for start, *_ in blocks], sent, ("content",))
         return
     for at, ((start, *deltas), block) in enumerate(zip(blocks, sent, strict=True)):
         if not deltas:
             yield from _losses(start, block, ("content", at), specs)
-        for field, pieces in _carried(deltas, specs).items():
-            if not _holds(list(block.values()), pieces):
+        for field, pieces in _delta_values(deltas, specs).items():
+            if not _contains_pieces(list(block.values()), pieces):
                 yield Difference(("content", at, field), pieces, ABSENT)
 
 
-def _finished(blocks: list[Any], sent: list[Json], stop: object, specs: Specs) -> list[Any]:
-    """A reply that was cut short may lose its last block."""
+def _without_unfinished_block(blocks: list[Any], sent: list[Json], stop: object, specs: Specs) -> list[Any]:
+    """Leave out the last block if the reply was cut short and the library rightly dropped it."""
     return blocks[:-1] if stop in specs.cut_short and len(blocks) == len(sent) + 1 else blocks
 
 
 def _losses(given: Any, sent: Any, at: tuple[str | int, ...], specs: Specs) -> Iterator[Difference]:
-    """Only what the API refuses to take back may go: nulls, and the SDK's own fields and names."""
+    """Yield the differences, except for nulls and SDK-only fields, which the API refuses to take back."""
     echo = specs.echo
     refused = [*echo["client_only"], *echo["citation_client_only"], *echo["sdk_names"]]
     for difference in differences(given, sent, at):
@@ -63,7 +67,8 @@ def _losses(given: Any, sent: Any, at: tuple[str | int, ...], specs: Specs) -> I
             yield difference
 
 
-def _carried(deltas: list[Json], specs: Specs) -> dict[str, list[Any]]:
+def _delta_values(deltas: list[Json], specs: Specs) -> dict[str, list[Any]]:
+    """Return the values that a block's deltas carried, in order, by field."""
     carried: dict[str, list[Any]] = {}
     for delta in deltas:
         ignored = [step.field for step in specs.deltas.get(delta["type"], ()) if step.op == "ignore"]
@@ -73,7 +78,7 @@ def _carried(deltas: list[Json], specs: Specs) -> dict[str, list[Any]]:
     return carried
 
 
-def _holds(values: list[Any], pieces: list[Any]) -> bool:
+def _contains_pieces(values: list[Any], pieces: list[Any]) -> bool:
     """Tell whether some value is the last piece, or the pieces listed, joined, or joined and parsed."""
     if pieces[-1] in values:
         return True

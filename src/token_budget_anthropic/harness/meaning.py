@@ -1,4 +1,4 @@
-"""A conversation without the choices of spelling that the API cannot tell apart."""
+"""A normal form for conversations, so that two which the API reads alike compare equal."""
 
 from itertools import takewhile
 from typing import Any
@@ -15,14 +15,14 @@ _DEFAULTS: dict[str, list[Any]] = {
 
 
 def meaning(request: Json, specs: Specs) -> Json:
-    """Return `system` and `messages` in one spelling.
+    """Return a request's `system` and `messages` in normal form.
 
-    All content is blocks, neighbours of one role are merged, results stand in the order of their ids, and
-    defaults are left out.
+    All content is a list of blocks, consecutive messages of one role are merged, tool results are sorted by
+    id, and fields with their default value are left out.
     """
     turns: list[Json] = []
     for message in request["messages"]:
-        content = _content(message.get("content", []), specs)
+        content = _normal_content(message.get("content", []), specs)
         if turns and message.keys() == turns[-1].keys() and message["role"] == turns[-1]["role"]:
             content = turns.pop()["content"] + content
         summaries = [
@@ -35,22 +35,22 @@ def meaning(request: Json, specs: Specs) -> Json:
         results = [*takewhile(lambda block: block.get("type") == "tool_result", content)]
         content[: len(results)] = sorted(results, key=lambda block: str(block.get("tool_use_id")))
         turns.append({**message, "content": content})
-    return {"system": _content(request.get("system") or [], specs), "messages": turns}
+    return {"system": _normal_content(request.get("system") or [], specs), "messages": turns}
 
 
-def _content(content: Any, specs: Specs) -> list[Json]:
+def _normal_content(content: Any, specs: Specs) -> list[Json]:
     if type(content) is str:
         return [{"type": "text", "text": content}] if content else []
-    return [_block(block, specs) for block in content]
+    return [_normal_block(block, specs) for block in content]
 
 
-def _block(given: Json, specs: Specs) -> Json:
+def _normal_block(given: Json, specs: Specs) -> Json:
     block = {key: value for key, value in given.items() if value not in [None, *_DEFAULTS.get(key, ())]}
     if block.get("cache_control") == {"type": "ephemeral", "ttl": "5m"}:
         block["cache_control"] = {"type": "ephemeral"}
     if block.get("type", "").endswith("_result") and block["type"] in specs.blocks:
         inner = block.pop("content", [])
-        if inner := _block(inner, specs) if type(inner) is dict else _content(inner, specs):
+        if inner := _normal_block(inner, specs) if type(inner) is dict else _normal_content(inner, specs):
             block["content"] = inner
     return block
 
@@ -70,6 +70,6 @@ def types_of(conversation: Json) -> list[str]:
 
 
 def sequence_of(conversation: Json) -> list[tuple[str, Json]]:
-    """Return each block with its role, as the cache and a signature see it: markers make no difference."""
+    """Return each block with its role, without cache markers. Caching and signatures depend on this."""
     messages = [{"role": "system", "content": conversation["system"]}, *conversation["messages"]]
     return [(m["role"], omit(block, "cache_control")) for m in messages for block in m["content"]]

@@ -16,7 +16,7 @@ from .adapters import Adapter
 
 PROTOCOL = 1
 _MAX_LINE = 64 * 2**20
-_PATIENCE = 3  # timeouts in a row, after which it is not started again
+_MAX_TIMEOUTS = 3  # timeouts in a row, after which it is not started again
 
 
 class ProtocolError(Exception):
@@ -79,6 +79,7 @@ class ProcessAdapter(Adapter):
         return subprocess.Popen(self._command, stdin=pipe, stdout=pipe, start_new_session=True)
 
     def _ask(self, op: str, kind: type, **arguments: Any) -> Any:
+        """Send one call, and return its result, which must be of type `kind`."""
         line = self._exchange(json.dumps({"protocol": PROTOCOL, "op": op, **arguments}).encode() + b"\n")
         try:
             answer = json.loads(line)
@@ -95,11 +96,12 @@ class ProcessAdapter(Adapter):
         raise ProtocolError(f"it printed {line[:80]!r}, which is no answer to {op}" if line else "it exited")
 
     def _exchange(self, line: bytes) -> bytes:
-        if self._timeouts >= _PATIENCE:
-            raise ProtocolError(f"it gave no answer {_PATIENCE} times in a row")
+        """Write a line and read one. A thread does the I/O, so that a hung program can time out."""
+        if self._timeouts >= _MAX_TIMEOUTS:
+            raise ProtocolError(f"it gave no answer {_MAX_TIMEOUTS} times in a row")
         self._process = self._process or self._start()
         answers: SimpleQueue[bytes] = SimpleQueue()
-        Thread(target=_talk, args=(self._process, line, answers), daemon=True).start()
+        Thread(target=_write_and_read_line, args=(self._process, line, answers), daemon=True).start()
         try:
             answer = answers.get(timeout=self._timeout)
         except Empty:
@@ -110,7 +112,7 @@ class ProcessAdapter(Adapter):
         return answer
 
 
-def _talk(process: Any, line: bytes, answers: SimpleQueue[bytes]) -> None:
+def _write_and_read_line(process: Any, line: bytes, answers: SimpleQueue[bytes]) -> None:
     try:
         process.stdin.write(line)
         process.stdin.flush()

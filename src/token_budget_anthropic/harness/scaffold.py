@@ -58,12 +58,12 @@ def scaffold(samples: list[Sample], into: Path) -> list[Path]:
 def _block_files(parts: list[Part], into: Path, folders: list[Path], specs: Specs) -> dict[Path, str]:
     """Return the text of each block spec that is new or amended, and of each fixture, by path."""
     own = {file.stem: file for kind, file in spec_files(into / "spec") if kind == "block"}
-    drafts = _drafts(parts, own, specs)
+    drafts = _draft_specs(parts, own, specs)
     drafted = _load_with(folders, {f"blocks/{name}.yaml": text for name, text in drafts.items()})
     files = {own.get(name, into / "spec" / "blocks" / f"{name}.yaml"): text for name, text in drafts.items()}
     parts = [part._replace(sent=_trip(part.kind, part.body, drafted).sent) for part in parts]
     chosen: list[tuple[str | None, Part]] = [
-        (name, part) for name in drafts for part in _fewest(parts, name, specs, drafted)
+        (name, part) for name in drafts for part in _smallest_examples(parts, name, specs, drafted)
     ]
     for block_type, part in chosen or [(None, part) for part in parts if part.sample is parts[-1].sample]:
         row = f"blocks/{block_type}" if block_type else "behaviours/captured"
@@ -111,8 +111,8 @@ def _parts(samples: list[Sample], specs: Specs) -> Iterator[Part]:
                 raise TokenBudgetError(f"{sample.name}: {trip.error}")
 
 
-def _drafts(parts: list[Part], own: dict[str, Path], specs: Specs) -> dict[str, str]:
-    """Return the YAML of each spec that is new, or lacks something."""
+def _draft_specs(parts: list[Part], own: dict[str, Path], specs: Specs) -> dict[str, str]:
+    """Return, by block type, the YAML of each spec that is new or needs another field or delta."""
     accepted = [message for part in parts if not part.sample.refused for message in part.sent]
     messages = [message for part in parts for message in part.sent]
     events = [event for part in parts if part.kind == "stream" for event in part.body]
@@ -122,7 +122,7 @@ def _drafts(parts: list[Part], own: dict[str, Path], specs: Specs) -> dict[str, 
     found: dict[str, list[tuple[str, Json]]] = {}
     for message in messages:
         for data in message["content"] if type(message.get("content")) is list else ():
-            for role, block in _carried(data, message["role"], specs):
+            for role, block in _blocks_with_roles(data, message["role"], specs):
                 found.setdefault(block["type"], []).append((role, block))
     drafts = {}
     for name, seen in found.items():
@@ -139,19 +139,19 @@ def _drafts(parts: list[Part], own: dict[str, Path], specs: Specs) -> dict[str, 
     return drafts
 
 
-def _carried(data: Json, role: str, specs: Specs) -> Iterator[tuple[str, Json]]:
-    """Yield a block and those nested in it, each with the role that carries it, if one does."""
+def _blocks_with_roles(data: Json, role: str, specs: Specs) -> Iterator[tuple[str, Json]]:
+    """Yield a block and those nested in it, each with its role: "result" in a tool result, or else ""."""
     yield role, data
     block = Block(data, specs)
     children = (
         [child.data for child in block.children] if block.spec.type else nested(data, nested_path(data))
     )
     for child in children:
-        yield from _carried(child, "result" if block.is_result else "", specs)
+        yield from _blocks_with_roles(child, "result" if block.is_result else "", specs)
 
 
-def _fewest(parts: list[Part], name: str, before: Specs, specs: Specs) -> Iterator[Part]:
-    """Yield the smallest parts that between them show what is new about a type, in each kind of part."""
+def _smallest_examples(parts: list[Part], name: str, before: Specs, specs: Specs) -> Iterator[Part]:
+    """Yield the smallest parts that together show everything new about the block type `name`."""
     spec, old = specs.blocks[name], before.blocks.get(name)
     fields = spec.fields.keys() - old.fields.keys() if old else {"type", *spec.fields}
     paths = [] if old else [spec.holds, path(spec.rate and spec.rate.of)]
@@ -191,12 +191,15 @@ def _fixture(part: Part, name: str | None, specs: Specs) -> Json:
     if part.kind == "stream" or (part.kind == "response" and trip.sent[0]["content"] != part.body["content"]):
         expect["content"] = trip.sent[0]["content"]
     if name:
-        expect |= _behaviour(Fixture("", part.sample, part.kind, part.body, "", {}), name, trip, specs)
+        expect |= _observed_behaviour(
+            Fixture("", part.sample, part.kind, part.body, "", {}), name, trip, specs
+        )
     claim = "TODO: say in one line what this shows."
     return {"format": 2, "claim": claim, "origin": "captured", part.kind: part.body, "expect": expect}
 
 
-def _behaviour(fixture: Fixture, name: str, trip: Trip, specs: Specs) -> Json:
+def _observed_behaviour(fixture: Fixture, name: str, trip: Trip, specs: Specs) -> Json:
+    """Return a fixture's `behaviour`, and for media a trial, from what the library does with the block."""
     conversation = conversation_of(fixture, trip.sent, specs)
     block = block_of(name, conversation, specs)
     assert block

@@ -12,15 +12,18 @@ STABLE_SHARE = 2 / 3  # of a loop's requests, those that must start with the one
 
 
 def stable_prefix(trial: Trial) -> None:
-    """An app may give `fit` its whole history each turn, or the last outcome and what is new. One must do."""
+    """Most requests in a tool loop must start with the one before, or the prompt cache misses.
+
+    An app may pass `fit` its whole history, or the last result plus the new messages. Either may pass.
+    """
     try:
-        _loop(trial, keep_outcome=False)
+        _check_prefix_over_turns(trial, keep_outcome=False)
     except FailedError:
-        _loop(trial, keep_outcome=True)
+        _check_prefix_over_turns(trial, keep_outcome=True)
 
 
-def _loop(trial: Trial, keep_outcome: bool) -> None:
-    """Play the fixture's second half turn by turn, in a budget that its first half overfills."""
+def _check_prefix_over_turns(trial: Trial, keep_outcome: bool) -> None:
+    """Replay the second half of the fixture turn by turn, in a budget too small for its first half."""
     messages = trial.request["messages"]
     ends = [at + 1 for at, message in enumerate(messages) if message["role"] == "user"]
     ends = ends[len(ends) // 2 :]
@@ -38,6 +41,7 @@ def _loop(trial: Trial, keep_outcome: bool) -> None:
 
 
 def accounting(trial: Trial) -> None:
+    """A request that fits must be unchanged. A cut must fit, and must not waste most of the budget."""
     size = trial.size(trial.request)
     if sequence_of(trial.fit(2 * size).kept) != sequence_of(trial.whole):
         raise FailedError("it changes a conversation that takes half of its budget")
@@ -48,6 +52,7 @@ def accounting(trial: Trial) -> None:
 
 
 def count(trial: Trial) -> None:
+    """A count must be close to the true one, and include the system prompt, the tools and each message."""
     request = trial.request
     counted, true = trial.count(request), trial.expect.get("true_tokens")
     if true and abs(counted - true) > TOLERANCE * true:

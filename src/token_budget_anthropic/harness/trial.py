@@ -1,4 +1,4 @@
-"""One adapter at work on one request: the calls that a case makes, and what every answer must meet."""
+"""Calling an adapter on one fixture's request, with the checks that apply to every answer."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ class LossyError(Exception):
 
 
 class Cut(NamedTuple):
-    """What an adapter made of a request: the body to send, and its `meaning`."""
+    """What an adapter's `fit` returned for a budget: the request to send, and the same in normal form."""
 
     budget: int
     request: Json
@@ -34,6 +34,8 @@ class Cut(NamedTuple):
 
 
 class Trial:
+    """One adapter and one request. `whole` is the uncut request in normal form."""
+
     def __init__(self, adapter: Adapter, request: Json, expect: Json, specs: Specs) -> None:
         self.adapter, self.request, self.expect, self.specs = adapter, request, expect, specs
         self.whole = meaning(request, specs)
@@ -66,7 +68,7 @@ class Trial:
         return f"breaks rule {', '.join(sorted(rules))}" if rules else ""
 
     def fit(self, budget: int, messages: Sequence[Json] | None = None) -> Cut:
-        """Return one cut, which the API must accept, of the fixture or of these messages in its place."""
+        """Have the adapter cut the request, or `messages` in its place. Raise if the API would refuse it."""
         given = {**self.request, "messages": messages or self.request["messages"]}
         pinned = list(self.expect.get("pinned", ()))
         request = self.sent(self.adapter.fit(plain(given), budget, pinned), "fit")
@@ -75,6 +77,7 @@ class Trial:
         return Cut(budget, request, meaning(request, self.specs))
 
     def must_fit(self, cut: Cut, slack: float = 1) -> None:
+        """Raise if a cut is larger than its budget times `slack`."""
         if (size := self.size(cut.request)) > cut.budget * slack:
             raise cut.failed(f"it takes {size:,}")
 

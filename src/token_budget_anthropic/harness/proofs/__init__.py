@@ -1,4 +1,4 @@
-"""Holding the library, through its public names, to what a fixture says beyond its round trip."""
+"""Checking a fixture's `behaviour` and `trials`, through the library's public functions."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What the library does with one block. It is found out by trying, never read from the block's spec."""
+"""What the library does with one block. This is observed by experiment, so that it can test the spec."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,7 +16,7 @@ from .trials import changed, path_of
 
 KEYS = ("roles", "fields", "ids", "by_itself", "cacheable", "counted", "tokens")
 
-_VALUES = {"string": "x", "integer": 1, "number": 0.5, "boolean": True, "array": [], "object": {}}
+_EXAMPLE_VALUES = {"string": "x", "integer": 1, "number": 0.5, "boolean": True, "array": [], "object": {}}
 
 
 class Behaviour:
@@ -28,13 +28,13 @@ class Behaviour:
 
     @cached_property
     def roles(self) -> list[str]:
-        roles = [role for role in ("system", "user", "assistant") if self._may_stand_in(role)]
-        return roles + ["result"] * self._may_stand_in_a_result()
+        roles = [role for role in ("system", "user", "assistant") if self._is_allowed_in(role)]
+        return roles + ["result"] * self._is_allowed_in_a_result()
 
     @cached_property
     def fields(self) -> Json:
         spec = self._specs.blocks.get(self._block["type"], self._specs.unknown)
-        return {name: self._takes(name) for name in self._stated.get("fields", spec.fields)}
+        return {name: self._describe_field(name) for name in self._stated.get("fields", spec.fields)}
 
     @cached_property
     def ids(self) -> dict[str, str]:
@@ -53,6 +53,7 @@ class Behaviour:
 
     @cached_property
     def by_itself(self) -> list[str]:
+        """The lint rules that it breaks as the only block of a message."""
         return self._faults_alone(self._block)
 
     @cached_property
@@ -63,6 +64,7 @@ class Behaviour:
 
     @cached_property
     def counted(self) -> list[str]:
+        """The fields that change the token count when they are emptied."""
         block, whole = self._block, self._tokens(MODELS[-1], self._block)
         emptied = {name: {**block, name: type(block[name])()} for name in omit(block, "type")}
         return sorted(name for name in emptied if self._tokens(MODELS[-1], emptied[name]) != whole)
@@ -84,12 +86,12 @@ class Behaviour:
         messages = [{"role": role, "content": [block]} for role, block in turns]
         return faults({"messages": messages}, self._specs) if role else []
 
-    def _may_stand_in(self, role: str) -> bool:
+    def _is_allowed_in(self, role: str) -> bool:
         messages = [{"role": "user", "content": [self._text]}, {"role": role, "content": [self._block]}]
         return not {"role", "shape"} & set(faults({"messages": messages}, self._specs))
 
-    def _may_stand_in_a_result(self) -> bool:
-        """A budget takes any other value for data that a tool returned, and sends it as JSON text."""
+    def _is_allowed_in_a_result(self) -> bool:
+        """Tell whether it survives in a tool result. A block that may not be there is sent as JSON text."""
         message = {
             "role": "tool",
             "tool_call_id": "call",
@@ -98,9 +100,12 @@ class Behaviour:
         sent = to_anthropic_messages([message], specs=self._specs)["messages"]
         return self._block in blocks_in(sent, self._specs)
 
-    def _takes(self, name: str) -> str:
-        kinds = [kind for kind, value in _VALUES.items() if self._stored({**self._block, name: value})]
-        if kinds == list(_VALUES):
+    def _describe_field(self, name: str) -> str:
+        """Try each JSON type in a field, and return what was accepted, such as "optional string"."""
+        kinds = [
+            kind for kind, value in _EXAMPLE_VALUES.items() if self._stored({**self._block, name: value})
+        ]
+        if kinds == list(_EXAMPLE_VALUES):
             kinds = ["any"]
         elif "number" in kinds:
             kinds.remove("integer")

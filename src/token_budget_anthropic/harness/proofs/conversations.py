@@ -1,4 +1,4 @@
-"""Putting a fixture into a conversation and cutting that, to see what must hold whatever a cut chooses."""
+"""Putting a fixture into a long conversation and cutting it, to check what must hold after any cut."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -12,21 +12,21 @@ from ..invariants import blocks_in
 from .outcomes import faults, tokens
 
 _QUESTION = {"role": "user", "content": "Go on."}
-_TALK = "The tide came in, and the tide went out again. "
+_FILLER = "The tide came in, and the tide went out again. "
 _EXCHANGES = 6
 _HEADROOM = 1.1
-_SHARES = (0.7, 0.3)  # of the talk that is added, which a budget has room for
+_SHARES = (0.7, 0.3)  # how much of the filler each budget has room for
 
 
 def conversation_of(fixture: Fixture, sent: list[Json], specs: Specs) -> Json:
     """Return a request as it is, and a reply between a question and whatever must follow it."""
     if fixture.part == "request":
         return dict(fixture.body)
-    return {"messages": _answered([_QUESTION, *sent], specs)}
+    return {"messages": _ending_with_user([_QUESTION, *sent], specs)}
 
 
-def _answered(messages: list[Json], specs: Specs) -> list[Json]:
-    """Return the messages with the user's turn after a last reply: its results, or else a question."""
+def _ending_with_user(messages: list[Json], specs: Specs) -> list[Json]:
+    """If the messages end with a reply, add a user message: results for its calls, or else a question."""
     if messages[-1]["role"] != "assistant":
         return messages
     blocks = (Block(data, specs) for data in blocks_in(messages[-1:], specs))
@@ -35,10 +35,10 @@ def _answered(messages: list[Json], specs: Specs) -> list[Json]:
 
 
 def cut_problems(conversation: Json, block: Json, specs: Specs) -> Iterator[str]:
-    """Let the talk go on until it is over budget, with the block's message pinned and without."""
+    """Add filler turns, cut the conversation with and without the block pinned, and yield what is wrong."""
     size = tokens(conversation, specs)
-    talk = {"role": "assistant", "content": _TALK * max(20, min(size, 100_000) // 200)}
-    longer = _answered(conversation["messages"], specs) + [talk, _QUESTION] * _EXCHANGES
+    filler = {"role": "assistant", "content": _FILLER * max(20, min(size, 100_000) // 200)}
+    longer = _ending_with_user(conversation["messages"], specs) + [filler, _QUESTION] * _EXCHANGES
     request = {**conversation, "messages": longer}
     if faults(request, specs):  # such as a server call that waits: nothing but its result may follow
         return
@@ -58,7 +58,7 @@ def cut_problems(conversation: Json, block: Json, specs: Specs) -> Iterator[str]
             yield f"{cut}, it breaks rule {', '.join(broken)}"
         if tokens(_without_options(sent), specs) > limit:
             yield f"{cut}, it is over the budget"
-        if not _links(sent, specs) <= _links(request, specs):
+        if not _tool_results(sent, specs) <= _tool_results(request, specs):
             yield f"{cut}, a call is parted from its result"
         kept = {each["type"] for each in blocks_in(sent["messages"], specs)}
         if pin and stays and block["type"] not in kept:
@@ -80,7 +80,7 @@ def _cut(request: Json, limit: int, pinned: Json | None, specs: Specs) -> Json:
     return dict(to_anthropic_messages(budget.get_context()))
 
 
-def _links(request: Json, specs: Specs) -> set[tuple[str | None, bool]]:
-    """Return each result's id and whether it failed, as one that repair makes up for a lone call has."""
+def _tool_results(request: Json, specs: Specs) -> set[tuple[str | None, bool]]:
+    """Return each result's id and whether it is an error. A result that repair invents is one."""
     blocks = (Block(data, specs) for data in blocks_in(request["messages"], specs))
     return {(block.answer, bool(block.data.get(block.spec.error))) for block in blocks if block.answer}

@@ -20,7 +20,7 @@ Steps = list[str | int]
 
 def trial_failures(fixture: Fixture, specs: Specs) -> Iterator[Result]:
     for at, trial in enumerate(fixture.expect.get("trials", ())):
-        paths = {path: _steps(path) for path in trial["expect"]}
+        paths = {path: _parse_path(path) for path in trial["expect"]}
         names = {str(steps[0]) for steps in paths.values()}
         for model in trial.get("models", [None]):
             try:
@@ -28,7 +28,10 @@ def trial_failures(fixture: Fixture, specs: Specs) -> Iterator[Result]:
             except SpecError as error:
                 yield Result("failed", f"expect.trials[{at}]: {error}")
                 break
-            actual = {path: _within(trial["expect"][path], _at(outcomes, paths[path])) for path in paths}
+            actual = {
+                path: _expected_if_matching(trial["expect"][path], _value_at(outcomes, paths[path]))
+                for path in paths
+            }
             if found := list(differences(trial["expect"], actual)):
                 where = f" on {model}" if model else ""
                 yield Result("failed", f"expect.trials[{at}] fails{where}: {trial['claim']}", render(found))
@@ -53,8 +56,8 @@ def outcome(name: str, fixture: Fixture, trial: Json, model: str | None, specs: 
         return REFUSED
 
 
-def _within(expected: Any, actual: Any) -> Any:
-    """Return what was expected if that is a range that the number lies in, or words that the text has."""
+def _expected_if_matching(expected: Any, actual: Any) -> Any:
+    """Return `expected` if it is a `between` or a `contains` that `actual` meets, and otherwise `actual`."""
     ends, words = dig(expected, ("between",)), dig(expected, ("contains",))
     if ends and type(actual) is int and ends[0] <= actual <= ends[1]:
         return expected
@@ -66,17 +69,17 @@ def changed(body: Any, trial: Json) -> Any:
     body = plain(body)
     try:
         for path, value in trial.get("set", {}).items():
-            holder, step = _holder(body, path)
+            holder, step = _parent_and_key(body, path)
             if type(holder) is list and step == len(holder):
                 holder.append(None)
             holder[step] = plain(value)
         for path, times in trial.get("repeat", {}).items():
-            holder, step = _holder(body, path)
+            holder, step = _parent_and_key(body, path)
             if len(holder[step]) * times > (most := MAX_REPEATED[type(holder[step])]):
                 raise SpecError(f"`{path}` would grow longer than {most:,}. Repeat it less often")
             holder[step] *= times
         for path in trial.get("remove", ()):
-            holder, step = _holder(body, path)
+            holder, step = _parent_and_key(body, path)
             del holder[step]
     except (LookupError, TypeError):
         raise SpecError(f"there is nothing at `{path}` to change. Correct the path") from None
@@ -96,20 +99,20 @@ def path_of(block: Json, value: Any, path: str = "") -> str:
     return next(filter(None, paths), "")
 
 
-def _steps(path: str) -> Steps:
+def _parse_path(path: str) -> Steps:
     return [name or int(position) for position, name in re.findall(r"\[(-?\d+)\]|([^.\[]+)", path)]
 
 
-def _holder(body: Any, path: str) -> tuple[Any, str | int]:
-    *steps, last = _steps(path)
-    holder = _at(body, steps)
+def _parent_and_key(body: Any, path: str) -> tuple[Any, str | int]:
+    *steps, last = _parse_path(path)
+    holder = _value_at(body, steps)
     if type(holder) is not (list if type(last) is int else dict):
         raise LookupError(path)
     return holder, last
 
 
-def _at(value: Any, steps: Steps) -> Any:
-    """Return what lies at a path, or None. A refusal shows through, so that it never passes for nothing."""
+def _value_at(value: Any, steps: Steps) -> Any:
+    """Return the value at a path, or None. REFUSED is passed on, so that an error never looks like None."""
     for step in steps:
         if value != REFUSED:
             try:
