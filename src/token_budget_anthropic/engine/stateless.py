@@ -1,4 +1,4 @@
-"""`fit_request`: the engine, for a caller who keeps no state."""
+"""`fit_request`: fitting one request, with no state kept between calls."""
 
 from contextlib import suppress
 from itertools import pairwise
@@ -17,19 +17,21 @@ from .cut.window import finish
 from .draft import Draft
 from .engine import Engine
 
-# Only the last stretch of a list is gone through turn by turn. A stretch has a message for this many tokens
-# of the window. All before it is cut at once, which costs one more cache miss for each stretch.
-_STRETCH = 200
-_NEWEST = 256  # messages that are measured first
-_SURELY_FITS, _FAR_OVER = 0.98, 1.25  # of the window, by the sum of the messages before they are mended
+# Only the end of a long list is replayed turn by turn: at most one message for this many tokens of the
+# window. All before that is cut in one go, which costs a cache miss each time that the boundary moves.
+_TOKENS_PER_REPLAYED_MESSAGE = 200
+_NEWEST = 256  # messages that are measured first, to see whether the rest need counting at all
+_BATCH = 32  # messages that are estimated together
+_SURELY_FITS, _FAR_OVER = 0.98, 1.25  # shares of the window, by the sum of the messages before repair
 
 
 def fit_request(
     request: Any, window: int | None = None, *, tokenizer: Tokenizer = None, specs: Specs | None = None
 ) -> Json:
-    """Return a mended copy that fits the window, less the request's `max_tokens`.
+    """Return a copy of a request that is repaired, and cut to fit `window` tokens with room for the reply.
 
-    It keeps no state, but called on a growing list it cuts seldom and in the same places.
+    `window` defaults to the model's context window, and the request's `max_tokens` is left free. Nothing is
+    kept between calls. Even so, a growing list is cut in the same places, so the prompt cache keeps working.
     """
     body, settings, messages = read_request(request, specs, tokenizer)
     reply = settings.reply_tokens
@@ -38,30 +40,33 @@ def fit_request(
     if settings.limit <= 0:
         raise InputError(f"is {reply}, which leaves nothing of the window", "max_tokens")
     engine = Engine(settings, {})
-    draft = _as_it_is(engine, messages) or _cut_as_it_grew(engine, messages)
+    draft = _draft_if_it_fits(engine, messages) or _replay_cuts(engine, messages)
     draft.mending.refuse_unmended()
     return write_request(body, draft.mending)
 
 
-def _as_it_is(engine: Engine, messages: list[Message]) -> Draft | None:
-    """Return the draft of the whole list, if that fits."""
-    if len(messages) > _NEWEST and _overflows(engine, messages):
+def _draft_if_it_fits(engine: Engine, messages: list[Message]) -> Draft | None:
+    """Return the whole conversation, repaired, or None if it needs a cut."""
+    if len(messages) > _NEWEST and _is_far_too_large(engine, messages):
         return None
     restarts = [at for at, message in enumerate(messages) if "restart" in message.traits]
     if engine.settings.binds and restarts and engine.excess(engine.draft(messages[: restarts[-1]])):
-        messages = [message.without_thinking() for message in messages]  # the list had been cut by then
-    draft = engine.render(with_origins(messages, engine.settings.tools, engine.settings.binds))[1]
+        messages = [message.without_thinking() for message in messages]  # signed for a list that was cut
+    draft = engine.draft(messages)
+    # Origins are costly to hash. They matter only to citations, and to thinking that follows a repair.
+    if draft.system + draft.messages != messages or "cites" in draft.mending.traits:
+        draft = engine.render(with_origins(messages, engine.settings.tools, engine.settings.binds))[1]
     return None if engine.excess(draft) else draft
 
 
-def _cut_as_it_grew(engine: Engine, messages: list[Message]) -> Draft:
-    """Make each cut again where it was first needed, so that the request starts as the last one did."""
+def _replay_cuts(engine: Engine, messages: list[Message]) -> Draft:
+    """Replay the conversation, cutting wherever an earlier call did, so that the cached prefix is kept."""
     replies = [
         at for at in range(1, len(messages)) if messages[at].side == "assistant" != messages[at - 1].side
     ]
-    stretch = max(engine.settings.limit // _STRETCH, 64)
+    stretch = max(engine.settings.limit // _TOKENS_PER_REPLAYED_MESSAGE, 64)
     start = max((at for at in replies if at < len(messages) // stretch * stretch), default=0)
-    far_over = _overflows(engine, messages[:start])
+    far_over = _is_far_too_large(engine, messages[:start])
     if far_over and engine.settings.binds:
         messages = [message.without_thinking() for message in messages]
     messages = with_origins(messages, engine.settings.tools, engine.settings.binds, maybe_cut=True)
@@ -83,10 +88,14 @@ def _cut_as_it_grew(engine: Engine, messages: list[Message]) -> Draft:
     return finish(engine.prepare(kept + messages[max([start, *replies]) :], draft))[1]
 
 
-def _overflows(engine: Engine, messages: list[Message], newest: int = _NEWEST) -> bool:
+def _is_far_too_large(engine: Engine, messages: list[Message], newest: int = _NEWEST) -> bool:
     """Tell whether the newest messages alone are far too large, without counting the rest."""
-    limit = engine.token_limit(messages[-newest:])
-    room = _FAR_OVER * limit.most
-    if any((room := room - limit.of_message(message)) < 0 for message in reversed(messages[-newest:])):
-        return True
-    return newest < len(messages) and _overflows(engine, messages, 4 * newest)
+    measured = messages[-newest:]
+    limit, size = engine.token_limit(measured), 0
+    for end in range(len(measured), 0, -_BATCH):
+        batch = measured[max(end - _BATCH, 0) : end]
+        engine.settings.estimator.estimate_all(block for message in batch for block in message.blocks)
+        size += sum(map(limit.of_message, batch))
+        if size > _FAR_OVER * limit.most:
+            return True
+    return newest < len(messages) and _is_far_too_large(engine, messages, 4 * newest)
