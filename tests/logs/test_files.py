@@ -271,7 +271,7 @@ def test_memory_follows_a_record_and_not_the_file(tmp_path, form):
         ("interactions: [", "not a valid cassette"),
         ("interactions: " + "[" * 600, "not a valid cassette"),
         ("interactions:\n- request: {parsed_body: &a {messages: *a}}", "not a valid cassette"),
-        (cassette({"body": BODY}, {"body": {"string": b"\x8b\x05\x80"}}), "record it decompressed"),
+        (cassette({}, {"body": {"string": b"\x8b\x05\x80"}}), "record it decompressed"),
         (json.dumps({"messages": [], "replies": [{"index": 3}]}), "needs the `index`"),
         ('{"log": {"entries": [{}, {', "line 1 column 27"),
     ],

@@ -2,7 +2,6 @@
 
 import json
 import re
-from tempfile import SpooledTemporaryFile
 
 import pytest
 from build import BINDING, A, U, loop, prose, request, res, text, th, use
@@ -13,7 +12,7 @@ from server import Server, check
 
 from token_budget_anthropic import count_request_tokens, load_specs
 from token_budget_anthropic.logs.cache import PromptCache
-from token_budget_anthropic.logs.prompts import Prompts
+from token_budget_anthropic.logs.prompts import open_prompts
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +51,8 @@ def test_any_turn_can_be_printed(cli, log):
     sent = json.loads(cli("replay", "--window", 6000, "--turn", 25, input=log).stdout)
     logged = json.loads(log.splitlines()[24])["request"]
     check(sent)
-    assert (sent["messages"][-1], sent["system"]) == (logged["messages"][-1], SYSTEM)
+    (result,), (system,) = sent["messages"][-1]["content"], sent["system"]
+    assert (result, system["text"]) == (logged["messages"][-1]["content"][0] | {"cache_control": MARKER}, SYSTEM)
     assert len(sent["messages"]) < len(logged["messages"])
     result = cli("replay", "--window", 6000, "--turn", 31, input=log)
     assert (result.exit_code, "the last is request 30" in result.stderr) == (2, True)
@@ -81,7 +81,7 @@ def test_one_saved_conversation_is_replayed_turn_by_turn(replay):
     replies = [
         {"index": at, "usage": {"input_tokens": 19_850 + 150 * at}, "time": at} for at in range(1, 41, 2)
     ]
-    told = replay(json.dumps({"model": BINDING, "messages": messages, "replies": replies}), 3000)
+    told = replay(json.dumps({"model": BINDING, "messages": messages, "replies": replies}), 23_000)
     assert (told["billed"]["requests"], told["windows"][0]["cuts"] > 0) == (20, True)
     assert "about 20,000 tokens" in told["notes"][0]
 
@@ -108,9 +108,9 @@ STEPS = st.tuples(st.integers(0, 25), st.sampled_from([1, 400, 4000]), st.boolea
 @settings(max_examples=40)
 @given(st.lists(STEPS, min_size=2, max_size=6))
 def test_the_simulated_cache_agrees_with_the_test_server(steps):
-    server, cache, messages = Server(), PromptCache(load_specs()), [U(prose(300))]
-    with SpooledTemporaryFile() as store:
-        prompts = Prompts(load_specs(), store)
+    server, messages = Server(), [U(prose(300))]
+    with open_prompts(load_specs()) as prompts:
+        cache = PromptCache(prompts)
         for turn, (width, seconds, calls, marked) in enumerate(steps):
             ids = [f"t{turn}_{n}" for n in range(width + 1)]
             pair = (map(use, ids), map(res, ids)) if calls else (map(text, ids), map(text, ids))
@@ -122,7 +122,7 @@ def test_the_simulated_cache_agrees_with_the_test_server(steps):
             server.now += seconds
             expected = server.reply(body, [text("Done.")])["usage"]
             prompt = prompts.read(body)
-            sizes = [server.size(prompts.content(part)) for part in prompt.parts]
-            usage = cache.send(prompt, sizes, 512, server.now)
+            sizes = [server.size(prompts.content(key)) for key in prompt.keys]
+            usage = cache.send(prompt, sizes, server.now)
             assert usage.pop("cache_creation").items() <= expected["cache_creation"].items()
             assert usage.items() <= expected.items()

@@ -3,30 +3,38 @@
 import gc
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..core.values import Json
 from ..counting.prices import Prices, check_prices
 from ..logs.calls import Call, read_calls
-from ..logs.output import write_whole
-from ..logs.readers import FileError, files_in, name_of
-from ..logs.report import Notes
+from ..logs.output import page, write_whole
+from ..logs.readers import FileError, Tally, files_in, name_of
 from ..specs import Specs
-from .reading import counting, progress_bar, refuse_overwrite, samples_of
+from .reading import counting, progress_bar, refuse_overwrite, samples_of, tracked
 from .terminal import json_option, say, say_json, specs_in, specs_option
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _logs = click.argument("logs", nargs=-1, type=Path, metavar="[LOG]...")
 _prices = click.option("--prices", type=Path, metavar="FILE", help="Your own prices, as JSON.")
+_turn = click.option(
+    "--turn",
+    type=click.IntRange(1),
+    help="Show the request of this number as it is sent, with what a cut wrote.",
+)
 
 
 def _views(command: Callable[..., None]) -> Callable[..., None]:
     command = click.option("--html", type=Path, metavar="FILE", help="Also write a page of charts.")(command)
-    command = click.option("--all", "everything", is_flag=True, help="List every request.")(command)
+    command = click.option("--all", "everything", is_flag=True, help="Leave nothing out.")(command)
     return json_option(command)
 
 
@@ -36,16 +44,16 @@ def _views(command: Callable[..., None]) -> Callable[..., None]:
 @specs_option
 @_views
 def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ...], **views: Any) -> None:
-    """Say why a run was refused or expensive, and what to do about it.
+    """Say where a run's money went, why requests were refused, and what would help.
 
     A LOG is a file or a folder, and defaults to standard input.
     """
     from ..logs.explain import explain
 
     refuse_overwrite(views["html"], [*files_in(logs), prices])
-    specs, own, notes = specs_in(folders), _read_prices(prices), Notes()
-    with _calls(logs, specs, notes) as calls:
-        report = explain(calls, specs, own, notes)
+    specs, own, tally = specs_in(folders), _read_prices(prices), Tally()
+    with _long_work() as progress:
+        report = explain(_calls(logs, specs, tally, progress), specs, own, tally)
     _show("explain", report, _names(logs), **views)
 
 
@@ -56,10 +64,9 @@ def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ..
     "windows",
     type=click.IntRange(1),
     multiple=True,
-    required=True,
-    help="A budget's max_tokens. Repeat it to compare several.",
+    help="A budget's max_tokens. Repeat it to compare several. The default is a range.",
 )
-@click.option("--turn", type=click.IntRange(1), help="Print only the request of this number, as it is sent.")
+@_turn
 @_prices
 @specs_option
 @_views
@@ -71,24 +78,23 @@ def replay(
     folders: tuple[Path, ...],
     **views: Any,
 ) -> None:
-    """Show what a budget would have cost and kept of a run, to help you pick max_tokens.
+    """Show what a budget would have cost and kept of a run, and recommend a max_tokens.
 
     A LOG is a file or a folder, and defaults to standard input.
     """
-    from ..logs.replay import replay, request_at
+    from ..logs.replay import replay
 
-    if turn and (windows[1:] or views["html"]):
-        raise click.UsageError("--turn takes one --window, and no --html.")
+    if turn and len(windows) != 1:
+        raise click.UsageError("--turn takes one --window.")
     refuse_overwrite(views["html"], [*files_in(logs), prices])
-    specs, own, notes = specs_in(folders), _read_prices(prices), Notes()
-    with _calls(logs, specs, notes) as calls:
-        result = (
-            request_at(calls, windows[0], turn, specs) if turn else replay(calls, windows, specs, own, notes)
-        )
+    specs, own, tally = specs_in(folders), _read_prices(prices), Tally()
     if turn:
-        say_json(result)
-    else:
-        _show("replay", result, _names(logs), **views)
+        _show_turn(partial(_calls, logs, specs, tally), windows[0], turn, specs, **views)
+        return
+    with _long_work() as progress:
+        calls = _calls(logs, specs, tally, progress)
+        report = replay(calls, windows, specs, own, tally, partial(tracked, progress))
+    _show("replay", report, _names(logs), **views)
 
 
 @click.command()
@@ -96,31 +102,39 @@ def replay(
 @click.option(
     "--window", type=click.IntRange(5_000, 1_000_000), default=40_000, show_default=True, help="In tokens."
 )
+@_turn
 @_views
-def demo(turns: int, window: int, **views: Any) -> None:
+def demo(turns: int, window: int, turn: int | None, **views: Any) -> None:
     """Replay a long scripted agent run. The server is simulated, so no key is needed."""
     from ..logs.demo import scripted_run
     from ..logs.replay import replay
 
+    specs, calls = specs_in(()), scripted_run(turns, window)
+    if turn:
+        _show_turn(partial(counting, calls), window, turn, specs, **views)
+        return
     source = f"A scripted agent: {turns:,} turns in a {window:,}-token window. The server is simulated."
-    with progress_bar() as progress:
-        report = replay(
-            counting(scripted_run(turns, window), progress), [window], specs_in(()), None, Notes()
-        )
+    with _long_work() as progress:
+        tally, track = Tally(read=turns), partial(tracked, progress)
+        report = replay(counting(calls, progress), [window], specs, None, tally, track)
     if not views["as_json"]:
         say(f"{source}\n")
-    _show("replay", report, source, **views)
+    _show("demo", report, source, **views)
 
 
 @contextmanager
-def _calls(logs: tuple[Path, ...], specs: Specs, notes: Notes) -> Iterator[Iterator[Call]]:
+def _long_work() -> Iterator["Progress | None"]:
     thresholds = gc.get_threshold()
     gc.set_threshold(100_000)  # parsed JSON has no cycles, and looking for them would double the time
     try:
         with progress_bar() as progress:
-            yield counting(read_calls(samples_of(logs, progress), specs, notes.problems), progress)
+            yield progress
     finally:
         gc.set_threshold(*thresholds)
+
+
+def _calls(logs: tuple[Path, ...], specs: Specs, tally: Tally, progress: "Progress | None") -> Iterator[Call]:
+    return counting(read_calls(samples_of(logs, progress, tally), specs, tally), progress)
 
 
 def _read_prices(path: Path | None) -> Prices | None:
@@ -136,15 +150,42 @@ def _names(logs: tuple[Path, ...]) -> str:
     return ", ".join(map(name_of, logs or [Path("-")]))
 
 
-def _show(kind: str, report: Json, source: str, as_json: bool, everything: bool, html: Path | None) -> None:
+def _show(
+    command: str, report: Json, source: str, as_json: bool, everything: bool, html: Path | None
+) -> None:
     if html:
-        from ..logs.page import page
-
-        write_whole(html, page(kind, report, source))
+        write_whole(html, page("explain" if command == "explain" else "replay", report, source))
     if as_json:
         say_json(report)
     else:
         from .reports import show_explanation, show_replay
 
-        (show_explanation if kind == "explain" else show_replay)(report, everything)
+        if command == "explain":
+            show_explanation(report, everything)
+        else:
+            show_replay(report, everything, with_cut=command == "demo")
     sys.exit(0 if report["ok"] else 1)
+
+
+def _show_turn(
+    read: Callable[["Progress | None"], Iterable[Call]],
+    window: int,
+    turn: int,
+    specs: Specs,
+    as_json: bool,
+    everything: bool,
+    html: Path | None,
+) -> None:
+    """A pipe or a file gets the request as JSON. The person gets its outline, on either stream."""
+    from ..logs.replay import request_at
+    from .reports import show_outline
+
+    if html:
+        raise click.UsageError("--turn takes no --html.")
+    with _long_work() as progress:
+        request, outline = request_at(read(progress), window, turn, specs)
+    is_for_program = as_json or not sys.stdout.isatty()
+    if is_for_program:
+        say_json(request)
+    if not as_json:
+        show_outline(outline, everything, err=is_for_program)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from ..logs.readers import FileError, NotTrafficError, Sample, files_in, iter_samples
+from ..logs.readers import FileError, NotTrafficError, Sample, Tally, files_in, iter_samples
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -24,25 +24,29 @@ def refuse_overwrite(output: Path | None, inputs: Iterable[Path | None]) -> None
         raise FileError(f"{output}: is an input of this command; write to another file")
 
 
-def samples_of(paths: Sequence[Path], progress: "Progress | None") -> Iterator[Sample]:
-    """In a folder, a sound file that is not traffic is passed over."""
-    found = False
+def samples_of(
+    paths: Sequence[Path], progress: "Progress | None", tally: Tally | None = None
+) -> Iterator[Sample]:
+    """In a folder, a sound file that is not traffic is passed over, and named in `tally`."""
+    found, tally = False, tally or Tally()
     for file in files_in(paths):
         watch = None
         if progress and file.is_file():
             task = progress.add_task("Reading")
             watch = partial(progress.wrap_file, total=file.stat().st_size, task_id=task)
         try:
-            for sample in iter_samples(file, watch):
+            for sample in iter_samples(file, watch, tally):
                 found = True
                 yield sample
-        except NotTrafficError:
+        except NotTrafficError as error:
             if file in paths or not paths:
                 raise
+            tally.other_files.append(str(error))
         if progress and watch:
             progress.remove_task(task)
     if not found:
-        raise FileError(f"{', '.join(map(str, paths))}: no traffic was found")
+        problem = f"{', '.join(map(str, paths))}: no traffic was found"
+        raise FileError(". ".join([problem, *tally.other_files[:1]]))
 
 
 def counting(items: Iterable[T], progress: "Progress | None") -> Iterator[T]:
@@ -52,6 +56,18 @@ def counting(items: Iterable[T], progress: "Progress | None") -> Iterator[T]:
         if progress and task is not None:
             progress.update(task, description=f"Request {number:,}")
         yield item
+    if progress and task is not None:
+        progress.remove_task(task)
+
+
+def tracked(progress: "Progress | None", items: Sequence[T], name: str) -> Iterator[T]:
+    """Show a bar while the items are gone through."""
+    if not progress:
+        yield from items
+        return
+    task = progress.add_task(name)
+    yield from progress.track(items, task_id=task)
+    progress.remove_task(task)
 
 
 @contextmanager

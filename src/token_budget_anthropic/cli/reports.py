@@ -1,168 +1,250 @@
-"""The results of `explain` and `replay`, in the terminal."""
+"""The results of `explain` and `replay`, in the terminal. The answer comes first, then the evidence."""
 
 import shutil
 import sys
 import textwrap
-from itertools import accumulate, pairwise
+from collections.abc import Sequence
+from itertools import zip_longest
 
+from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from ..core.values import Json
 from ..logs import wording
-from ..logs.wording import counted, dollars, numbered, percent
+from ..logs.output import harmless
+from ..logs.wording import counted, dollars, numbered, percent, short_name
+from . import charts
 from .terminal import say, say_rich, say_table
 
-_TABLE, _CHARTS, _MARKS = 60, 4, 8  # how much is shown without --all
-_HEADINGS = ("request", "read", "written", "uncached", "output", "cached", "cost")
-_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens", "input_tokens", "output_tokens")
+# How much is shown without --all.
+_LISTED_REQUESTS = 60
+_BILL_ROWS = 7
+_ITEMS = 5
+_CONVERSATIONS = 8
+_CHARTS = 2
+_MARKS = 6
+_RESULT_LINES = 3  # of a shortened result
+_DEMO_LINES = 16  # of a note, in the demo
+
+_BILL_WIDTH = 38  # the least for each of the bill's two tables
 
 
 def show_explanation(report: Json, everything: bool) -> None:
-    say_rich(Text(wording.verdict(report), "bold green" if report["ok"] else "bold"))
+    _prose(wording.verdict(report), style="bold green" if report["ok"] else "bold")
     _prose(wording.totals(report["usage"]))
-    for problem in report["causes"] + report["unexplained"]:
-        say("")
-        say_rich(Text(problem["cause"] or "cause unknown", "bold red"))
-        _prose(f"{numbered('request', problem['requests'])}: {problem['summary']}", 2)
-        if problem["before"] or problem["after"]:
-            say(f"    was: {problem['before']}\n    now: {problem['after']}")
-        _prose(f"{wording.loss(problem).capitalize()}. {problem['remedy']}".rstrip(), 2)
-    tables = everything or report["usage"]["requests"] <= _TABLE
-    _conversations(report["conversations"], "Conversation", everything, 0 if tables else _CHARTS)
+    problems = report["causes"] + report["unexplained"]
+    _problems([problem for problem in problems if problem["kind"] != "miss"])
+    _bill(report["bill"], everything)
+    if report["advice"]:
+        _heading("What would have saved money, each tried alone")
+        _columns([(dollars(item["saving"]), item["summary"]) for item in report["advice"]], "><", wrap=True)
+    if items := report["bill"]["costliest"][: None if everything else _ITEMS]:
+        _heading("Costliest items, over every time that they were sent")
+        cells = [(dollars(i["cost"]), wording.item_size(i), f"{i['name']}: {i['excerpt']}") for i in items]
+        _columns(cells, ">><")
+    _problems([problem for problem in problems if problem["kind"] == "miss"])
+    _spenders("Accounts", report["accounts"], everything)
+    if len(report["conversations"]) > _CHARTS:
+        _spenders("Conversations", report["conversations"], everything)
+    tables = everything or (
+        report["usage"]["requests"] <= _LISTED_REQUESTS and not report["conversations"][8:]
+    )
+    _conversations(report["conversations"], "", everything, 0 if tables else _CHARTS)
     _ending(report, report["conversations"], tables)
 
 
-def show_replay(report: Json, everything: bool) -> None:
-    headings, *rows = wording.comparison(report)
-    say_table(headings, rows, range(1, len(headings)))
+def show_replay(report: Json, everything: bool, with_cut: bool) -> None:
+    _prose(wording.answer(report), style="bold")
+    if choice := report["recommended"]:
+        say(f"\n    {choice['code']}\n")
+        _prose(choice["reason"])
+    if report["windows"][1:] or not report["chosen_by_user"]:
+        _plot(report)
     say("")
     _prose(wording.basis(report))
-    most = max(_CHARTS // len(report["windows"]), 1)
-    for run in report["windows"]:
-        title = f"Window {run['window']:,}, conversation"
-        _conversations(run["conversations"], title, everything, 0 if everything else most)
-    _ending(report, [each for run in report["windows"] for each in run["conversations"]], everything)
+    runs = report["windows"] if everything else wording.detailed(report)
+    if runs:
+        say("")
+        headings, *rows = wording.comparison(report, runs)
+        say_table(headings, rows, range(1, len(headings)))
+    for run in runs:
+        most = 0 if everything else max(_CHARTS // len(runs), 1)
+        _conversations(run["conversations"], f"Window {run['window']:,}: ", everything, most)
+    _ending(report, [each for run in runs for each in run["conversations"]], everything)
+    if (cut := report["last_cut"]) and with_cut:
+        _heading("What the last cut wrote")
+        show_outline(cut, everything, note_lines=_DEMO_LINES)
+    elif cut:
+        _prose(f"To see what a cut wrote, add: --window {cut['window']} --turn {cut['request']}")
+
+
+def show_outline(outline: Json, everything: bool, err: bool = False, note_lines: int | None = None) -> None:
+    """Quoted text stands behind a bar, so that none of it can pass for a line of ours."""
+    lines, width, is_clipped = [wording.outline_heading(outline), *outline["marks"], ""], _width(), False
+    lines.append(f"{'tokens':>7}  block")
+    for block in wording.outline_rows(outline, everything):
+        name = {"note": "NOTE", "shortened": f"SHORTENED {block['name']}"}.get(block["state"], block["name"])
+        label = f"{name}: {block['excerpt']}" if block["excerpt"] and block["state"] != "note" else name
+        lines.append(_clipped(f"{block['tokens']:>7,}  {label}", width))
+        quoted = [
+            piece
+            for line in harmless(block.get("text", "")).splitlines()
+            for piece in textwrap.wrap(line, width - 11, break_on_hyphens=False) or [""]
+        ]
+        most = None if everything else note_lines if block["state"] == "note" else _RESULT_LINES
+        if most and len(quoted) > most + 1:
+            quoted[most - 1 : -1], is_clipped = [f"… {len(quoted) - most:,} more lines"], True
+        lines += [f"{'│':>10} {line}" for line in quoted]
+    say("\n".join(lines + ["", "--all shows every line."] * is_clipped), err=err)
+
+
+def _problems(problems: list[Json]) -> None:
+    for problem in problems:
+        _heading(problem["cause"] or "cause unknown", "bold red")
+        _prose(f"{numbered('request', problem['requests'])}: {problem['summary']}", 2)
+        if problem["before"] or problem["after"]:
+            say(f"    was: {problem['before']}\n    now: {problem['after']}")
+        _prose(f"{wording.loss(problem)} {problem['remedy']}".strip(), 2)
+
+
+def _bill(bill: Json, everything: bool) -> None:
+    """The two tables stand side by side if there is room."""
+    if not bill["by_price"]:
+        return
+    is_wide = _width() >= 2 * _BILL_WIDTH + 2
+    widths = [_width() * 9 // 20 - 2, _width() * 11 // 20] if is_wide else [_width()] * 2
+    tables = []
+    for key, width in zip(("by_price", "by_content"), widths, strict=True):
+        rows = wording.bill_rows(bill, key, len(bill[key]) if everything else _BILL_ROWS)
+        amounts = max(len(amount) for _, amount, _ in rows)
+        names = min(max(cell_len(harmless(name)) for name, _, _ in rows), width - amounts - 12)
+        length = min(width - names - amounts - 9, 20)
+        title = f"{'The bill' if bill['cost'] else 'Tokens'} {key.replace('_', ' ')}"
+        tables.append([Text(title.ljust(width), "bold")])
+        for name, amount, share in rows:
+            line = f"  {_clipped(name, names, pad=True)} {amount:>{amounts}} {percent(share):>4} "
+            bar = charts.share_bar(share / max(row[2] for row in rows), length)
+            tables[-1].append(Text.assemble(line, (bar, "blue"), " " * (width - cell_len(line) - length)))
+    pairs = zip_longest(*tables, fillvalue=Text(" " * widths[0]))
+    lines = [Text("  ").join(pair) for pair in pairs] if is_wide else [*tables[0], Text(), *tables[1]]
+    for text in lines:
+        text.rstrip()
+    say_rich(Text("\n").join([Text(), *lines]))
+
+
+def _plot(report: Json) -> None:
+    """Draw each window's bill beside what it keeps."""
+    runs, choice = [*report["windows"], report["untrimmed"]], report["recommended"] or {}
+    top = max(run["usage"]["cost"] or 0 for run in runs) or 1
+    length = max(min((_width() - 42) // 2, 24), 0)
+    cells = [("window", "bill", "", "kept", "", "cuts", "")]
+    for run in runs:
+        cost, failed = run["usage"]["cost"], run["not_sent"] + run["over"]
+        bill = ("-", "") if run["not_sent"] else (dollars(cost), charts.share_bar((cost or 0) / top, length))
+        kept = percent(run["kept_tokens"]), charts.share_bar(run["kept_tokens"], length)
+        remark = f"{failed:,} over" if failed else "◀" if run["window"] == choice.get("window", 0) else ""
+        cells.append((wording.window_name(run), *bill, *kept, f"{run['cuts']:,}", remark))
+    say("")
+    _columns(cells, ">><><><")
+
+
+def _spenders(title: str, spenders: list[Json], everything: bool) -> None:
+    if not spenders:
+        return
+    _heading(title)
+    shown = wording.costliest(spenders)[: None if everything else _CONVERSATIONS]
+    cells = [
+        (dollars(s["usage"]["cost"]), counted(s["usage"]["requests"], "request"), short_name(s["name"]))
+        for s in shown
+    ]
+    _columns(cells, ">><")
+    if hidden := len(spenders) - len(shown):
+        say(f"  and {hidden:,} that cost less")
 
 
 def _conversations(conversations: list[Json], title: str, everything: bool, most: int) -> None:
-    """Chart the `most` dearest conversations, or if it is 0 list the requests of all."""
-    dearest = sorted(
-        conversations, key=lambda c: (-(c["usage"]["cost"] or 0), -c["usage"]["total_input_tokens"])
-    )
-    shown = sorted(dearest[:most], key=lambda c: c["number"]) if most else conversations
-    for conversation in shown:
-        rows = conversation["requests"]
-        say("")
-        say_rich(Text(f"{title} {conversation['number']}", "bold"))
+    """Chart the `most` costliest conversations, or if it is 0 list the requests of all."""
+    for conversation in wording.costliest(conversations)[:most] if most else conversations:
+        rows, account = conversation["requests"], conversation["account"]
+        _heading(f"{title}{short_name(conversation['name'])}{f' (account {account})' if account else ''}")
         _prose(f"{rows[0]['model'] or 'No model named'}: {wording.totals(conversation['usage'])}")
-        say_rich(columns(rows, _width()) if most else _table(rows))
-        # A cause is told above already. A cut, or a request that a budget could not send, is not.
-        marks = [(row, mark) for row in rows for mark in row["marks"] if mark["kind"] != "miss"]
+        say_rich(charts.columns(rows, _width()) if most else charts.table(rows, _width()))
+        # A finding with a remedy has been told above. A cut, or a request that did not fit, has not.
         marks = [
-            (row, mark) for row, mark in marks if mark["kind"] != "refusal" or row["state"] == "not sent"
+            (row, mark)
+            for row in rows
+            for mark in row["marks"]
+            if mark["kind"] != "miss" and not mark["remedy"]
         ]
+        marks.sort(key=lambda pair: pair[1]["kind"] in ("cut", "shortened"))
         for row, mark in marks if everything else marks[:_MARKS]:
             _prose(f"request {row['number']}: {wording.remark(mark)}", 2)
         if marks[_MARKS:] and not everything:
-            say(f"  and {len(marks) - _MARKS:,} more")
-    if hidden := len(conversations) - len(shown):
-        say(f"\nNot shown: {counted(hidden, 'cheaper conversation')}.")
+            _prose(
+                f"and more at {numbered('request', sorted({row['number'] for row, _ in marks[_MARKS:]}))}", 2
+            )
 
 
-def _table(rows: list[Json]) -> Text:
-    """Laid out by hand, since rich takes seconds over a table of thousands of rows."""
-    cells = [
-        (
-            str(row["number"]),
-            *(f"{row[key]:,}" for key in _TOKENS),
-            percent(row["cache_share"]),
-            dollars(row["cost"]),
-        )
-        for row in rows
-    ]
-    widths = [max(map(len, column)) for column in zip(_HEADINGS, *cells, strict=True)]
-    heading, *lines = (" ".join(map(str.rjust, line, widths)) for line in (_HEADINGS, *cells))
-    top, length = (
-        max(row["total_input_tokens"] for row in rows) or 1,
-        max(min(_width() - len(heading) - 19, 30), 5),
-    )
-    table = Text(heading)
-    for row, line in zip(rows, lines, strict=True):
-        labels = [mark["cause"] or mark["kind"] for mark in row["marks"]] or [row["state"]]
-        table.append_tokens(
-            [(f"\n{line} ", ""), *bar(row, top, length), (f" {', '.join(labels)}".rstrip(), "red")]
-        )
-    return table
-
-
-def _ending(report: Json, conversations: list[Json], complete: bool) -> None:
+def _ending(report: Json, conversations: list[Json], is_complete: bool) -> None:
     say("")
-    say_rich(
-        key([row for conversation in conversations for row in conversation["requests"]] * (not complete))
-    )
-    for note in report["notes"] + ["--all, --json and --html give each request's figures."] * (not complete):
+    if conversations:
+        charted = [] if is_complete else [row for each in conversations for row in each["requests"]]
+        say_rich(charts.key(charted))
+    for note in [wording.reading(report["records"]), *report["notes"]]:
         _prose(note)
+    if not is_complete:
+        _prose("--all, --json and --html give each request's figures.")
 
 
-def _prose(text: str, indent: int = 0) -> None:
-    """Wraps lines for a person, and leaves them whole for a program."""
-    margin = " " * indent
+def _columns(rows: Sequence[Sequence[str]], alignments: str, wrap: bool = False) -> None:
+    """Align all but the last cell of each row, which is wrapped or clipped on a terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for *cells, last in rows:
+        aligned = (
+            f"{cell:{how}{width}}"
+            for cell, how, width in zip(cells, alignments, widths, strict=False)
+            if width
+        )
+        start = f"  {'  '.join(aligned)}  "
+        if wrap and sys.stdout.isatty():
+            say(textwrap.fill(last, _width(), initial_indent=start, subsequent_indent=" " * len(start)))
+        else:
+            say(
+                (
+                    _clipped(start + last, _width()) if sys.stdout.isatty() else start + _one_line(last)
+                ).rstrip()
+            )
+
+
+def _heading(text: str, style: str = "bold") -> None:
+    say("")
+    _prose(text, style=style)
+
+
+def _prose(text: str, indent: int = 0, style: str = "") -> None:
+    """Wrap lines for a person, and leave them whole for a program."""
+    margin, text = " " * indent, _one_line(text)
     wrapped = textwrap.fill(
         text, _width(), initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
     )
-    say(wrapped if sys.stdout.isatty() else margin + text)
+    shown = wrapped if sys.stdout.isatty() else margin + text
+    if style:
+        say_rich(Text(shown, style))
+    else:
+        say(shown)
+
+
+def _clipped(text: str, width: int, pad: bool = False) -> str:
+    text = _one_line(text)
+    if cell_len(text) > width:
+        return set_cell_size(text, max(width - 1, 0)) + "…"
+    return set_cell_size(text, width) if pad else text
+
+
+def _one_line(text: str) -> str:
+    """A name from the log must not start a line of its own."""
+    return harmless(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def _width() -> int:
-    return max(min(shutil.get_terminal_size().columns, 120), 20)
-
-
-_HEIGHT, _MARGIN = 8, 11
-_LAYERS = [
-    ("cache_read_input_tokens", "░", "blue", "read"),
-    ("cache_creation_input_tokens", "▓", "yellow", "written"),
-    ("input_tokens", "█", "magenta", "uncached"),
-]
-_SIGNS = {"refusal": ("x", "red"), "miss": ("!", "red"), "cut": ("^", ""), "shortened": ("s", "")}
-
-
-def key(rows: list[Json]) -> Text:
-    kinds = {mark["kind"] for row in rows for mark in row["marks"]}
-    entries = [layer[1:] for layer in _LAYERS] + [(*_SIGNS[kind], kind) for kind in _SIGNS if kind in kinds]
-    return Text("  ").join(Text.assemble((sign, style), " ", name) for sign, style, name in entries)
-
-
-def bar(row: Json, top: int, length: int) -> list[tuple[str, str]]:
-    """Return a request's cells, each with its style, on a scale where `top` tokens fill the length."""
-    cells: list[tuple[str, str]] = []
-    ends = accumulate(row[field] for field, *_ in _LAYERS)
-    for end, (_, cell, style, _) in zip(ends, _LAYERS, strict=True):
-        cells += [(cell, style)] * (max(round(length * end / top), bool(end)) - len(cells))
-    return cells
-
-
-def columns(rows: list[Json], width: int) -> Text:
-    """Where requests outnumber the columns, each column shows the one that read least of those it covers."""
-    room = max(width - _MARGIN - 1, 10)
-    count, repeat = min(len(rows), room), max(min(room // len(rows), 3), 1)
-    edges = [at * len(rows) // count for at in range(count + 1)]
-    groups = [rows[start:end] for start, end in pairwise(edges) for _ in range(repeat)]
-    top = max(row["total_input_tokens"] for row in rows) or 1
-    shown = [max(g, key=lambda row: row["input_tokens"] + row["cache_creation_input_tokens"]) for g in groups]
-    bars = [bar(row, top, _HEIGHT) for row in shown]
-    lines = [
-        Text.assemble(
-            f"{f'{top:,} ┤' if level == _HEIGHT - 1 else '│':>{_MARGIN}}",
-            *(cells[level] if level < len(cells) else " " for cells in bars),
-        )
-        for level in reversed(range(_HEIGHT))
-    ]
-    signs = [_sign(group) if at % repeat == repeat // 2 else "─" for at, group in enumerate(groups)]
-    ends = f"{rows[0]['number']:<{len(groups) // 2}} {rows[-1]['number']:>{(len(groups) - 1) // 2}}"
-    axis = Text.assemble(f"{'0 └':>{_MARGIN}}", *signs)
-    return Text("\n").join([*lines, axis, Text(f"{'request ':>{_MARGIN}}{ends}")])
-
-
-def _sign(rows: list[Json]) -> tuple[str, str] | str:
-    kinds = {mark["kind"] for row in rows for mark in row["marks"]}
-    return next((_SIGNS[kind] for kind in _SIGNS if kind in kinds), "─")
+    return max(min(shutil.get_terminal_size().columns, 120), 30)

@@ -6,8 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ..core.values import Json
-from ..logs.output import harmless, harmless_json
-from ..logs.rendering import templates_beside
+from ..logs.output import harmless, harmless_json, templates_beside
 from .behaviours import is_behaviour
 from .matrix import DIRECTIONS, Cell, as_committed, cells, group, relative, worse_cells
 from .sizes import TOLERANCE

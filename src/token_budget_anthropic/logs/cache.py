@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from ..core.values import Json, as_text
-from ..specs import Specs
-from .prompts import FIVE_MINUTES, HOUR, Part, Prompt
+from .prompts import FIVE_MINUTES, HOUR, Part, Prompt, Prompts
 
 _RUNS = ("tool_use", "tool_result")  # a run of either takes one position
 
@@ -26,17 +25,19 @@ def reach(parts: Sequence[Part], marker: int, lookback: int) -> range:
 
 
 class PromptCache:
-    def __init__(self, specs: Specs) -> None:
-        self._lookback: int = specs.api["cache_lookback"]
+    def __init__(self, prompts: Prompts) -> None:
+        self._prompts = prompts
+        self._lookback: int = prompts.specs.api["cache_lookback"]
         self._entries: dict[int, tuple[float, int]] = {}  # by a prefix's hash: its last use, and its life
 
-    def send(self, prompt: Prompt, sizes: list[int], minimum: int, time: float | None) -> Json:
+    def send(self, prompt: Prompt, sizes: list[int], time: float | None) -> Json:
         """Return the input figures of the `usage` that the API would give."""
         now, totals = time or 0, list(accumulate(sizes))
-        settings = as_text(prompt.settings)
+        settings, keys = as_text(prompt.settings), tuple(self._prompts.shown(prompt))
+        minimum = self._prompts.specs.models.find(prompt.model).cache_minimum
 
         def name(at: int) -> int:
-            return hash((prompt.model, at >= prompt.head and settings, *prompt.keys[: at + 1]))
+            return hash((prompt.model, at >= prompt.head and settings, keys[: at + 1]))
 
         markers = {at: life for at, life in prompt.markers.items() if totals[at] >= minimum}
         read = 0

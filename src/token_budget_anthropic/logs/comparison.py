@@ -10,12 +10,13 @@ from ..core.values import dig
 from .cache import reach
 from .calls import Call
 from .differences import difference, nearly_same, part_difference
-from .findings import Finding, changed, found
-from .misses import Sent, expiry, model_change, pause
+from .findings import Finding, changed, miss
+from .misses import Sent, dropped_thinking, expiry, first_image, model_change, pause, unknown_miss
 from .prompts import HOUR, Prompt, Prompts, common_length
 from .wording import duration
 
 _SETTINGS = {"tool_choice": "tools-changed"}  # a change in any other is "model-changed"
+_SMALLEST_AUTOMATIC_ENTRY = 1024  # tokens, as at OpenAI
 
 
 class Comparison:
@@ -27,16 +28,19 @@ class Comparison:
         self.old, self.new = before.prompt, now.prompt
         self.model = prompts.specs.models.find(now.model)
         self.same = common_length(self.old.keys, self.new.keys)
-        self.entry = max(self.old.markers, default=-1)  # the last part that the earlier request cached
+        # The last part that the earlier request cached.
+        self.entry = max(self.old.markers, default=-1) if now.reports_writes else len(self.old.keys) - 1
 
-    def miss(self) -> Finding | None:
-        read, minimum = self.now.tokens.cache_read_input_tokens, self.model.cache_minimum
-        if 2 * read >= self.before.tokens.total_input_tokens and read >= self.before.cached:
+    def finding(self) -> Finding | None:
+        read, minimum = self.now.read, self.model.cache_minimum
+        if 2 * read >= self.before.total and read >= self.before.cached:
             return None
         shared = self._shared()
         repeated = self._tokens(shared)
         last = max(self.new.markers, default=-1)
-        if last < 0:
+        if not self.now.reports_writes:
+            finding = self._break_without_markers(repeated)
+        elif last < 0:
             finding = self._no_marker() if repeated >= minimum and not read else None
         elif not self.now.cached:
             finding = self._nothing_cached(last) if repeated else None
@@ -64,22 +68,18 @@ class Comparison:
 
     def _tokens(self, parts: int) -> int:
         """Return the tokens of the new request's first parts, as far as they were sent before."""
-        earlier, total = self.before.tokens.total_input_tokens, self.now.tokens.total_input_tokens
+        earlier, total = self.before.total, self.now.total
         if not self.apart and self.new.extends(self.old):
             return min(earlier, total)
         return min(earlier, self._estimate(parts))
 
     def _estimate(self, parts: int) -> int:
-        """Return the tokens of the new request's first parts. The smaller side is the one to estimate."""
-        total, model = self.now.tokens.total_input_tokens, self.new.model
-        start, rest = self.new.parts[:parts], self.new.parts[parts:]
-        if sum(part.length for part in rest) < sum(part.length for part in start):
-            return max(total - sum(self.prompts.sizes(rest, model)), 0)
-        return min(sum(self.prompts.sizes(start, model)), total)
+        """Return the tokens of the new request's first parts."""
+        return round(self.now.total * sum(self.now.sizes[:parts]) / (sum(self.now.sizes) or 1))
 
     def _fell_short(self, shared: int, expected: int) -> bool:
         """Where only the end differs, `expected` is an estimate, and a small shortfall proves nothing."""
-        read = self.now.tokens.cache_read_input_tokens
+        read = self.now.read
         if self.apart:
             return expected >= self.model.cache_minimum and read < expected / 2
         if self.same == len(self.old.keys):
@@ -94,7 +94,7 @@ class Comparison:
                 summary = (
                     "no marker ends the part that these requests share, so none can read another's entry"
                 )
-                return found("no-marker", summary, self._path(shared - 1))
+                return miss("no-marker", summary, self._path(shared - 1))
         if finding := model_change(self.before, self.now) or self._change() or expiry(self.before, self.now):
             return finding
         later = [at for at in self.new.markers if at >= self.entry]
@@ -105,8 +105,15 @@ class Comparison:
             summary = (
                 f"the next marker is {min(later) - self.entry} blocks on, and looks back only {lookback}"
             )
-            return found("lookback", summary, self._path(min(later)))
+            return miss("lookback", summary, self._path(min(later)))
         return self._quiet_change()
+
+    def _break_without_markers(self, repeated: int) -> Finding | None:
+        """A server that caches on its own does so in steps, and for as long as it likes."""
+        if repeated - self.now.read < max(_SMALLEST_AUTOMATIC_ENTRY, repeated // 10):
+            return None
+        change = model_change(self.before, self.now) or self._change()
+        return change or expiry(self.before, self.now) or unknown_miss(self.before, self.now)
 
     def _change(self) -> Finding | None:
         old, new = self.old, self.new
@@ -123,32 +130,33 @@ class Comparison:
         old, new = self.old.parts, self.new.parts
         if dig(self.call.reply, ("context_management", "applied_edits")):
             return Finding("cut", "", "the server cleared old content, as `context_management` asks")
-        if not self.model.keeps_thinking and any(part.type.endswith("thinking") for part in old):
-            return None  # the model drops earlier thinking once the user speaks, and nothing prevents that
+        if finding := dropped_thinking(self.prompts, self.before, self.now):
+            return finding
         if (at := common_length([p.order for p in old], [p.order for p in new])) <= self.entry:
             cause = "tools-changed" if new[at].owner == "tools" else "history-changed"
             remedy = "Write JSON keys in the same order every time."
             return Finding(
                 "miss", cause, f"`{self._path(at)}` has its keys in another order", remedy, self._path(at)
             )
-        if (at := next((at for at, part in enumerate(new) if part.has_image), -1)) >= len(old):
-            return Finding("cut", "", f"`{self._path(at)}` is the first image, which starts the cache anew")
-        if self.now.tokens.cache_read_input_tokens >= 0.9 * self.before.cached:
+        if finding := first_image(self.before, self.now):
+            return finding
+        if self.now.read >= 0.9 * self.before.cached:
             return None  # a lost entry costs more than this
         gap = pause(self.before, self.now)
         when = "the log gives no times" if gap is None else f"only {duration(gap)} passed"
-        finding = found("expired", f"nothing changed, yet the cache's entry was gone; {when}")
-        elsewhere = " An entry also serves only one workspace, and only once its reply has begun."
-        return finding._replace(remedy=finding.remedy + elsewhere)
+        finding = miss("expired", f"nothing changed, yet the cache's entry was gone; {when}")
+        return finding._replace(
+            remedy="An entry serves only one workspace, and only once its reply has begun."
+        )
 
     def _no_marker(self) -> Finding | None:
         if (pause(self.before, self.now) or 0) > HOUR:
             return None  # no marker lives that long
-        return found("no-marker", "no block has `cache_control`, so all is paid for in full each time")
+        return miss("no-marker", "no block has `cache_control`, so all is paid for in full each time")
 
     def _marker_too_early(self, last: int) -> Finding:
         summary = f"the last marker is at `{self._path(last)}`, so all after it is paid for in full each time"
-        return found("no-marker", summary, self._path(last))
+        return miss("no-marker", summary, self._path(last))
 
     def _nothing_cached(self, last: int) -> Finding:
         marked, minimum = self._estimate(last + 1), self.model.cache_minimum
@@ -159,10 +167,10 @@ class Comparison:
         summary = (
             f"the marked prefix has about {marked:,} tokens, and {self.now.model} caches from {minimum:,}"
         )
-        return found("too-short", summary, self._path(last))
+        return miss("too-short", summary, self._path(last))
 
     def _content(self, prompt: Prompt, at: int) -> Any:
-        return self.prompts.content(prompt.parts[at])
+        return self.prompts.content(prompt.keys[at])
 
     def _path(self, at: int) -> str:
         return format_path(self.new.path(at))

@@ -1,4 +1,4 @@
-"""Telling a log's conversations apart by their content, since requests carry no id."""
+"""Telling a log's conversations apart by the names that a manager logged, and by their content."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -11,7 +11,11 @@ _RIVALS = 64  # conversations that are tried for one block, where many end in th
 
 @dataclass(eq=False)
 class Conversation:
+    """One growing list of messages. A name may cover several, as it does an agent and its subagents."""
+
     number: int
+    name: str  # the scope's, or else that of the file in which it starts
+    scope: str
     head: list[int] = field(default_factory=list)  # keys: of its last request's tools and system prompt,
     history: list[int] = field(default_factory=list)  # of that request's messages,
     reply: list[int] = field(default_factory=list)  # and of the reply to it
@@ -24,30 +28,42 @@ class Conversations:
     def __init__(self, prompts: Prompts) -> None:
         self._prompts = prompts
         self._count = 0
-        self._named: dict[str, Conversation] = {}
-        self._by_end: dict[int, list[Conversation]] = defaultdict(list)  # by the last block sent or received
+        self._known: dict[
+            tuple[str, str], Conversation
+        ] = {}  # by transcript and scope, where that settles it
+        self._latest: dict[str, Conversation] = {}  # by scope
+        # By scope, and by the last block sent or received.
+        self._by_end: dict[str, dict[int, list[Conversation]]] = defaultdict(lambda: defaultdict(list))
         self._replies: Counter[int] = Counter()  # how often each block has ended a reply
 
     def place(self, call: Call, prompt: Prompt | None) -> Conversation:
         """Return the conversation that a call goes on with, or a new one. `prompt` is the app's own."""
         if call.transcript or prompt is None:
-            found = self._named[call.transcript] = self._named.get(call.transcript) or self._new()
+            key = call.transcript, call.conversation
+            found = self._known[key] = self._known.get(key) or self._new(call)
+        elif call.is_summary:  # it holds the history as the last cut left it, which the app never sent
+            found = (
+                self._find(prompt, call.conversation)
+                or self._latest.get(call.conversation)
+                or self._new(call)
+            )
         else:
-            found = self._find(prompt) or self._new()
+            found = self._latest[call.conversation] = self._find(prompt, call.conversation) or self._new(call)
         # A retry follows the last request that was answered.
-        if prompt and not (call.failed and found.answered):
+        if prompt and not (call.failed and found.answered) and not call.is_summary:
             self._update(found, prompt, call)
         return found
 
-    def _new(self) -> Conversation:
+    def _new(self, call: Call) -> Conversation:
         self._count += 1
-        return Conversation(self._count)
+        return Conversation(self._count, call.conversation or call.transcript or call.file, call.conversation)
 
-    def _find(self, prompt: Prompt) -> Conversation | None:
+    def _find(self, prompt: Prompt, scope: str) -> Conversation | None:
         head, history = prompt.keys[: prompt.head], prompt.keys[prompt.head :]
-        opens = not any(part.owner.endswith("assistant") for part in prompt.history)
-        ends = self._by_end.keys() & history
-        rivals = sorted({c for key in ends for c in self._by_end[key][-_RIVALS:]}, key=lambda c: c.number)
+        opens = not any(part.owner == "assistant" for part in prompt.history)
+        by_end = self._by_end[scope]
+        ends = by_end.keys() & history
+        rivals = sorted({c for key in ends for c in by_end[key][-_RIVALS:]}, key=lambda c: c.number)
         extended = [c for c in rivals if history[: len(c.history)] == c.history]
         if opens:  # the same opening again is another conversation, unless the first try failed
             return next((c for c in extended if not c.answered and c.head == head), None)
@@ -71,14 +87,15 @@ class Conversations:
 
     def _update(self, known: Conversation, prompt: Prompt, call: Call) -> None:
         head, history = prompt.keys[: prompt.head], prompt.keys[prompt.head :]
+        by_end = self._by_end[known.scope]
         for key in known.history[-1:] + known.reply[-1:]:
-            self._by_end[key].remove(known)
-            if not self._by_end[key]:
-                del self._by_end[key]
+            by_end[key].remove(known)
+            if not by_end[key]:
+                del by_end[key]
         known.repeated = common_length(known.history, history)
         known.grew = known.repeated == len(known.history)
         known.head, known.history, known.answered = head, history, not call.failed
-        known.reply = self._prompts.reply(call).keys
+        known.reply = [part.key for part in self._prompts.reply(call)]
         self._replies.update(known.reply[-1:])
         for key in history[-1:] + known.reply[-1:]:
-            self._by_end[key].append(known)
+            by_end[key].append(known)

@@ -1,7 +1,7 @@
-"""Where two requests first differ, with a few words from each side."""
+"""Parts of requests in words: what each is, what is gone, and where two requests first differ."""
 
 from collections import Counter
-from functools import cache
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ..core.errors import format_path
@@ -39,7 +39,7 @@ def part_difference(prompts: Prompts, old: Prompt, new: Prompt, at: int) -> Diff
     sides = [(prompt, prompt.path(at)) for prompt in (old, new) if at < len(prompt.parts)]
     section = min((str(path[0]) for _, path in sides), key=("tools", "system", "messages").index)
     held = {id(prompt): prompt.parts[at] for prompt, path in sides if path[0] == section}
-    values = [prompts.content(held[id(prompt)]) if id(prompt) in held else None for prompt in (old, new)]
+    values = [prompts.content(held[id(prompt)].key) if id(prompt) in held else None for prompt in (old, new)]
     path = [path for _, path in sides if path[0] == section][-1]
     if len({part.type for part in held.values()}) > 1:  # comparing their fields would say little
         return difference(*map(as_text, values), *path)
@@ -54,24 +54,48 @@ def nearly_same(old: Any, new: Any) -> bool:
     return _same_start(one, other) + _same_start(one[::-1], other[::-1]) >= 0.9 * max(len(one), len(other))
 
 
-def left_out(parts: list[Part], new: Prompt) -> str:
+def left_out(parts: Iterable[Part], new: Prompt) -> str:
     """Say which of the parts a request lacks, or has in another form."""
     kept = set(new.keys)
-    gone = Counter(kind_of(part.owner, part.type) for part in parts if part.key not in kept)
+    gone = Counter(kind_of(part) for part in parts if part.key not in kept)
     return listed([counted(number, kind) for kind, number in gone.most_common()])
 
 
-@cache
-def kind_of(owner: str, type: str) -> str:
-    if type == "text":
-        return "reply text" if owner.endswith("assistant") else "user text"
-    kinds = {
-        "tool_use": "tool call",
-        "tool_result": "tool result",
-        "thinking": "thinking block",
-        "note": "gap note",
-    }
-    return next((kind for end, kind in kinds.items() if type.endswith(end)), "other block")
+def kind_of(part: Part) -> str:
+    if part.type == "text":
+        return "reply text" if part.owner == "assistant" else "user text"
+    if part.is_call or part.is_result:
+        return "tool call" if part.is_call else "tool result"
+    return "thinking block" if part.is_thinking else "other block"
+
+
+def tool_name(prompts: Prompts, part: Part) -> str:
+    """Return the tool of a call or of a result."""
+    call = part.key if part.is_call else part.call
+    return excerpt(str(prompts.content(call).get("name"))) if call else "tool"
+
+
+def describe(prompts: Prompts, part: Part) -> tuple[str, str]:
+    """Return what a part is, and a few words by which to know it. A result is known by its call."""
+    if part.is_call or part.is_result:
+        name = f"{tool_name(prompts, part)} {'call' if part.is_call else 'result'}"
+    else:
+        name = (
+            {"tools": "tool definition", "system": "system prompt"}.get(part.owner)
+            or part.media
+            or kind_of(part)
+        )
+    block = prompts.content(part.call or part.key)
+    arguments = block["input"] if type(block.get("input")) is dict else {}
+    fields = [
+        *arguments.values(),
+        *(block.get(key) for key in ("text", "thinking", "name", "title", "content")),
+    ]
+    text = next(
+        (field for field in fields if field and type(field) is str), as_text(arguments) if arguments else ""
+    )
+    text = " ".join(text[:1000].split())
+    return name, excerpt(text, 0 if " " in text else max(len(text) - _WIDTH, 0))  # a path's end says most
 
 
 def excerpt(text: str, start: int = 0) -> str:

@@ -1,78 +1,148 @@
 """Going through a log's calls, and judging each against the one before it in its conversation."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from tempfile import SpooledTemporaryFile
 
-from ..core.values import Json, dig
-from ..counting.prices import Prices
-from ..counting.usage import TERMS, Usage, read_tokens
+from ..core.values import Json
+from ..counting.prices import Prices, model_name
+from ..counting.usage import Usage, read_tokens
 from ..specs import Specs
+from .advice import advise, lost_on
+from .bill import Bill, priced, token_prices
 from .cache import PromptCache
 from .calls import Call
 from .comparison import Comparison
 from .conversations import Conversation, Conversations
 from .differences import left_out
-from .findings import Finding
-from .misses import Sent, diagnosed, miss_without_bodies
-from .prompts import FIVE_MINUTES, HOUR, IN_MEMORY, Prompt, Prompts
-from .rejections import foreseen, refusal, with_change
-from .report import Notes, explanation
-from .rows import Row, bill
+from .findings import REMEDIES, Finding
+from .misses import (
+    Sent,
+    blame_client,
+    diagnosed,
+    miss_between_replies,
+    miss_in_transcript,
+    pause,
+    starts_turn,
+)
+from .prompts import FIVE_MINUTES, HOUR, Prompt, Prompts, open_prompts
+from .readers import Tally
+from .rejections import broken_stream, error_type, foreseen, refusal, with_change
+from .report import (
+    Row,
+    accounts_json,
+    by_conversation,
+    conversations_json,
+    finding_json,
+    notes_on_reading,
+    records_json,
+    rounded,
+    total,
+    usage_json,
+)
+from .sizes import Sizes
+from .wording import counted
+
+_PATTERN = 3  # one-request conversations that miss alike; fewer are chance
+
+_NOTES = {
+    "transcript": "The log lacks the system prompt, the tools and the cache markers of {}. Their size is "
+    "worked out from `usage`. Such logs often give too few output tokens.",
+    "body": "The log lacks the bodies of {}, so their conversations, and what changed, cannot be told.",
+    "usage": "The log has no `usage` for {}. Where they have figures, those are estimates of the input under "
+    "the documented cache rules.",
+    "error": "{} failed for a reason other than the request, such as a rate limit.",
+}
 
 
-def explain(calls: Iterable[Call], specs: Specs, prices: Prices | None, notes: Notes) -> Json:
-    with SpooledTemporaryFile(IN_MEMORY) as store:
-        judge = _Judge(Prompts(specs, store), prices, notes)
+def explain(calls: Iterable[Call], specs: Specs, prices: Prices | None, tally: Tally) -> Json:
+    with open_prompts(specs) as prompts:
+        judge = _Judge(prompts, prices)
         for number, call in enumerate(calls, 1):
             judge.add(number, call)
-    return explanation(list(judge.rows.values()), notes)
+        rows, bill = judge.finish(), judge.bill.to_json()
+    advice, remedies = advise(rows)
+    problems = _problems(rows, remedies)
+    lost = [problem["lost"] for problem in problems]
+    notes = [_NOTES[what].format(counted(number, "request")) for what, number in (+judge.lacking).items()]
+    return {
+        "ok": not problems and len(tally.problems) < tally.read,
+        "causes": [problem for problem in problems if problem["cause"]],
+        "unexplained": [problem for problem in problems if not problem["cause"]],
+        "lost": None if None in lost else rounded(sum(lost)),
+        "usage": usage_json(total(rows)),
+        "bill": bill,
+        "advice": advice,
+        "records": records_json(tally),
+        "unread": len(tally.problems),
+        "notes": notes + notes_on_reading(tally, rows),
+        "accounts": accounts_json(rows),
+        "conversations": conversations_json(rows),
+    }
 
 
 class _Judge:
-    def __init__(self, prompts: Prompts, prices: Prices | None, notes: Notes) -> None:
-        self.rows: dict[Conversation, list[Row]] = defaultdict(list)
-        self._prompts, self._specs, self._prices, self._notes = prompts, prompts.specs, prices, notes
-        self._conversations = Conversations(prompts)
-        self._cache = PromptCache(self._prompts.specs)  # stands in where the log has no usage
+    def __init__(self, prompts: Prompts, prices: Prices | None) -> None:
+        self._prompts, self._specs, self._prices = prompts, prompts.specs, prices
+        self._sizes, self._conversations = Sizes(prompts), Conversations(prompts)
+        self.bill = Bill(prompts, self._sizes)
+        self.lacking: Counter[str] = Counter()  # how many requests each of the notes is about
+        self._rows: list[Row] = []
+        self._cache = PromptCache(prompts)  # stands in where the log has no usage
         self._last: dict[Conversation, Sent] = {}
         # By model: the latest opening with each first part, and under None the latest of all.
         self._openings: dict[str, dict[int | None, Sent]] = defaultdict(dict)
         self._entries: dict[int, list[Row]] = {}  # for replies with no request; see `_follows`
         self._refused: dict[Conversation, tuple[str, Finding]] = {}
+        self._reports_writes: dict[str, bool] = {}  # by model, once the log has shown it
+        self._user_turns: set[int] = set()  # in transcripts: the requests before which the user spoke
 
     def add(self, number: int, call: Call) -> None:
-        prompt = self._prompts.read(call.request) if call.request and not call.transcript else None
+        prompt = self._prompts.read(call.request, call.transcript) if call.request else None
         own = self._prompts.read(call.original) if call.original else prompt
         conversation = self._conversations.place(call, own)
         before = self._last.get(conversation)
-        row = Row(number, call.name, call.model, Usage(requests=1))
-        self.rows[conversation].append(row)
-        self._notes.about(call)
+        row = Row(number, call.name, call.model, conversation, call.account)
+        self._rows.append(row)
+        self.lacking["transcript"] += bool(call.transcript)
+        self.lacking["body"] += not call.request
+        self.lacking["usage"] += not call.usage and not call.failed
+        self.lacking["error"] += (call.failed or call.broke_off) and not call.refused
         if call.failed:
             row.state = f"error {call.status or ''}".strip()
             if call.refused:
-                row.marks.append((self._refusal(call, conversation, prompt), 0.0))
+                row.marks.append(self._refusal(call, conversation, prompt))
         elif not call.reply and (finding := self._foreseen(call, prompt, before)):
-            row.state, row.marks = "no reply", [(finding, 0.0)]
-        elif call.usage or (prompt and (not before or before.estimated)):
-            self._answered(row, call, conversation, prompt)
+            row.state, row.marks = "no reply", [finding]
+        elif call.usage or (prompt and not prompt.is_partial and (not before or before.estimated)):
+            self._answered(row, call, prompt, own)
         elif call.reply:
             row.state, row.usage = "no usage", Usage(requests=1, cost=None)
         else:
             row.state = "no reply"
-        if call.broke_off:
-            kind = str(dig(call.error, ("error", "type")) or "")
-            row.state = f"broke off: {kind:.40}" if kind.isidentifier() else "broke off"
+        if call.broke_off and not call.refused:
+            row.state = ": ".join(filter(None, ["broke off", error_type(call)]))
+            row.marks.append(broken_stream(call, self._specs))
+
+    def finish(self) -> list[Row]:
+        """Settle what only the whole log shows, and return the rows."""
+        lists: dict[Conversation, list[Row]] = defaultdict(list)
+        for row in self._rows:
+            lists[row.conversation].append(row)
+        _drop_false_alarms(list(lists.values()))
+        for rows in lists.values():
+            rows[0].stands_alone = len(rows) == 1
+            self._blame_client(rows)
+        return self._rows
 
     def _foreseen(self, call: Call, prompt: Prompt | None, before: Sent | None) -> Finding | None:
-        size = sum(self._prompts.sizes(prompt.parts, prompt.model)) if prompt else 0
+        size = sum(self._sizes.of(prompt)) if prompt else 0
         fits = size < self._specs.models.find(call.model).window  # or else lint must see all of it
         return foreseen(call, self._specs, prompt, before.prompt if before and fits else None)
 
     def _refusal(self, call: Call, conversation: Conversation, prompt: Prompt | None) -> Finding:
         """A bad block, once saved, fails every later request in the same words. It is looked into once."""
-        words = str(dig(call.error, ("error",)) or call.error)
+        words = str(call.error.get("error") if type(call.error) is dict else call.error)
         if conversation not in self._refused or self._refused[conversation][0] != words:
             finding, before = refusal(call, self._specs), self._last.get(conversation)
             if finding.cause == "stale-thinking" and prompt and before and before.prompt:
@@ -80,31 +150,60 @@ class _Judge:
             self._refused[conversation] = (words, finding)
         return self._refused[conversation][1]
 
-    def _answered(self, row: Row, call: Call, conversation: Conversation, prompt: Prompt | None) -> None:
-        usage, before = call.usage, self._last.get(conversation)
-        if usage is None and prompt:
-            minimum = self._specs.models.find(call.model).cache_minimum
-            usage = self._cache.send(
-                prompt, self._prompts.sizes(prompt.parts, prompt.model), minimum, call.time
-            )
-            row.state = "estimated"
-        row.usage = bill(usage, call, self._prices)
+    def _answered(self, row: Row, call: Call, prompt: Prompt | None, own: Prompt | None) -> None:
+        conversation, before = row.conversation, self._last.get(row.conversation)
         self._refused.pop(conversation, None)
-        first = call.first_pass if call.usage else usage
-        tokens = read_tokens(first or {})
-        now = Sent(call.model, prompt, tokens, call.time, _life(prompt, tokens, before), not call.usage)
-        finding = diagnosed(call, self._miss(row, before, now, call) if first else None)
-        if cut := before and before.prompt and prompt and _cut(before.prompt, prompt, call, conversation):
-            if call.original and conversation.grew and finding and finding.cause == "history-changed":
-                cut, finding = cut._replace(tokens=finding.tokens), None
-            row.marks.append((cut, self._lost(cut, now, call)))
-        if finding:
-            row.marks.append((finding, self._lost(finding, now, call)))
+        usage, first_pass = call.usage, call.first_pass
+        if usage is None and prompt:
+            usage = first_pass = self._cache.send(prompt, self._sizes.of(prompt), call.time)
+            row.state = "estimated"
+        tokens = read_tokens(first_pass or {})
+        sizes = []
+        if prompt:
+            is_measured = call.usage and first_pass
+            sizes = (
+                self._sizes.measure(prompt, tokens.total_input_tokens)
+                if is_measured
+                else self._sizes.of(prompt)
+            )
+        row.usage = priced(usage, call, self._prices)
+        row.prices = token_prices(row.usage, call, self._prices)
+        self.bill.add(
+            row.number, row.usage, row.prices, prompt, sizes, tokens.total_input_tokens or sum(sizes)
+        )
+
+        row.is_marked = self._is_cached_by_markers(call, prompt, tokens)
+        life = _life(prompt, tokens, before)
+        now = Sent(call.model, prompt, sizes, tokens, call.time, life, not call.usage, row.is_marked)
+        row.life = before.life if before else life
+        if call.is_summary:  # it is no step of the conversation, and its cost is the cut's
+            row.state, row.pause = "summary", before and pause(before, now)
+            return
+        finding = diagnosed(call, self._miss(row, before, now, call) if first_pass else None)
+        cut = (
+            _cut(before.prompt, prompt, own, conversation)
+            if before and before.prompt and prompt and own
+            else None
+        )
+        if cut and call.original and conversation.grew and finding and finding.cause == "history-changed":
+            cut, finding = cut._replace(tokens=finding.tokens), None
+        row.marks += [mark._replace(lost=lost_on(row, mark.tokens)) for mark in (cut, finding) if mark]
         self._last[conversation] = now
+
+    def _is_cached_by_markers(self, call: Call, prompt: Prompt | None, tokens: Usage) -> bool:
+        """Return False for a server that caches on its own, or that reports only what it reads."""
+        if tokens.cache_creation_input_tokens:
+            self._reports_writes[call.model] = True
+        elif prompt and not prompt.is_partial and tokens.cache_read_input_tokens:
+            # Claude reads nothing without a marker, and with one at the end it leaves little uncached.
+            last = max(prompt.markers, default=-1)
+            if last < 0 or (last == len(prompt.parts) - 1 and tokens.input_tokens > 100):
+                self._reports_writes.setdefault(call.model, False)
+        return self._reports_writes.get(call.model, call.format != "openai" or bool(model_name(call.model)))
 
     def _miss(self, row: Row, before: Sent | None, now: Sent, call: Call) -> Finding | None:
         apart = before is None
-        if apart and now.prompt and now.prompt.keys:
+        if apart and now.prompt and now.prompt.keys and not call.transcript:
             openings = self._openings[now.model]
             before = openings.get(now.prompt.keys[0]) or openings.get(None)
             openings[None] = openings[now.prompt.keys[0]] = now
@@ -112,61 +211,107 @@ class _Judge:
             return None
         if not before or before.estimated != now.estimated:
             return None
+        row.pause = pause(before, now)
+        if call.transcript:
+            if starts_turn(before, now):
+                self._user_turns.add(row.number)
+            return miss_in_transcript(self._prompts, before, now, call)
         if before.prompt and now.prompt:
-            return Comparison(self._prompts, before, now, call, apart).miss()
-        minimum = self._specs.models.find(call.model).cache_minimum
-        return miss_without_bodies(before, now, minimum, related=bool(call.transcript))
+            return Comparison(self._prompts, before, now, call, apart).finding()
+        return miss_between_replies(before, now, self._specs.models.find(call.model).cache_minimum)
 
     def _follows(self, row: Row, before: Sent | None, now: Sent) -> bool:
         """Return whether a reply with no request read just what an earlier one cached.
 
         If so, the replies that seemed to miss that entry belong to other conversations.
         """
-        blamed = self._entries.pop(now.tokens.cache_read_input_tokens, None)
+        blamed = self._entries.pop(now.read, None)
         for other in blamed or ():
-            other.marks = [mark for mark in other.marks if mark[0].cause]
+            other.marks = [mark for mark in other.marks if mark.cause]
         if blamed is not None:
-            self._entries[now.tokens.cache_read_input_tokens] = []
+            self._entries[now.read] = []
         elif before and before.cached in self._entries:
             self._entries[before.cached].append(row)
         if now.cached:
             self._entries.setdefault(now.cached, [])
         return blamed is not None
 
-    def _lost(self, finding: Finding, now: Sent, call: Call) -> float | None:
-        """Return what was paid for the tokens, less what reading them would have cost."""
-        paid = now.tokens
-        hour = min(finding.tokens, paid.ephemeral_1h_input_tokens)
-        written = min(finding.tokens, paid.cache_creation_input_tokens)
-        plain = min(finding.tokens - written, paid.input_tokens)
-        terms = {key: dig(call.usage, (key,)) for key in TERMS}
-        figures = [
-            {
-                "input_tokens": paid.input_tokens - plain * moved,
-                "cache_read_input_tokens": paid.cache_read_input_tokens + (written + plain) * moved,
-                "cache_creation_input_tokens": paid.cache_creation_input_tokens - written * moved,
-                "cache_creation": {
-                    "ephemeral_1h_input_tokens": paid.ephemeral_1h_input_tokens - hour * moved
-                },
-            }
-            for moved in (False, True)
-        ]
-        actual, ideal = (bill(usage | terms, call, self._prices).cost for usage in figures)
-        return None if actual is None or ideal is None else actual - ideal
+    def _blame_client(self, rows: list[Row]) -> None:
+        """Without times, an entry that expired while the user was away would look the same."""
+        unknown = [row for row in rows if any(mark.kind == "miss" and not mark.cause for mark in row.marks)]
+        at_turns = [row for row in unknown if row.number in self._user_turns and row.pause is not None]
+        if at_turns:
+            share = sum(row.number in self._user_turns for row in rows) / (len(rows) - 1)
+            for row in at_turns:
+                read = row.usage.cache_read_input_tokens
+                row.marks[-1] = blame_client(row.marks[-1], read, len(at_turns), len(unknown), share)
 
 
 def _life(prompt: Prompt | None, tokens: Usage, before: Sent | None) -> int:
+    """Return how long a request's cache entry lasts. Without its markers, its writes tell."""
     if prompt and prompt.markers:
         return prompt.markers[max(prompt.markers)]
-    if tokens.cache_creation_input_tokens or not before:
+    if tokens.cache_creation_input_tokens:
         return FIVE_MINUTES if tokens.ephemeral_5m_input_tokens else HOUR
-    return before.life
+    return before.life if before else FIVE_MINUTES
 
 
-def _cut(old: Prompt, new: Prompt, call: Call, conversation: Conversation) -> Finding | None:
+def _cut(old: Prompt, new: Prompt, own: Prompt, conversation: Conversation) -> Finding | None:
     """Mark what a budget changed, and any request that goes on with no more messages than the last."""
-    by_budget = bool(call.original) and conversation.grew
+    by_budget = own is not new and conversation.grew
     if new.extends(old) or (not by_budget and len(new.history) > len(old.history)):
         return None
-    gone = left_out(old.history, new) or "nothing"
-    return Finding("cut", "", f"{'the budget' if by_budget else 'the app'} left out or changed {gone}")
+    if not by_budget:
+        return Finding("cut", "", f"the app left out or changed {left_out(old.history, new) or 'nothing'}")
+    theirs = set(own.keys)  # as opposed to the budget's own notes
+    gone = left_out((part for part in old.history if part.key in theirs), new)
+    return Finding("cut", "", f"the budget left out or changed {gone or 'its own notes'}")
+
+
+def _drop_false_alarms(conversations: list[list[Row]]) -> None:
+    """Drop two kinds of miss that only the rest of the log shows to be in order."""
+    lone = Counter(f.cause for rows in conversations if len(rows) == 1 for f in rows[0].marks if f.apart)
+    for rows in conversations:
+        cached = max(
+            (row.number for row in rows if row.usage.total_input_tokens > row.usage.input_tokens), default=0
+        )
+        for row in rows:
+            row.marks = [
+                finding
+                for finding in row.marks
+                # A conversation's first request is expected to miss, and so is one that has yet to grow.
+                if not (finding.apart and (len(rows) > 1 or lone[finding.cause] < _PATTERN))
+                and not (finding.cause == "too-short" and row.number < cached)
+            ]
+
+
+def _problems(rows: list[Row], remedies: dict[str, str]) -> list[Json]:
+    """Return the findings in groups, costliest first. `remedies` have been tried."""
+    groups: dict[tuple[str, ...], list[tuple[Row, Finding, int]]] = defaultdict(list)
+    for conversation, its_rows in enumerate(by_conversation(rows), 1):
+        for row in its_rows:
+            for at, finding in enumerate(row.marks):
+                if finding.cause in remedies and finding.remedy == REMEDIES[finding.cause]:
+                    finding = row.marks[at] = finding._replace(remedy=remedies[finding.cause])
+                if finding.kind != "cut":
+                    # Findings are one group if they share a cause and a remedy, or all but their numbers.
+                    likeness = finding.cause or re.sub(r"[\d,]+", "", finding.summary)
+                    groups[finding.kind, likeness, finding.remedy].append((row, finding, conversation))
+    problems = [_group(sorted(group, key=lambda member: member[0].number)) for group in groups.values()]
+    return sorted(
+        problems, key=lambda group: (-(group["lost"] or 0), group["kind"] == "miss", -group["tokens"])
+    )
+
+
+def _group(members: list[tuple[Row, Finding, int]]) -> Json:
+    rows, findings, conversations = zip(*members, strict=True)
+    shown, lost = findings[0], [finding.lost for finding in findings]
+    alike = all(finding.summary == shown.summary for finding in findings)
+    return {
+        **finding_json(shown),
+        "summary": shown.summary if alike else f"for example at request {rows[0].number}, {shown.summary}",
+        "requests": [row.number for row in rows],
+        "conversations": sorted(set(conversations)),
+        "tokens": sum(finding.tokens for finding in findings),
+        "lost": None if None in lost else rounded(sum(lost)),
+    }

@@ -1,12 +1,18 @@
-"""Users' text on its way to a terminal or a file."""
+"""Users' text on its way to a terminal, a page or a file."""
 
 import json
 import os
 import re
 import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ..core.values import Json
+from . import wording
 from .readers import FileError
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 # Control characters but for tab and newline, marks that reorder text, and lone surrogates.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -19,6 +25,27 @@ def harmless(text: str) -> str:
 
 def harmless_json(value: object, indent: int = 2) -> str:
     return harmless(json.dumps(value, indent=indent, ensure_ascii=False))
+
+
+def templates_beside(module: str) -> "Environment":
+    """Return the templates in the folder next to a module's file. In HTML and SVG, values are escaped."""
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+
+    return Environment(
+        loader=FileSystemLoader(Path(module).with_name("templates")),
+        autoescape=select_autoescape(["html", "svg"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+
+
+def page(command: str, report: Json, source: str) -> str:
+    """Return the result of `explain` or `replay` as one page, with no script and nothing to fetch."""
+    templates = templates_beside(__file__)
+    templates.globals.update(say=wording)
+    return harmless(templates.get_template(f"{command}.html").render(report, report=report, source=source))
 
 
 def write_whole(path: Path, text: str) -> None:

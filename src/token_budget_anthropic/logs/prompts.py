@@ -5,45 +5,65 @@ records of their parts, and the text goes to a temporary file until an excerpt o
 """
 
 import marshal
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate, chain, compress, count
-from operator import attrgetter, ne
+from operator import attrgetter, is_not, ne
+from tempfile import SpooledTemporaryFile
 from typing import IO, Any, NamedTuple
 
-from .. import count_request_tokens
-from ..core.errors import TokenBudgetError
 from ..core.values import Json, dig, digest
-from ..model.notes import GAP_START
 from ..specs import Specs
 from .calls import Call
 
 FIVE_MINUTES, HOUR = 300, 3600
-IN_MEMORY = 2**20  # bytes of text that are held before the file is opened
+DROPPED = 0  # the key that stands for thinking which the model is no longer shown
+UNLOGGED = "unlogged"  # the type of the part that stands for a transcript's system prompt and tools
 
+_IN_MEMORY = 2**24  # bytes of text that are held before the file is opened
 _SETTINGS = ("speed", "tool_choice", "thinking", "output_config")
-_RUN = 32
+_RUN = 32  # so many messages are looked up at once
 _BY_VALUE = 2  # this version of marshal writes equal values as equal bytes
-_PROBE: Json = {"tools": [{"name": "a", "input_schema": {}}], "messages": [{"role": "user", "content": "a"}]}
+_MEDIA = ("image", "document")
 
 
 class Part(NamedTuple):
     key: int  # the same for the same content, whatever its marker or the order of its keys
-    owner: str  # "tools", "system", or "messages" with the role, such as "messages user"
-    type: str  # the block's, or "note" for what a budget wrote in a gap
-    life: int  # of its cache marker, in seconds; 0 if it has none
-    order: int  # the order of the keys in its arguments or schema, which the model sees
-    length: int  # in bytes
-    has_image: bool
-    listed: bool  # False for a string that stands for a text block
+    owner: str  # "tools", "system", or a message's role
+    type: str  # the block's
+    life: int = 0  # of its cache marker, in seconds; 0 if it has none
+    order: int = 0  # a hash of the order of the keys in its arguments or schema, which the model sees
+    media: str = ""  # "image" or "document", if it is one or holds one
+    listed: bool = False  # False for a string that stands for a text block
+    call: int = 0  # of a result: the key of the call that it answers
+
+    @property
+    def is_thinking(self) -> bool:
+        return self.type.endswith("thinking")
+
+    @property
+    def is_call(self) -> bool:
+        return self.type.endswith("tool_use")
+
+    @property
+    def is_result(self) -> bool:
+        return self.type.endswith("tool_result")
+
+    @property
+    def starts_turn(self) -> bool:
+        """Whether the user speaks in it, as opposed to a tool."""
+        return self.owner == "user" and not self.is_result
+
+
+Item = tuple[Part, ...]  # the parts of one tool, system block or message
 
 
 class Prompt(NamedTuple):
     model: str
     settings: Json  # the other keys that the cache depends on
-    items: list[tuple[Part, ...]]  # the parts of each tool, system block and message
+    items: list[Item]
     tools: int  # how many of the items are tools
-    system: int
+    system: int  # and how many are system blocks
     parts: list[Part]
     keys: list[int]
     head: int  # how many of the parts come before the messages
@@ -53,10 +73,23 @@ class Prompt(NamedTuple):
     def history(self) -> list[Part]:
         return self.parts[self.head :]
 
+    @property
+    def messages(self) -> list[Item]:
+        return self.items[self.tools + self.system :]
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the log lacks what came before its messages."""
+        return bool(self.head) and self.parts[self.head - 1].type == UNLOGGED
+
     def extends(self, earlier: "Prompt") -> bool:
         """Return whether its messages start with those of an earlier request."""
         keys = earlier.keys[earlier.head :]
         return self.keys[self.head : self.head + len(keys)] == keys
+
+    def turn_start(self) -> int:
+        """Return the position of the last part in which the user speaks."""
+        return next((at for at in reversed(range(len(self.parts))) if self.parts[at].starts_turn), 0)
 
     def path(self, at: int) -> tuple[str | int, ...]:
         item, end = next(pair for pair in enumerate(accumulate(map(len, self.items))) if pair[1] > at)
@@ -72,20 +105,31 @@ def common_length(one: Sequence[object], other: Sequence[object]) -> int:
     return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))
 
 
+@contextmanager
+def open_prompts(specs: Specs) -> Iterator["Prompts"]:
+    with SpooledTemporaryFile(_IN_MEMORY) as store:
+        yield Prompts(specs, store)
+
+
 class Prompts:
-    """Reads requests, and knows the content and the size of every part that it has read."""
+    """Reads requests, and knows the content of every part that it has read. Keys count up from 1."""
 
     def __init__(self, specs: Specs, store: IO[bytes]) -> None:
         self.specs = specs
+        self.parts = [Part(DROPPED, "assistant", "thinking")]  # by key, as each was first seen
         self._store = store
-        self._runs: dict[int, list[tuple[Part, ...]]] = {}
-        self._places: dict[int, tuple[int, int]] = {}  # in the store, by a part's key
-        self._tokens: dict[str, dict[int, int]] = defaultdict(dict)  # by model and a part's key
-        self._probes: dict[str, int] = {}  # by model
+        self._places = [(0, 0)]  # by key: its start and length in the store
+        self._keys: dict[tuple[str, str], int] = {}  # by owner and digest
+        self._calls: dict[str, int] = {}  # the key of the latest call with each id
+        self._thinking: set[int] = set()
+        self._runs: dict[int, list[Item]] = {}  # by the hash of their spelling
+        self._last: tuple[list[Any], list[Item]] = ([], [])  # the latest request's messages, and their items
 
-    def read(self, request: Json) -> Prompt:
-        tools, system, messages = (self._section(name, request) for name in ("tools", "system", "messages"))
-        items = tools + system + messages
+    def read(self, request: Json, transcript: str = "") -> Prompt:
+        tools, system = (self._section(name, _listed(request.get(name))) for name in ("tools", "system"))
+        if transcript:
+            system += self._run("system", [{"type": UNLOGGED, "of": transcript}])
+        items = tools + system + self._messages(_listed(request.get("messages")))
         parts = list(chain.from_iterable(items))
         markers = {at: parts[at].life for at in compress(count(), map(attrgetter("life"), parts))}
         if parts and (life := _life(request)):
@@ -95,76 +139,78 @@ class Prompts:
         model = str(request.get("model") or "")
         return Prompt(model, settings, items, len(tools), len(system), parts, keys, head, markers)
 
-    def reply(self, call: Call) -> Prompt:
+    def reply(self, call: Call) -> Item:
         message = {"role": "assistant", "content": dig(call.reply, ("content",)) or []}
-        return self.read({"model": call.model, "messages": [message]})
+        return self._run("messages", [message])[0]
 
-    def content(self, part: Part) -> Any:
-        start, size = self._places[part.key]
+    def content(self, key: int) -> Any:
+        start, size = self._places[key]
         self._store.seek(start)
         return marshal.loads(self._store.read(size))
 
-    def sizes(self, parts: list[Part], model: str) -> list[int]:
-        """Return an estimate of each part's tokens."""
-        known = self._tokens[model]
-        for part in parts:
-            if part.key not in known:
-                known[part.key] = self._count(part, model)
-        return [known[part.key] for part in parts]
+    def shown(self, prompt: Prompt) -> list[int]:
+        """Return the keys as the model sees them. Some models drop all thinking but the current turn's."""
+        if not self._thinking or self.specs.models.find(prompt.model).keeps_thinking:
+            return prompt.keys
+        keys = prompt.keys[:]
+        for at in compress(range(prompt.turn_start()), map(self._thinking.__contains__, prompt.keys)):
+            keys[at] = DROPPED
+        return keys
 
-    def _section(self, name: str, request: Json) -> list[tuple[Part, ...]]:
-        given = request.get(name)
-        items = given if type(given) is list else [given] if given else []
-        runs = (self._run(name, items[at : at + _RUN]) for at in range(0, len(items), _RUN))
+    def _messages(self, messages: list[Any]) -> list[Item]:
+        """A transcript's requests hold the very same objects, which need no second look."""
+        earlier, items = self._last
+        same = next(compress(count(), map(is_not, messages, earlier)), min(len(messages), len(earlier)))
+        self._last = messages[:], items[:same] + self._section("messages", messages[same:])
+        return self._last[1]
+
+    def _section(self, name: str, given: list[Any]) -> list[Item]:
+        runs = (self._run(name, given[at : at + _RUN]) for at in range(0, len(given), _RUN))
         return list(chain.from_iterable(runs))
 
-    def _run(self, section: str, items: list[Any]) -> list[tuple[Part, ...]]:
+    def _run(self, section: str, given: list[Any]) -> list[Item]:
         """Look up a run of items by its spelling, and if it is new, each item in it."""
-        key = hash((section, marshal.dumps(items, _BY_VALUE)))
-        if key not in self._runs:
-            if len(items) == 1:
-                self._runs[key] = [self._take_apart(section, items[0])]
+        spelling = hash((section, marshal.dumps(given, _BY_VALUE)))
+        if spelling not in self._runs:
+            if len(given) == 1:
+                self._runs[spelling] = [self._take_apart(section, given[0])]
             else:
-                self._runs[key] = [self._run(section, [item])[0] for item in items]
-        return self._runs[key]
+                self._runs[spelling] = [self._run(section, [item])[0] for item in given]
+        return self._runs[spelling]
 
-    def _take_apart(self, section: str, item: Any) -> tuple[Part, ...]:
+    def _take_apart(self, section: str, item: Any) -> Item:
         if section != "messages":
             return () if dig(item, ("defer_loading",)) else (self._part(section, item),)
-        owner, content = f"messages {dig(item, ('role',))}", dig(item, ("content",))
-        return tuple(self._part(owner, block) for block in (content if type(content) is list else [content]))
+        role, content = str(dig(item, ("role",))), dig(item, ("content",))
+        return tuple(self._part(role, block) for block in (content if type(content) is list else [content]))
 
     def _part(self, owner: str, given: Any) -> Part:
         block = given if type(given) is dict else {"type": "text", "text": given}
         inner = block["content"] if type(block.get("content")) is list else []
         bare = _unmarked(block) | ({"content": list(map(_unmarked, inner))} if inner else {})
-        key = hash((owner, digest(bare)))
-        if key not in self._places:
-            start = self._store.seek(0, 2)
-            self._places[key] = (start, self._store.write(marshal.dumps(bare)))
-        return Part(
-            key,
+        types = [dig(each, ("type",)) for each in (block, *inner)]
+        part = Part(
+            self._keys.setdefault((owner, digest(bare)), len(self.parts)),
             owner,
-            "note" if str(block.get("text")).startswith(GAP_START) else str(block.get("type")),
+            str(block.get("type")),
             max(map(_life, [block, *inner])),
             hash(marshal.dumps(block.get("input") or block.get("input_schema"), _BY_VALUE)),
-            self._places[key][1],
-            any(dig(each, ("type",)) == "image" for each in [block, *inner]),
+            next((kind for kind in _MEDIA if kind in types), ""),
             block is given,
+            self._calls.get(str(block.get("tool_use_id")), 0),
         )
+        if part.key == len(self.parts):
+            self.parts.append(part)
+            self._places.append((self._store.seek(0, 2), self._store.write(marshal.dumps(bare))))
+        if part.is_call:
+            self._calls[str(block.get("id"))] = part.key
+        elif part.is_thinking:
+            self._thinking.add(part.key)
+        return part
 
-    def _count(self, part: Part, model: str) -> int:
-        """Return what the part adds to a small request."""
-        block, (section, _, role) = self.content(part), part.owner.partition(" ")
-        added = {"role": role, "content": [block]} if role else block
-        request = {**_PROBE, "model": model or None}
-        if model not in self._probes:
-            self._probes[model] = count_request_tokens(request, specs=self.specs)
-        try:
-            request[section] = [*_PROBE.get(section, ()), added]
-            return max(count_request_tokens(request, specs=self.specs) - self._probes[model], 0)
-        except TokenBudgetError:  # the API refuses such a block too
-            return 0
+
+def _listed(value: Any) -> list[Any]:
+    return value if type(value) is list else [value] if value else []
 
 
 def _life(block: Any) -> int:

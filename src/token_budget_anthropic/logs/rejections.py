@@ -1,4 +1,4 @@
-"""Why the API refused a request, or would."""
+"""Why the API refused a request, or would, and why a stream broke."""
 
 from typing import Any
 
@@ -43,7 +43,7 @@ def foreseen(call: Call, specs: Specs, prompt: Prompt | None, passed: Prompt | N
     """
     messages = dig(call.request, ("messages",))
     if call.request and type(messages) is list and prompt and passed and prompt.extends(passed):
-        shared = len(passed.items) - passed.tools - passed.system
+        shared = len(passed.messages)
         recent = {**call.request, "messages": messages[:1] + messages[shared:]}
         if not faults_of(call._replace(request=recent), specs):
             return None
@@ -61,6 +61,22 @@ def refusal(call: Call, specs: Specs) -> Finding:
     steps = [int(step) if step.isdecimal() else step for path in told.paths[:1] for step in path.split(".")]
     remedy = REMEDIES.get(told.cause) or specs.rules.get(told.cause, {}).get("remedy", _UNKNOWN)
     return Finding("refusal", told.cause, said, remedy, format_path(steps))
+
+
+def broken_stream(call: Call, specs: Specs) -> Finding:
+    words = " ".join(read_refusal(specs, call.error).message.split())[:_LONGEST] if call.error else ""
+    summary = "the stream ended early, and the log gives no error: the user may have stopped it"
+    if call.error:
+        summary = f'the stream broke off with {error_type(call) or "the error"} "{words}"'
+    return Finding("broken", "broken-stream", summary, REMEDIES["broken-stream"])
+
+
+def error_type(call: Call) -> str:
+    """Return a name such as "overloaded_error". The error may be wrapped once or twice."""
+    kinds = (dig(call.error, ("error", "type")), dig(call.error, ("type",)))
+    return next(
+        (kind[:40] for kind in kinds if type(kind) is str and kind.isidentifier() and kind != "error"), ""
+    )
 
 
 def with_change(finding: Finding, prompts: Prompts, old: Prompt, new: Prompt) -> Finding:

@@ -1,93 +1,159 @@
-"""Running a log's conversations through budgets, to see what each window would cost and keep."""
+"""Running a log through budgets, to see what each window would cost and keep, and which one to set."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import chain, islice, pairwise
-from tempfile import SpooledTemporaryFile
+from typing import Any
 
 from ..core.errors import TokenBudgetError
-from ..core.values import Json, dig
+from ..core.values import Json
 from ..counting.prices import Prices
 from ..counting.usage import Usage
 from ..specs import Specs
+from .bill import priced
 from .calls import Call
-from .conversations import Conversation, Conversations
-from .prompts import IN_MEMORY, Prompt, Prompts
-from .report import Notes
-from .rows import bill, total, usage_json
-from .simulation import Simulation
-from .window import Window
+from .outline import outline
+from .prompts import open_prompts
+from .readers import Tally
+from .report import notes_on_reading, records_json, rounded, total, usage_json
+from .sizes import Sizes
+from .trial import Trial
+from .turns import Turn, read_turns
 from .wording import counted
+
+Track = Callable[[Sequence[Turn], str], Iterable[Turn]]  # shows the progress of a trial with this name
+
+_ROUND_WINDOWS = [step * 10**power for power in range(2, 6) for step in (10, 15, 20, 30, 40, 50, 60, 80)]
+_MOST_WINDOWS = 6  # that are tried, where the user names none
+_LEAST_ROOM = 0.1  # of the longest history: the smallest window that is tried has room for so much
+_WORTH_A_CUT = 0.05  # of the bill: for a smaller saving, nothing should be left out
+_ENOUGH = 2 / 3  # of the best saving. The rest would cost far more history than it is worth.
 
 
 def replay(
-    calls: Iterable[Call], sizes: Iterable[int], specs: Specs, prices: Prices | None, notes: Notes
+    calls: Iterable[Call],
+    windows: Sequence[int],
+    specs: Specs,
+    prices: Prices | None,
+    tally: Tally,
+    track: Track,
 ) -> Json:
-    billed, last = Usage(), 0
-    with SpooledTemporaryFile(IN_MEMORY) as store:
-        simulation = Simulation(Prompts(specs, store))
-        untrimmed, *windows = (Window(size, simulation, prices) for size in (None, *sorted(set(sizes))))
-        for last, call, conversation, own in _turns(calls, simulation):
-            billed += bill(call.usage, call, prices) if call.usage else Usage()
-            for window in (untrimmed, *windows):
-                with suppress(TokenBudgetError):  # it is in the window's rows
-                    window.send(last, call, conversation, own)
-    rows = [row for rows in untrimmed.rows.values() for row in rows]
-    whole = total(rows).cost
-    results = [window.to_json(whole) for window in windows]
-    texts = notes.on_reading(rows)
-    if passed := last - len(rows):
-        texts.append(f"{counted(passed, 'request')} that failed, or that the log lacks, cannot be replayed.")
-    if simulation.unseen:
-        texts.append(
-            f"The log lacks the system prompt and tools, of about {round(simulation.unseen, -2):,} tokens. "
-            "They are in none of these bills. Add them to the window that you choose."
-        )
+    """With no `windows`, it tries a range."""
+    with open_prompts(specs) as prompts:
+        sizes = Sizes(prompts)
+        turns = list(read_turns(calls, prompts, sizes))
+
+        def tried(window: int | None, cache: Any = True) -> Trial:
+            trial = Trial(window, prompts, sizes, prices, cache)
+            for turn in track(turns, f"Window {window:,}" if window else "Untrimmed"):
+                with suppress(TokenBudgetError):  # it is in the trial's rows
+                    trial.run(turn)
+            return trial
+
+        whole = tried(None)
+        untrimmed = whole.to_json(total(whole.rows).cost)
+        head = max(sum(sizes.of(turn.prompt)[: turn.prompt.head]) for turn in turns)
+        trials = {size: tried(size) for size in sorted(set(windows)) or _range(head, untrimmed["largest"])}
+        results = [trial.to_json(untrimmed["usage"]["cost"]) for trial in trials.values()]
+        choice = _recommend(results, untrimmed) if len(set(windows)) != 1 else None
+        shown = trials.get(choice["window"] if choice else min(trials, default=0))
+        last_cut = outline(shown.last_cut, prompts, sizes) if shown and shown.last_cut else None
+    billed = sum((priced(t.call.usage, t.call, prices) for t in turns if t.call.usage), Usage())
     return {
-        "ok": not any(result["not_sent"] for result in results),
+        "ok": all(map(_is_sound, results)) if windows else bool(choice),
+        "recommended": choice,
+        "advice": _advice(choice),
         "billed": usage_json(billed) if billed.requests else None,
-        "untrimmed": untrimmed.to_json(whole),
+        "untrimmed": untrimmed,
         "windows": results,
-        "notes": texts,
+        "chosen_by_user": bool(windows),
+        "last_cut": last_cut and {"window": shown and shown.window, **last_cut},
+        "records": records_json(tally),
+        "notes": _notes(turns, tally) + notes_on_reading(tally, whole.rows),
     }
 
 
-def request_at(calls: Iterable[Call], size: int, turn: int, specs: Specs) -> Json:
-    """Return the request that a budget would send in place of the log's request of that number."""
-    with SpooledTemporaryFile(IN_MEMORY) as store:
-        simulation = Simulation(Prompts(specs, store))
-        window, last = Window(size, simulation, None), 0
-        for last, call, conversation, own in _turns(calls, simulation):
-            if last == turn:
-                return window.send(turn, call, conversation, own)
-            with suppress(TokenBudgetError):
-                window.send(last, call, conversation, own)
-    reason = f"the last is request {last}" if turn > last else "it failed, or the log lacks its body"
-    raise TokenBudgetError(f"request {turn} cannot be replayed: {reason}")
-
-
-def _turns(calls: Iterable[Call], simulation: Simulation) -> Iterator[tuple[int, Call, Conversation, Prompt]]:
-    """Yield the calls that can be replayed. A failed one is left to its retry, if more follows."""
-    conversations, found = Conversations(simulation.prompts), False
-    for number, (call, following) in enumerate(pairwise(chain(_unrolled(iter(calls)), [None])), 1):
-        if call and call.request and not (call.failed and following):
-            own, found = simulation.prompts.read(call.original or call.request), True
-            simulation.measure(call, own)
-            yield number, call, conversations.place(call, own), own
-    if not found:
-        raise TokenBudgetError("the log holds no request's body, so there is nothing to replay")
-
-
-def _unrolled(calls: Iterator[Call]) -> Iterator[Call]:
-    """A log of one request stands for the calls that built its history."""
-    start = list(islice(calls, 2))
-    request = (start[0].original or start[0].request or {}) if len(start) == 1 else {}
-    messages = request["messages"] if type(request.get("messages")) is list else []
-    replies = [dig(message, ("role",)) == "assistant" for message in messages]
-    for at in range(1, len(messages)):
-        if replies[at] and not replies[at - 1]:
-            yield Call(
-                start[0].name, {**request, "messages": messages[:at]}, messages[at], time=start[0].time
+def request_at(calls: Iterable[Call], window: int, number: int, specs: Specs) -> tuple[Json, Json]:
+    """Return the request that a budget would send in place of the log's of that number, and its outline."""
+    with open_prompts(specs) as prompts:
+        sizes = Sizes(prompts)
+        turns, trial = list(read_turns(calls, prompts, sizes)), Trial(window, prompts, sizes, None)
+        wanted = next((turn for turn in turns if turn.number == number), None)
+        if not wanted:
+            last = turns[-1].number
+            reason = (
+                f"the last is request {last}" if number > last else "it failed, or the log lacks its body"
             )
-    if not (replies[1:] and replies[-1]):
-        yield from chain(start, calls)
+            raise TokenBudgetError(f"request {number} cannot be replayed: {reason}")
+        for turn in turns:
+            if turn.number < number and turn.conversation is wanted.conversation:
+                with suppress(TokenBudgetError):
+                    trial.run(turn)
+        outcome = trial.run(wanted)
+        return wanted.without_filler(outcome.request), {"window": window, **outline(outcome, prompts, sizes)}
+
+
+def _range(head: int, largest: int) -> list[int]:
+    """Return round windows that hold the system prompt and tools, and that need a cut."""
+    least = head + max(_LEAST_ROOM * (largest - head), 2000)
+    windows = [window for window in _ROUND_WINDOWS if least <= window < largest]
+    if len(windows) <= _MOST_WINDOWS:
+        return windows
+    return [windows[round(at * (len(windows) - 1) / (_MOST_WINDOWS - 1))] for at in range(_MOST_WINDOWS)]
+
+
+def _is_sound(result: Json) -> bool:
+    return not result["not_sent"] and not result["over"]
+
+
+def _recommend(results: list[Json], untrimmed: Json) -> Json | None:
+    """Choose the window that keeps most, of those that get most of the saving."""
+    if untrimmed["not_sent"] == untrimmed["usage"]["requests"]:
+        return None
+    usable = [result for result in results if _is_sound(result)]
+    whole = _weight(untrimmed)
+    best = whole - min(map(_weight, usable), default=whole)
+    if best > _WORTH_A_CUT * whole:
+        chosen = [result for result in usable if whole - _weight(result) >= _ENOUGH * best][-1]
+        window, reason = chosen["window"], "It is the largest window that gets two thirds of the best saving."
+    else:  # a tenth to spare, since the manager cuts a little before the window is full
+        roomy = (window for window in _ROUND_WINDOWS if window >= 1.1 * untrimmed["largest"])
+        chosen, window = untrimmed, next(roomy, _ROUND_WINDOWS[-1])
+        reason = "No window that was tried saves a twentieth of the bill, and this one holds the whole run."
+    cost, before = chosen["usage"]["cost"], untrimmed["usage"]["cost"]
+    return {
+        "window": window,
+        "cache": True,
+        "cost": cost,
+        "saving": None if cost is None or before is None else rounded(before - cost),
+        "kept_tokens": chosen["kept_tokens"],
+        "code": f"BudgetMiddleware(max_tokens={window:_})",
+        "reason": reason,
+    }
+
+
+def _weight(result: Json) -> float:
+    """Return the bill or, with no price, its worth in fresh input tokens at Claude's usual ratios."""
+    usage = result["usage"]
+    if usage["cost"] is not None:
+        return float(usage["cost"])
+    cached = 0.1 * usage["cache_read_input_tokens"] + 1.25 * usage["cache_creation_input_tokens"]
+    return float(cached + usage["input_tokens"] + 5 * usage["output_tokens"])
+
+
+def _advice(choice: Json | None) -> list[Json]:
+    if not choice or not choice["saving"]:
+        return []
+    return [{"code": "max-tokens", "saving": choice["saving"], "summary": f"Use `{choice['code']}`."}]
+
+
+def _notes(turns: list[Turn], tally: Tally) -> list[str]:
+    notes = []
+    if unlogged := sorted({turn.unlogged for turn in turns if turn.unlogged}):
+        size = " to ".join(dict.fromkeys(f"{round(tokens, -2):,}" for tokens in (unlogged[0], unlogged[-1])))
+        notes.append(
+            f"The log lacks the system prompt and tools. Its `usage` shows that they had about {size} tokens, "
+            "and every window and bill here includes them."
+        )
+    if (passed := tally.read - len(turns)) > 0:
+        notes.append(f"{counted(passed, 'request')} cannot be replayed: errors, summaries or bare replies.")
+    return notes

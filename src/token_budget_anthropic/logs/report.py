@@ -1,110 +1,123 @@
-"""The result of `explain`: causes, dearest first, then each conversation's requests."""
+"""What `explain` and `replay` both report: each request's figures, by conversation, and what was read."""
 
-import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
-from ..core.values import Json
-from .calls import Call
+from ..core.values import Json, omit
+from ..counting.usage import Usage
+from .bill import TokenPrices
+from .conversations import Conversation
 from .findings import Finding
-from .rows import Row, conversations_json, finding_json, sum_of, total, usage_json
+from .prompts import FIVE_MINUTES
+from .readers import Tally
 from .wording import counted, listed
 
-_PATTERN = 3  # one-request conversations that miss alike; fewer are chance
-
-_NOTES = {
-    "transcript": "The log lacks the system prompt, the tools and the cache markers of {}, so a change in "
-    "those cannot be told. Such logs often give too few output tokens.",
-    "body": "The log lacks the bodies of {}, so their conversations, and what changed, cannot be told.",
-    "usage": "The log has no `usage` for {}. Where they have figures, those are estimates of the input under "
-    "the documented cache rules.",
-    "error": "{} failed for a reason other than the request, such as a rate limit.",
-}
+_SHOWN = 3  # of the files or models that a note lists
 
 
-class Notes:
-    """Gathers what a log cannot tell."""
+@dataclass
+class Row:
+    """One request."""
 
-    def __init__(self) -> None:
-        self.problems: list[str] = []
-        self._lacking: Counter[str] = Counter()
+    number: int
+    name: str
+    model: str
+    conversation: Conversation
+    account: str = ""
+    usage: Usage = Usage(requests=1)  # noqa: RUF009
+    state: str = ""  # such as "estimated", "summary", "no reply", "broke off", or an error's status
+    marks: list[Finding] = field(default_factory=list)
 
-    def about(self, call: Call) -> None:
-        self._lacking.update(
-            transcript=bool(call.transcript),
-            body=not call.request,
-            usage=not call.usage and not call.failed,
-            error=(call.failed and not call.refused) or call.broke_off,
+    # What advice needs to work out its cost under another policy.
+    prices: TokenPrices = TokenPrices()  # noqa: RUF009
+    pause: float | None = None  # seconds since the request whose cache entry it could have read
+    life: int = FIVE_MINUTES  # of that entry
+    is_marked: bool = False  # whether it is cached through markers, and not on the server's own account
+    stands_alone: bool = False  # whether it is its conversation's only request
+
+    def to_json(self) -> Json:
+        head = {"number": self.number, "name": self.name, "model": self.model, "state": self.state}
+        return {**head, **usage_json(self.usage), "marks": list(map(finding_json, self.marks))}
+
+
+def total(rows: Iterable[Row]) -> Usage:
+    *counts, costs = zip(Usage(), *(row.usage for row in rows), strict=True)
+    return Usage._make([*map(sum, counts), None if None in costs else sum(costs)])
+
+
+def by_conversation(rows: list[Row]) -> list[list[Row]]:
+    """The lists of messages that share a scope's name are reported as one conversation."""
+    groups: dict[object, list[Row]] = defaultdict(list)
+    for row in rows:
+        groups[row.conversation.scope or row.conversation].append(row)
+    return list(groups.values())
+
+
+def conversations_json(rows: list[Row]) -> list[Json]:
+    """Where one file holds several conversations with no names, they are numbered after the file's name."""
+    groups = by_conversation(rows)
+    sharing, seen, conversations = Counter(group[0].conversation.name for group in groups), Counter[str](), []
+    for number, group in enumerate(groups, 1):
+        name = group[0].conversation.name
+        seen[name] += 1
+        conversations.append(
+            {
+                "number": number,
+                "name": f"{name}#{seen[name]}" if sharing[name] > 1 else name,
+                "account": next((row.account for row in group if row.account), None),
+                "usage": usage_json(total(group)),
+                "requests": [row.to_json() for row in group],
+            }
         )
-
-    def texts(self, rows: list[Row]) -> list[str]:
-        notes = [_NOTES[what].format(counted(number, "request")) for what, number in (+self._lacking).items()]
-        return notes + self.on_reading(rows)
-
-    def on_reading(self, rows: list[Row]) -> list[str]:
-        notes = []
-        if self.problems:
-            notes.append(f"{counted(len(self.problems), 'record')} could not be read. {self.problems[0]}")
-        priceless = (row for row in rows if row.usage.cost is None and row.usage.total_input_tokens)
-        if unpriced := sorted({row.model or "an unnamed model" for row in priceless}):
-            notes.append(f"No price is known for {listed(unpriced[:5])}. Give one with --prices.")
-        return notes
+    return conversations
 
 
-def explanation(conversations: list[list[Row]], notes: Notes) -> Json:
-    _drop_false_alarms(conversations)
-    groups: dict[tuple[str, ...], list[tuple[int, Row, Finding, float | None]]] = defaultdict(list)
-    for number, rows in enumerate(conversations, 1):
-        for row in rows:
-            for finding, lost in row.marks:
-                if finding.kind != "cut":
-                    groups[_likeness(finding)].append((number, row, finding, lost))
-    problems = sorted(
-        (_group(sorted(group, key=lambda member: member[1].number)) for group in groups.values()),
-        key=lambda group: (-(group["lost"] or 0), group["kind"] != "refusal", -group["tokens"]),
-    )
-    every = [row for rows in conversations for row in rows]
+def accounts_json(rows: list[Row]) -> list[Json]:
+    groups: dict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        if row.account:
+            groups[row.account].append(row)
+    return [{"name": name, "usage": usage_json(total(group))} for name, group in groups.items()]
+
+
+def usage_json(usage: Usage) -> Json:
+    tokens = usage.total_input_tokens
+    share = usage.cache_read_input_tokens / tokens if tokens else None
     return {
-        "ok": not problems,
-        "causes": [problem for problem in problems if problem["cause"]],
-        "unexplained": [problem for problem in problems if not problem["cause"]],
-        "lost": sum_of([problem["lost"] for problem in problems]),
-        "usage": usage_json(total(every)),
-        "unread": len(notes.problems),
-        "notes": notes.texts(every),
-        "conversations": conversations_json(conversations),
+        **usage._asdict(),
+        "cost": rounded(usage.cost),
+        "total_input_tokens": tokens,
+        "cache_share": share,
     }
 
 
-def _drop_false_alarms(conversations: list[list[Row]]) -> None:
-    """Drop two kinds of miss that only the rest of the log shows to be in order."""
-    lone = Counter(f.cause for rows in conversations if len(rows) == 1 for f, _ in rows[0].marks if f.apart)
-    for rows in conversations:
-        cached = max(
-            (row.number for row in rows if row.usage.total_input_tokens > row.usage.input_tokens), default=0
-        )
-        for row in rows:
-            row.marks = [
-                (finding, lost)
-                for finding, lost in row.marks
-                # A conversation's first request is expected to miss, and so is one that has yet to grow.
-                if not (finding.apart and (len(rows) > 1 or lone[finding.cause] < _PATTERN))
-                and not (finding.cause == "too-short" and row.number < cached)
-            ]
+def finding_json(finding: Finding) -> Json:
+    return {**omit(finding._asdict(), "apart"), "cause": finding.cause or None, "lost": rounded(finding.lost)}
 
 
-def _likeness(finding: Finding) -> tuple[str, ...]:
-    """Findings are shown as one if they share a cause and a remedy, or else all but their numbers."""
-    return finding.kind, finding.cause or re.sub(r"\d+", "", finding.summary), finding.remedy
+def rounded(cost: float | None) -> float | None:
+    return None if cost is None else round(cost, 9)
 
 
-def _group(members: list[tuple[int, Row, Finding, float | None]]) -> Json:
-    _, row, shown, _ = members[0]
-    alike = all(finding.summary == shown.summary for _, _, finding, _ in members)
+def records_json(tally: Tally) -> Json:
     return {
-        **finding_json(shown),
-        "summary": shown.summary if alike else f"for example at request {row.number}, {shown.summary}",
-        "requests": [row.number for _, row, _, _ in members],
-        "conversations": sorted({number for number, *_ in members}),
-        "tokens": sum(finding.tokens for _, _, finding, _ in members),
-        "lost": sum_of([lost for *_, lost in members]),
+        "read": tally.read,
+        "passed_over": tally.passed_over.total(),
+        "passed_over_by_kind": dict(tally.passed_over),
+        "unread": len(tally.problems),
+        "files_passed_over": len(tally.other_files),
     }
+
+
+def notes_on_reading(tally: Tally, rows: list[Row]) -> list[str]:
+    notes = []
+    if tally.problems:
+        notes.append(f"{counted(len(tally.problems), 'record')} could not be read. {tally.problems[0]}")
+    if files := tally.other_files:
+        notes.append(f"Passed over {counted(len(files), 'file')}. {'. '.join(files[:_SHOWN])}")
+    unpriced = (row for row in rows if row.usage.cost is None and row.usage.total_input_tokens)
+    if models := sorted({row.model[:60] or "an unnamed model" for row in unpriced}):
+        more = [f"{len(models) - _SHOWN} more"] * (len(models) > _SHOWN)
+        notes.append(f"No price is known for {listed(models[:_SHOWN] + more)}. Give one with --prices.")
+    return notes

@@ -1,6 +1,8 @@
-"""Figures as people read them."""
+"""The words and figures that the terminal and the pages share."""
 
+import re
 from collections.abc import Callable, Sequence
+from itertools import groupby
 
 from ..core.values import Json
 
@@ -49,23 +51,61 @@ def totals(usage: Json) -> str:
     return ", ".join([counted(usage["requests"], "request"), tokens, output, dollars(usage["cost"])])
 
 
+def reading(records: Json) -> str:
+    """Say how much of the log was read."""
+    kinds = [f"{number:,} {kind}" for kind, number in records["passed_over_by_kind"].items()]
+    passed = f"{counted(records['passed_over'], 'record')} ({', '.join(kinds)})" if kinds else "no record"
+    unread = f" {counted(records['unread'], 'record')} could not be read." if records["unread"] else ""
+    return f"Read {counted(records['read'], 'request')}, and passed over {passed}.{unread}"
+
+
 def verdict(report: Json) -> str:
+    problems, unread = report["causes"] + report["unexplained"], report["unread"]
+    but = f"{counted(unread, 'record')} could not be read"
     if report["ok"]:
-        unread = f", but {counted(report['unread'], 'record')} could not be read" if report["unread"] else ""
-        return f"No refusal and no cache miss was found{unread}."
-    problems = report["causes"] + report["unexplained"]
+        return f"No refusal and no cache miss was found{f', but {but}' if unread else ''}."
+    if not problems:
+        return f"{but}, so the log cannot be judged."
     counts = [
         counted(number, noun)
-        for kind, noun in (("refusal", "refused request"), ("miss", "cache miss"))
+        for kind, noun in (
+            ("refusal", "refused request"),
+            ("broken", "broken stream"),
+            ("miss", "cache miss"),
+        )
         if (number := sum(len(problem["requests"]) for problem in problems if problem["kind"] == kind))
     ]
     return f"{listed(counts)}{f'; {dollars(lost)} lost' if (lost := report['lost']) else ''}."
 
 
+def bill_rows(bill: Json, table: str, most: int) -> list[tuple[str, str, float]]:
+    """Return each row's name, amount and share. Past `most` rows, the smallest are summed."""
+    unit = "cost" if bill["cost"] else "tokens"
+    rows = [(row["name"], row[unit]) for row in bill[table]]
+    if len(rows) > most:
+        rows[most - 1 :] = [(f"{len(rows) - most + 1} others", sum(amount for _, amount in rows[most - 1 :]))]
+    whole = sum(amount for _, amount in rows) or 1
+    return [(name, dollars(n) if unit == "cost" else f"{n:,}", n / whole) for name, n in rows]
+
+
+def item_size(item: Json) -> str:
+    return f"{item['tokens']:,} tokens × {item['times_sent']:,}"
+
+
+def costliest(spenders: list[Json]) -> list[Json]:
+    """Sort conversations or accounts."""
+    return sorted(spenders, key=lambda s: (-(s["usage"]["cost"] or 0), -s["usage"]["total_input_tokens"]))
+
+
+def short_name(name: str) -> str:
+    """A file's name says more than its folders do."""
+    return name.replace("\\", "/").rpartition("/")[2] if re.search(r"\.\w+(#\d+)*$", name) else name
+
+
 def loss(finding: Json) -> str:
-    if finding["kind"] == "refusal":
-        return "refused, so not billed"
-    tokens = f"{finding['tokens']:,} tokens not read from the cache"
+    if finding["kind"] != "miss" and not finding["tokens"]:
+        return "Refused, so not billed." if finding["kind"] == "refusal" else ""
+    tokens = f"{finding['tokens']:,} tokens not read from the cache."
     return tokens if finding["lost"] is None else f"{dollars(finding['lost'])} lost on {tokens}"
 
 
@@ -76,16 +116,50 @@ def remark(mark: Json) -> str:
     return f"{mark['cause'] or mark['kind']}: {mark['summary'].replace('`', '')}{change}{lost}"
 
 
+def answer(report: Json) -> str:
+    """Say what a replay comes to: the window to set, or else what the one window would do."""
+    choice, before = report["recommended"], report["untrimmed"]["usage"]["cost"]
+    failed = [run for run in report["windows"] if run["not_sent"] or run["over"]]
+    if not report["ok"]:
+        run = failed[-1] if failed else report["untrimmed"]
+        window = f"A window of {run['window']:,} tokens" if run["window"] else "The model's window"
+        return f"{window} does not hold {counted(run['not_sent'] + run['over'], 'request')}."
+    run = choice or report["windows"][0]
+    cost = choice["cost"] if choice else run["usage"]["cost"]
+    bill = ""
+    if cost is not None and before and round(cost / before, 2) != 1:
+        change = f"{abs(1 - cost / before):.0%} {'less' if cost < before else 'more'}"
+        bill = f"costs {dollars(cost)} in place of {dollars(before)} ({change}), and "
+    kept = f"{bill}sends {percent(run['kept_tokens'])} of the history word for word."
+    return (
+        f"Set max_tokens to {run['window']:,}. That {kept}"
+        if choice
+        else f"A window of {run['window']:,} tokens {kept}"
+    )
+
+
 def basis(report: Json) -> str:
     billed = f" The log's own usage comes to {dollars(report['billed']['cost'])}." if report["billed"] else ""
-    return f"Every bill is simulated, with cache markers after the system prompt and at the end.{billed}"
+    return f"Every bill is simulated, with the manager's own cache markers and the log's pauses.{billed}"
 
 
-def comparison(report: Json) -> list[list[str]]:
+def window_name(run: Json) -> str:
+    return f"{run['window']:,}" if run["window"] else "untrimmed"
+
+
+def detailed(report: Json) -> list[Json]:
+    """Return the windows to show in full: those that the user named, or else the one that is recommended."""
+    choice = report["recommended"] or {}
+    return [
+        run for run in report["windows"] if report["chosen_by_user"] or run["window"] == choice.get("window")
+    ]
+
+
+def comparison(report: Json, runs: list[Json]) -> list[list[str]]:
     """Return a replay's table: a row for each figure, and a column for each window."""
-    runs = [report["untrimmed"], *report["windows"]]
+    runs = [report["untrimmed"], *runs]
     figures: dict[str, Callable[[Json], str]] = {
-        "Window": lambda run: f"{run['window']:,}" if run["window"] else "untrimmed",
+        "Window": window_name,
         "Bill": lambda run: dollars(run["usage"]["cost"]),
         "  of the untrimmed bill": lambda run: percent(run["share_of_untrimmed"]),
         "Input tokens": lambda run: f"{run['usage']['total_input_tokens']:,}",
@@ -94,9 +168,30 @@ def comparison(report: Json) -> list[list[str]]:
         "Cuts": lambda run: f"{run['cuts']:,}",
         "Too large or invalid": lambda run: f"{run['over'] + run['faults']:,}",
     }
-    if not report["ok"]:
+    if any(run["not_sent"] for run in runs):
         figures["Requests that could not be sent"] = lambda run: f"{run['not_sent']:,}"
     rows = [[name, *map(figure, runs)] for name, figure in figures.items()]
     for kind in (kind for kind in KINDS if any(kind in run["kept"] for run in runs)):
         rows.append([f"Kept whole: {kind}s", *(percent(run["kept"].get(kind, 1)) for run in runs)])
     return rows
+
+
+def outline_heading(outline: Json) -> str:
+    start = f"Request {outline['request']:,}, in a window of {outline['window']:,} tokens"
+    if outline["tokens_sent"] == outline["tokens_given"]:
+        return f"{start}: all {outline['tokens_sent']:,} are sent."
+    return f"{start}: {outline['tokens_sent']:,} of {outline['tokens_given']:,} are sent."
+
+
+def outline_rows(outline: Json, everything: bool) -> list[Json]:
+    """Return its blocks. As a rule, one row stands for the middle of a long run of kept ones."""
+    rows = [
+        {"state": "kept", "name": "system prompt and tools", "excerpt": "", "tokens": outline["head_tokens"]}
+    ]
+    for state, run in groupby(outline["blocks"], lambda block: block["state"]):
+        blocks = list(run)
+        if state == "kept" and len(blocks) > 6 and not everything:
+            tokens = sum(block["tokens"] for block in blocks[2:-2])
+            blocks[2:-2] = [{**rows[0], "name": f"… {len(blocks) - 4} more blocks", "tokens": tokens}]
+        rows += blocks
+    return rows if outline["head_tokens"] else rows[1:]

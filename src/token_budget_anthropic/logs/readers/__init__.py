@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import TokenBudgetError
-from .bodies import GZIP, STREAM, parse_stream
+from .bodies import GZIP, STREAM, parse_stream, read_body
 from .cassettes import CASSETTE, is_cassette, read_cassette
-from .documents import from_documents, from_events
-from .exchanges import as_error, samples_in
-from .sample import Answer, FileError, NotTrafficError, Sample, is_refusal, nothing
+from .records import NO_TRAFFIC, as_error, from_documents, from_events, samples_in
+from .sample import Answer, FileError, NotTrafficError, Sample, Tally, is_refusal
 from .scanner import Scanner
 
 __all__ = [
@@ -24,6 +23,7 @@ __all__ = [
     "FileError",
     "NotTrafficError",
     "Sample",
+    "Tally",
     "files_in",
     "files_under",
     "is_refusal",
@@ -63,25 +63,31 @@ def read_samples(path: Path) -> list[Sample]:
     return list(iter_samples(path))
 
 
-def iter_samples(path: Path, watch: Watch | None = None) -> Iterator[Sample]:
-    """Yield what a file holds, while it is read. A record that cannot be read has a `problem`."""
-    name = name_of(path)
+def iter_samples(path: Path, watch: Watch | None = None, tally: Tally | None = None) -> Iterator[Sample]:
+    """Yield what a file holds, while it is read. A record that cannot be read has a `problem`.
+
+    Records that are no call to a model are only counted, in `tally`.
+    """
+    name, tally = name_of(path), tally or Tally()
     waiting: list[Sample] | None = []  # problems count only in a file that proves to hold traffic
     try:
         with ExitStack() as stack:
             for sample in _samples(Scanner(_open(path, stack, watch), name, MAX_BYTES), path):
+                if sample.passed_over:
+                    tally.passed_over[sample.passed_over] += 1
+                    continue
                 if waiting is not None and not sample.parts:
                     waiting.append(sample)
                     continue
                 yield from waiting or ()
-                yield sample
+                yield sample._replace(file=name)
                 waiting = None
     except UnicodeDecodeError:
         raise FileError(f"{name}: is not UTF-8; save it as UTF-8") from None
     except (OSError, EOFError, zlib.error) as error:
         raise FileError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
     if waiting is not None:
-        raise NotTrafficError([*waiting, nothing(name)][0].problem)
+        raise NotTrafficError(waiting[0].problem if waiting else f"{name}: {NO_TRAFFIC}")
 
 
 def sound(samples: Iterable[Sample]) -> list[Sample]:
@@ -125,7 +131,7 @@ def _samples(scanner: Scanner, path: Path) -> Iterator[Sample]:
     while headers := scanner.take(_HEADERS):  # a redirect, a proxy or `100 Continue` adds a block
         status = int(headers[1])
     if status and status >= 400:
-        body = as_error(scanner.rest(), name)
+        body = as_error(read_body(scanner.rest(), name))
         yield Sample(name, {"response": body}, is_refusal(status, body), status=status)
     elif scanner.next_character() in ("{", "["):
         yield from from_documents(scanner.documents(), name)

@@ -1,5 +1,7 @@
-"""What a file holds, whatever its format."""
+"""What a file holds, whatever recorded it."""
 
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ...core.errors import TokenBudgetError
@@ -42,6 +44,22 @@ class Sample(NamedTuple):
     answers: tuple[Answer, ...] = ()
     label: str = ""  # the id that a batch or a log gave it
     counting: bool = False  # whether it asked for a token count, and not for a reply
+    format: str = "anthropic"  # or "openai" or "converse": the shape of its request, or else of its reply
+    file: str = ""
+    conversation: str = ""  # the names that a manager's scope gave it
+    account: str = ""
+    is_summary: bool = False  # whether a manager sent it on its own, to get a summary
+    passed_over: str = ""  # what it is, if it is sound but no call to a model
+
+
+@dataclass
+class Tally:
+    """What became of a log's records."""
+
+    read: int = 0
+    passed_over: Counter[str] = field(default_factory=Counter)  # by what they are
+    problems: list[str] = field(default_factory=list)  # one for each record that could not be read
+    other_files: list[str] = field(default_factory=list)  # in a folder: why each gave no traffic
 
 
 def is_refusal(status: int | None, body: Any) -> bool:
@@ -49,8 +67,12 @@ def is_refusal(status: int | None, body: Any) -> bool:
     return status in (400, 413) or dig(body, ("error", "type")) in kinds
 
 
-def nothing(name: str) -> Sample:
-    return Sample(name, {}, problem=f"{name}: holds no request, response or stream")
+def unreadable(name: str, problem: str) -> Sample:
+    return Sample(name, {}, problem=f"{name}: {problem}")
+
+
+def passed_over(name: str, what: str) -> Sample:
+    return Sample(name, {}, passed_over=what)
 
 
 def error_body(message: str, kind: str = "error") -> Json:

@@ -9,7 +9,7 @@ from .sample import FileError
 
 _CHUNK = 2**16
 _BLANK = re.compile(r"[\s\ufeff]*")  # files that were joined keep their byte order marks
-_HAR = re.compile(r'\{\s*"log"\s*:\s*\{(?=\s*"(version|creator|browser|pages|entries|comment)")')
+_HAR = re.compile(r'\{\s*"log"\s*:\s*\{(?=\s*"(_\w+|version|creator|browser|pages|entries|comment)")')
 _OPEN, _CLOSE, _COMMA, _COLON = map(re.compile, (r"\[", r"\]", ",", ":"))
 _decode = json.JSONDecoder().raw_decode
 

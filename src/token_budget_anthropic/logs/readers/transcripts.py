@@ -5,8 +5,9 @@ from typing import Any
 
 from ...core.values import Json
 from .bodies import read_time
-from .sample import Answer, Sample
+from .sample import Answer, Sample, unreadable
 from .scanner import Document
+from .shapes import request_format
 
 
 def is_message(value: Any) -> bool:
@@ -35,7 +36,7 @@ def from_transcript(record: Json, name: str) -> Sample:
     for reply in record["replies"]:
         at = reply.get("index") if type(reply) is dict else None
         if type(at) is not int or not 0 <= at < len(messages) or type(messages[at]) is not dict:
-            return Sample(name, {}, problem=f"{name}: each of `replies` needs the `index` of a message")
+            return unreadable(name, "each of `replies` needs the `index` of a message")
         answers.append(Answer(at, {"model": record.get("model"), **messages[at], **reply}, _time(reply)))
     return transcript(name, messages, answers, {k: record[k] for k in ("system", "tools") if k in record})
 
@@ -43,7 +44,8 @@ def from_transcript(record: Json, name: str) -> Sample:
 def transcript(name: str, messages: list[Any], answers: list[Answer], head: Json | None = None) -> Sample:
     models = [answer.body["model"] for answer in answers if answer.body.get("model")]
     request = {**({"model": models[-1]} if models else {}), **(head or {}), "messages": messages}
-    return Sample(name, {"request": request}, answers=tuple(answers))
+    format = "anthropic" if answers else request_format(request)
+    return Sample(name, {"request": request}, answers=tuple(answers), format=format)
 
 
 def _reply(document: Document) -> Sample:

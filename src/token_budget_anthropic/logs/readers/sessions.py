@@ -1,4 +1,4 @@
-"""Claude Code's logs, whose lines form a tree of messages. Each branch is one conversation."""
+"""The logs of Claude Code and of pi, whose lines form a tree of messages. Each branch is one conversation."""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...core.values import Json, dig
+from . import pi
 from .bodies import read_body, read_time
 from .sample import Answer, Sample, error_body
 from .transcripts import transcript
@@ -14,10 +15,11 @@ _MARKS = {"parentUuid", "leafUuid", "sessionId", "session_id", "messageId"}
 _ERROR = re.compile(r"API Error: (?P<status>\d{3}) *(?P<body>.*)|Prompt is too long.*", re.DOTALL)
 
 
-def is_line(value: Any) -> bool:
+def is_session_line(value: Any) -> bool:
     if type(value) is not dict or "type" not in value or value.keys() & {"request", "response", "role"}:
         return False
-    return bool(value.keys() & _MARKS) or (value["type"] in ("user", "assistant") and "message" in value)
+    has_message = value["type"] in ("user", "assistant", "message") and "message" in value
+    return has_message or bool(value.keys() & _MARKS)
 
 
 @dataclass(eq=False)
@@ -52,8 +54,15 @@ class Session:
         self._latest: dict[str, _Node] = {}  # by agent, for a line whose parent is not in the file
         self._replies: dict[str, _Node] = {}  # by the reply's id
         self._calls: dict[str, _Node] = {}  # by the call's id
+        self._pi = pi.Translator()
 
-    def add(self, line: Json) -> None:
+    def add(self, line: Json) -> bool:
+        """Return whether the line holds a message."""
+        is_from_pi = line["type"] in ("message", "compaction") or "parentId" in line
+        added = [self._add(each) for each in (self._pi.translate(line) if is_from_pi else [line])]
+        return any(added)
+
+    def _add(self, line: Json) -> bool:
         agent = f"{bool(line.get('isSidechain'))} {line.get('agentId')} {line.get('parent_tool_use_id')}"
         node = self._lines.get(str(line.get("parentUuid"))) or self._latest.get(agent, self._root)
         if line.get("isCompactSummary") or line.get("parentUuid", "absent") is None:
@@ -67,6 +76,7 @@ class Session:
         if "uuid" in line:
             self._lines[str(line["uuid"])] = node
         self._latest[agent] = node
+        return type(blocks) is list
 
     def conversations(self, name: str) -> Iterator[Sample]:
         """A call that two branches share counts once, for the branch that went on longest."""
@@ -112,7 +122,8 @@ class Session:
         node = self._replies[id] = self._replies.get(id) or self._new(parent, "assistant", [])
         node.extend(blocks)
         began = node.answer.time if node.answer else time
-        node.answer = Answer(0, {**message, "content": node.content}, began)
+        if not line.get("isRepeated"):  # pi repeats the latest replies after a summary
+            node.answer = Answer(0, {**message, "content": node.content}, began)
         self._calls.update({str(block["id"]): node for block in blocks if dig(block, ("id",))})
         return node
 

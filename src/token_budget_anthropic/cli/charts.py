@@ -1,0 +1,97 @@
+"""Charts of requests and of shares, drawn in characters."""
+
+from itertools import accumulate, pairwise
+
+from rich.text import Text
+
+from ..core.values import Json
+from ..logs.wording import dollars, percent
+
+_HEIGHT, _MARGIN = 8, 11
+_LAYERS = [
+    ("cache_read_input_tokens", "░", "blue", "read"),
+    ("cache_creation_input_tokens", "▓", "yellow", "written"),
+    ("input_tokens", "█", "magenta", "uncached"),
+]
+_SIGNS = {
+    "refusal": ("x", "red"),
+    "broken": ("b", "red"),
+    "over": ("o", "red"),
+    "miss": ("!", "red"),
+    "cut": ("^", ""),
+    "shortened": ("s", ""),
+}
+_HEADINGS = ("request", "read", "written", "uncached", "output", "cached", "cost")
+_TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens", "input_tokens", "output_tokens")
+
+
+def key(rows: list[Json]) -> Text:
+    kinds = {mark["kind"] for row in rows for mark in row["marks"]}
+    entries = [layer[1:] for layer in _LAYERS] + [(*_SIGNS[kind], kind) for kind in _SIGNS if kind in kinds]
+    return Text("  ").join(Text.assemble((sign, style), " ", name) for sign, style, name in entries)
+
+
+def bar(row: Json, top: int, length: int) -> list[tuple[str, str]]:
+    """Return a request's cells, each with its style, on a scale where `top` tokens fill the length."""
+    cells: list[tuple[str, str]] = []
+    ends = accumulate(row[field] for field, *_ in _LAYERS)
+    for end, (_, cell, style, _) in zip(ends, _LAYERS, strict=True):
+        cells += [(cell, style)] * (max(round(length * end / top), bool(end)) - len(cells))
+    return cells
+
+
+def columns(rows: list[Json], width: int) -> Text:
+    """Where requests outnumber the columns, each column shows the one that read least of those it covers."""
+    room = max(width - _MARGIN - 1, 10)
+    count, repeat = min(len(rows), room), max(min(room // len(rows), 3), 1)
+    edges = [at * len(rows) // count for at in range(count + 1)]
+    groups = [rows[start:end] for start, end in pairwise(edges) for _ in range(repeat)]
+    top = max(row["total_input_tokens"] for row in rows) or 1
+    shown = [max(g, key=lambda row: row["input_tokens"] + row["cache_creation_input_tokens"]) for g in groups]
+    bars = [bar(row, top, _HEIGHT) for row in shown]
+    lines = [
+        Text.assemble(
+            f"{f'{top:,} ┤' if level == _HEIGHT - 1 else '│':>{_MARGIN}}",
+            *(cells[level] if level < len(cells) else " " for cells in bars),
+        )
+        for level in reversed(range(_HEIGHT))
+    ]
+    signs = [_sign(group) if at % repeat == repeat // 2 else "─" for at, group in enumerate(groups)]
+    ends = f"{rows[0]['number']:<{len(groups) // 2}} {rows[-1]['number']:>{(len(groups) - 1) // 2}}"
+    axis = Text.assemble(f"{'0 └':>{_MARGIN}}", *signs)
+    return Text("\n").join([*lines, axis, Text(f"{'request ':>{_MARGIN}}{ends}")])
+
+
+def _sign(rows: list[Json]) -> tuple[str, str] | str:
+    kinds = {mark["kind"] for row in rows for mark in row["marks"]}
+    return next((_SIGNS[kind] for kind in _SIGNS if kind in kinds), "─")
+
+
+def table(rows: list[Json], width: int) -> Text:
+    """Laid out by hand, since rich takes seconds over a table of thousands of rows."""
+    cells = [
+        (
+            str(row["number"]),
+            *(f"{row[key]:,}" for key in _TOKENS),
+            percent(row["cache_share"]),
+            dollars(row["cost"]),
+        )
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(_HEADINGS, *cells, strict=True)]
+    heading, *lines = (" ".join(map(str.rjust, line, widths)) for line in (_HEADINGS, *cells))
+    top = max(row["total_input_tokens"] for row in rows) or 1
+    length = max(min(width - len(heading) - 19, 30), 5)
+    text = Text(heading)
+    for row, line in zip(rows, lines, strict=True):
+        labels = [mark["cause"] or mark["kind"] for mark in row["marks"]] or [row["state"]]
+        text.append_tokens(
+            [(f"\n{line} ", ""), *bar(row, top, length), (f" {', '.join(labels)}".rstrip(), "red")]
+        )
+    return text
+
+
+def share_bar(share: float, length: int) -> str:
+    """Return a bar in eighths of a character, padded to the length."""
+    whole, eighths = divmod(max(round(8 * length * min(share, 1)), share > 0), 8)
+    return ("█" * whole + " ▏▎▍▌▋▊▉"[eighths]).rstrip().ljust(length)

@@ -1,0 +1,270 @@
+"""Reading a file's records: bodies, events, fixtures, lines of a log or a batch, and recorders' entries."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any
+from urllib.parse import unquote
+
+from ...core.values import Json, dig, omit
+from .bodies import read_body, read_time
+from .sample import PARTS, FileError, Sample, error_body, is_refusal, passed_over, unreadable
+from .scanner import Document
+from .sessions import Session, is_session_line
+from .shapes import event_format, foreign_name, reply_format, request_format, unknown_shape
+from .transcripts import from_messages, from_transcript, is_message
+
+NO_TRAFFIC = "holds no request, response or stream"
+
+# Where logs, batches, HAR files, the VCR family, LiteLLM and Bedrock's invocation logs keep each thing.
+_PLACES = {
+    "request": "request.postData.text request.parsed_body request.body.string request.body.base64_string "
+    "request.body request params request_body input.inputBodyJson",
+    "response": "response.content.text response.parsed_body response.body.string response.body.base64_string "
+    "response.body response.body_raw response response_body output.outputBodyJson result.message "
+    "result.error error",
+    "stream": "sse events",
+    "status": "error_information.error_code status status_code response.status.code response.status "
+    "response.status_code response.code",
+    "time": "time timestamp ts startedDateTime startTime recorded_at created_at request.timestamp",
+    "url": "request.url request.uri url",
+    "entries": "requests interactions http_interactions log.entries",
+}
+_PATHS = {what: [tuple(path.split(".")) for path in paths.split()] for what, paths in _PLACES.items()}
+_MODEL_URL = re.compile(
+    r"/(messages|(?P<openai>chat/completions))/?(\?|$)|/models?/(?P<model>[^?]*?)"
+    r"(/invoke(-with-response-stream)?|:(streamR|r)awPredict|/(?P<converse>converse))"
+)
+_FOREIGN_URL = re.compile(r"/v1/responses/?(\?|$)|:(streamG|g)enerateContent")
+_BEDROCK_COUNTS = {
+    "input_tokens": ("input", "inputTokenCount"),
+    "cache_read_input_tokens": ("input", "cacheReadInputTokenCount"),
+    "cache_creation_input_tokens": ("input", "cacheWriteInputTokenCount"),
+    "output_tokens": ("output", "outputTokenCount"),
+}
+
+
+def from_documents(documents: Iterator[Document], name: str) -> Iterator[Sample]:
+    """Events, messages and a session's lines belong with their neighbours. Any other record stands alone."""
+    session, kind = Session(), ""
+    problems: list[Sample] = []
+    unknown: list[Sample] = []  # records of an unknown type, which are no fault in a session
+
+    def kind_of(document: Document) -> tuple[str, int]:
+        nonlocal kind
+        value = document.value
+        if is_session_line(value) or (kind == "line" and _has_only_a_type(value)):
+            kind = "line"
+        elif event_format(value) or (kind == "event" and _has_only_a_type(value)):
+            kind = "event"
+        else:
+            kind = "message" if is_message(value) else "record"
+        return kind, document.array
+
+    def readable() -> Iterator[Document]:
+        for document in documents:
+            if isinstance(document.value, FileError):
+                problems.append(Sample(document.name, {}, problem=str(document.value)))
+            else:
+                yield document
+
+    for (found, _), run in groupby(readable(), kind_of):
+        if found == "event":
+            yield from from_events((document.value for document in run), name)
+        elif found == "message":
+            yield from from_messages(run, name)
+        elif found == "line":
+            yield from (passed_over(name, "with no message") for line in run if not session.add(line.value))
+        else:
+            for document in run:
+                for sample in samples_in(document.value, document.name):
+                    if sample.problem and _has_only_a_type(document.value):
+                        unknown.append(sample)
+                    else:
+                        yield sample
+    conversations = list(session.conversations(name))
+    yield from conversations
+    yield from [passed_over(name, "with no message")] * len(unknown) if conversations else unknown
+    yield from problems
+
+
+def from_events(events: Iterable[Any], name: str) -> Iterator[Sample]:
+    """Yield each stream in a row of events."""
+    held: list[Any] = []
+    count, started, chunk_id = 0, False, None
+    for event in events:
+        if (format := event_format(event)) == "openai":
+            starts = bool(event.get("id")) and event["id"] != chunk_id
+            chunk_id = event.get("id") or chunk_id
+        else:
+            starts = bool(format) and (event.get("type") == "message_start" or "messageStart" in event)
+        if starts and started:
+            count += 1
+            yield _sample(f"{name}#{count}", {"stream": held})
+            held = []
+        started |= starts
+        held.append(event)
+    if held:
+        yield _sample(f"{name}#{count + 1}" if count else name, {"stream": held})
+
+
+def samples_in(record: Any, name: str) -> Iterator[Sample]:
+    if type(record) is not dict:
+        yield unreadable(name, f"{NO_TRAFFIC}; {unknown_shape(record)}")
+    elif "claim" in record:
+        yield Sample(name, {key: record[key] for key in PARTS if key in record}, fixture=record)
+    elif type(record.get("messages")) is list and type(record.get("replies")) is list:
+        yield from_transcript(record, name)
+    elif type(entries := _find(record, "entries")[1]) is list and entries:
+        for at, entry in enumerate(entries, 1):
+            yield from _exchange(entry if type(entry) is dict else {}, f"{name}#{at}")
+    elif record.keys() & {"request", "response"}:
+        yield from _exchange(record, name)
+    elif record.keys() & {"messages", "max_tokens"}:
+        yield _sample(name, {"request": record})
+    elif record.get("type") == "error" or reply_format(record):
+        time = read_time(_find(record, "time")[1])
+        yield _sample(name, {"response": record})._replace(time=time)
+    else:
+        yield from _exchange(record, name)
+
+
+def as_error(body: Any) -> Any:
+    """Give the API's shape to what a proxy, a platform or an app's own logging wrote."""
+    if type(body) is not dict:
+        return error_body(str(body))
+    if type(body.get("error")) is dict:
+        return {**body, "type": "error"}
+    return {"type": "error", "error": body}
+
+
+def _exchange(record: Json, name: str) -> Iterator[Sample]:
+    """Yield the exchange, and the problem with each body that is broken. Headers are left behind."""
+    url = unquote(str(_find(record, "url")[1] or ""))
+    endpoint = _MODEL_URL.search(url)
+    if url and not endpoint and not _FOREIGN_URL.search(url):
+        yield passed_over(name, "for another endpoint")
+        return
+    if label := str(record.get("custom_id") or record.get("id") or ""):
+        name = f"{name} ({label})"
+    found = _find(record, "status")[1]
+    status = int(found) if re.fullmatch(r"[1-5]\d\d", str(found)) else None
+    bodies, broken = dict.fromkeys(PARTS), []
+    for part in PARTS:
+        try:
+            bodies[part] = _body(record, part, name, is_error=part != "request" and (status or 0) >= 400)
+        except FileError as error:
+            broken.append(Sample(name, {}, problem=str(error)))
+    yield from broken[:1]
+    request, response, stream = bodies.values()
+    request = request or _inline_request(record)
+    has_messages = dig(request, ("messages",)) is not None
+    if not has_messages and (foreign := next(filter(foreign_name, (request, response)), None)):
+        yield unreadable(name, unknown_shape(foreign))
+        return
+    if url and not has_messages and not reply_format(response):
+        yield from [] if broken else [passed_over(name, "for another endpoint")]  # at a similar address
+        return
+
+    counting = record.get("endpoint") == "count_tokens" or dig(response, ("input_tokens",)) is not None
+    if counting and status in (None, 200):
+        response = None
+    elif type(response) is list and response and type(response[0]) is dict:
+        response, stream = None, response
+    elif response and ((status or 0) >= 400 or _find(record, "response")[0] == ("error",)):
+        response = as_error(response)
+    elif not response and not stream:
+        response = _outcome_without_body(record)
+    parts = {key: part for key, part in zip(PARTS, (request, response, stream), strict=True) if part}
+    if not parts:
+        yield from [] if broken else [unreadable(name, f"{NO_TRAFFIC}; {unknown_shape(record)}")]
+        return
+
+    sample = _sample(name, parts, status, _stated_format(record, endpoint))
+    if type(request) is dict and (model := _model_beside(record, endpoint)):
+        parts["request"] = {"modelId" if sample.format == "converse" else "model": model, **request}
+    yield sample._replace(
+        time=read_time(_find(record, "time")[1] or _date(dig(record, ("response", "headers")))),
+        original=record["original"] if type(record.get("original")) is dict else None,
+        label=label,
+        counting=counting,
+        conversation=record["conversation"] if type(record.get("conversation")) is str else "",
+        account=record["account"] if type(record.get("account")) is str else "",
+        is_summary=record.get("purpose") == "summary",
+    )
+
+
+def _sample(name: str, parts: Json, status: int | None = None, format: str | None = None) -> Sample:
+    """A reply tells its format at a glance, so a request is searched for signs only where there is none."""
+    replied = reply_format(parts.get("stream") or parts.get("response"))
+    if not format and "request" in parts and replied in (None, "anthropic"):
+        request = parts["request"]
+        if replied and type(dig(request, ("messages",))) is list:  # the reply may be a log's own figures
+            request = {"messages": request["messages"][:1], "max_tokens": 0}
+        format = request_format(request)
+    refused = is_refusal(status, parts.get("response"))
+    return Sample(name, parts, refused, status=status, format=format or replied or "anthropic")
+
+
+def _stated_format(record: Json, endpoint: re.Match[str] | None) -> str | None:
+    if record.get("format") in ("openai", "converse"):
+        return str(record["format"])
+    if record.get("call_type") == "anthropic_messages":  # LiteLLM logs its reply in OpenAI's shape
+        return "anthropic"
+    return next((format for format in ("openai", "converse") if endpoint and endpoint[format]), None)
+
+
+def _model_beside(record: Json, endpoint: re.Match[str] | None) -> Any:
+    """Bedrock and Vertex take the model in the address, so it is not in the body."""
+    return (endpoint and endpoint["model"]) or record.get("modelId") or record.get("model")
+
+
+def _inline_request(record: Json) -> Json | None:
+    """LiteLLM, and many an app, log a request's fields beside the reply."""
+    if type(record.get("messages")) is not list:
+        return None
+    options = record["model_parameters"] if type(record.get("model_parameters")) is dict else {}
+    fields = {key: record[key] for key in ("model", "system", "tools", "messages") if record.get(key)}
+    return omit(options, "messages") | fields
+
+
+def _outcome_without_body(record: Json) -> Json | None:
+    """Return the reply or the error that a record's own fields stand for."""
+    if (ended := dig(record, ("result", "type"))) in ("expired", "canceled"):
+        return error_body("The batch ended before this request was run.", ended)
+    if problem := record.get("error_str") or record.get("errorCode"):
+        is_invalid = problem == "ValidationException"
+        return error_body(str(problem), "invalid_request_error" if is_invalid else "error")
+    usage = {key: count for key, path in _BEDROCK_COUNTS.items() if (count := dig(record, path))}
+    return (
+        {"type": "message", "model": record.get("modelId"), "content": [], "usage": usage} if usage else None
+    )
+
+
+def _find(record: Json, what: str) -> tuple[tuple[str, ...], Any]:
+    for path in _PATHS[what]:
+        if path[0] in record and (value := dig(record, path)) is not None:
+            return path, value
+    return (), None
+
+
+def _body(record: Json, part: str, name: str, is_error: bool) -> Any:
+    path, body = _find(record, part)
+    if body is None:
+        return None
+    if path == (part,) and type(body) is dict and body.keys() & {"headers", "url", "uri"}:
+        body = body.get("content")  # a recorder's wrapper, with the body under this key or left out
+        body = None if type(body) is dict else body
+    encoding = "base64" if "base64_string" in path else dig(record, (part, "content", "encoding"))
+    encoding = "hex" if dig(record, (part, "content", "_isBinary")) else encoding
+    return read_body(body, f"{name}: the {part}", encoding, strict=not is_error)
+
+
+def _has_only_a_type(value: Any) -> bool:
+    """Streams and sessions also hold errors, and records of types that are yet to come."""
+    return type(value) is dict and "type" in value and not value.keys() & {"role", "request", "messages"}
+
+
+def _date(headers: Any) -> Any:
+    date = (headers.get("date") or headers.get("Date")) if type(headers) is dict else None
+    return date[0] if type(date) is list and date else date

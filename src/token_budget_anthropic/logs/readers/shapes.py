@@ -1,0 +1,83 @@
+"""Telling by its shape which API a body belongs to."""
+
+from typing import Any
+
+from ...core.values import Json, dig
+
+_EVENTS = ("message_start", "message_delta", "message_stop", "ping", "content_block_")
+_CONVERSE_EVENTS = {"messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop"}
+_CONVERSE_EVENTS |= {"messageStop", "metadata"}
+_CONVERSE_KEYS = {"modelId", "inferenceConfig", "toolConfig", "additionalModelRequestFields"}
+_CONVERSE_BLOCKS = {"text", "image", "document", "toolUse", "toolResult", "reasoningContent", "guardContent"}
+_OPENAI_KEYS = {"max_completion_tokens", "response_format", "stream_options", "reasoning_effort"}
+_OPENAI_ROLES = ("tool", "developer", "function")
+
+# Records that users are likely to bring, and that we cannot read, by the keys that they all have.
+_FOREIGN = {
+    "Google's Gemini API": [{"contents"}, {"candidates"}],
+    "OpenAI's Responses API": [{"model", "input"}, {"object", "output"}],
+    "a Codex session": [{"type", "payload"}],
+    "an OpenTelemetry trace": [{"resourceSpans"}, {"attributes", "context"}],
+}
+
+
+def reply_format(body: Any) -> str | None:
+    """Return the format of a reply or of a list of events. It is None for an error, and for anything else."""
+    if type(body) is list:
+        return next(filter(None, map(event_format, body[:3])), None)
+    if type(body) is not dict:
+        return None
+    if "choices" in body:
+        return "openai"
+    if "stopReason" in body or dig(body, ("output", "message")):
+        return "converse"
+    counts = body["usage"] if type(body.get("usage")) is dict else {}
+    if "prompt_tokens" in counts or "inputTokens" in counts:
+        return "openai" if "prompt_tokens" in counts else "converse"
+    is_message = body.get("type") == "message" or body.keys() & {"content", "usage"}
+    return "anthropic" if is_message and not foreign_name(body) else None
+
+
+def event_format(event: Any) -> str | None:
+    if type(event) is not dict:
+        return None
+    if str(event.get("type")).startswith(_EVENTS):
+        return "anthropic"
+    if type(choices := event.get("choices")) is list and not any(dig(c, ("message",)) for c in choices):
+        return "openai"
+    return "converse" if len(event) == 1 and event.keys() <= _CONVERSE_EVENTS else None
+
+
+def request_format(request: Any) -> str:
+    """A request that shows no sign of another format is taken as Anthropic's."""
+    if type(request) is not dict:
+        return "anthropic"
+    messages = _objects(request.get("messages"))
+    first_block = next(iter(_objects(messages[0].get("content"))), {}) if messages else {}
+    if request.keys() & _CONVERSE_KEYS or (len(first_block) == 1 and first_block.keys() <= _CONVERSE_BLOCKS):
+        return "converse"
+    if request.keys() & _OPENAI_KEYS or any("function" in tool for tool in _objects(request.get("tools"))):
+        return "openai"
+    if any(message.get("role") in _OPENAI_ROLES or "tool_calls" in message for message in messages):
+        return "openai"
+    starts_with_system = bool(messages) and messages[0].get("role") == "system"
+    return "openai" if starts_with_system and "max_tokens" not in request else "anthropic"
+
+
+def foreign_name(record: Any) -> str:
+    """Name what wrote a record that we cannot read, if that is known."""
+    keys = record.keys() if type(record) is dict else set()
+    return next((name for name, signs in _FOREIGN.items() if any(keys >= sign for sign in signs)), "")
+
+
+def unknown_shape(record: Any) -> str:
+    """Say what a record or a body is, as far as that can be told."""
+    if name := foreign_name(record):
+        return f"it is in the shape of {name}, which cannot be read"
+    if type(record) is dict and record:
+        return f"its keys are {', '.join(f'{key!s:.30}' for key in list(record)[:6])}"
+    return f"it starts with {str(record)[:30]!r}"
+
+
+def _objects(value: Any) -> list[Json]:
+    return [item for item in value if type(item) is dict] if type(value) is list else []

@@ -1,0 +1,90 @@
+"""The tokens of each part of a request: estimates, corrected by the log's `usage`."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from ..core.errors import TokenBudgetError
+from ..counting.estimator import estimator_for
+from ..formats.anthropic.interpreter import load_blocks
+from ..model.block import Block
+from .prompts import DROPPED, UNLOGGED, Prompt, Prompts
+
+_MAX_CORRECTION = 3  # usage that is further than this factor from the estimate is not believed in full
+
+
+class Sizes:
+    def __init__(self, prompts: Prompts) -> None:
+        self._prompts, self._specs = prompts, prompts.specs
+        # Both by tokenizer, and then by a part's key.
+        self._estimated: dict[str, dict[int, int]] = defaultdict(lambda: {DROPPED: 0})
+        self._measured: dict[str, dict[int, int]] = defaultdict(lambda: {DROPPED: 0})
+        self._measured_sum = self._estimated_sum = 1
+
+    def of(self, prompt: Prompt) -> list[int]:
+        """Return the tokens of each part. The first also has what the API adds for tools."""
+        sizes = self.of_keys(self._prompts.shown(prompt), prompt.model)
+        if prompt.tools and sizes:
+            sizes[0] += self._specs.models.find(prompt.model).tool_prompt[0]
+        return sizes
+
+    def of_keys(self, keys: Sequence[int], model: str) -> list[int]:
+        """A part that no `usage` covers is taken to be as far from its estimate as the others are."""
+        sizes: list[Any] = list(map(self._measured[self._tokenizer(model)].get, keys))
+        if None not in sizes:
+            return sizes
+        scale = self._measured_sum / self._estimated_sum
+        first = sizes.index(None)
+        sizes[first:] = [
+            round(self.estimate(key, model) * scale) if size is None else size
+            for key, size in zip(keys[first:], sizes[first:], strict=True)
+        ]
+        return sizes
+
+    def measure(self, prompt: Prompt, total: int) -> list[int]:
+        """Share out a request's real size, less that of its known parts, among its new ones. Return all.
+
+        In a transcript, what is left over belongs to the system prompt and tools.
+        """
+        known = self._measured[self._tokenizer(prompt.model)]
+        keys, head = self._prompts.shown(prompt), prompt.head - 1
+        unknown = set(keys).difference(known)
+        new = {key: self.estimate(key, prompt.model) for key in unknown}
+        known.update(new)
+        sizes = self.of(prompt)
+        if (estimate := sum(new.values())) and not (prompt.is_partial and keys[head] in new):
+            scale = (total - sum(sizes) + estimate) / estimate
+            scale = min(max(scale, 1 / _MAX_CORRECTION), _MAX_CORRECTION)
+            known.update((key, round(size * scale)) for key, size in new.items())
+            self._measured_sum += round(estimate * scale)
+            self._estimated_sum += estimate
+            sizes = self.of(prompt)
+        if prompt.is_partial:
+            sizes[head] = known[keys[head]] = max(sizes[head] + total - sum(sizes), 0)
+        return sizes
+
+    def set(self, key: int, model: str, tokens: int) -> None:
+        self._measured[self._tokenizer(model)][key] = tokens
+
+    def estimate(self, key: int, model: str) -> int:
+        known = self._estimated[self._tokenizer(model)]
+        if key not in known:
+            known[key] = self.estimate_content(
+                self._prompts.content(key), self._prompts.parts[key].owner, model
+            )
+        return known[key]
+
+    def estimate_content(self, content: Any, owner: str, model: str) -> int:
+        estimator = estimator_for(self._specs, self._tokenizer(model), None)
+        if owner == "tools":
+            return estimator.tool(content)
+        if content.get("type") == UNLOGGED:
+            return 0
+        try:
+            (block,) = load_blocks([content], self._specs, "content")
+        except TokenBudgetError:  # the API refuses such a block too
+            return 0
+        return estimator.block(Block(block, self._specs)) + int(estimator.costs["turn"])
+
+    def _tokenizer(self, model: str) -> str:
+        return self._specs.models.find(model).tokenizer

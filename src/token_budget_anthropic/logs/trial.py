@@ -1,0 +1,146 @@
+"""One trial of a replay: a log's turns go through a manager to a simulated server."""
+
+from collections import Counter
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from .. import TokenBudget, from_anthropic_response
+from ..core.errors import InputError, TokenBudgetError
+from ..core.values import Json, dig
+from ..counting.prices import Prices
+from ..counting.usage import TERMS
+from .bill import priced
+from .cache import PromptCache
+from .conversations import Conversation
+from .differences import kind_of, left_out
+from .findings import Finding
+from .prompts import Prompt, Prompts
+from .rejections import foreseen
+from .report import Row, conversations_json, total, usage_json
+from .sizes import Sizes
+from .turns import Turn
+
+
+class Outcome(NamedTuple):
+    """What was sent for a turn."""
+
+    turn: Turn
+    request: Json
+    prompt: Prompt
+    row: Row
+
+
+class Trial:
+    """`window` is the manager's `max_tokens`, and `cache` its option of that name."""
+
+    def __init__(
+        self, window: int | None, prompts: Prompts, sizes: Sizes, prices: Prices | None, cache: Any = True
+    ) -> None:
+        self.window = window
+        self.rows: list[Row] = []
+        self.last_cut: Outcome | None = None
+        self._prompts, self._sizes, self._prices = prompts, sizes, prices
+        self._budgets: dict[Conversation, TokenBudget] = {}
+        self._cache = PromptCache(prompts)
+        self._last: dict[Conversation, Prompt] = {}
+        self._held: Counter[int] = Counter()  # how often the app gave each part, by its key
+        self._kept: Counter[int] = Counter()  # and how often it was sent word for word
+        self._held_tokens = self._kept_tokens = self._faults = 0
+
+    def run(self, turn: Turn) -> Outcome:
+        """Raise if the manager finds no request to send. That is in the rows too."""
+        call = turn.call
+        row = Row(turn.number, call.name, call.model, turn.conversation, call.account)
+        self.rows.append(row)
+        try:
+            outcome = self._exchange(turn, row)
+        except TokenBudgetError as error:
+            row.state, row.marks = "not sent", [Finding("refusal", "", f"the budget raised: {error}")]
+            raise
+        last, self._last[turn.conversation] = self._last.get(turn.conversation), outcome.prompt
+        self._count_kept(turn.prompt, outcome.prompt)
+        self._mark(outcome, last)
+        if self.window:
+            sent = call._replace(request=outcome.request)
+            self._faults += bool(foreseen(sent, self._prompts.specs, outcome.prompt, last))
+        return outcome
+
+    def _exchange(self, turn: Turn, row: Row) -> Outcome:
+        if turn.conversation not in self._budgets:
+            self._budgets[turn.conversation] = TokenBudget(self.window, specs=self._prompts.specs, cache=True)
+        budget = self._budgets[turn.conversation]
+        request = budget.fit(turn.call.request)
+        prompt = self._prompts.read(request)
+        with suppress(InputError):
+            from_anthropic_response(self._reply(turn, prompt, row), budget)
+        return Outcome(turn, request, prompt, row)
+
+    def _reply(self, turn: Turn, sent: Prompt, row: Row) -> Json:
+        """Bill the row, and return the logged reply with the `usage` that the API would give for `sent`."""
+        call = turn.call
+        usage = self._cache.send(sent, self._sizes.of(sent), call.time)
+        usage["output_tokens"] = sum(
+            self._sizes.of_keys([p.key for p in self._prompts.reply(call)], call.model)
+        )
+        logged = (
+            {key: call.usage.get(key) for key in ("output_tokens", "server_tool_use", *TERMS)}
+            if call.usage
+            else {}
+        )
+        row.usage = priced(usage | logged, call, self._prices)
+        content, stop_reason = dig(call.reply, ("content",)), dig(call.reply, ("stop_reason",))
+        return {
+            "role": "assistant",
+            "content": content or [],
+            "stop_reason": stop_reason or "end_turn",
+            "usage": usage,
+        }
+
+    def _count_kept(self, own: Prompt, sent: Prompt) -> None:
+        held = own.keys[own.head :]
+        kept = list(filter(set(sent.keys).__contains__, held))
+        self._held.update(held)
+        self._kept.update(kept)
+        self._held_tokens += sum(self._sizes.of_keys(held, own.model))
+        self._kept_tokens += sum(self._sizes.of_keys(kept, own.model))
+
+    def _mark(self, outcome: Outcome, last: Prompt | None) -> None:
+        turn, _, sent, row = outcome
+        size, own = row.usage.total_input_tokens, set(turn.prompt.keys)
+        is_cut = last and turn.grew and not sent.extends(last)
+        if last and is_cut and (gone := left_out((part for part in last.history if part.key in own), sent)):
+            row.marks.append(Finding("cut", "", f"left out or changed {gone}"))
+            self.last_cut = outcome
+        if new := left_out(
+            (part for part in turn.prompt.history[turn.repeated :] if part.owner == "user"), sent
+        ):
+            row.marks.append(Finding("shortened", "", f"{new} not sent whole"))
+        window = self.window or self._prompts.specs.models.find(sent.model).window
+        if size > window:
+            summary = f"has {size:,} tokens by the log's `usage`, which is over the window of {window:,}"
+            row.marks.append(Finding("over", "", summary))
+
+    def to_json(self, untrimmed: float | None) -> Json:
+        """`untrimmed` is the bill to compare with."""
+        usage, marks = total(self.rows), Counter(finding.kind for row in self.rows for finding in row.marks)
+        comparable = usage.cost is not None and untrimmed and not marks["refusal"]
+        held, kept = Counter[str](), Counter[str]()
+        for key, times in self._held.items():
+            kind = kind_of(self._prompts.parts[key])
+            held[kind] += times
+            kept[kind] += self._kept[key]
+        return {
+            "window": self.window,
+            "usage": usage_json(usage),
+            "share_of_untrimmed": (usage.cost or 0) / (untrimmed or 1) if comparable else None,
+            "largest": max(row.usage.total_input_tokens for row in self.rows),
+            "cuts": marks["cut"],
+            "cut_at": [row.number for row in self.rows if any(mark.kind == "cut" for mark in row.marks)],
+            "shortened": marks["shortened"],
+            "not_sent": marks["refusal"],
+            "over": marks["over"],
+            "faults": self._faults,
+            "kept": {kind: kept[kind] / held[kind] for kind in sorted(held)},
+            "kept_tokens": self._kept_tokens / self._held_tokens if self._held_tokens else 1.0,
+            "conversations": conversations_json(self.rows),
+        }
