@@ -52,7 +52,7 @@ def test_any_turn_can_be_printed(cli, log):
     logged = json.loads(log.splitlines()[24])["request"]
     check(sent)
     (result,), (system,) = sent["messages"][-1]["content"], sent["system"]
-    assert (result, system["text"]) == (logged["messages"][-1]["content"][0] | {"cache_control": MARKER}, SYSTEM)
+    assert (result["content"], system["text"]) == (logged["messages"][-1]["content"][0]["content"], SYSTEM)
     assert len(sent["messages"]) < len(logged["messages"])
     result = cli("replay", "--window", 6000, "--turn", 31, input=log)
     assert (result.exit_code, "the last is request 30" in result.stderr) == (2, True)

@@ -20,6 +20,7 @@ from .terminal import say, say_rich, say_table
 _LISTED_REQUESTS = 60
 _BILL_ROWS = 7
 _ITEMS = 5
+_PROBLEMS = 8  # of refusals, and again of misses
 _CONVERSATIONS = 8
 _CHARTS = 2
 _MARKS = 6
@@ -31,9 +32,9 @@ _BILL_WIDTH = 38  # the least for each of the bill's two tables
 
 def show_explanation(report: Json, everything: bool) -> None:
     _prose(wording.verdict(report), style="bold green" if report["ok"] else "bold")
-    _prose(wording.totals(report["usage"]))
+    _prose(wording.totals(report["usage"], report["bill"]["cost"]))
     problems = report["causes"] + report["unexplained"]
-    _problems([problem for problem in problems if problem["kind"] != "miss"])
+    _problems([problem for problem in problems if problem["kind"] != "miss"], everything)
     _bill(report["bill"], everything)
     if report["advice"]:
         _heading("What would have saved money, each tried alone")
@@ -42,7 +43,7 @@ def show_explanation(report: Json, everything: bool) -> None:
         _heading("Costliest items, over every time that they were sent")
         cells = [(dollars(i["cost"]), wording.item_size(i), f"{i['name']}: {i['excerpt']}") for i in items]
         _columns(cells, ">><")
-    _problems([problem for problem in problems if problem["kind"] == "miss"])
+    _problems([problem for problem in problems if problem["kind"] == "miss"], everything)
     _spenders("Accounts", report["accounts"], everything)
     if len(report["conversations"]) > _CHARTS:
         _spenders("Conversations", report["conversations"], everything)
@@ -98,13 +99,16 @@ def show_outline(outline: Json, everything: bool, err: bool = False, note_lines:
     say("\n".join(lines + ["", "--all shows every line."] * is_clipped), err=err)
 
 
-def _problems(problems: list[Json]) -> None:
-    for problem in problems:
+def _problems(problems: list[Json], everything: bool) -> None:
+    shown = problems[: None if everything else _PROBLEMS]
+    for problem in shown:
         _heading(problem["cause"] or "cause unknown", "bold red")
         _prose(f"{numbered('request', problem['requests'])}: {problem['summary']}", 2)
         if problem["before"] or problem["after"]:
             say(f"    was: {problem['before']}\n    now: {problem['after']}")
         _prose(f"{wording.loss(problem)} {problem['remedy']}".strip(), 2)
+    if hidden := len(problems) - len(shown):
+        say(f"\n--all shows {hidden:,} more.")
 
 
 def _bill(bill: Json, everything: bool) -> None:

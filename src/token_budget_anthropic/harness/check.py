@@ -8,6 +8,7 @@ from ..core.errors import SpecError
 from ..core.values import Json, omit
 from ..logs.readers import FileError, NotTrafficError, Sample, files_in, iter_samples
 from ..specs import Specs
+from ..specs.formats import OTHER_FORMATS
 from .coverage import corpus_problems
 from .fixtures import Fixture, as_fixture, find_fixtures, new_fields, run_fixture
 from .invariants import Trip, blocks_in, take_trip
@@ -118,6 +119,8 @@ def check_traffic(paths: Sequence[Path], specs: Specs, track: Track) -> Report:
 def _add_sample(report: Report, sample: Sample) -> None:
     if sample.fixture:
         _add_fixture(report, sample)
+    elif sample.format in OTHER_FORMATS:
+        report.ignored.append(sample.name)
     elif sample.parts:
         report.add(sample, {part: take_trip(sample, part, report.specs) for part in sample.parts})
     else:

@@ -1,6 +1,6 @@
 """Changes that might lower the bill. Each is tried on the log's own figures, and offered only if it saves."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ class Change(NamedTuple):
     tokens_with_it: Callable[[Row], Tokens]
     cause: str = ""  # of the misses that it is meant to end
     in_vain: str = ""  # the subject of the sentence which says that it does not pay
+    is_local: bool = False  # whether it is made only in the conversations that have such misses
 
 
 def _regained(row: Row, cause: str, life: int) -> int:
@@ -85,6 +86,7 @@ _CHANGES = [
         _with_markers,
         "no-marker",
         "Markers",
+        is_local=True,
     ),
     Change(
         "remove-markers", "Send no `cache_control`: too little of what it writes is read.", _without_markers
@@ -120,7 +122,10 @@ def advise(rows: list[Row]) -> tuple[list[Json], dict[str, str]]:
     return sorted(advice, key=lambda item: -item["saving"]), remedies
 
 
-def _saving(change: Change, rows: Iterable[Row]) -> float:
+def _saving(change: Change, rows: list[Row]) -> float:
+    if change.is_local:
+        affected = {row.conversation for row in rows if any(mark.cause == change.cause for mark in row.marks)}
+        rows = [row for row in rows if row.conversation in affected]
     return sum(
         row.prices.of_input(*input_tokens(row.usage)) - row.prices.of_input(*change.tokens_with_it(row))
         for row in rows

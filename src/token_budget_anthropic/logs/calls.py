@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ..core.errors import StreamError, TokenBudgetError
-from ..core.values import Json, dig
+from ..core.errors import InputError
+from ..core.values import Json, dig, omit
 from ..counting.usage import passes, read_tokens
-from ..formats.anthropic.stream import Accumulator
+from ..formats.protocol import find_format, guess_format
 from ..specs import Specs
 from .readers import FileError, Sample, Tally, is_refusal
 from .readers.shapes import reply_format, unknown_shape
@@ -28,6 +28,7 @@ class Call(NamedTuple):
     first_usage: Any = None  # with which its stream began
     broke_off: bool = False  # whether its stream ended early
     format: str = "anthropic"  # in which it was logged
+    native: Any = None  # the app's request as it was logged, if that is in another format
     file: str = ""
     conversation: str = ""  # the names that a manager's scope gave it
     account: str = ""
@@ -71,7 +72,7 @@ def read_calls(samples: Iterable[Sample], specs: Specs, tally: Tally) -> Iterato
         elif sample.counting:
             tally.passed_over["that only count tokens"] += 1
         elif sample.answers:
-            for call in _calls_of_transcript(sample, specs):
+            for call in _calls_of_transcript(sample):
                 # A resumed session repeats replies from an earlier file. They were paid for once.
                 if (id := dig(call.reply, ("id",))) and call.time:
                     if (str(id), call.time) in known:
@@ -80,14 +81,9 @@ def read_calls(samples: Iterable[Sample], specs: Specs, tally: Tally) -> Iterato
                     known.add((str(id), call.time))
                 tally.read += 1
                 yield call
-        else:
-            try:
-                call = _call(_checked(sample), specs)
-            except TokenBudgetError as error:
-                tally.problems.append(f"{sample.name}: {error}")
-                continue
+        elif converted := _read_call(sample, specs, tally.problems):
             tally.read += 1
-            yield call
+            yield converted
     if not tally.read:
         raise FileError(tally.problems[0] if tally.problems else "the log holds no call to a model")
 
@@ -98,7 +94,7 @@ def _paired(samples: Iterable[Sample]) -> Iterator[Sample]:
     for sample in samples:
         if waiting and sample.parts and "request" not in sample.parts and sample.label == waiting.label:
             parts, time = waiting.parts | sample.parts, waiting.time or sample.time
-            format = waiting.format if sample.format == "anthropic" else sample.format
+            format = waiting.format or sample.format
             sample = waiting._replace(parts=parts, status=sample.status, time=time, format=format)
         elif waiting:
             yield waiting
@@ -109,58 +105,101 @@ def _paired(samples: Iterable[Sample]) -> Iterator[Sample]:
         yield waiting
 
 
-def _calls_of_transcript(sample: Sample, specs: Specs) -> Iterator[Call]:
+def _calls_of_transcript(sample: Sample) -> Iterator[Call]:
     whole = sample.parts["request"]
     for answer in sample.answers:
         request = {**whole, "messages": whole["messages"][: answer.length]}
         request |= {"model": answer.body["model"]} if answer.body.get("model") else {}
-        parts = {"request": request, "response": answer.body}
-        exchange = Sample(sample.name, parts, status=answer.status, time=answer.time, file=sample.file)
-        yield _call(exchange, specs)._replace(transcript=sample.name)
+        exchange = Sample(sample.name, {}, status=answer.status, time=answer.time, file=sample.file)
+        yield _call(exchange, request, answer.body)._replace(transcript=sample.name)
 
 
-def _checked(sample: Sample) -> Sample:
-    """Raise if a body is in a shape that we do not know. To go on would be to judge what was not read."""
-    request, reply = sample.parts.get("request"), sample.parts.get("response")
-    is_error = dig(reply, ("error",)) is not None
-    if reply is not None and not is_error and not reply_format(reply):
-        raise FileError(f"the reply is in no shape that can be read; {unknown_shape(reply)}")
-    if request is not None and type(dig(request, ("messages",))) is not list and not is_error:
-        if not reply and "stream" not in sample.parts:
-            raise FileError(f"the request has no list of `messages`; {unknown_shape(request)}")
-        return sample._replace(parts={key: part for key, part in sample.parts.items() if key != "request"})
-    if sample.format != "anthropic":
-        raise FileError(f"is in the {sample.format} format")
-    return sample
+def _read_call(sample: Sample, specs: Specs, problems: list[str]) -> Call | None:
+    """Convert the bodies. One in a shape that we do not know is a problem, and the other may still count."""
+    native, request, original, reply, first_usage = sample.parts.get("request"), None, None, None, None
+    format, failures = format_of(sample, specs), []
+    try:
+        request, original = (_read_request(body, format, specs) for body in (native, sample.original))
+    except InputError as error:
+        failures.append(f"{sample.name}: the request cannot be read: {error}")
+    try:
+        reply, first_usage = _read_reply(sample, format, specs)
+    except InputError as error:
+        failures.append(f"{sample.name}: the reply cannot be read: {error}")
+    call = _call(sample, request, reply)._replace(original=original, first_usage=first_usage, format=format)
+    if not call.refused:  # or else the server's own words say what is wrong
+        problems += failures[:1]
+    if not (request or reply):
+        return None
+    return call if format == "anthropic" else call._replace(native=sample.original or native)
 
 
-def _call(sample: Sample, specs: Specs) -> Call:
-    request, reply, first_usage = sample.parts.get("request"), sample.parts.get("response"), None
-    is_stream = type(events := sample.parts.get("stream")) is list
-    if is_stream:
-        reply, first_usage = _streamed_reply(events, specs)
-    reply = reply if type(reply) is dict else None
-    error = None
-    if dig(reply, ("type",)) == "error":
-        reply, error = None, reply
-    elif reply:
-        error = reply.get("error")  # a manager logs a broken stream as what arrived, with the error inside
-    unfinished = reply is None or reply.get("stop_reason", "") is None
-    was_streaming = is_stream or bool(dig(request, ("stream",)) and sample.status == 200)
+def format_of(sample: Sample, specs: Specs) -> str:
+    """Return the format of a sample's request, where need be by its shape."""
+    if sample.format or sample.answers:
+        return sample.format or "anthropic"
+    request: Any = sample.parts.get("request")
+    messages = dig(request, ("messages",))
+    starts_with_system = type(messages) is list and messages and dig(messages[0], ("role",)) == "system"
+    if starts_with_system and not request.keys() & {"max_tokens", "system"}:
+        return "openai"
+    return guess_format(request, specs)
+
+
+def native_request(request: Json, format: str) -> Json:
+    """Readers put a model that the address names under `model`, which Converse calls `modelId`."""
+    if format == "converse" and "model" in request:
+        return {"modelId": request["model"], **omit(request, "model")}
+    return request
+
+
+def _read_request(request: Any, format: str, specs: Specs) -> Json | None:
+    if request is None:
+        return None
+    if type(dig(request, ("messages",))) is not list:
+        raise InputError(f"it has no list of `messages`; {unknown_shape(request)}")
+    if format != "anthropic":
+        request = find_format(format, specs).read_request(native_request(request, format)).body
+    return _without_billing_line(request)
+
+
+def _read_reply(sample: Sample, format: str, specs: Specs) -> tuple[Any, Any]:
+    """Return a reply or an error, and the usage that its stream began with.
+
+    It may differ in format from its request, as in LiteLLM's logs, and in a manager's for a stream.
+    """
+    reply, events = sample.parts.get("response"), sample.parts.get("stream")
+    if type(events) is list:
+        if (format := reply_format(events) or format) == "anthropic":  # llama.cpp's errors have no type
+            events = [{"type": "error", **event} if dig(event, ("error",)) else event for event in events]
+        if not reply_format(events) and not any(dig(event, ("error",)) for event in events):
+            raise InputError(f"its events are in no known shape; {unknown_shape(events[0])}")
+        return find_format(format, specs).read_stream(events)
+    if reply is None or dig(reply, ("type",)) == "error":
+        return reply, None
+    if shape := reply_format(reply):
+        return find_format(shape, specs).read_reply(reply), None
+    if dig(reply, ("error",)):
+        return find_format(format, specs).read_error(sample.status, reply) | {"type": "error"}, None
+    raise InputError(f"it is in no known shape; {unknown_shape(reply)}")
+
+
+def _call(sample: Sample, request: Json | None, body: Json | None) -> Call:
+    """A stream that broke is logged as what arrived, with the error inside it if the server sent one."""
+    reply, error = (None, body) if dig(body, ("type",)) == "error" else (body, dig(body, ("error",)))
+    was_streaming = "stream" in sample.parts or bool(dig(request, ("stream",)) and sample.status == 200)
+    is_unfinished = bool(error) if reply is None else reply.get("stop_reason", "") is None
     usage = dig(reply, ("usage",))
     has_usage = type(usage) is dict and read_tokens(passes(usage)[0]).total_input_tokens
     return Call(
         sample.name,
-        _without_billing_line(request),
+        request,
         reply,
         error,
         sample.status,
         sample.time,
-        _without_billing_line(sample.original),
         usage=usage if has_usage else None,
-        first_usage=first_usage,
-        broke_off=bool(reply and error) or (was_streaming and unfinished),
-        format=sample.format,
+        broke_off=bool(reply and error) or (was_streaming and is_unfinished),
         file=sample.file,
         conversation=sample.conversation,
         account=sample.account,
@@ -168,20 +207,7 @@ def _call(sample: Sample, specs: Specs) -> Call:
     )
 
 
-def _streamed_reply(events: Any, specs: Specs) -> tuple[Any, Any]:
-    stream = Accumulator(specs)
-    try:
-        for event in events:
-            stream.feed({"type": "error", **event} if dig(event, ("error",)) else event)
-        return stream.reply(), stream.first_usage
-    except StreamError as error:  # what came before the break is billed
-        why = {"error": error.body} if error.body else {}
-        return error.partial | why if error.partial else error.body, stream.first_usage
-
-
-def _without_billing_line(request: Any) -> Json | None:
-    if type(request) is not dict:
-        return None
+def _without_billing_line(request: Json) -> Json:
     system = request.get("system")
     if type(system) is str and system.startswith(_BILLING_LINE):
         return {**request, "system": system.partition("\n")[2]}

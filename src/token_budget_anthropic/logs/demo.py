@@ -39,7 +39,10 @@ def _step(turn: int, code: str) -> tuple[str, Json, Json]:
     """Return what the agent says, the call that it makes, and the call's result."""
     round, step = divmod(turn, 4)
     module = f"{_MODULES[round % len(_MODULES)]}{round // len(_MODULES) or ''}"
-    path, test = f"parser/{module}.py", {"name": "bash", "input": {"command": f"pytest tests/test_{module}.py"}}
+    path, test = (
+        f"parser/{module}.py",
+        {"name": "bash", "input": {"command": f"pytest tests/test_{module}.py"}},
+    )
     if step == 0:
         return f"Now let me read {path}.", {"name": "read", "input": {"path": path}}, {"content": code}
     if step == 1:
@@ -47,7 +50,11 @@ def _step(turn: int, code: str) -> tuple[str, Json, Json]:
         return "Let me run its tests.", test, {"content": failure, "is_error": True}
     if step == 2:
         edit = {"name": "edit", "input": {"path": path, "old": f"parse_{module}", "new": f"read_{module}"}}
-        return f"The cause is that the new API renamed parse_{module} to read_{module}.", edit, {"content": "Done."}
+        return (
+            f"The cause is that the new API renamed parse_{module} to read_{module}.",
+            edit,
+            {"content": "Done."},
+        )
     return "Now let me run them again.", test, {"content": f"{3 + round % 9} passed"}
 
 

@@ -74,6 +74,7 @@ def explain(calls: Iterable[Call], specs: Specs, prices: Prices | None, tally: T
         "bill": bill,
         "advice": advice,
         "records": records_json(tally),
+        "failed": judge.lacking["error"],
         "unread": len(tally.problems),
         "notes": notes + notes_on_reading(tally, rows),
         "accounts": accounts_json(rows),

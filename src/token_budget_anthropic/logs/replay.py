@@ -1,6 +1,6 @@
 """Running a log through budgets, to see what each window would cost and keep, and which one to set."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,9 +8,10 @@ from ..core.errors import TokenBudgetError
 from ..core.values import Json
 from ..counting.prices import Prices
 from ..counting.usage import Usage
+from ..formats.protocol import find_format
 from ..specs import Specs
 from .bill import priced
-from .calls import Call
+from .calls import Call, native_request
 from .outline import outline
 from .prompts import open_prompts
 from .readers import Tally
@@ -74,9 +75,17 @@ def replay(
 
 def request_at(calls: Iterable[Call], window: int, number: int, specs: Specs) -> tuple[Json, Json]:
     """Return the request that a budget would send in place of the log's of that number, and its outline."""
+    logged: list[Call] = []  # the call of that number, or else the only one, which stands for several
+
+    def watched() -> Iterator[Call]:
+        for at, call in enumerate(calls, 1):
+            if at in (1, number):
+                logged[:] = [call]
+            yield call
+
     with open_prompts(specs) as prompts:
         sizes = Sizes(prompts)
-        turns, trial = list(read_turns(calls, prompts, sizes)), Trial(window, prompts, sizes, None)
+        turns, trial = list(read_turns(watched(), prompts, sizes)), Trial(window, prompts, sizes, None)
         wanted = next((turn for turn in turns if turn.number == number), None)
         if not wanted:
             last = turns[-1].number
@@ -89,7 +98,14 @@ def request_at(calls: Iterable[Call], window: int, number: int, specs: Specs) ->
                 with suppress(TokenBudgetError):
                     trial.run(turn)
         outcome = trial.run(wanted)
-        return wanted.without_filler(outcome.request), {"window": window, **outline(outcome, prompts, sizes)}
+        request, (call,) = wanted.without_filler(outcome.request), logged
+        if call.native:
+            request = (
+                find_format(call.format, specs)
+                .read_request(native_request(call.native, call.format))
+                .write(request)
+            )
+        return request, {"window": window, **outline(outcome, prompts, sizes)}
 
 
 def _range(head: int, largest: int) -> list[int]:
@@ -151,8 +167,8 @@ def _notes(turns: list[Turn], tally: Tally) -> list[str]:
     if unlogged := sorted({turn.unlogged for turn in turns if turn.unlogged}):
         size = " to ".join(dict.fromkeys(f"{round(tokens, -2):,}" for tokens in (unlogged[0], unlogged[-1])))
         notes.append(
-            f"The log lacks the system prompt and tools. Its `usage` shows that they had about {size} tokens, "
-            "and every window and bill here includes them."
+            f"The log lacks the system prompt and tools. Its `usage` shows that they had about {size} "
+            "tokens, and every window and bill here includes them."
         )
     if (passed := tally.read - len(turns)) > 0:
         notes.append(f"{counted(passed, 'request')} cannot be replayed: errors, summaries or bare replies.")

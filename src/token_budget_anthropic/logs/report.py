@@ -13,7 +13,7 @@ from .prompts import FIVE_MINUTES
 from .readers import Tally
 from .wording import counted, listed
 
-_SHOWN = 3  # of the files or models that a note lists
+_SHOWN = 3  # of the models that a note lists
 
 
 @dataclass
@@ -115,7 +115,7 @@ def notes_on_reading(tally: Tally, rows: list[Row]) -> list[str]:
     if tally.problems:
         notes.append(f"{counted(len(tally.problems), 'record')} could not be read. {tally.problems[0]}")
     if files := tally.other_files:
-        notes.append(f"Passed over {counted(len(files), 'file')}. {'. '.join(files[:_SHOWN])}")
+        notes.append(f"Passed over {counted(len(files), 'file')}. {files[0]}")
     unpriced = (row for row in rows if row.usage.cost is None and row.usage.total_input_tokens)
     if models := sorted({row.model[:60] or "an unnamed model" for row in unpriced}):
         more = [f"{len(models) - _SHOWN} more"] * (len(models) > _SHOWN)

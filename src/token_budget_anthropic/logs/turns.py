@@ -57,7 +57,7 @@ def read_turns(calls: Iterable[Call], prompts: Prompts, sizes: Sizes) -> Iterato
         if type(messages := request.get("messages")) is list:
             request = {**request, "messages": list(map(known.setdefault, map(id, prompt.messages), messages))}
         conversation = conversations.place(call, prompt)
-        call = call._replace(request=request, original=None)
+        call = call._replace(request=request, original=None, native=None)
         yield Turn(number, call, conversation, prompt, conversation.grew, conversation.repeated, unlogged)
     if not found:
         raise TokenBudgetError("the log holds no request's body, so there is nothing to replay")

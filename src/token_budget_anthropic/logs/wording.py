@@ -45,27 +45,30 @@ def numbered(noun: str, numbers: Sequence[int]) -> str:
     return f"{counted(len(numbers), noun)} from {numbers[0]} to {numbers[-1]}"
 
 
-def totals(usage: Json) -> str:
+def totals(usage: Json, priced: float | None = None) -> str:
+    """`priced` is the cost of the requests that have a price, for when some have none."""
+    cost = f"at least {dollars(priced)}" if usage["cost"] is None and priced else dollars(usage["cost"])
     tokens = f"{usage['total_input_tokens']:,} tokens in ({percent(usage['cache_share'])} from the cache)"
     output = f"{usage['output_tokens']:,} out"
-    return ", ".join([counted(usage["requests"], "request"), tokens, output, dollars(usage["cost"])])
+    return ", ".join([counted(usage["requests"], "request"), tokens, output, cost])
 
 
 def reading(records: Json) -> str:
     """Say how much of the log was read."""
-    kinds = [f"{number:,} {kind}" for kind, number in records["passed_over_by_kind"].items()]
-    passed = f"{counted(records['passed_over'], 'record')} ({', '.join(kinds)})" if kinds else "no record"
+    kinds = [f"{counted(number, 'record')} {kind}" for kind, number in records["passed_over_by_kind"].items()]
+    passed = listed(kinds) or "no record"
     unread = f" {counted(records['unread'], 'record')} could not be read." if records["unread"] else ""
     return f"Read {counted(records['read'], 'request')}, and passed over {passed}.{unread}"
 
 
 def verdict(report: Json) -> str:
     problems, unread = report["causes"] + report["unexplained"], report["unread"]
-    but = f"{counted(unread, 'record')} could not be read"
+    buts = [f"{counted(unread, 'record')} could not be read"] * bool(unread)
+    if not problems and not report["ok"]:
+        return f"{buts[0]}, so the log cannot be judged."
+    buts += [f"{counted(report['failed'], 'request')} failed"] * bool(report["failed"])
     if report["ok"]:
-        return f"No refusal and no cache miss was found{f', but {but}' if unread else ''}."
-    if not problems:
-        return f"{but}, so the log cannot be judged."
+        return f"No refusal and no cache miss was found{f', but {listed(buts)}' if buts else ''}."
     counts = [
         counted(number, noun)
         for kind, noun in (

@@ -11,7 +11,7 @@ from .bodies import read_body, read_time
 from .sample import PARTS, FileError, Sample, error_body, is_refusal, passed_over, unreadable
 from .scanner import Document
 from .sessions import Session, is_session_line
-from .shapes import event_format, foreign_name, reply_format, request_format, unknown_shape
+from .shapes import event_format, foreign_name, reply_format, unknown_shape
 from .transcripts import from_messages, from_transcript, is_message
 
 NO_TRAFFIC = "holds no request, response or stream"
@@ -182,7 +182,7 @@ def _exchange(record: Json, name: str) -> Iterator[Sample]:
 
     sample = _sample(name, parts, status, _stated_format(record, endpoint))
     if type(request) is dict and (model := _model_beside(record, endpoint)):
-        parts["request"] = {"modelId" if sample.format == "converse" else "model": model, **request}
+        parts["request"] = {"model": model, **request}
     yield sample._replace(
         time=read_time(_find(record, "time")[1] or _date(dig(record, ("response", "headers")))),
         original=record["original"] if type(record.get("original")) is dict else None,
@@ -195,20 +195,15 @@ def _exchange(record: Json, name: str) -> Iterator[Sample]:
 
 
 def _sample(name: str, parts: Json, status: int | None = None, format: str | None = None) -> Sample:
-    """A reply tells its format at a glance, so a request is searched for signs only where there is none."""
-    replied = reply_format(parts.get("stream") or parts.get("response"))
-    if not format and "request" in parts and replied in (None, "anthropic"):
-        request = parts["request"]
-        if replied and type(dig(request, ("messages",))) is list:  # the reply may be a log's own figures
-            request = {"messages": request["messages"][:1], "max_tokens": 0}
-        format = request_format(request)
-    refused = is_refusal(status, parts.get("response"))
-    return Sample(name, parts, refused, status=status, format=format or replied or "anthropic")
+    format = format or reply_format(parts.get("stream") or parts.get("response")) or ""
+    return Sample(name, parts, is_refusal(status, parts.get("response")), status=status, format=format)
 
 
 def _stated_format(record: Json, endpoint: re.Match[str] | None) -> str | None:
     if record.get("format") in ("openai", "converse"):
         return str(record["format"])
+    if str(record.get("operation")).startswith("Converse"):
+        return "converse"
     if record.get("call_type") == "anthropic_messages":  # LiteLLM logs its reply in OpenAI's shape
         return "anthropic"
     return next((format for format in ("openai", "converse") if endpoint and endpoint[format]), None)

@@ -44,7 +44,7 @@ class Sample(NamedTuple):
     answers: tuple[Answer, ...] = ()
     label: str = ""  # the id that a batch or a log gave it
     counting: bool = False  # whether it asked for a token count, and not for a reply
-    format: str = "anthropic"  # or "openai" or "converse": the shape of its request, or else of its reply
+    format: str = ""  # "anthropic", "openai" or "converse", if its record, its address or its reply tells
     file: str = ""
     conversation: str = ""  # the names that a manager's scope gave it
     account: str = ""

@@ -1,16 +1,12 @@
-"""Telling by its shape which API a body belongs to."""
+"""Telling by its shape which API a reply or an event belongs to, and naming shapes that we cannot read."""
 
 from typing import Any
 
-from ...core.values import Json, dig
+from ...core.values import dig
 
 _EVENTS = ("message_start", "message_delta", "message_stop", "ping", "content_block_")
 _CONVERSE_EVENTS = {"messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop"}
 _CONVERSE_EVENTS |= {"messageStop", "metadata"}
-_CONVERSE_KEYS = {"modelId", "inferenceConfig", "toolConfig", "additionalModelRequestFields"}
-_CONVERSE_BLOCKS = {"text", "image", "document", "toolUse", "toolResult", "reasoningContent", "guardContent"}
-_OPENAI_KEYS = {"max_completion_tokens", "response_format", "stream_options", "reasoning_effort"}
-_OPENAI_ROLES = ("tool", "developer", "function")
 
 # Records that users are likely to bring, and that we cannot read, by the keys that they all have.
 _FOREIGN = {
@@ -48,22 +44,6 @@ def event_format(event: Any) -> str | None:
     return "converse" if len(event) == 1 and event.keys() <= _CONVERSE_EVENTS else None
 
 
-def request_format(request: Any) -> str:
-    """A request that shows no sign of another format is taken as Anthropic's."""
-    if type(request) is not dict:
-        return "anthropic"
-    messages = _objects(request.get("messages"))
-    first_block = next(iter(_objects(messages[0].get("content"))), {}) if messages else {}
-    if request.keys() & _CONVERSE_KEYS or (len(first_block) == 1 and first_block.keys() <= _CONVERSE_BLOCKS):
-        return "converse"
-    if request.keys() & _OPENAI_KEYS or any("function" in tool for tool in _objects(request.get("tools"))):
-        return "openai"
-    if any(message.get("role") in _OPENAI_ROLES or "tool_calls" in message for message in messages):
-        return "openai"
-    starts_with_system = bool(messages) and messages[0].get("role") == "system"
-    return "openai" if starts_with_system and "max_tokens" not in request else "anthropic"
-
-
 def foreign_name(record: Any) -> str:
     """Name what wrote a record that we cannot read, if that is known."""
     keys = record.keys() if type(record) is dict else set()
@@ -77,7 +57,3 @@ def unknown_shape(record: Any) -> str:
     if type(record) is dict and record:
         return f"its keys are {', '.join(f'{key!s:.30}' for key in list(record)[:6])}"
     return f"it starts with {str(record)[:30]!r}"
-
-
-def _objects(value: Any) -> list[Json]:
-    return [item for item in value if type(item) is dict] if type(value) is list else []

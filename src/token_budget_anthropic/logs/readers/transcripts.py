@@ -7,7 +7,6 @@ from ...core.values import Json
 from .bodies import read_time
 from .sample import Answer, Sample, unreadable
 from .scanner import Document
-from .shapes import request_format
 
 
 def is_message(value: Any) -> bool:
@@ -44,8 +43,7 @@ def from_transcript(record: Json, name: str) -> Sample:
 def transcript(name: str, messages: list[Any], answers: list[Answer], head: Json | None = None) -> Sample:
     models = [answer.body["model"] for answer in answers if answer.body.get("model")]
     request = {**({"model": models[-1]} if models else {}), **(head or {}), "messages": messages}
-    format = "anthropic" if answers else request_format(request)
-    return Sample(name, {"request": request}, answers=tuple(answers), format=format)
+    return Sample(name, {"request": request}, answers=tuple(answers))
 
 
 def _reply(document: Document) -> Sample:
