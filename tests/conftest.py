@@ -11,6 +11,7 @@ from build import NON_BINDING, budget_of, sent
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 from server import Refused, Server, check, events_of
+from stores import redis_url, shared_store, store  # noqa: F401
 
 from token_budget_anthropic import count_request_tokens, fit_request, lint_request
 from token_budget_anthropic.cli import main

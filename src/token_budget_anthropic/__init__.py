@@ -14,6 +14,7 @@ from .core.errors import (
     InputError,
     RequestError,
     SpecError,
+    StoreError,
     StreamError,
     TokenBudgetError,
 )
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from .counting.request_tokens import count_anthropic_overhead, count_request_tokens
     from .engine.recall.tool import RECALL_TOOL, recall
     from .engine.stateless import fit_request
+    from .manager.manager import BudgetManager
+    from .manager.status import Status
 else:
     _LATER = {
         "from_anthropic_error": ".budget.recovery.retry",
@@ -39,6 +42,8 @@ else:
         "RECALL_TOOL": ".engine.recall.tool",
         "recall": ".engine.recall.tool",
         "fit_request": ".engine.stateless",
+        "BudgetManager": ".manager.manager",
+        "Status": ".manager.status",
     }
 
     def __getattr__(name: str) -> object:
@@ -55,6 +60,7 @@ else:
 __all__ = [
     "RECALL_TOOL",
     "BudgetExceededError",
+    "BudgetManager",
     "Change",
     "Context",
     "CostExceededError",
@@ -67,6 +73,8 @@ __all__ = [
     "SpecError",
     "Specs",
     "Stats",
+    "Status",
+    "StoreError",
     "StreamError",
     "TokenBudget",
     "TokenBudgetError",

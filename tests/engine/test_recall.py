@@ -21,10 +21,11 @@ from build import (
     th,
     use,
 )
+from clients import Api
 from jsonschema import Draft202012Validator
 
 from token_budget_anthropic import RECALL_TOOL, TokenBudget, recall, strategies
-from token_budget_anthropic.engine.recall.tool import with_recalls
+from token_budget_anthropic.middleware import BudgetMiddleware
 
 FAILURE = "FAILED tests/test_tides.py::test_neap - AssertionError: 3 != 4"
 LOG = f"{prose(10_000, 'before')}\n{FAILURE}\n{prose(10_000, 'after')}"
@@ -168,15 +169,21 @@ def test_the_function_and_the_definition_agree():
     assert recall.__name__ == RECALL_TOOL["name"]
 
 
+def sent_through_middleware(body):
+    api = Api()
+    api.client(BudgetMiddleware(cache=False)).messages.create(**{k: v for k, v in body.items() if v})
+    return api.requests[-1]
+
+
 @pytest.mark.parametrize("system", [None, "Be brief."])
 @pytest.mark.parametrize("arguments", [{"id": "msg_4"}, {"id": "t2"}, {"query": "neap"}, {"query": "Task"}])
 def test_a_list_gives_the_answer_that_its_budget_would_in_every_later_request(system, arguments):
-    budget = TokenBudget(6100)
+    budget = TokenBudget(32_000, model=NON_BINDING)
     budget.fit(request(*HISTORY, system=system, model=NON_BINDING))
     asked = [*HISTORY, A(asks("r", **arguments), use("other")), U(res("r", recall()), res("other", recall()))]
     for later in ([], [A("Task neap."), U("More.")]):
         body = request(*asked, *later, system=system)
-        filled = with_recalls(body, 1525)["messages"]
+        filled = sent_through_middleware(body)["messages"]
         assert filled[len(asked) - 1] == U(res("r", budget.recall(**arguments)), res("other", recall()))
         assert body["messages"][len(asked) - 1] == U(res("r", recall()), res("other", recall()))
 
@@ -184,5 +191,5 @@ def test_a_list_gives_the_answer_that_its_budget_would_in_every_later_request(sy
 def test_an_apps_own_tool_of_the_same_name_is_left_alone():
     own = {"name": "recall", "input_schema": {"type": "object", "properties": {"query": {"type": "string"}}}}
     body = request(*HISTORY, A(asks("r", query="neap")), U(res("r", "Her birthday is in May.")), tools=[own])
-    assert with_recalls(body, 1000) is body
+    assert sent_through_middleware(body)["messages"][-1] == body["messages"][-1]
     assert "recall tool" not in json.dumps(TokenBudget(6000).fit(body)["messages"])

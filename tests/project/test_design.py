@@ -28,7 +28,7 @@ LAYERS = [
 
 
 def nodes(layer, kind):
-    for path in (PACKAGE / layer).rglob("*.py"):
+    for path in [*(PACKAGE / layer).rglob("*.py"), *PACKAGE.glob(f"{layer}.py")]:
         yield from (
             (path.relative_to(PACKAGE), node)
             for node in ast.walk(ast.parse(path.read_bytes()))

@@ -1,16 +1,18 @@
 """Adding, editing and rewinding: what the user asks for, turned into records."""
 
+from collections.abc import Container
 from functools import partial
 from itertools import accumulate
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.values import Json, copied
+from ..core.values import Json, copied, omit
 from ..formats.anthropic.given import new_message, read_label
-from ..formats.anthropic.messages import first_id
-from ..formats.anthropic.view import content_of
+from ..formats.anthropic.messages import first_id, hints_in
+from ..formats.anthropic.view import content_of, metadata_of
 from ..model.message import HINTS, Content, Label, Message
 from ..model.origins import needs_origin, written_for
+from ..specs import Specs
 from .operations import ALWAYS, Cut, Learned, Removed, Sent
 from .state import State
 
@@ -30,9 +32,13 @@ def next_order(state: State) -> int:
 
 
 def free_id(state: State, wire: Content) -> str:
+    return unused_id(wire, next_order(state), state.history.messages, state.settings.specs)
+
+
+def unused_id(wire: Content, order: int, taken: Container[str], specs: Specs) -> str:
     """Return the first call's id or, if there is none or it is taken, `msg_` and a number."""
-    id, number = first_id(wire, state.settings.specs.call_ids), next_order(state)
-    while not id or id in state.history.messages:
+    id, number = first_id(wire, specs.call_ids), order
+    while not id or id in taken:
         id = f"msg_{(number := number + 1)}"
     return id
 
@@ -108,9 +114,10 @@ def _thinking(message: Message) -> list[str]:
 
 
 def _edited_label(old: Message, changes: Json) -> Label:
-    given = {key: value for key, value in changes.items() if key != "content"}
-    if "metadata" in given and (old.hints or given["metadata"] is not None):
+    label = old.label._replace(metadata=metadata_of(old))
+    given, hints = omit(changes, "content"), hints_in(label.metadata)
+    if "metadata" in given and (hints or given["metadata"] is not None):
         metadata = {} if given["metadata"] is None else copied(given["metadata"], dict, "metadata")
         metadata.pop(HINTS, None)
-        given["metadata"] = {**metadata, HINTS: old.hints} if old.hints else metadata
-    return read_label(old.label._replace(**given))
+        given["metadata"] = {**metadata, HINTS: hints} if hints else metadata
+    return read_label(label._replace(**given))

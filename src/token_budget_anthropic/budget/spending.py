@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 from time import time
+from typing import Any
 
 from ..core.errors import CostExceededError, InputError
+from ..core.values import Json
 from ..counting.prices import find_rates
 from ..counting.settings import Settings
 from ..counting.usage import Usage, price_usage
@@ -44,15 +46,20 @@ class Spending:
         """Raise if `max_cost` is spent, or cannot be kept to."""
         if settings.max_cost is None:
             return
-        ids = [id for id in (settings.options.get("model"), settings.model_id) if id]
-        platform, fast = settings.model.platform.name, settings.options.get("speed") == "fast"
-        if ids and not any(find_rates(id, platform=platform, fast=fast, own=settings.prices) for id in ids):
-            unpriced = f"{ids[0]} fast" if fast else ids[0]
-            raise InputError(
-                f"cannot be kept to, since {unpriced!r} has no known price; give one in `prices`", "max_cost"
-            )
+        check_priced([settings.options.get("model"), settings.model_id], settings.options, settings)
         if (dollars := self.totals()[1]) >= settings.max_cost:
             raise CostExceededError(dollars, settings.max_cost)
+
+
+def check_priced(model_ids: list[Any], request: Json, settings: Settings) -> None:
+    """Raise unless one of a model's ids has a price, without which a cap cannot be kept to."""
+    ids, fast = [str(id) for id in model_ids if id], request.get("speed") == "fast"
+    platform = settings.model.platform.name
+    if ids and not any(find_rates(id, platform=platform, fast=fast, own=settings.prices) for id in ids):
+        unpriced = f"{ids[0]} fast" if fast else ids[0]
+        raise InputError(
+            f"cannot be kept to, since {unpriced!r} has no known price; give one in `prices`", "max_cost"
+        )
 
 
 class ReplyView(MessageView):
@@ -76,13 +83,16 @@ class ReplyView(MessageView):
 
 
 def bill_of(reply: ParsedReply, settings: Settings) -> Bill:
-    asked, platform = settings.options.get("model") or settings.model_id, settings.model.platform.name
-    return partial(
-        price_usage,
-        reply.usage,
-        asked,
-        served=reply.served,
-        platform=platform,
-        time=time(),
-        prices=settings.prices,
-    )
+    return bill_for(reply.usage, settings.options.get("model") or settings.model_id, reply.served, settings)
+
+
+def bill_for(usage: Any, asked: str | None, served: str | None, settings: Settings) -> Bill:
+    """`asked` is the model that the request named. It prices a reply whose own model has no price."""
+    platform = settings.model.platform.name
+    price = partial(price_usage, usage, asked, platform=platform, time=time(), prices=settings.prices)
+
+    def bill() -> Usage:
+        priced = price(served=served)
+        return price() if priced.cost is None else priced
+
+    return bill

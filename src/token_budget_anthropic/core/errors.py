@@ -96,12 +96,17 @@ class BudgetExceededError(TokenBudgetError):
 class CostExceededError(BudgetExceededError):
     """`max_cost` is spent. `needed` is what the replies have cost, and `available` the cap, in dollars."""
 
-    def __init__(self, spent: float, cap: float) -> None:
+    def __init__(self, spent: float, cap: float, spender: str = "the conversation", advice: str = "") -> None:
         super().__init__(spent, cap, "dollars", ())
-        self.args = spent, cap
+        self.args = spent, cap, spender, advice
 
     def __str__(self) -> str:
-        return f"the conversation has cost ${self.needed:,.6f}, and `max_cost` is ${self.available:,.6f}"
+        spent, cap, spender, advice = self.args
+        return f"{spender} has cost ${spent:,.6f}, and `max_cost` is ${cap:,.6f}{advice and '. '}{advice}"
+
+
+class StoreError(TokenBudgetError):
+    """A store failed where a cache miss will not do: checking a cap, reading an account, or forgetting."""
 
 
 def format_path(steps: Sequence[str | int]) -> str:

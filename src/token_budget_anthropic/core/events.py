@@ -13,6 +13,8 @@ class Event(NamedTuple):
     message: str
     ids: tuple[str, ...] = ()
     usage: Any = None  # in a `usage` event, the reply's `Usage`
+    conversation: str | None = None  # the names of the request's scope, under a manager
+    account: str | None = None
 
 
 class Change(NamedTuple):

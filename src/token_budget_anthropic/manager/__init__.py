@@ -1,1 +1,1 @@
-"""`BudgetManager`: scopes, accounts, stores, and the exchange that every client drives."""
+"""`BudgetManager`: scopes, accounts and stores around one exchange that does no I/O."""

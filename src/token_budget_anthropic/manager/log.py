@@ -6,10 +6,12 @@ import os
 from pathlib import Path
 from threading import Lock
 from time import time
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from ..core.errors import InputError
 from ..core.values import Json, omit
+from .exchange import Completed
+from .scope import Scope
 
 
 class Log:
@@ -25,24 +27,37 @@ class Log:
         except (OSError, TypeError) as error:
             raise InputError(f"cannot be written: {error}", "log") from None
 
-    def write(self, original: Json, sent: Json, status: int, response: Any) -> None:
+    def write(self, original: Json, exchange: Completed, scope: Scope, format: str) -> None:
         """A full disk costs the line, not the reply."""
-        exchange = {
-            "time": round(time(), 3),
-            "status": status,
-            "request": _without_keys(sent),
-            "response": response,
+        sent = exchange.sent
+        optional = {
+            "conversation": scope.conversation,
+            "account": scope.account,
+            "format": None if format == "anthropic" else format,
+            "purpose": "summary" if sent.is_summary else None,
         }
-        if original != sent:
-            exchange["original"] = _without_keys(original)
+        line: Json = {"time": round(time(), 3), "status": exchange.status}
+        line |= {key: value for key, value in optional.items() if value is not None}
+        line |= {"request": _without_keys(sent.body), "response": exchange.response}
+        if not sent.is_summary and original != sent.body:
+            line["original"] = _without_keys(original)
         try:
             with self._lock, self._open() as file:
-                file.write(json.dumps(exchange, default=str).encode() + b"\n")
+                _append(file, json.dumps(line, default=str).encode() + b"\n")
         except OSError as error:
             logging.getLogger("token_budget_anthropic").warning("the log cannot be written: %s", error)
 
     def _open(self) -> BinaryIO:
-        return open(self._path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600))
+        return open(self._path, "a+b", buffering=0, opener=lambda path, flags: os.open(path, flags, 0o600))
+
+
+def _append(file: BinaryIO, line: bytes) -> None:
+    """Start on a new line, even if a full disk or a killed process has left half of one."""
+    if file.seekable() and file.seek(0, os.SEEK_END):
+        file.seek(-1, os.SEEK_END)
+        line = line if file.read(1) == b"\n" else b"\n" + line
+    while line:
+        line = line[file.write(line) :]
 
 
 def _without_keys(request: Json) -> Json:

@@ -1,18 +1,10 @@
 """The recall tool as an app declares it, and filling in its results in a list of messages."""
 
-import marshal
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from hashlib import sha256
-from operator import is_not
 from typing import Any
 
-from ...core.values import Json, plain
-from ...formats.anthropic.loading import load_messages
 from ...model.block import Block
 from ...model.message import Message
 from ...model.text import text_of
-from ...specs import Specs, chosen
 from ..calls import arguments_of, tool_of
 from ..cut.placeholders import RECALL
 from .pages import answer
@@ -58,58 +50,35 @@ RECALL_TOOL: Any = {
 }
 
 
-def with_recalls(body: Json, size: int, specs: Specs | None = None) -> Json:
-    """Return a request with an answer in place of each placeholder that `recall` has returned.
+def with_recalls(messages: list[Message], start: int, page_size: int) -> list[Message]:
+    """Return the messages with an answer in place of each placeholder that `recall` has returned.
 
-    `size` is that of a page. Messages are read only to work out an answer that is not remembered.
+    Those before `start` have their answers already. An answer depends only on the messages before its call.
     """
-    given, specs = body.get("messages"), chosen(specs)
-    if not isinstance(given, list | tuple):
-        return body
-    first = int(body.get("system") is not None)  # `budget.fit` counts the system prompt as the first message
-    filled, prefix, hashed = [*given], sha256(bytes([first])), 0
-    answers: dict[str | None, Callable[[], str]] = {}  # by id, for the calls that await their result
-    for at, message in enumerate(given):
-        content = message.get("content") if type(message) is dict else None
-        for place, data in enumerate(content if isinstance(content, list | tuple) else ()):
-            if type(data) is not dict or not (answers or data.get("name") == RECALL):
-                continue
-            if type(data.get("type")) is not str:
-                continue
-            if (block := Block(data, specs)).spec.client and tool_of(block) == RECALL:
-                prefix.update(_as_bytes(given[hashed:at]))
-                memo, hashed = _memo(prefix.digest(), _as_bytes(arguments_of(block)), size), at
-                answers[block.call] = partial(_answer, memo, block, given, at, first, size)
-            elif (
-                block.is_result
-                and (text := answers.pop(block.answer, None))
-                and _PLACEHOLDER in text_of(block)
-            ):
-                blocks = [*filled[at]["content"]]
-                blocks[place] = block.holding(text()).data
-                filled[at] = {**message, "content": blocks}
-    return {**body, "messages": filled} if any(map(is_not, filled, given)) else body
+    filled = messages[:]
+    for at in range(start, len(messages)):
+        blocks = messages[at].blocks
+        if any(map(_is_placeholder, blocks)):
+            answered = [_answered(block, filled[:at], page_size) for block in blocks]
+            filled[at] = messages[at].rewritten(answered)
+    return filled
 
 
-def _as_bytes(value: Any) -> bytes:
-    try:
-        return marshal.dumps(value, 2)
-    except ValueError:  # it holds the SDK's objects
-        return marshal.dumps(plain(value), 2)
+def _is_placeholder(block: Block) -> bool:
+    return block.is_result and _PLACEHOLDER in text_of(block)
 
 
-@lru_cache(256)
-def _memo(prefix: bytes, arguments: bytes, size: int) -> list[str]:
-    """Hold the last 256 answers by all that they depend on, since each later request needs them again."""
-    return []
-
-
-def _answer(memo: list[str], call: Block, given: Sequence[Any], at: int, first: int, size: int) -> str:
-    if not memo:
-        loaded = load_messages(given[:at], call.specs)
-        messages = [
-            Message(m.label, m.wire, m.hints, m.specs, m.order + first, blocks=m.blocks) for m in loaded
-        ]
-        id, query, offset = map(arguments_of(call).get, ("id", "query", "offset"))
-        memo.append(answer(messages, id, query, offset, size))
-    return memo[0]
+def _answered(result: Block, earlier: list[Message], page_size: int) -> Block:
+    """Return a result with its answer, if it is a placeholder that answers a call of `recall`."""
+    calls = (
+        (at, block)
+        for at in reversed(range(len(earlier)))
+        for block in earlier[at].blocks
+        if block.call == result.answer
+    )
+    found = next(calls, None) if _is_placeholder(result) else None
+    if not found or tool_of(found[1]) != RECALL:
+        return result
+    at, call = found
+    id, query, offset = map(arguments_of(call).get, ("id", "query", "offset"))
+    return result.holding(answer(earlier[:at], id, query, offset, page_size))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from ...core.values import Json, plain
-from ...model.message import Message
+from ...model.message import HINTS, Message
 from .irregular import to_budget
 
 
@@ -49,7 +49,7 @@ class MessageView:
     @property
     def metadata(self) -> Any:
         """A dict, or None."""
-        return plain(self._message.label.metadata)
+        return metadata_of(self._message)
 
     @property
     def tokens(self) -> int:
@@ -75,6 +75,16 @@ class MessageView:
 def message_of(view: MessageView) -> Message:
     """Return the message behind a view, for the library's own use."""
     return view._message
+
+
+def metadata_of(message: Message) -> Any:
+    """Return a copy of a message's metadata. It names the block types that `content_of` cannot respell."""
+    metadata = plain(message.label.metadata)
+    if message.original is not None or isinstance(message.wire, str) or message.role.keeps_unknown:
+        return metadata
+    if verbatim := to_budget(message.wire, message.specs, "content")[1]:
+        return {**(metadata or {}), HINTS: {**plain(message.hints), "verbatim": verbatim}}
+    return metadata
 
 
 def content_of(message: Message) -> Any:

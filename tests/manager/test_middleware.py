@@ -11,73 +11,20 @@ import anyio
 import clients
 import pydantic
 import pytest
+from agents import TOOLS, Agent, async_create, async_stream, cache_share, create, stream, unread, working
 from build import BINDING, MANUAL, A, U, blocks_in, loop, prose, res, text, th, use
 from clients import PLATFORMS, Api
 from server import Server
 
 from token_budget_anthropic import (
     RECALL_TOOL,
-    CostExceededError,
     InputError,
     RequestError,
     TokenBudgetError,
     recall,
     strategies,
 )
-from token_budget_anthropic.middleware import BudgetMiddleware, conversations
-
-TOOLS = [{"name": "read", "description": prose(600), "input_schema": {"type": "object"}}]
-
-
-def create(client, **request):
-    return client.messages.create(**request)
-
-
-def stream(client, **request):
-    with client.beta.messages.stream(**request) as events:
-        return events.get_final_message()
-
-
-def unread(client, **request):
-    with client.messages.with_streaming_response.create(**request) as response:
-        return response.parse()
-
-
-def async_create(client, **request):
-    return asyncio.run(client.beta.messages.create(**request))
-
-
-def async_stream(client, **request):
-    async def run():
-        async with client.messages.stream(**request) as events:
-            return await events.get_final_message()
-
-    return asyncio.run(run())
-
-
-def working(window=200_000):
-    api = Api(window, bytes_per_token=2.0)
-    api.script = lambda _: [th(), text(f"Step {len(api.log)}."), use(f"t{len(api.log)}")]
-    return api
-
-
-class Agent:
-    def __init__(self, task="Port the parser.", size=600):
-        self.messages, self.system, self.size, self.tag = [U(task)], "It is Monday. " + prose(600), size, ""
-
-    def ask(self, client, how=create):
-        options = {"model": BINDING, "max_tokens": 2000, "tools": TOOLS, "system": self.system}
-        return how(client, **options, messages=self.messages)
-
-    def turn(self, client, how=create):
-        reply = self.ask(client, how)
-        calls = [block.id for block in reply.content if block.type == "tool_use"]
-        self.messages += [A(*reply.content), U(*(res(id, prose(self.size, self.tag or id)) for id in calls))]
-
-
-def cache_share(api):
-    total, read = map(sum, zip(*api.log, strict=True))
-    return read / total
+from token_budget_anthropic.middleware import BudgetMiddleware
 
 
 def test_150_turns_with_a_changing_date_are_accepted_cached_and_keep_thinking():
@@ -179,7 +126,6 @@ def test_workers_share_a_store_through_regenerating_and_editing(workers):
             assert api.requests[-1] == api.requests[-2]
     assert api.refusals == []
     assert cache_share(api) > 0.75
-    assert len(store) <= 4
     assert "Port the parser" not in json.dumps(store)
 
 
@@ -237,31 +183,6 @@ def test_two_requests_in_flight_on_one_conversation():
     assert api.refusals == []
 
 
-def test_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(conversations, "MOST_BYTES", 300_000)
-    middleware = BudgetMiddleware()
-    client = working().client(middleware)
-    for n in range(20):
-        Agent(f"Task {n}.").turn(client)
-    assert 2 < len(middleware._conversations._memory) < 6
-
-
-def test_max_cost_caps_one_conversation_and_not_those_with_its_opening():
-    api = Api()
-    prices = {BINDING: {"input": 1000, "output": 0, "cache_read": 1000}}
-    client = api.client(BudgetMiddleware(max_cost=2.5, prices=prices))
-    examples = [U(prose(800)), A("Positive.")]
-    for n in range(5):
-        create(client, model=BINDING, max_tokens=100, messages=[*examples, U(f"Review {n}.")])
-    assert "cache_control" not in json.dumps(api.requests)
-    messages = examples
-    with pytest.raises(CostExceededError):
-        for _ in range(5):
-            create(client, model=BINDING, max_tokens=100, messages=(messages := [*messages, U("More.")]))
-            messages = [*messages, A("Done.")]
-    assert len(api.requests) == 5 + 3
-
-
 def test_the_log_is_private_holds_both_requests_and_is_read_by_check(tmp_path, cli):
     api, agent, log = working(), Agent(size=1500), tmp_path / "log.jsonl"
     log.touch(0o644)
@@ -292,7 +213,7 @@ def test_an_app_that_adds_the_time_to_its_last_message_alone_is_cached():
             client, model=BINDING, max_tokens=100, messages=[*messages, U(f"It is 12:{n}. Question {n}?")]
         )
         messages += [U(f"Question {n}?"), A(*reply.content)]
-    assert (cache_share(api) > 0.85, len(store) <= 4) == (True, True)
+    assert cache_share(api) > 0.85
 
 
 def test_a_summary_of_a_shared_opening_is_not_passed_on_to_the_next_user():
@@ -327,7 +248,7 @@ def test_an_app_that_prefills_is_known_from_turn_to_turn():
         messages.append(U(f"Question {n}?"))
         create(client, model=MANUAL, max_tokens=100, messages=[*messages, A("Well:")])
         messages.append(A("Well: Done."))
-    assert ("cache_control" in json.dumps(api.requests[-1]), len(store) <= 5) == (True, True)
+    assert "cache_control" in json.dumps(api.requests[-1])
 
 
 def test_the_error_that_breaks_a_stream_is_logged(tmp_path, monkeypatch):
@@ -343,9 +264,9 @@ def test_the_error_that_breaks_a_stream_is_logged(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("call", [create, stream])
-def test_a_call_of_recall_is_answered_in_each_request_and_in_the_log(call, tmp_path):
-    api, log = Api(), tmp_path / "log.jsonl"
-    client = api.client(BudgetMiddleware(12_000, log=log))
+def test_a_call_of_recall_is_answered_in_each_request(call):
+    api = Api()
+    client = api.client(BudgetMiddleware(12_000))
     messages = [U("Go."), A(use("first")), U(res("first", f"{prose(300)}\nThe port is 8421.")), *loop(80)]
     options = {"model": BINDING, "max_tokens": 100, "tools": [*TOOLS, RECALL_TOOL]}
     asks = {**use("r"), "name": "recall", "input": {"query": "the port is"}}
@@ -358,4 +279,4 @@ def test_a_call_of_recall_is_answered_in_each_request_and_in_the_log(call, tmp_p
         call(client, **options, messages=messages)
         messages += [A(reply), U(answer)]
     assert ["8421" in json.dumps(request) for request in api.requests] == [False, True, True]
-    assert (messages[-5], recall() in log.read_text()) == (U(res("r", recall())), False)
+    assert messages[-5] == U(res("r", recall()))

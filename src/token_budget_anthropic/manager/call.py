@@ -1,0 +1,233 @@
+"""The I/O around one exchange: the store, the account, the log and the user's callbacks.
+
+A driver makes a `Call`, and gives it a function that sends. Sync and async drivers share all of the logic.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from functools import partial
+from inspect import isawaitable, iscoroutinefunction
+from typing import Any, NamedTuple, TypeVar
+
+from ..budget.spending import check_priced
+from ..core.errors import CostExceededError, InputError, RequestError, TokenBudgetError
+from ..core.events import Event
+from ..core.values import Json
+from ..engine.body import read_options
+from ..engine.cut.window import finish
+from ..formats.protocol import Converted, Format
+from ..rules.mending import Finding
+from .accounts import Accounts
+from .cache import Cache
+from .conversations import Conversation
+from .exchange import UNREAD, Answer, Callback, Completed, Exchange, Followed, Send, Step, model_of
+from .log import Log
+from .memory import ParsedLists
+from .scope import Scope
+from .status import Status, status_key
+
+T = TypeVar("T")
+SHARED_ACCOUNT = "Requests outside any scope share one account; `scope` gives each user or chat its own"
+
+logger = logging.getLogger("token_budget_anthropic")
+logger.addHandler(logging.NullHandler())
+
+
+class Shared(NamedTuple):
+    """What all the calls of one manager use."""
+
+    cache: Cache
+    lists: ParsedLists
+    accounts: Accounts
+    log: Log | None
+
+
+class Call:
+    """`server` names the URL and the credential, for what is learned of a server to be shared."""
+
+    def __init__(self, request: Json, format: Format, scope: Scope, server: str, shared: Shared) -> None:
+        self.scope = scope
+        self.events: list[Event] = []  # those that are yet to be told
+        self.is_forgotten = False  # if so, it files nothing more
+        self._request, self._format, self._server, self._shared = request, format, server, shared
+        self._is_async = False
+        self._status = 0  # of the answer that was handed back
+        self._converted: Converted | None = None
+        self._conversation: Conversation | None = None
+        self._exchange: Exchange | None = None
+        self._sends = 0
+
+    def run(self, send: Callable[[Send], Answer]) -> Answer:
+        """Return the answer for the app. If its body is `UNREAD`, call `finish` once the app has read it."""
+        if iscoroutinefunction(self.scope.options.on_event):
+            raise _needs_async_client()
+        return finish(self._run(send))
+
+    async def arun(self, send: Callable[[Send], Awaitable[Answer]]) -> Answer:
+        """Like `run`. The manager's own work leaves the event loop."""
+        self._is_async = True
+        return await self._run(send)
+
+    def finish(self, body: Any = None, events: Iterable[Any] | None = None) -> None:
+        """Give the body of the answer that was handed back unread, or as many of its events as arrived."""
+        finish(self.afinish(body, events))
+
+    async def afinish(self, body: Any = None, events: Iterable[Any] | None = None) -> None:
+        await self._work(partial(self._receive, body, events))
+
+    async def _run(self, send: Callable[[Send], Any]) -> Answer:
+        step = await self._work(self._start)
+        while not isinstance(step, Answer):
+            try:
+                result = await self._awaited(step.function() if isinstance(step, Callback) else send(step))
+            except BaseException as error:  # the exchange files what it has, and as a rule raises it again
+                result = error
+            step = await self._work(partial(self._advance, result))
+        return step
+
+    async def _work(self, function: Callable[[], T]) -> T:
+        """Do blocking work, and then tell its events. Even a call that is cancelled is billed."""
+        try:
+            return await _in_thread(function) if self._is_async else function()
+        finally:
+            while self.events:
+                await self._tell(self.events.pop(0))
+
+    async def _tell(self, event: Event) -> None:
+        event = event._replace(conversation=self.scope.conversation, account=self.scope.account)
+        level = logging.WARNING if event.kind in ("warning", "overflow") else logging.INFO
+        logger.log(level, "%s: %s", event.code, event.message)
+        if on_event := self.scope.options.on_event:
+            told = on_event(event)
+            if isawaitable(told) and not self._is_async:
+                if isinstance(told, Coroutine):
+                    told.close()
+                raise _needs_async_client()
+            await self._awaited(told)
+
+    async def _awaited(self, value: Any) -> Any:
+        return await value if isawaitable(value) else value
+
+    def _start(self) -> Step:
+        self._check_cap()
+        followed: Followed | TokenBudgetError
+        try:
+            followed = self._follow()
+        except (InputError, RequestError) as error:
+            followed = error
+        self._exchange = Exchange(self._request, self._format, followed, self.scope.options, self._is_async)
+        return self._advance(None)
+
+    def _follow(self) -> Followed:
+        """Read the request, and find what is known of its messages."""
+        converted = self._converted = self._format.read_request(self._request)
+        with converted.locating_errors():
+            body = _checked(converted.body, self.scope)
+            conversation = Conversation(
+                body, self.scope, self._server, self._shared.cache, self._shared.lists
+            )
+        self._conversation = conversation
+        return Followed(converted, body, conversation.state)
+
+    def _advance(self, result: Any) -> Step:
+        assert self._exchange
+        try:
+            step = self._exchange.next_step(result)
+            self._empty_outbox()
+            if isinstance(step, Send):
+                self._before_sending(step)
+        except BaseException:
+            self._close()
+            raise
+        if isinstance(step, Answer):
+            self._status = step.status
+            if step.body is not UNREAD:
+                self._close()
+        return step
+
+    def _before_sending(self, step: Send) -> None:
+        self._sends += 1
+        if self._sends > 1:  # a summary may have used up the cap
+            self._check_cap()
+        if step.is_summary or self.is_forgotten or not self._exchange:
+            return
+        if self._conversation and not self._exchange.is_retry:  # a retry's cuts are guesses, as yet
+            self._conversation.save_cuts()
+        if self.scope.conversation is not None:
+            self._shared.cache.write({status_key(self.scope): self._current_status().packed()}, ())
+
+    def _current_status(self) -> Status:
+        assert self._exchange
+        settings = self._conversation.state.settings if self._conversation else self.scope.options.settings
+        removed = []
+        if self._conversation and self._converted and self._exchange.fitted:
+            removed = [at for index in self._conversation.removed for at in self._converted.positions(index)]
+        return Status(self._exchange.tokens_used, settings.max_tokens or settings.window, removed)
+
+    def _receive(self, body: Any, events: Iterable[Any] | None) -> None:
+        assert self._exchange
+        try:
+            if events is None:
+                self._exchange.receive_body(self._status, body)
+            else:
+                self._exchange.receive_stream(self._status, events)
+        finally:
+            self._close()
+
+    def _close(self) -> None:
+        """File all that is left, and let go of the conversation: the app may keep its response for long."""
+        self._empty_outbox()
+        if self._conversation and self._exchange and not self.is_forgotten:
+            self._conversation.save(self._exchange.reply)
+        self._conversation = self._exchange = self._converted = None
+        self._request = {}
+
+    def _empty_outbox(self) -> None:
+        outbox = self._exchange.outbox if self._exchange else []
+        while outbox:
+            item = outbox.pop(0)
+            if isinstance(item, Event):
+                self.events.append(item)
+            elif isinstance(item, Completed):
+                if self._shared.log:
+                    self._shared.log.write(self._request, item, self.scope, self._format.name)
+            else:
+                self._shared.accounts.charge(self.scope.payer, item)
+                if self.scope.options.on_event:  # pricing a reply is not worth it for the logger alone
+                    usage = item()
+                    told = f"{usage.total_input_tokens:,} tokens in, {usage.output_tokens:,} out"
+                    self.events.append(Event("usage", "usage", told, usage=usage))
+
+    def _check_cap(self) -> None:
+        options, payer = self.scope.options, self.scope.payer
+        if options.max_cost is None:
+            return
+        check_priced([model_of(self._request)], self._request, options.settings)
+        spent = self._shared.accounts.totals(payer)[1]
+        if spent < options.max_cost:
+            return
+        if payer is None:
+            raise CostExceededError(spent, options.max_cost, "the unnamed account", SHARED_ACCOUNT)
+        spender = f"the account {self.scope.account!r}" if self.scope.account else "this credential"
+        raise CostExceededError(spent, options.max_cost, spender)
+
+
+async def _in_thread(function: Callable[[], T]) -> T:
+    from anyio import CancelScope, to_thread  # every async client depends on it
+
+    with CancelScope(shield=True):
+        result = await to_thread.run_sync(function)
+    return result  # noqa: RET504  for the type checker, since a scope may swallow a cancellation
+
+
+def _checked(body: Json, scope: Scope) -> Json:
+    """Return a body with its own copy of the options. A thread is refused at once, not at its second call."""
+    specs = scope.options.settings.specs
+    if body.get("thread"):
+        problem = "keeps the history on the server, where it cannot be checked or cut"
+        raise RequestError([Finding("thread", problem, "thread").fault(specs)])
+    return read_options(body, specs)
+
+
+def _needs_async_client() -> InputError:
+    return InputError("is async, so it needs an async client", "on_event")

@@ -1,0 +1,179 @@
+"""What a store holds of a conversation. It holds no messages, since each request brings them.
+
+Each fact is filed under a hash of what it depends on, as in the API's prompt cache:
+
+- a `Checkpoint`, which holds the cuts so far, under the messages that they were made from;
+- a `Turn`, which holds what one exchange taught, under the messages that it sent;
+- a reply's `Origin`, under its signature.
+"""
+
+import json
+from collections.abc import Iterable
+from functools import reduce
+from itertools import groupby
+from operator import or_
+from typing import Any, NamedTuple
+
+from ..budget.following import MOST_TEMPORARY
+from ..budget.lessons import Lessons
+from ..budget.operations import ALWAYS, Cut
+from ..budget.saving.messages import loaded_cut, saved_cut
+from ..budget.state import State
+from ..core.values import Json, digest
+from ..counting.calibration import Calibration
+from ..counting.count import Sizes
+from ..model.message import Message
+from ..rules.cache import marked_like
+
+_CHECKSUM = 4  # characters
+_SEPARATE = 2  # the newest cuts can be undone one by one; the earlier ones only together
+_SHORT_HASH = 3  # characters of each hash in `Turn.last_prefixes`
+_START = 32  # characters of its text by which a reply is recognised
+_NAME = 8  # characters of the hash that names a reply or a block
+
+
+class Turn(NamedTuple):
+    """What one exchange taught. It holds no text."""
+
+    length: int  # of the request's list
+    last_prefixes: str  # a few characters of the hash of each of its longest prefixes
+    reply: list[str]  # names by which its reply is recognised in a later list
+    served: str | None  # the model that answered, where the request's id does not tell
+    tools: str  # a hash of the tools that were counted
+    calibration: list[Any]
+    lessons: Json  # see `packed_lessons`
+    sizes: dict[str, str]  # of the blocks that it measured; see `packed_sizes`
+    checkpoint: list[Any] | None  # the position and the system prompt under which its cuts are filed
+
+    def shared_with(self, prefixes: list[str]) -> int:
+        """Return how many of its request's messages a list starts with, given the hashes of its prefixes."""
+        length = self.length
+        for at in range(0, len(self.last_prefixes), _SHORT_HASH):
+            short_hash = self.last_prefixes[at : at + _SHORT_HASH]
+            if length < len(prefixes) and prefixes[length].startswith(short_hash):
+                break
+            length -= 1
+        return length
+
+
+class Checkpoint(NamedTuple):
+    """The cuts so far. No other entry holds text. This has notes, and what is left of shortened messages."""
+
+    position: int  # the length of the prefix under which it is filed
+    system: str  # the hash of the system prompt, if that is part of its key
+    length: int  # of the list that was cut
+    last_changed: int  # the length of the shortest prefix that has every message that a cut changed
+    cuts: list[Json]
+    is_deep: bool  # whether it adds a cut of whole messages, which is dear to make again
+    earlier: list[list[Any]]  # the key and `is_deep` of each earlier checkpoint that is still kept
+
+    def suits(self, length: int) -> bool:
+        """A list that has gone back a little can use it too, unless its newest exchange was cut."""
+        return length >= self.length or self.last_changed <= length - 2
+
+
+# It is part of each checksum, so an entry of another version is a miss.
+_VERSION = digest([3, Turn._fields, Checkpoint._fields, Cut._fields, Lessons._fields, Calibration._fields])
+
+
+def packed_lessons(lessons: Lessons) -> Json:
+    """Return those that are not at their default, by number. The server's facts have their own entry."""
+    pairs = enumerate(zip(lessons._replace(facts={}), Lessons(), strict=True))
+    return {str(number): value for number, (value, default) in pairs if value != default}
+
+
+def unpacked_lessons(packed: Json) -> Lessons:
+    return Lessons(**{Lessons._fields[int(number)]: value for number, value in packed.items()})
+
+
+def packed_sizes(sizes: Sizes) -> dict[str, str]:
+    """Return, for each tokenizer, a word for each block: the start of its digest, and then its tokens."""
+    words: dict[str, list[str]] = {}
+    for name, (tokens, tokenizer) in sizes.items():
+        words.setdefault(tokenizer, []).append(f"{name[:_NAME]}{tokens}")
+    return {tokenizer: " ".join(each) for tokenizer, each in words.items()}
+
+
+def unpacked_sizes(turns: Iterable[Turn], messages: list[Message]) -> Sizes:
+    """Return the sizes that these turns have measured of these messages' blocks."""
+    wanted = {
+        word[:_NAME]: (int(word[_NAME:]), tokenizer)
+        for turn in turns
+        for tokenizer, words in turn.sizes.items()
+        for word in words.split()
+    }
+    sizes: Sizes = {}
+    for block in (block for message in reversed(messages) for block in message.blocks):
+        if not wanted:
+            break
+        if size := wanted.pop(block.digest[:_NAME], None):
+            sizes[block.digest] = size
+    return sizes
+
+
+def last_prefixes(prefixes: list[str]) -> str:
+    return "".join(prefix[:_SHORT_HASH] for prefix in prefixes[:0:-1][:MOST_TEMPORARY])
+
+
+def encode(value: Any) -> str:
+    text = json.dumps(value, separators=(",", ":"))
+    return digest(_VERSION + text)[:_CHECKSUM] + text
+
+
+def decode(entry: str | None) -> Any:
+    """Return an entry's value, or None if it is absent, damaged, or of another version."""
+    if not entry or entry[:_CHECKSUM] != digest(_VERSION + entry[_CHECKSUM:])[:_CHECKSUM]:
+        return None
+    return json.loads(entry[_CHECKSUM:])
+
+
+def saved_cuts(state: State) -> list[Json]:
+    """Return the state's cuts with the old ones merged, which leaves out the notes that were replaced."""
+    cuts = state.history.cuts
+    old = [] if state.lessons.trial else cuts[:-_SEPARATE]  # a trial refers to cuts by their number
+    runs = groupby(old, key=lambda cut: (cut.after == ALWAYS, cut.guess))
+    merged = [_as_one([*run], state) for _, run in runs]
+    return [saved_cut(cut, state) for cut in merged + cuts[len(old) :]]
+
+
+def _as_one(cuts: list[Cut], state: State) -> Cut:
+    versions = reduce(or_, (cut.versions for cut in cuts))
+    return cuts[-1]._replace(
+        versions={id: each for id, each in versions.items() if each or id in state.history.messages},
+        strategy=next((cut.strategy for cut in reversed(cuts) if cut.strategy), None),
+    )
+
+
+def loaded_cuts(checkpoint: Checkpoint, state: State, has_system: bool) -> list[Cut]:
+    """Return a checkpoint's cuts, dated so that they last as long as the prefix that it is filed under."""
+    cuts = [loaded_cut(saved, state) for saved in checkpoint.cuts]
+    for cut in cuts:
+        for id, version in cut.versions.items():
+            stored = state.history.messages.get(id)
+            if version and stored and "marker" in version.traits | stored.traits:
+                cut.versions[id] = marked_like(version, stored)  # the app may have moved its markers since
+    return [cut._replace(after=min(cut.after, checkpoint.position - 1 + has_system)) for cut in cuts]
+
+
+def names_to_expect(reply: Message, prefill: Message | None) -> list[str]:
+    """Return the names under which a reply may come back. An app may join it to its prefill, or not."""
+    start = _texts(reply)[:1]
+    return _first_call(reply) or [_name(start), *([_name(_texts(prefill) + start)] if prefill else [])]
+
+
+def names_of(reply: Message) -> set[str]:
+    """Return the names of a reply in an app's list, for comparing with `names_to_expect`."""
+    texts = _texts(reply)
+    return {*_first_call(reply), _name(texts[:1]), _name(texts[:2])}
+
+
+def _first_call(reply: Message) -> list[str]:
+    return [digest(block.call)[:_NAME] for block in reply.blocks if block.call][:1]
+
+
+def _texts(reply: Message) -> list[str]:
+    return [block.text or "" for block in reply.blocks if block.spec.prose]
+
+
+def _name(texts: Iterable[str]) -> str:
+    return digest("".join("".join(texts).split())[:_START])[:_NAME]

@@ -1,0 +1,96 @@
+"""Keeping the parsed messages of recent requests, so that the next request reads only what is new.
+
+This is a cache for speed alone. Whatever it returns is compared with the request, message by message.
+"""
+
+import marshal
+from collections.abc import Hashable, Sequence
+from sys import getsizeof
+from threading import Lock
+from typing import Any, NamedTuple
+
+from cachetools import TTLCache
+
+from ..budget.following import MOST_TEMPORARY
+from ..budget.state import State
+from ..core.values import plain
+from ..model.frozen import derived
+from ..model.message import Message
+from .entries import Checkpoint
+
+MOST_BYTES = 256 * 2**20  # past it, those that were used longest ago are dropped
+_LIFETIME = 3600  # seconds
+# The bytes of the objects around the text, as tracemalloc measures them.
+_PER_LIST, _PER_MESSAGE, _PER_SIZE = 20_000, 2_200, 200
+# A list is filed under its message at a multiple of `_STEP`, and is looked for at so many of those.
+_STEP, _TRIES = 8, 8
+
+Key = tuple[str, Hashable, int, int]  # a scope's key prefix, its options, a position, and a hash
+
+
+class ParsedList(NamedTuple):
+    """A request as the manager left it."""
+
+    state: State
+    prefixes: list[str]  # the hash of each prefix of its messages, by length
+    system: str  # as in `Checkpoint`
+    checkpoint: Checkpoint | None  # the one that holds the state's cuts
+    checkpoint_key: str = ""
+
+
+class ParsedLists:
+    def __init__(self) -> None:
+        self._lists: TTLCache[Key, ParsedList] = TTLCache(MOST_BYTES, _LIFETIME, getsizeof=_bytes_of_list)
+        self._lock = Lock()
+
+    def find(
+        self, prefix: str, options: Hashable, messages: Sequence[Any]
+    ) -> tuple[ParsedList | None, list[Key]]:
+        """Return the list that these messages most likely continue, and the keys tried, newest first."""
+        newest = max(len(messages) - 1 - MOST_TEMPORARY, 0) // _STEP * _STEP
+        opening, tried = _hash(messages[:1]), []
+        for at in range(newest, -1, -_STEP)[:_TRIES]:
+            tried.append((prefix, options, at, opening ^ _hash(messages[max(at - 1, 1) : at + 1])))
+            with self._lock:
+                if found := self._lists.get(tried[-1]):
+                    return found, tried
+        return None, tried
+
+    def put(self, tried: list[Key], parsed: ParsedList) -> None:
+        """File a list in place of the one that it was made from."""
+        fits = _bytes_of_list(parsed) <= self._lists.maxsize
+        with self._lock:
+            self._lists.pop(tried[-1], None)
+            if fits:
+                self._lists[tried[0]] = parsed
+
+    def erase(self, prefix: str) -> None:
+        with self._lock:
+            self._lists.expire()
+            for key in [key for key in self._lists if key[0] == prefix]:
+                del self._lists[key]
+
+
+def _hash(messages: Any) -> int:
+    try:
+        return hash(marshal.dumps(messages, 2))
+    except ValueError:  # they hold the SDK's objects
+        return hash(marshal.dumps(plain(messages), 2))
+
+
+def _bytes_of_list(parsed: ParsedList) -> int:
+    history = parsed.state.history
+    versions = (version for cut in history.cuts for version in cut.versions.values() if version)
+    messages = sum(map(_bytes_of_message, history.messages.values())) + sum(map(_bytes_of_message, versions))
+    return _PER_LIST + messages + _PER_SIZE * len(parsed.state.sizes) + 3 * parsed.state.settings.bytes
+
+
+@derived
+def _bytes_of_message(message: Message) -> int:
+    return _PER_MESSAGE + _bytes_of(message.wire)
+
+
+def _bytes_of(value: Any) -> int:
+    """One emoji makes Python hold a whole string at four bytes a character, so its length does not tell."""
+    inner = value.values() if type(value) is dict else value if type(value) is list else ()
+    return getsizeof(value) + sum(map(_bytes_of, inner))
