@@ -212,6 +212,7 @@ ERRORS = {
     "a body": error("messages.4.content.0: Clip clip_01AB runs 912.5 seconds, over 600."),
     "another server's body": {"error": {"code": 500, "message": "no {tide} table for key sk-ant-SECRET"}},
     "a log": {"status": 400, "request": request(U("Go.")), "response": error("Clips are off. Try 1, 2 or 3")},
+    "a gateway's": error('upstream said {"error": {"message": "Le clip dépasse 600 s."}}'),
     "a stream": [{"type": "message_start", "message": {"content": []}}, error("The clip is silent.")],
 }
 
@@ -234,6 +235,12 @@ def test_a_drafted_wording_is_appended_and_matches_other_figures(cli, tmp_path):
     again = error("messages.9.content.2: Clip clip_77Z runs 1,200 seconds, over 900.")
     assert "only fixtures" in cli("new", "-", "--into", tmp_path, input=json.dumps(again)).stdout
     assert (tmp_path / "spec/refusals.yaml").read_text().count("cause: todo") == 2
+
+
+@pytest.mark.parametrize("message", ["", "Bad", "12345678"])
+def test_an_error_with_too_few_words_is_refused_and_nothing_is_written(cli, tmp_path, message):
+    assert "too few words" in cli("new", "-", "--into", tmp_path, input=json.dumps(error(message))).stderr
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_an_error_in_known_words_gives_a_fixture_of_what_was_read(cli, tmp_path):

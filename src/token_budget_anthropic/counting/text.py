@@ -15,29 +15,32 @@ from typing import Any
 
 SCALE = 64  # weight per token
 HASHED, PAIRS = 1 << 19, 1 << 16  # the parts of the weights; each starts with a zero, for the padding
-# A window times its factor, cut to 64 bits, has its slot in the top 19. Pairs are found from the end.
-_THREE, _WORD, _SHIFT = 0x9E3779 << 40, 0xD6E8FEB86659FD93, 45
+# Multiplicative hashing: a window's index in the table is the top 19 bits of its 64-bit product with a
+# factor. A pair of bytes needs no hash, and indexes the table from its end.
+_TRIPLE_FACTOR, _WORD_FACTOR, _SHIFT = 0x9E3779 << 40, 0xD6E8FEB86659FD93, 45
 _CHUNK = 1 << 13  # characters that are weighed at a time
 _ZEROS = bytes(16)
 _LONGEST_TOKEN = 128  # characters
 _WORTH_IMPORTING_NUMPY = 200_000  # characters: plain Python weighs these in the time that the import takes
 _WORTH_CALLING_NUMPY = 24  # characters: plain Python is faster on fewer
-_ALIKE = bytes.maketrans(b"123456789\0", b"000000000 ")
-_FREE = bytes([*range(1, 9), *range(11, 32), 127])  # control characters, which the tokenizer drops
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789\0", b"000000000 ")
+_CONTROL_CHARACTERS = bytes([*range(1, 9), *range(11, 32), 127])  # the tokenizer drops these
 # Sets the top bit of each letter, and turns the rest to zero. 0xE2 begins arrows, box lines and the like.
 _LETTERS = bytes(b | 128 if b != 0xE2 and (b > 127 or chr(b).isalpha()) else 0 for b in range(256))
 
 
 def padded(text: str) -> bytes:
-    """Return the bytes to weigh. Any three digits make one token, so full groups are set apart."""
-    return b" %b " % text.encode("utf-8", "surrogatepass").translate(_ALIKE, _FREE).replace(b"000", b"111")
+    """Return the bytes to weigh. Any three digits are one token, so each full group becomes "111"."""
+    return b" %b " % text.encode("utf-8", "surrogatepass").translate(
+        _DIGITS_TO_ZERO, _CONTROL_CHARACTERS
+    ).replace(b"000", b"111")
 
 
 @cache
 def slot_finder() -> Callable[[bytes], Any]:
     """Import numpy, and return a function from bytes to the slots of all their windows."""
     np = import_module("numpy")
-    numbers = (2**64 - PAIRS, _THREE, _WORD, _SHIFT, 0x7F7F7F7F7F7F7FFF, 2**64 - 2)
+    numbers = (2**64 - PAIRS, _TRIPLE_FACTOR, _WORD_FACTOR, _SHIFT, 0x7F7F7F7F7F7F7FFF, 2**64 - 2)
     pair, three, word, shift, low_bits, minus_two = (np.array(number, "u8") for number in numbers)
     ndarray, unsigned, signed = np.ndarray, np.dtype("<u8"), np.dtype("<i8")
 
@@ -120,18 +123,20 @@ class Weights:
         return np.asarray(self._weights), np.add
 
     def _weigh(self, chunk: bytes) -> int:
+        """Return the weight of one chunk in plain Python. The result is the same as with numpy."""
         table, window = self._weights, chunk[0] << 8 | chunk[1] << 16
         total = sum(map(self._word_weight, filter(None, chunk.translate(_LETTERS).split(b"\0"))))
         for byte in chunk[2:] + b"\0\0":
             window = window >> 8 | byte << 16
-            total += table[window | -0x10000] + table[window * _THREE >> _SHIFT & 0x7FFFF]
+            total += table[window | -0x10000] + table[window * _TRIPLE_FACTOR >> _SHIFT & 0x7FFFF]
         return total
 
     def _weigh_word(self, word: bytes) -> int:
+        """Return the weight of the word windows that start at each letter of a word, and just after it."""
         table, window, total = self._weights, 0, 0
         for letter in word[::-1] + b"\0":
             window = window << 8 & 0xFFFFFFFFFFFFFFFF | letter
-            total += table[window * _WORD >> _SHIFT & 0x7FFFF]
+            total += table[window * _WORD_FACTOR >> _SHIFT & 0x7FFFF]
         return total
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from ..core.errors import TokenBudgetError
 from ..core.values import Json, dig, omit
 from ..formats.anthropic.errors import Refusal, read_refusal, signs_in
 from ..logs.readers import Sample
@@ -16,10 +17,11 @@ from ..specs.validation import validate
 
 DRAFT_CAUSE = "todo"
 
-_MAX_WORDING_LENGTH = 120
+_MIN_WORDING_LENGTH, _MAX_WORDING_LENGTH = 6, 120
 _MAX_GAPS = 4  # the schema allows no more `...` in a wording
 _PATH_PREFIX = re.compile(r"^\S*[.\[/]\d\S*: ")  # such as "messages.2.content.0: "
-_VARIABLE_PART = re.compile(r"(?:\s*(?:[\w.,-]*\d[\w-]*|\{.*\}|[{}]|\.\.\.+))+\s*")  # numbers, ids and JSON
+_VARIABLE_PART = re.compile(r"(?:\s*(?:[\w.,-]*\d[\w-]*|[{}]|\.\.\.+))+\s*")  # numbers, ids and braces
+_WRAPPED_MESSAGE = re.compile(r'"message": ?"([^"]+)')  # a gateway quotes the server's error as JSON
 
 
 def refusal_problems(specs: Specs, folders: Sequence[Path] = ()) -> Iterator[str]:
@@ -72,9 +74,16 @@ def draft_fixture(error: Json, status: int | None, specs: Specs) -> str:
 
 def _wording(message: str) -> str:
     """Return the start of a message, with `...` for the parts that differ from one request to the next."""
-    fixed_parts = _VARIABLE_PART.split(_PATH_PREFIX.sub("", " ".join(message.split())))
-    wording = " ... ".join(list(filter(None, fixed_parts))[: _MAX_GAPS + 1])
-    return wording[:_MAX_WORDING_LENGTH].strip(" .,:")
+    innermost = [message, *_WRAPPED_MESSAGE.findall(message)][-1]
+    parts = _VARIABLE_PART.split(_PATH_PREFIX.sub("", " ".join(innermost.split())))
+    fixed_parts = [part for part in parts if re.search(r"\w", part)]
+    wording = " ... ".join(fixed_parts[: _MAX_GAPS + 1])[:_MAX_WORDING_LENGTH].strip(" .,:")
+    if len(wording) < _MIN_WORDING_LENGTH:
+        raise TokenBudgetError(
+            f"the error's message, {message!r:.80}, has too few words to recognise it by. "
+            "Add its code or its status to refusals.yaml by hand"
+        )
+    return wording
 
 
 def _facts(refusal: Refusal) -> Json:
@@ -84,7 +93,7 @@ def _facts(refusal: Refusal) -> Json:
 
 
 def _yaml(value: object) -> str:
-    return yaml.safe_dump(value, sort_keys=False, width=110)
+    return yaml.safe_dump(value, sort_keys=False, width=110, allow_unicode=True)
 
 
 def _fixtures(folders: Sequence[Path]) -> Iterator[tuple[Path, Json]]:
