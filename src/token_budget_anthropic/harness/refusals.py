@@ -17,6 +17,7 @@ from ..specs.validation import validate
 
 DRAFT_CAUSE = "todo"
 
+_STATED_FIELDS = Refusal._fields[Refusal._fields.index("cause") : Refusal._fields.index("status")]
 _MIN_WORDING_LENGTH, _MAX_WORDING_LENGTH = 6, 120
 _MAX_GAPS = 4  # the schema allows no more `...` in a wording
 _PATH_PREFIX = re.compile(r"^\S*[.\[/]\d\S*: ")  # such as "messages.2.content.0: "
@@ -34,7 +35,7 @@ def refusal_problems(specs: Specs, folders: Sequence[Path] = ()) -> Iterator[str
         refusal = read_refusal(specs, expected["error"], expected.get("status"))
         matched.add(refusal.sign)
         actual = _facts(refusal)
-        for key in Refusal._fields[2 : Refusal._fields.index("status")]:
+        for key in _STATED_FIELDS:
             if actual.get(key) != expected.get(key):
                 error = f"{expected['error']!r:.80}"
                 yield f"{path}: {error}: `{key}` is {actual.get(key)!r}, not {expected.get(key)!r}."
@@ -60,7 +61,8 @@ def draft_entry(error: Json, status: int | None, specs: Specs) -> str:
     lists = (entry.get(key, ()) for entry in specs.refusals for key in ("statuses", "codes", "wordings"))
     if any(refusal.sign in map(str, listed) for listed in lists):
         return ""
-    return _yaml([{"cause": DRAFT_CAUSE, "wordings": [_wording(refusal.message)]}])
+    message = error["error"].get("message") if type(error["error"]) is dict else error["error"]
+    return _yaml([{"cause": DRAFT_CAUSE, "wordings": [_wording(str(message or ""))]}])
 
 
 def draft_fixture(error: Json, status: int | None, specs: Specs) -> str:
@@ -88,7 +90,7 @@ def _wording(message: str) -> str:
 
 def _facts(refusal: Refusal) -> Json:
     """Return all that was read from an error, in the form that a fixture states it."""
-    facts = omit(refusal._asdict(), "message", "sign")
+    facts = {key: getattr(refusal, key) for key in _STATED_FIELDS}
     return {key: list(value) if type(value) is tuple else value for key, value in facts.items() if value}
 
 
