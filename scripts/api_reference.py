@@ -45,7 +45,7 @@ def as_markdown(text, public):
     if text.startswith("```"):
         return text
     text = re.sub(r"^(Args|Raises|Attributes):\n", r"\1:\n\n", text, flags=re.M)
-    return re.sub(r"^    (\w+): ", r"- `\1`: ", text, flags=re.M).replace("\n        ", "\n  ")
+    return re.sub(r"^    ([*\w]+): ", r"- `\1`: ", text, flags=re.M).replace("\n        ", "\n  ")
 
 
 def anchor(module, name):
@@ -121,6 +121,8 @@ def signature(name, node):
     parameters = [text for text in parameters_of(node.args) if text not in ("self", "cls")]
     start = f"async {name}" if isinstance(node, ast.AsyncFunctionDef) else name
     end = f" -> {type_text(node.returns)}" if node.returns and node.name != "__init__" else ""
+    if "contextmanager" in decorators_of(node):
+        end = end.replace("Iterator", "ContextManager")
     if len(line := f"{start}({', '.join(parameters)}){end}") <= LINE_LENGTH:
         return line
     return "\n".join([f"{start}(", *(f"    {parameter}," for parameter in parameters), f"){end}"])

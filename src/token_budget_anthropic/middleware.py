@@ -33,6 +33,7 @@ class BudgetMiddleware(BudgetManager, anthropic.Middleware):
     """A `BudgetManager` for a client's `middleware=[...]`, sync or async, with the same options."""
 
     def handle(self, request: anthropic.APIRequest, call_next: anthropic.CallNext) -> Any:
+        """The hook that the SDK calls for each request of a sync client. :meta private:"""
         if not _is_message(request):
             return call_next(_without_names(request))
 
@@ -50,6 +51,7 @@ class BudgetMiddleware(BudgetManager, anthropic.Middleware):
         return answer.response
 
     async def handle_async(self, request: anthropic.APIRequest, call_next: anthropic.AsyncCallNext) -> Any:
+        """The hook that the SDK calls for each request of an async client. :meta private:"""
         if not _is_message(request):
             return await call_next(_without_names(request))
 

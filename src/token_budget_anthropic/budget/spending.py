@@ -70,15 +70,18 @@ class ReplyView(MessageView):
     def __init__(
         self, message: Message, count: Callable[[Message], int], bill: Bill, stop_reason: str | None
     ) -> None:
+        """:meta private:"""
         super().__init__(message, count)
         self._bill, self._stop_reason = bill, stop_reason
 
     @property
     def usage(self) -> Usage:
+        """Its tokens and its cost."""
         return self._bill()
 
     @property
     def stop_reason(self) -> str | None:
+        """Why the model stopped, such as "end_turn" or "tool_use"."""
         return self._stop_reason
 
 

@@ -10,7 +10,7 @@ class TokenBudgetError(Exception):
 
 
 class InputError(TokenBudgetError):
-    """A value has the wrong shape. `path` says where, such as `messages[3].content[1].id`."""
+    """An argument or a message is malformed. `path` says where, such as `messages[3].content[1].id`."""
 
     def __init__(self, problem: str, *steps: str | int) -> None:
         super().__init__(problem)
@@ -18,7 +18,11 @@ class InputError(TokenBudgetError):
         self.steps = steps
 
     def under(self, *steps: str | int) -> Self:
-        """Put steps in front of the path. Paths are built on the way out, so valid input pays nothing."""
+        """Prepend steps to the path, and return the error.
+
+        Each caller adds its part as the error passes, so valid input never pays for building a path.
+        :meta private:
+        """
         self.steps = (*steps, *self.steps)
         return self
 
@@ -44,7 +48,12 @@ class SpecError(TokenBudgetError):
 
 
 class StreamError(TokenBudgetError):
-    """A stream broke off. `partial` is the reply so far; `body` is the API's error, if it sent one."""
+    """A stream ended early or was malformed, and nothing was stored.
+
+    Attributes:
+        partial: The reply so far, or None. Pass it to `from_anthropic_response` to keep it.
+        body: The error that the API sent, if any.
+    """
 
     def __init__(self, problem: str, partial: dict[str, Any] | None = None, body: object = None) -> None:
         super().__init__(problem)
@@ -53,19 +62,19 @@ class StreamError(TokenBudgetError):
 
 
 class Fault(NamedTuple):
-    """One reason for the API to refuse a request."""
+    """One reason for the API to reject a request."""
 
-    rule: str
-    path: str
+    rule: str  # the id of the lint rule
+    path: str  # where in the request, such as `messages[3].content[1]`
     problem: str
-    remedy: str
+    remedy: str  # what to do about it
 
     def __str__(self) -> str:
         return f"{self.path}: {self.problem} [{self.rule}] {self.remedy}"
 
 
 class RequestError(TokenBudgetError):
-    """A request has faults that cannot be mended."""
+    """A request has faults that cannot be repaired. `faults` lists them."""
 
     def __init__(self, faults: Sequence[Fault]) -> None:
         super().__init__(faults)
@@ -76,7 +85,14 @@ class RequestError(TokenBudgetError):
 
 
 class BudgetExceededError(TokenBudgetError):
-    """What must be sent does not fit. `needed` and `available` are in `unit`; `ids` are the messages."""
+    """The messages that a cut must keep, such as pinned ones, do not fit.
+
+    Attributes:
+        needed: Their size.
+        available: The limit.
+        unit: What those two count, such as "tokens" or "bytes".
+        ids: The ids of the messages, largest first.
+    """
 
     def __init__(self, needed: float, available: float, unit: str, ids: Sequence[str]) -> None:
         super().__init__(needed, available, unit, ids)
@@ -94,7 +110,7 @@ class BudgetExceededError(TokenBudgetError):
 
 
 class CostExceededError(BudgetExceededError):
-    """`max_cost` is spent. `needed` is what the replies have cost, and `available` the cap, in dollars."""
+    """`max_cost` has been reached. `needed` is the dollars spent so far, and `available` is the cap."""
 
     def __init__(self, spent: float, cap: float, spender: str = "the conversation", advice: str = "") -> None:
         super().__init__(spent, cap, "dollars", ())

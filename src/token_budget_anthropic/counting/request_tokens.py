@@ -52,6 +52,7 @@ def count_anthropic_overhead(
 
 
 def _count(request: Any, format: str, tokenizer: Tokenizer, specs: Specs) -> tuple[Count, list[Message]]:
+    """Return the count of a request body, and its messages with the system prompt first."""
     converted = find_format(format, specs).read_request(request)
     with converted.locating_errors():
         body, system, given = read_body(converted.body)

@@ -26,6 +26,7 @@ def recall(id: str | None = None, query: str | None = None, offset: int = 0) -> 
     return _PLACEHOLDER
 
 
+# The definition of a tool with which the model reads what a cut removed. Add it to a request's `tools`.
 RECALL_TOOL: Any = {
     "name": RECALL,
     "description": (

@@ -9,11 +9,12 @@ from .irregular import to_budget
 
 
 class MessageView:
-    """A read-only view of a message. `content` and `metadata` are fresh copies each time."""
+    """A stored message, read-only. Its attributes are the arguments of `add_message`, and `tokens`."""
 
     __slots__ = ("_count", "_message")
 
     def __init__(self, message: Message, count: Callable[[Message], int]) -> None:
+        """:meta private:"""
         self._message = message
         self._count = count
 
@@ -27,7 +28,7 @@ class MessageView:
 
     @property
     def content(self) -> Any:
-        """A string, or a list of blocks."""
+        """A string or a list of blocks. Each access returns a new copy."""
         return content_of(self._message)
 
     @property
@@ -48,11 +49,12 @@ class MessageView:
 
     @property
     def metadata(self) -> Any:
-        """A dict, or None."""
+        """A new copy of the dict, or None."""
         return metadata_of(self._message)
 
     @property
     def tokens(self) -> int:
+        """Its estimated size."""
         return self._count(self._message)
 
     def to_dict(self) -> Json:
@@ -88,7 +90,7 @@ def metadata_of(message: Message) -> Any:
 
 
 def content_of(message: Message) -> Any:
-    """Return a copy of a message's content, as a budget spells it."""
+    """Return a copy of a message's content, with a budget's names for block types and fields."""
     if message.original is not None:
         return plain(message.original)
     return (
