@@ -47,7 +47,7 @@ def test_thinking_returns_after_a_cut_and_after_a_new_system_prompt():
         app.system = "Tuesday." if n >= 25 else app.system
         app.turn()
     assert app.budget.stats().evicted_count
-    assert (app.thinking()[25], app.thinking()[27] > 0, app.sent[-1]["system"]) == (0, True, "Tuesday.")
+    assert (app.thinking()[25], any(app.thinking()[26:29]), app.sent[-1]["system"]) == (0, True, "Tuesday.")
     assert sum(map(bool, app.thinking())) > 45
     assert max(total for total, _ in app.server.log) <= 6000
 

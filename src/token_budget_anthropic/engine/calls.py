@@ -54,6 +54,11 @@ def is_subject(value: Any) -> bool:
     )
 
 
+def last_part(subject: str) -> str:
+    """Return a file's name, which is the same by its full path as by a relative one."""
+    return subject.replace("\\", "/").rstrip("/").rpartition("/")[2]
+
+
 def has_failed(result: Block) -> bool:
     """A server's tool fails by holding an error in place of its usual content."""
     return result.has_failed or str(dig(result.data, ("content", "type"))).endswith("_error")

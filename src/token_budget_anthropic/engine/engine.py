@@ -9,12 +9,18 @@ from ..counting.count import Count, Sizes
 from ..counting.settings import Settings
 from ..model.message import Message
 from .cut.cut import cut, opening_of, target_of
-from .cut.oversize import capped, crushed, trimmed, withheld
+from .cut.oversize import (
+    cap_each_result,
+    replace_oversized_call,
+    replace_oversized_input,
+    shrink_large_turns,
+    shrink_protected_results,
+)
 from .cut.placeholders import can_recall
-from .cut.protection import protected, units_of
-from .cut.record import Recorder
-from .cut.summary import last_request
-from .cut.window import Strategy, Window, name_of, tokens
+from .cut.protection import mark_protected, units_of
+from .cut.sent import SentHistory
+from .cut.units import tokens
+from .cut.window import Strategy, Window, name_of
 from .draft import Draft
 from .limits import Limit, token_limit
 from .unknown_sizes import discounted, discounts
@@ -58,7 +64,7 @@ class Engine(NamedTuple):
         steps: list[Step] = []
         strategy = self.strategy
         most = self.settings.max_result_tokens
-        if most and (short := capped(messages, most, self.settings)) != messages:
+        if most and (short := cap_each_result(messages, most, self.settings)) != messages:
             messages = short
             steps.append(Step(messages, f"its result was over max_result_tokens, {most:,}"))
         while True:
@@ -67,7 +73,7 @@ class Engine(NamedTuple):
             steps += more
             if not (over := self.excess(draft)):
                 return steps, draft
-            step = await self._relieve(draft.given, *over, strategy)
+            step = await self._next_step(draft.given, *over, strategy)
             steps.append(step)
             messages, strategy = step.messages, None if step.strategy else strategy  # the user's runs once
 
@@ -87,27 +93,25 @@ class Engine(NamedTuple):
         limit = token_limit(count, self.calibration, self.settings.limit)
         return discounted(limit, discounts(messages, limit, self.sizes))
 
-    async def _relieve(
+    async def _next_step(
         self, messages: list[Message], limit: Limit, used: int, strategy: Strategy | None
     ) -> Step:
-        """Return the first step that changes anything."""
+        """Return the gentlest step that changes anything."""
         recall = can_recall(self.settings)
-        step = Step(withheld(messages, limit, recall), f"it was too large for {limit}, and was never sent")
-        if step.messages == messages:
-            step = Step(trimmed(messages, limit, used, recall), f"its result was too large for {limit}")
-        if step.messages == messages:
-            mends = max(used - limit.of_all(messages), 0)
-            step = await self.cut(messages, limit._replace(fixed=limit.fixed + mends), strategy)
-        if step.messages == messages:
-            step = Step(
-                crushed(messages, limit, used, recall),
-                f"nothing else could go to meet {limit}",
-                step.strategy,
-            )
-        if step.messages == messages:
-            largest = sorted((m for m in messages if not m.note), key=limit.of_message, reverse=True)
-            raise BudgetExceededError(used, limit.most, limit.unit, [message.id for message in largest])
-        return step
+        if (changed := replace_oversized_input(messages, limit, recall)) != messages:
+            return Step(changed, f"it was too large for {limit}, and was never sent")
+        if (changed := replace_oversized_call(messages, limit, recall)) != messages:
+            return Step(changed, f"its call was too large for {limit}")
+        if (changed := shrink_large_turns(messages, limit, used, recall)) != messages:
+            return Step(changed, f"its result was too large for {limit}")
+        mends = max(used - limit.of_all(messages), 0)
+        step = await self.cut(messages, limit._replace(fixed=limit.fixed + mends), strategy)
+        if step.messages != messages:
+            return step
+        if (changed := shrink_protected_results(messages, limit, used, recall)) != messages:
+            return Step(changed, f"nothing else could go to meet {limit}", step.strategy)
+        largest = sorted((m for m in messages if not m.note), key=limit.of_message, reverse=True)
+        raise BudgetExceededError(used, limit.most, limit.unit, [message.id for message in largest])
 
     async def cut(self, given: list[Message], limit: Limit, strategy: Strategy | None = None) -> Step:
         """Let the strategy, or else the default, choose what stays."""
@@ -116,24 +120,26 @@ class Engine(NamedTuple):
         messages = given
         if self.settings.binds and first is not None:  # thinking after the first change would be stale
             messages = _without_thinking(given, first)
-        units = protected(units_of(messages, limit, recall), messages, limit, self.settings)
+        units = mark_protected(units_of(messages, limit, recall), messages, limit, self.settings)
         if strategy and (
             not in_tokens or tokens(unit.cleared() for unit in units if unit.protected) > limit.room
         ):
             strategy = None  # nothing that it chose could fit
         window = Window(
-            units,
-            limit.room,
-            target_of(units, limit.room),
-            self.settings.limit,
-            in_tokens,
-            opening_of(units),
-            self.can_wait,
-            self.stored or {message.id: message for message in messages},
-            lambda: last_request(self.draft(given), self.token_limit(given)),
+            units=units,
+            limit=limit.room,
+            target=target_of(units, limit.room),
+            budget=self.settings.limit,
+            size_of=limit.of_message,
+            per_token=limit.per_token,
+            text_limit=limit if in_tokens else self.token_limit([]),
+            recall=recall,
+            opening=opening_of(units),
+            can_wait=self.can_wait,
+            stored=self.stored or {message.id: message for message in messages},
+            history=SentHistory(given, limit, self.settings, self.draft, self.excess),
         )
-        size = (limit if in_tokens else self.token_limit([])).of_message
-        kept = await cut(window, strategy, Recorder(messages, size, self.settings.limit, recall))
+        kept = await cut(window, strategy, messages)
         name = name_of(strategy) if strategy else "default"
         return Step(kept, f"the conversation was over {limit}; strategy: {name}", name)
 

@@ -17,6 +17,7 @@ from ..model.message import Message
 
 _WORST_ESCAPE = 6  # bytes of JSON for one byte of text
 _ENVELOPE = 40  # bytes of JSON around a message's content
+_BYTES_PER_TOKEN = 4  # of English in JSON; it is only for planning a cut
 _UNTOLD = 250_000  # bytes left for what a budget is not told of: tools and options
 
 
@@ -31,6 +32,11 @@ class Limit(NamedTuple):
     def room(self) -> int:
         """What it leaves for messages."""
         return self.most - self.fixed
+
+    @property
+    def per_token(self) -> float:
+        """About how much of it a token of text takes."""
+        return {"tokens": 1, "bytes": _BYTES_PER_TOKEN}.get(self.unit, 0)
 
     def of_all(self, messages: Iterable[Message]) -> int:
         return self.fixed + sum(map(self.of_message, messages))
@@ -49,7 +55,7 @@ class Totals(NamedTuple):
 
     def extended(self, messages: Sequence[Message]) -> "Totals":
         weight = _ENVELOPE * len(messages) + len(
-            marshal.dumps([(message.wire, message.hints) for message in messages], 2)
+            marshal.dumps([(message.wire, message.hints.get("fields")) for message in messages], 2)
         )
         blocks = [block for message in messages if "media" in message.traits for block in message.blocks]
         if not blocks:
@@ -97,7 +103,7 @@ def token_limit(count: Count, calibration: Calibration, most: int) -> Limit:
 
 def byte_limit(settings: Settings, limit: int) -> Limit:
     def of_message(message: Message) -> int:
-        return _ENVELOPE + len(dumps(message.hints)) + sum(map(_bytes, message.blocks))
+        return _ENVELOPE + len(dumps(message.hints.get("fields", {}))) + sum(map(_bytes, message.blocks))
 
     untold = min(_UNTOLD, limit // 10) if not settings.is_request else 0
     return Limit("bytes", limit, settings.bytes + untold, _bytes, of_message)

@@ -11,7 +11,7 @@ from ..model.message import Message
 from ..model.origins import with_origins
 from ..specs import Specs
 from .body import read_request, write_request
-from .cut.oversize import withheld
+from .cut.oversize import replace_oversized_input
 from .cut.placeholders import can_recall
 from .cut.window import finish
 from .draft import Draft
@@ -73,7 +73,9 @@ def _replay_cuts(engine: Engine, messages: list[Message]) -> Draft:
     kept, draft = messages[:start], None
     if far_over:
         limit = engine.token_limit(kept)
-        kept = finish(engine.cut(withheld(kept, limit, can_recall(engine.settings)), limit)).messages
+        kept = finish(
+            engine.cut(replace_oversized_input(kept, limit, can_recall(engine.settings)), limit)
+        ).messages
 
     measure, size = engine.token_limit([]), engine.settings.limit
     for first, end in pairwise([start, *(at for at in replies if at > start)]):

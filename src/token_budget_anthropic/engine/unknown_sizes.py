@@ -10,16 +10,15 @@ from ..counting.media import is_guessed
 from ..model.block import Block
 from ..model.message import Message
 from .cut.protection import unanswered
+from .cut.tuning import UNKNOWN_SIZES_SHARE
 from .limits import Limit
-
-_MOST = 0.3  # of the window: all such input together counts for no more
 
 
 def discounts(messages: Sequence[Message], limit: Limit, sizes: Sizes) -> dict[Block, int]:
     """Return the tokens to take off each guessed block that came after the last reply."""
     blocks = (block for message in unanswered(messages) for block in message.blocks)
     guesses = {b: limit.of_block(b) for b in blocks if is_guessed(b) and b.digest not in sizes}
-    share = 1 - _MOST * limit.most / max(sum(guesses.values()), 1)
+    share = 1 - UNKNOWN_SIZES_SHARE * limit.most / max(sum(guesses.values()), 1)
     return {block: int(size * share) for block, size in guesses.items() if share > 0}
 
 

@@ -1,57 +1,101 @@
-"""The default cut. It keeps the user's words, then a record of the work, then the most useful exchanges."""
+"""The default cut. It keeps the user's words, then the record and the findings, then whole exchanges."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
+from functools import partial
 
-from ...model.message import Message
+from ...model.message import Message, order_of
+from . import tuning
+from .allowance import Candidate, choose
+from .findings import Finding, findings_in, with_findings
 from .ranking import best_first
-from .record import MOST_TOKENS, SHARE, Recorder
-from .units import Unit
-from .user_text import lasting_parts, that_fit, without_repeats
-from .window import Window, tokens
+from .record import Listing, Recorder
+from .units import Unit, members, tokens
+from .user_text import lasting_parts, parts_that_fit, without_copies
+from .window import Window
 
-_KEPT = 0.51  # of the room that is left for whole exchanges; the rest is freed
-_LEAST_FREED = 0.25  # of the window, unless the user's words take more
-_SHORTEST = 500  # tokens: a result is shortened to fill the room only if this much of it stays
-_ONE_NOTE = 60  # tokens
+Kept = dict[Unit, Unit]  # for each unit of which anything stays, what stays of it
 
 
-def evict(window: Window, recorder: Recorder) -> list[Message]:
-    """Return the messages to send, notes included."""
-    limit, fixed = window.limit, [unit for unit in window.units if unit.protected]
-    parts = lasting_parts(window.units)
+def default_cut(window: Window, before: Sequence[Message], unlisted: Collection[str] = ()) -> list[Message]:
+    """Return the messages to send, notes included. `unlisted` are the ids that a strategy has dropped."""
+    units, limit = window.units, window.limit
+    kept: Kept = {unit: unit for unit in units if unit.protected}
+    parts = lasting_parts(units)
     room = limit - tokens(part for unit, part in parts.items() if unit.protected)
-    spare = limit - tokens(fixed)
-    replies = (m.order for unit in reversed(window.units) for m in unit.members if m.side == "assistant")
-    typed = without_repeats(parts, room, spare - _ONE_NOTE)
-    kept = that_fit(typed, room, spare - _ONE_NOTE, next(replies, -1))
-    room, spare = room - tokens(kept.values()), spare - tokens(kept.values())
+    spare = limit - tokens(kept) - tuning.NOTE_TOKENS
+    replies = (m.order for unit in reversed(units) for m in unit.members if m.side == "assistant")
+    wanted = without_copies(parts, room, spare)
+    typed = parts_that_fit(wanted, room, spare, next(replies, -1))
+    kept |= typed
+    room -= tokens(typed.values())
+    spare = limit - tokens(kept.values())
 
-    if window.in_tokens:
-        bound = min(SHARE * room, MOST_TOKENS, spare)
-        left = spare - recorder.estimate(members([*fixed, *kept.values()]), bound)
-    else:  # text counts for little or nothing under a limit on images or bytes
-        bound, left = min(SHARE * window.budget, MOST_TOKENS), spare
-    left = min(_KEPT * left, left - _LEAST_FREED * limit)
-    for unit in best_first(window.units, limit):
-        paid = kept[unit].tokens if unit in kept else 0
-        if (unit in kept or unit not in typed) and (version := _within(unit, int(left) + paid)):
-            kept[unit] = version
+    allowance = _allowance_in(window.budget)
+    if window.per_token:  # under a limit on images or on messages, text takes none of the room
+        allowance = min(allowance, _allowance_in(room / window.per_token), spare / window.per_token)
+    recorder = Recorder(before, members(kept.values()), allowance, window.recall, unlisted)
+    findings = findings_in(units, allowance, window.text_limit) if window.per_token else []
+
+    planned = choose([*findings, *recorder.candidates(members(kept.values()))], allowance)
+    left = spare - window.per_token * (sum(candidate.cost for candidate in planned) + tuning.NOTE_TOKENS)
+    left = min(tuning.EXCHANGES_SHARE * left, left - tuning.LEAST_FREED * limit)
+    whole: Kept = {}
+    for unit in best_first(units, limit):
+        paid = typed[unit].tokens if unit in typed else 0
+        if unit in parts and unit.speech() is unit:
+            continue  # the user's words have had their share
+        if (unit in typed or unit not in wanted) and (version := _shrunk_to(unit, int(left) + paid)):
+            whole[unit] = version
             left -= version.tokens - paid
-    return recorder.added_to(members([*fixed, *kept.values()]), bound)
+    findings = [finding for finding in findings if finding.item.unit not in whole]
+    return with_record(window, kept | whole, recorder, allowance, findings)
 
 
-def members(units: Iterable[Unit]) -> list[Message]:
-    return [message for unit in units for message in unit.members]
+def with_record(
+    window: Window,
+    kept: Kept,
+    recorder: Recorder,
+    allowance: float,
+    findings: Sequence[Candidate[Finding]] = (),
+) -> list[Message]:
+    """Return the kept messages in order, with the notes and the findings that fit in the allowance."""
+    staying = members(kept.values())
+    candidates: list[Candidate[Finding | Listing]] = [*findings, *recorder.candidates(staying)]
+    size_of = partial(map, window.text_limit.of_message)
+    most, room = allowance + sum(size_of(staying)), allowance
+    while True:
+        chosen = choose(candidates, room)
+        by_unit: dict[Unit, list[Finding]] = {}
+        for finding in (each.item for each in chosen if isinstance(each.item, Finding)):
+            by_unit.setdefault(finding.unit, []).append(finding)
+        extracts = {
+            unit: with_findings(unit, found, kept[unit].members if unit in kept else ())
+            for unit, found in by_unit.items()
+        }
+        messages = members((kept | extracts).values())
+        messages += recorder.notes(messages, (each.item for each in chosen if isinstance(each.item, Listing)))
+        excess = sum(size_of(messages)) - most
+        if window.per_token:
+            excess = max(excess, (sum(map(window.size_of, messages)) - window.limit) / window.per_token)
+        if excess <= 0 or not chosen:
+            return sorted(messages, key=order_of)
+        spent = sum(candidate.cost for candidate in chosen)
+        room *= min(0.97, spent / (spent + excess))  # costs are rough, so the outcome is counted
 
 
-def _within(unit: Unit, room: int) -> Unit | None:
+def _allowance_in(room: float) -> float:
+    """Return the tokens for the record and the findings."""
+    least = min(tuning.SMALL_RECORD_SHARE * room, tuning.SMALL_RECORD_TOKENS)
+    return min(max(tuning.RECORD_SHARE * room, least), tuning.MOST_RECORD_TOKENS)
+
+
+def _shrunk_to(unit: Unit, room: int) -> Unit | None:
     """Return as much of a unit as is worth keeping in the room."""
     if unit.tokens <= room:
         return unit
-    if (
-        room - unit.tokens + unit.result_tokens >= _SHORTEST
-        and (short := unit.shortened(room)).tokens <= room
-    ):
-        return short
+    has_failure = any(block.has_failed for message in unit.members for block in message.blocks)
+    is_useful = room - unit.tokens + unit.result_tokens >= tuning.SHORTEST_USEFUL_RESULT
+    if is_useful and not has_failure and (short := unit.shortened(room)).tokens <= room:
+        return short  # not of a failure, whose reason may lie in the middle and stays as a finding
     said = unit.speech()  # such as the answer in a reply that searched the web
     return said if said and said.role == unit.role and said.tokens <= room else None

@@ -5,23 +5,20 @@ from itertools import groupby
 from ...counting.media import is_guessed
 from ...counting.settings import Settings
 from ...model.block import Block
+from ...model.links import linked
 from ...model.message import Message
-from ..calls import is_typed, traffic_of
+from ..calls import is_typed, speech, traffic_of
 from ..limits import Limit
-from .placeholders import can_recall
+from . import tuning
+from .entries import call_entry, user_entry
+from .placeholders import can_recall, short_id
 from .protection import before_first_reply, unanswered
-from .record import unsent_note
 from .shorten import Shortener, results_in, with_blocks
-from .user_text import LARGE, lasting_part
-
-# Shares of the window. One turn's results that take more than TOO_LARGE are shortened to SHORTENED,
-# or to as little as SQUEEZED if that saves cutting anything else.
-TOO_LARGE, SHORTENED, SQUEEZED = 0.6, 0.35, 0.05
-_HUGE, _SAMPLE = 2, 0.2  # of results this many windows long the ends are only a sample, so less of them stays
-_SURE = 0.7  # of the room left is filled, since a huge result is the least predictable text there is
+from .user_text import lasting_part
+from .wording import gap_note, heading
 
 
-def capped(messages: list[Message], most: int, settings: Settings) -> list[Message]:
+def cap_each_result(messages: list[Message], most: int, settings: Settings) -> list[Message]:
     """Shorten each result that is over `most`, except those of the tools that are kept whole.
 
     The plain estimate is the measure. It never changes, so no result is shortened a second time.
@@ -37,56 +34,95 @@ def capped(messages: list[Message], most: int, settings: Settings) -> list[Messa
     return with_blocks(messages, shorter)
 
 
-def trimmed(messages: list[Message], limit: Limit, used: int, recall: bool) -> list[Message]:
+def shrink_large_turns(messages: list[Message], limit: Limit, used: int, recall: bool) -> list[Message]:
     """Shorten the results of any one turn that take too much of the window, or crowd out the user's words."""
     room, results = limit.room, set(results_in(messages))
     runs = groupby(messages, lambda message: message.side == "assistant")
     turns = [found for _, run in runs if (found := [b for m in run for b in m.blocks if b in results])]
     shorter: dict[Block, Block] = {}
     for turn in turns if room > 0 else ():
-        size, most = sum(map(limit.of_block, turn)), TOO_LARGE * room
-        allowance = (SHORTENED if size < _HUGE * room else _SAMPLE) * room
+        size, most = sum(map(limit.of_block, turn)), tuning.TOO_LARGE * room
+        allowance = (tuning.SHORTENED_TO if size < tuning.HUGE * room else tuning.HUGE_SHORTENED_TO) * room
         if turn is turns[-1]:
             lasting = (m if m.note else lasting_part(m) for m in messages)
             free = room - sum(map(limit.of_message, filter(None, lasting)))
-            if _SURE * free >= SQUEEZED * room:
-                most, allowance = min(most, 0.9 * free), min(allowance, _SURE * free)
-            if (left := _SURE * (limit.most - used + size)) >= SQUEEZED * room:
+            if tuning.SAFE_FILL * free >= tuning.SHORTENED_AT_MOST_TO * room:
+                most, allowance = min(most, 0.9 * free), min(allowance, tuning.SAFE_FILL * free)
+            if (left := tuning.SAFE_FILL * (limit.most - used + size)) >= tuning.SHORTENED_AT_MOST_TO * room:
                 allowance = min(allowance, left)
         if size > most:
             shorter |= Shortener(limit.of_block, recall).shorten(turn, int(allowance))
     return with_blocks(messages, shorter)
 
 
-def crushed(messages: list[Message], limit: Limit, used: int, recall: bool) -> list[Message]:
+def shrink_protected_results(messages: list[Message], limit: Limit, used: int, recall: bool) -> list[Message]:
     """Only what must stay is left, so its results give way. Pages from the recall tool are the last to."""
     for results in (results_in(messages), results_in(messages, pages=True)):
-        allowance = int(_SURE * (sum(map(limit.of_block, results)) - used + limit.most))
+        allowance = int(tuning.SAFE_FILL * (sum(map(limit.of_block, results)) - used + limit.most))
         if shorter := Shortener(limit.of_block, recall).shorten(results, allowance):
             return with_blocks(messages, shorter)
     return messages
 
 
-def withheld(messages: list[Message], limit: Limit, recall: bool) -> list[Message]:
+def replace_oversized_input(messages: list[Message], limit: Limit, recall: bool) -> list[Message]:
     """Put a note in place of a large message that cannot fit, if the user sent more before any reply.
 
     Their last message is never replaced: if that cannot fit, the app must be told by an error. The opening
     messages are looked at too, since a history that is imported may start with one that was never sent.
     """
-    task = next(filter(is_typed, messages), None)
-    fixed = [m for m in messages if m is task or m.label.pinned or m.side == "system"]
+    fixed = _never_cut(messages)
     for run in (before_first_reply(messages), unanswered(messages)):
         typed = [*filter(is_typed, run)]
         excess = sum(limit.of_message(lasting_part(m) or m) for m in {*fixed, *typed}) - limit.room
         changed: dict[Message, list[Message]] = {}
         for message in sorted(typed[:-1], key=limit.of_message, reverse=True):
-            if excess > 0 and not message.label.pinned and limit.of_message(message) > LARGE * limit.room:
+            if (
+                excess > 0
+                and not message.label.pinned
+                and limit.of_message(message) > tuning.LARGE_MESSAGE * limit.room
+            ):
                 results = [block for block in message.blocks if block.is_result]
                 changed[message] = [
                     *[message.rewritten(results)] * bool(results),
-                    unsent_note(message, recall),
+                    gap_note([user_entry("unsent", message)], message, heading(False, recall)),
                 ]
                 excess -= limit.of_message(message) - sum(map(limit.of_message, changed[message]))
         if changed and excess <= 0:
             return [new for message in messages for new in changed.get(message, [message])]
     return messages
+
+
+def replace_oversized_call(messages: list[Message], limit: Limit, recall: bool) -> list[Message]:
+    """Put a note in place of the newest exchange, if it could not fit even with its results emptied.
+
+    A call's arguments are never shortened, since models copy the marks of that into the files they write.
+    """
+    reply = next((message for message in reversed(messages) if message.side == "assistant"), None)
+    if not reply or not any(block.spec.client and block.call for block in reply.blocks):
+        return messages
+    fixed = {*_never_cut(messages), *[*filter(is_typed, messages)][-1:]}
+    room = limit.room - sum(limit.of_message(lasting_part(message) or message) for message in fixed)
+    size = limit.of_message(reply) - sum(map(limit.of_block, results_in([reply])))
+    needed = size + tuning.NOTE_TOKENS * limit.per_token * (1 + sum(bool(b.call) for b in reply.blocks))
+    if needed <= room or size < tuning.LARGE_MESSAGE * limit.room:
+        return messages
+    exchange = next(group for group in linked(messages) if reply in group)
+    if exchange[-1] is reply or any(message.label.pinned for message in exchange):
+        return messages
+    results = {block.answer: block for message in exchange for block in message.blocks}
+    entries = [
+        call_entry(short_id(message), call, results.get(call.call))._replace(
+            kind="oversized call", worth=tuning.ESSENTIAL
+        )
+        for message in exchange
+        for call in message.blocks
+        if call.call
+    ]
+    note = gap_note(entries, reply, heading(True, recall))
+    left = (note if m is reply else (is_typed(m) and speech(m)) if m in exchange else m for m in messages)
+    return [message for message in left if message]
+
+
+def _never_cut(messages: list[Message]) -> list[Message]:
+    task = next(filter(is_typed, messages), None)
+    return [m for m in messages if m is task or m.label.pinned or m.side == "system"]

@@ -25,9 +25,9 @@ def short_id(message: Message) -> str:
     return message.id if _NUMBERED.fullmatch(message.id) else f"msg_{message.order + 1:.12g}"
 
 
-def shortened_marker(gone: str, other_blocks: int, id: str | None, recall: bool) -> str:
-    """Say how much of a result is left out. Earlier markers in the text that goes are added in."""
-    characters = len(gone) + sum(int(old.replace(",", "") or 0) for old in _SHORTENED.findall(gone))
+def shortened_marker(gone: str, other_blocks: int, id: str | None, recall: bool, kept: int = 0) -> str:
+    """Say how much is left out: `gone`, less `kept` characters of it. Earlier markers in it are added in."""
+    characters = len(gone) - kept + sum(int(old.replace(",", "") or 0) for old in _SHORTENED.findall(gone))
     others = f" and {other_blocks} other blocks" if other_blocks else ""
     way_back = "; call recall with this id to read them, or add a query to search them" if recall else ""
     what = f"{characters:,} characters{others} of {id}"

@@ -1,19 +1,18 @@
 """What a cut must keep."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
+from ...core.values import dig
 from ...counting.settings import Settings
+from ...model.block import Block, walk
 from ...model.links import linked
 from ...model.message import Message, order_of
 from ...model.notes import is_record
-from ..calls import is_typed, speech, tool_of
+from ..calls import arguments_of, is_typed, speech, subjects_of, tool_of
 from ..limits import Limit
-from .units import Unit
-from .window import tokens
-
-_LONGEST_CHAIN = 0.35  # of the window: linked messages that take more are taken apart
-_ASIDES = 4  # past this many messages they are a harness's reminders, and keeping them would fill the window
+from . import tuning
+from .units import Unit, tokens
 
 
 def units_of(messages: Sequence[Message], limit: Limit, recall: bool) -> list[Unit]:
@@ -21,14 +20,18 @@ def units_of(messages: Sequence[Message], limit: Limit, recall: bool) -> list[Un
     units = []
     for group in linked(message for message in messages if not is_record(message)):
         unit = Unit(group, limit, recall)
-        if len(group) > 2 and unit.tokens > _LONGEST_CHAIN * limit.room:  # calls that overlap form chains
+        if (
+            len(group) > 2 and unit.tokens > tuning.LONGEST_CHAIN * limit.room
+        ):  # calls that overlap form chains
             units += [unit.holding(part) for part in linked(group, near=True)]
         else:
             units.append(unit)
     return sorted(units, key=lambda unit: order_of(unit.members[0]))
 
 
-def protected(units: list[Unit], given: Sequence[Message], limit: Limit, settings: Settings) -> list[Unit]:
+def mark_protected(
+    units: list[Unit], given: Sequence[Message], limit: Limit, settings: Settings
+) -> list[Unit]:
     """Mark the units that must stay, and then those that should, as far as there is room."""
     unit_of = {message: unit for unit in units for message in unit.members}
     room, closing = limit.room, None if settings.binds else _closing_reply(given, settings)
@@ -38,6 +41,7 @@ def protected(units: list[Unit], given: Sequence[Message], limit: Limit, setting
             room -= tokens(more)
             for unit in more:
                 unit.protected = True
+    _protect_kept_tools(units, room, limit.room, settings.keep_tools)
     if not closing or unit_of[closing].protected:
         return units
     left = (
@@ -75,7 +79,7 @@ def _protections(given: Sequence[Message], settings: Settings) -> Iterator[Seque
     # The user may open with a document, and then say what to do with it.
     task = typed[:1] + [*filter(is_typed, before_first_reply(given))][-1:]
     fixed = [message for message in messages if message.label.pinned or message.side == "system"]
-    opener, asides = ([], []) if settings.binds else _loop(given)
+    opener, asides = ([], []) if settings.binds else _current_loop(given)
     yield [*fixed, *task, *typed[-1:], *messages[-1:], *opener, *filter(None, [last_restart(messages)])]
 
     unseen = unanswered(given)
@@ -83,24 +87,72 @@ def _protections(given: Sequence[Message], settings: Settings) -> Iterator[Seque
     yield unseen
     for tool in settings.keep_tools:
         yield next(([m] for m in reversed(messages) for b in m.blocks if b.call and tool_of(b) == tool), [])
+    yield from ([message] for message in _loading_used_tools(messages))
     yield asides
     yield _still_running(messages)
     yield [message for message in messages if message.side == "assistant"][-1:]
 
 
-def _loop(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
+def _protect_kept_tools(units: Sequence[Unit], room: int, window: int, tools: Collection[str]) -> None:
+    """Protect the exchanges of these tools that fit: first the newest about each subject, then the others."""
+    newest: list[Unit] = []
+    older: list[Unit] = []
+    seen: set[tuple[str, ...]] = set()
+    for unit in reversed(units) if tools else ():
+        calls = [b for message in unit.members for b in message.blocks if b.call and tool_of(b) in tools]
+        if (topics := {*map(_topic, calls)}) - seen:
+            newest.append(unit)
+        elif calls and not all(map(_replaces_a_list, calls)):
+            older.append(unit)
+        seen |= topics
+    spent = 0
+    for group, share in ((newest, tuning.KEPT_TOOLS_SHARE), (older, tuning.OLDER_KEPT_TOOLS_SHARE)):
+        for unit in group:
+            if unit.protected:
+                spent += unit.tokens
+            elif unit.tokens <= min(room, share * window - spent):
+                unit.protected, room, spent = True, room - unit.tokens, spent + unit.tokens
+
+
+def _topic(call: Block) -> tuple[str, ...]:
+    """Return its tool and its subjects. With none, its other texts serve, such as the name of a skill."""
+    texts = (value for value in arguments_of(call).values() if type(value) is str)
+    return tool_of(call), *(subjects_of(call) or texts)
+
+
+def _replaces_a_list(call: Block) -> bool:
+    """Such a call, as of a to-do tool, puts its earlier lists out of date."""
+    return len(_topic(call)) == 1 and any(type(value) is list for value in arguments_of(call).values())
+
+
+def _loading_used_tools(messages: Sequence[Message]) -> Iterator[Message]:
+    """Yield the latest message that loads each deferred tool which a later one calls."""
+    used: set[str] = set()
+    loaded: set[str] = set()
+    if not any("loads" in message.traits for message in messages):
+        return
+    for message in reversed(messages):
+        used.update(tool_of(block) for block in message.blocks if block.call)
+        if "loads" in message.traits:
+            names = {str(dig(b.data, b.spec.loads_tool)) for b in walk(message.blocks) if b.spec.loads_tool}
+            if (names & used) - loaded:
+                loaded |= names
+                yield message
+
+
+def _current_loop(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
     """With manual thinking, the reply that opens the current tool loop must stay, with its thinking.
 
     What the user typed beside later results keeps those results, or it would start a new turn.
     """
-    runs = _runs(messages)
+    runs = _joined_turns(messages)
     if runs and _opens_turn(runs[-1]):
         return [], []  # a new turn is about to begin
     asides: list[Message] = []
     for user_turn, reply in zip(runs[-2::-1], runs[::-1], strict=False):
         if _opens_turn(user_turn) or any(map(is_typed, user_turn)):
             if reply[0].blocks and reply[0].blocks[0].spec.bound:
-                return reply[:1], asides if len(asides) <= _ASIDES else []
+                return reply[:1], asides if len(asides) <= tuning.MOST_ASIDES else []
             if _opens_turn(user_turn):
                 break
             asides += [message for message in user_turn if not is_record(message)]
@@ -116,12 +168,12 @@ def _closing_reply(messages: Sequence[Message], settings: Settings) -> Message |
     thinks = any(b.spec.bound for m in reversed(messages) for b in m.blocks)
     if not (thinks or settings.specs.asks_for("manual_thinking", settings.options)):
         return None
-    runs = _runs(messages)
+    runs = _joined_turns(messages)
     pairs = zip(runs[-2::-1], runs[::-1], strict=False)
     return next((reply[-1] for reply, user_turn in pairs if _opens_turn(user_turn)), None)
 
 
-def _runs(messages: Sequence[Message]) -> list[list[Message]]:
+def _joined_turns(messages: Sequence[Message]) -> list[list[Message]]:
     """Return the messages as the API joins them: a run of the user's, a run of the model's, and so on."""
     spoken = (message for message in messages if message.side != "system")
     return [[*run] for _, run in groupby(spoken, lambda message: message.side)]

@@ -5,13 +5,10 @@ from functools import cache
 from math import sqrt
 
 from ...model.text import text_of
-from ..calls import subjects_of
+from ..calls import last_part, subjects_of
+from . import tuning
 from .units import Unit
 
-_HORIZON = 1.25  # windows back from the newest message; what is older is not even counted
-_LARGEST = 0.3  # of the window: a larger unit counts as this much towards the horizon
-_LONG = 600  # tokens: past this, a result's worth grows only with the square root of its size
-_COMPARED = 30  # newer exchanges about the same subject, at most
 _LINE_NUMBER = "0123456789 \t:|→"
 
 
@@ -19,34 +16,31 @@ def best_first(units: Sequence[Unit], limit: int) -> list[Unit]:
     """Return the recent units that are not protected, the most useful first.
 
     An exchange is worth more the newer it is, the more lately a call has touched its subject, and the fewer
-    of its lines newer ones about that subject repeat. Calls with no subject, such as a test run, go
+    of its lines newer ones about that subject repeat. Those with no subject, such as a test run, go
     out of date fastest.
     """
     worth: dict[Unit, float] = {}
     touched: dict[str, int] = {}  # by subject, the age of the newest exchange about it
     newer: dict[str, list[Unit]] = {}
-    lines, room = cache(_lines), _HORIZON * limit
+    lines, room = cache(_lines), tuning.HORIZON * limit
     for age, unit in enumerate(reversed(units), 2):
         calls = [block for message in unit.members for block in message.blocks if block.spec.call_id]
-        subjects = {_last_part(subject) for call in calls for subject in subjects_of(call)}
+        subjects = {last_part(subject) for call in calls for subject in subjects_of(call)}
         if subjects:
             recency = 1 / sqrt(age * min(touched.setdefault(subject, age) for subject in subjects))
         else:
-            recency = age ** (-2 if calls else -1.5)
-        others = [other for subject in subjects for other in newer.get(subject, ())[-_COMPARED:]]
+            recency = age**-tuning.DECAY_WITHOUT_SUBJECT
+        others = [
+            other for subject in subjects for other in newer.get(subject, ())[-tuning.EXCHANGES_COMPARED :]
+        ]
         novelty = _novelty(lines(unit), map(lines, others)) if others else 1
         for subject in subjects:
             newer.setdefault(subject, []).append(unit)
         if not unit.protected:
             worth[unit] = recency * novelty * _density(unit)
-            if (room := room - min(unit.tokens, _LARGEST * limit)) < 0:
+            if (room := room - min(unit.tokens, tuning.LARGEST_IN_HORIZON * limit)) < 0:
                 break
     return sorted(worth, key=worth.__getitem__, reverse=True)
-
-
-def _last_part(subject: str) -> str:
-    """A file is the same subject by its full path as by a relative one."""
-    return subject.replace("\\", "/").rstrip("/").rpartition("/")[2]
 
 
 def _lines(unit: Unit) -> set[str]:
@@ -61,6 +55,6 @@ def _novelty(lines: set[str], others: Iterable[set[str]]) -> float:
 def _density(unit: Unit) -> float:
     """Little of a long result is needed again, so each of its tokens is worth less."""
     results = unit.result_tokens
-    if results <= _LONG:
+    if results <= tuning.LONG_RESULT:
         return 1
-    return (unit.tokens - results + sqrt(_LONG * results)) / unit.tokens
+    return (unit.tokens - results + sqrt(tuning.LONG_RESULT * results)) / unit.tokens

@@ -1,173 +1,208 @@
-"""The record that a cut leaves: at each gap, a note with a line for each thing that was said or done there.
+"""The record that a cut leaves: at each gap, a note that lists what was said and done there.
 
-The notes are all the state that there is. The next cut reads their lines back, and writes new notes.
+The notes are all the state that there is. Each holds its entries as data, which the next cut chooses from.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cache
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...model.block import Block
+from ...model.frozen import derived
 from ...model.message import Message, order_of
-from ...model.notes import GAP_END, GAP_START, is_record, write_note
+from ...model.notes import is_record
 from ..calls import is_typed, speech
-from .lines import Line, read_line, reply_lines, unlisted_line, unsent_line, user_line
+from . import tuning
+from .allowance import Candidate, aged
+from .entries import Entry, Kind, index_entries, reply_entries, unpack, user_entry
+from .placeholders import short_id
 from .protection import unanswered
+from .user_text import likeness
+from .wording import OLDEST_GONE, gap_note, heading
 
-SHARE, MOST_TOKENS = 0.5, 20_000  # its bound: a share of the room that the user's words leave, and a cap
-_RECENT, _LEAST_RECENT = 0.02, 100  # a share of the window, and tokens, for details and minor lines
-_SHORT, _LEAST_SHORT = 0.08, 800  # while the record is this short, older minor lines are listed once each
-_TALK = 0.9  # of the record may go to quotations; the rest is kept for the files and ids that calls named
-_USUAL_BYTES, _MOST_BYTES = 3.2, 4.5  # in a token of the record
-_NOTE_BYTES = 30  # that a note costs besides its lines
-
-_REMOVED = "Messages were removed here to save space."
-_LEGEND = (
-    " Sections like this are an automatic record of them, not the user's words. Results are left out."
-    " Older calls are listed once each, and those about no file or id only for a while."
-)
-_RECALL = " The recall tool returns any of it in full, by id or by search."
-_OLDEST_GONE = "The oldest steps are no longer listed, though the requests among them were answered."
+_LINE_BYTES = 26  # that a line costs besides what it quotes
 
 Anchors = dict[Message, Message]  # for each message that has gone, the one that its note follows
 
 
-class _Chosen(NamedTuple):
-    lines: dict[Message, list[str]]  # by anchor, newest first
-    bytes: int
-    is_whole: bool
+class Listing(NamedTuple):
+    """An entry, and where it comes from."""
+
+    age: int  # 0 for the newest
+    message: Message
+    block: Block | None  # None if it stands for the whole message
+    entry: Entry
 
 
 class Recorder:
-    """Writes the record for one cut of these messages. `size` and `window` are in tokens."""
+    """Writes the record for one cut of these messages.
 
-    def __init__(self, before: Sequence[Message], size: Callable[[Message], int], window: int, recall: bool):
-        self._before, self._size, self._window, self._recall = before, size, window, recall
-        self._replies: dict[tuple[Message, Message | None], list[Line]] = {}
-        self._read_note = cache(_read_note)  # for this cut alone, since a budget keeps its old notes
-        self.unlisted: Collection[str] = ()  # the ids of messages that go without a line of their own
+    `kept` are the messages that are sure to stay. `unlisted` are the ids of those that the user's strategy
+    dropped, which get no entries of their own.
+    """
 
-    def estimate(self, kept: Sequence[Message], bound: float) -> float:
-        """Return roughly the tokens that the notes would take, without counting them."""
-        chosen = self._choose(kept, self._anchors(kept), bound * _USUAL_BYTES)
-        return (chosen.bytes + len(_REMOVED + _LEGEND)) / _USUAL_BYTES
+    def __init__(
+        self,
+        before: Sequence[Message],
+        kept: Sequence[Message],
+        allowance: float,
+        recall: bool,
+        unlisted: Collection[str] = (),
+    ) -> None:
+        self._before, self._recall, self._unlisted = before, recall, unlisted
+        self._allowance = allowance
+        self._is_whole = not any(OLDEST_GONE in _text(note) for note in before if is_record(note))
+        self._candidates = [*aged(self._priced(self._listings(kept)), allowance)]
 
-    def added_to(self, kept: Sequence[Message], bound: float) -> list[Message]:
-        """Return the kept messages in order, with notes. If those have lines, they fit in `bound`."""
-        anchors, room = self._anchors(kept), bound * _MOST_BYTES
-        while True:
-            chosen = self._choose(kept, anchors, room)
-            notes = self._write(chosen, anchors)
-            size = sum(map(self._size, notes))
-            if size <= bound or not chosen.lines:
-                return sorted([*kept, *notes], key=order_of)
-            room = min(0.97 * room, 0.98 * chosen.bytes * bound / size)
+    def candidates(self, kept: Sequence[Message]) -> list[Candidate[Listing]]:
+        """Return the entries for what these messages lack, newest first."""
+        ids = {message.id for message in kept}
+        blocks = {block for message in kept for block in message.blocks}
+        return [
+            candidate
+            for candidate in self._candidates
+            if candidate.item.message.id not in ids
+            or (candidate.item.block and candidate.item.block not in blocks)
+        ]
+
+    def notes(self, kept: Sequence[Message], chosen: Iterable[Listing]) -> list[Message]:
+        """Return a note for each gap. The first explains the record, and lists the older calls.
+
+        A gap with no entries is still marked if it is the last, or if it keeps two replies from joining.
+        """
+        anchors = self._anchors(kept)
+        gaps: dict[Message, list[Entry]] = {anchor: [] for anchor in anchors.values()}
+        if not gaps:
+            return []
+        first, last = next(iter(gaps)), next(reversed(gaps))
+        listings = sorted((listing for listing in chosen if listing.message in anchors), reverse=True)
+        for _, message, _, entry in listings:
+            entries = gaps[first if entry.kind == "indexed" else anchors[message]]
+            if not (entries and entry.kind == entries[-1].kind == "unlisted"):
+                entries.append(entry)
+        first_lines = heading(
+            bool(listings), self._recall, self._is_whole and self._has_oldest(kept, listings)
+        )
+        old = {(note.order, _text(note)): note for note in self._before if is_record(note)}
+        notes = (
+            gap_note(entries, anchor, first_lines if anchor is first else ())
+            for anchor, entries in gaps.items()
+            if entries or anchor.side == "assistant" or anchor in (first, last)
+        )
+        return [old.get((note.order, _text(note)), note) for note in notes]
+
+    def _has_oldest(self, kept: Sequence[Message], listings: Sequence[Listing]) -> bool:
+        """Tell whether the oldest entry that is more than narration or a command is still listed."""
+        told = (c.item for c in reversed(self.candidates(kept)) if c.item.entry.worth > tuning.COMMAND)
+        oldest = next((listing for listing in told if listing.entry.kind != "indexed"), None)
+        return not oldest or any(each.entry[:2] == oldest.entry[:2] for each in listings)
 
     def _anchors(self, kept: Sequence[Message]) -> Anchors:
-        """A note follows the last user turn that stays.
+        """A note follows the last user turn that stays, or the summary that follows that.
 
         It follows a reply only if a user turn has gone since, or it would split the model's turn in two.
         """
         staying = {message.id: message for message in kept}
+        known = {message.id for message in self._before}
+        new_summaries = [message for message in kept if message.id not in known]
         summarised = {message.order for message in kept if message.note == "summary"}
         anchors: Anchors = {}
         anchor = reply = None
-        for message in self._before:
-            now = staying.get(message.id)
+        follows_summary = False
+        for message in sorted([*self._before, *new_summaries], key=order_of):
+            now, is_unlisted = staying.get(message.id), message.id in self._unlisted
             if now is None and (reply or not anchor) and (is_record(message) or is_typed(message)):
                 anchor, reply = reply or message, None
+            elif now is None and follows_summary and not is_unlisted:
+                anchor = message
             has_gone = now is None or len(now.blocks) < len(message.blocks)
-            if has_gone and anchor and not (anchor.order in summarised and message.id in self.unlisted):
+            if has_gone and anchor and not (anchor.order in summarised and is_unlisted):
                 anchors[message] = anchor
+            follows_summary = bool(now) and message.note == "summary" and not reply
             if now and message.note != "summary" and message.side != "system":
                 anchor, reply = (message, None) if message.side == "user" else (anchor, message)
         return anchors
 
-    def _lines(self, kept: Sequence[Message], anchors: Anchors) -> Iterator[tuple[Message, list[Line]]]:
-        """Yield the lines for each message, with its anchor. Old ones are read only if they are asked for."""
+    def _listings(self, kept: Sequence[Message]) -> Iterator[tuple[Message, Block | None, Entry]]:
+        """Yield an entry for all that may go, newest first."""
         staying = {message.id: message for message in kept}
-        typed = {m.digest for m in kept if m.side == "user" and speech(m) is m}
+        copies = {likeness(block) for message in kept if is_typed(message) for block in message.blocks}
         unseen = set(unanswered(self._before))
         results: dict[str | None, Block] = {}  # going back, the nearest result for each id
         for message in reversed(self._before):
             for block in message.blocks:
                 if block.spec.answer_id and not (block.is_running and block.answer in results):
                     results[block.answer] = block
-            if message not in anchors:
-                continue
             now = staying.get(message.id)
+            if now is message:
+                continue
             if is_record(message):
-                yield anchors[message], self._read_note(message)
-            elif message.id in self.unlisted or message.note:
-                yield anchors[message], [unlisted_line(message)]
+                yield from ((message, None, entry) for entry in reversed(_entries_in(message)))
+            elif message.id in self._unlisted:
+                yield message, None, Entry("unlisted", short_id(message), "", tuning.USER_MESSAGE)
             elif message.side == "assistant":
-                if (message, now) not in self._replies:
-                    self._replies[message, now] = [*reply_lines(message, now, results)]
-                yield anchors[message], self._replies[message, now]
-            elif not now and (said := speech(message)):
-                is_repeat = said.digest in typed
-                is_lost = message in unseen and not is_repeat
-                yield anchors[message], [unsent_line(said) if is_lost else user_line(said, is_repeat)]
+                yield from ((message, *each) for each in reversed([*reply_entries(message, results)]))
+            elif not (now or message.note) and (said := speech(message)) and said.blocks:
+                is_repeat = copies.issuperset(map(likeness, said.blocks))
+                kind: Kind = "repeat" if is_repeat else "unsent" if message in unseen else "user"
+                if not (is_repeat and message.has_results):  # that is the app's status, and no news
+                    yield message, said.blocks[0], user_entry(kind, said)
 
-    def _choose(self, kept: Sequence[Message], anchors: Anchors, room: float) -> _Chosen:
-        """Take lines, newest first, for as many bytes as there is room for."""
-        chosen: dict[Message, list[str]] = {}
-        listed: set[str] = set()
-        recent = max(_RECENT * self._window, _LEAST_RECENT) * _USUAL_BYTES
-        short = max(_SHORT * self._window, _LEAST_SHORT) * _USUAL_BYTES
-        spent, is_whole = 0, True
-        for anchor, lines in self._lines(kept, anchors):
-            for text, kind, gist, details in reversed(lines):
-                is_minor = kind == "minor" or gist in listed
-                if recent > 0:
-                    recent -= len(text) if is_minor else len(details)
-                elif gist in listed or (is_minor and spent > short):
-                    continue
+    def _priced(self, found: Iterable[tuple[Message, Block | None, Entry]]) -> Iterator[Candidate[Listing]]:
+        """Give each entry its cost. Only the newest calls are listed in full, and no older one twice."""
+        recent = max(tuning.RECENT_CALLS_SHARE * self._allowance, tuning.LEAST_RECENT_CALLS)
+        index_room, room = tuning.ESSENTIAL_SHARE * self._allowance, tuning.CONSIDERED * self._allowance
+        listed: set[tuple[str, str, str]] = set()
+        age = 0
+        for message, block, given in found:
+            entries = [given]
+            if given.kind == "call" and recent > 0:
+                recent -= _cost(given)
+                entries = [given._replace(worth=tuning.ESSENTIAL)] if given.subjects else entries
+            elif given.kind == "call" and given.subjects:
+                entries = index_entries(given)[::-1]
+            for entry in entries:
+                if entry.kind != "unlisted" and (entry.kind != "call" or recent <= 0):
+                    if (key := (entry.tool, entry.outcome, entry.text)) in listed and entry.kind != "user":
+                        continue
+                    listed.add(key)
+                cost = _cost(entry)
+                if entry.kind == "indexed":
+                    left = index_room = index_room - cost
                 else:
-                    text = text.removesuffix(details)
-                if kind == "unlisted" and read_line(chosen.get(anchor, [""])[-1]).kind == kind:
-                    chosen[anchor][-1] = text  # one line stands for the whole run
-                    continue
-                cost = len(text.encode("utf-8", "replace")) + 1 + (0 if anchor in chosen else _NOTE_BYTES)
-                if kind == "call" and spent + cost > room:
-                    return _Chosen(chosen, spent, False)
-                if text == _OLDEST_GONE or (kind != "call" and spent + cost > _TALK * room):
-                    is_whole = False
-                    continue
-                spent += cost
-                chosen.setdefault(anchor, []).append(text)
-                if gist:
-                    listed.add(gist)
-        return _Chosen(chosen, spent, is_whole)
-
-    def _write(self, chosen: _Chosen, anchors: Anchors) -> list[Message]:
-        """The first note explains the record.
-
-        A gap with no lines is still marked if it is the last, or if it keeps two replies from joining.
-        """
-        old = {(note.order, note.blocks[0].text): note for note in self._before if is_record(note)}
-        notes: list[Message] = []
-        gaps = [*dict.fromkeys(anchors.values())]
-        for anchor in gaps:
-            lines = chosen.lines.get(anchor, [])[::-1]
-            if not notes:
-                legend = _REMOVED + _LEGEND * bool(chosen.lines) + _RECALL * self._recall
-                lines = [legend, *[_OLDEST_GONE] * (not chosen.is_whole), *lines]
-            if lines or anchor.side == "assistant" or anchor is gaps[-1]:
-                text = _note_text(lines or [_REMOVED])
-                notes.append(old.get((anchor.order, text)) or write_note("gap", text, anchor))
-        return notes
+                    left = room = room - cost * min(entry.worth, 1)
+                if left >= 0:
+                    yield Candidate(Listing(age := age + 1, message, block, entry), entry.worth, cost)
+                else:
+                    self._is_whole = False
+            if room < 0 and (index_room < 0 or room < -tuning.CONSIDERED * self._allowance):
+                return
 
 
-def unsent_note(message: Message, recall: bool) -> Message:
-    """Return the note that stands for something that the user sent, and that could never fit."""
-    return write_note("gap", _note_text([_REMOVED + _RECALL * recall, unsent_line(message).text]), message)
+def _cost(entry: Entry) -> float:
+    """Return roughly the tokens that an entry adds to its note."""
+    if entry.kind == "indexed":  # its first folders are mostly shared with others
+        size = len("/".join(entry.text.split("/")[-3:])) + 6
+    else:
+        starts_line = entry.place == 0 and entry.kind != "carried"
+        quoted = " ".join([entry.text, entry.tool, *entry.subjects])
+        size = len(quoted.encode("utf-8", "replace")) + _LINE_BYTES * starts_line
+    return size / tuning.BYTES_PER_TOKEN
 
 
-def _note_text(lines: Sequence[str]) -> str:
-    return GAP_START + "\n".join(lines) + GAP_END
+def _text(note: Message) -> str:
+    return "".join(block.text or "" for block in note.blocks)
 
 
-def _read_note(note: Message) -> list[Line]:
-    texts = (note.blocks[0].text or "").split("\n")[1:-1]
-    return [read_line(text) for text in texts if not text.startswith(_REMOVED)]
+@derived
+def _entries_in(note: Message) -> list[Entry]:
+    """A note that an app fed back, or that an earlier version wrote, has only its lines."""
+    text = _text(note)
+    if (entries := unpack(note.hints.get("entries", ()), text)) is not None:
+        return entries
+    lines = (line for line in text.split("\n") if line.startswith("msg_"))
+    return [Entry("carried", line.partition(" ")[0], line, _carried_worth(line)) for line in lines]
+
+
+def _carried_worth(line: str) -> float:
+    """A line that quotes nothing holds only names, such as those of files."""
+    return tuning.CARRIED_QUOTE if any(mark in line for mark in '«"|') else tuning.CARRIED_NAMES

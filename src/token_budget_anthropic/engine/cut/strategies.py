@@ -7,8 +7,8 @@ from typing import Any
 from ...core.errors import InputError
 from ...core.values import at_least, expect, names_in
 from ..calls import is_typed
-from .units import Unit
-from .window import Strategy, Window, name_of, tokens
+from .units import Unit, tokens
+from .window import Strategy, Window, name_of
 
 
 def drop_oldest() -> Strategy:

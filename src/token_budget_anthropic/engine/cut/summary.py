@@ -5,18 +5,14 @@ from collections.abc import Awaitable, Callable, Iterable
 from ...core.errors import InputError, TokenBudgetError
 from ...core.values import Json, at_least, describe, dig, expect, omit, plain
 from ...counting.settings import Settings
-from ...formats.anthropic.assemble import assemble_messages
-from ...model.notes import SUMMARY
+from ...model.notes import summary_text
 from ..calls import is_typed, speech
-from ..draft import Draft
-from ..limits import Limit
+from . import tuning
 from .strategies import left_after, named
 from .units import Unit
 from .window import Strategy, Window
 
-SUMMARY_SHARE = 0.15  # of the window, at most
-PROMPT_SHARE = 0.2  # of the summariser's window, left for the caller's instructions
-_SHORTEST = 30  # tokens: with room for no more, the summariser is not called
+_SHORTEST = 100  # tokens: with room for no more, the summariser is not called
 _LONGEST_MESSAGE = 2  # characters of one message's transcript, for each token of the budget
 
 INSTRUCTION = (
@@ -46,14 +42,14 @@ async def _summarize(callback: Callable[[str], Answer], most: int | None, window
     if not allowance:
         return kept
     rest, summary = _transcript(window, set(kept)), ""
-    room = int((most or window.budget) * (1 - PROMPT_SHARE))
+    room = int((most or window.budget) * (1 - tuning.SUMMARY_PROMPT_SHARE))
     while rest:
-        so_far = _head(summary, room // 2, window) + "\n\n" if summary else ""
+        so_far = summary_note(summary, room // 2, window) + "\n\n" if summary else ""
         piece = _head(so_far + rest, room, window)
         rest = rest[max(len(piece) - len(so_far), 1) :]
         if not (summary := await _answer(callback(piece), window)):
             return [*window.units]
-    return [*kept, window.summary(_head(summary, allowance, window))]
+    return [*kept, window.summary(summary_note(summary, allowance, window))]
 
 
 def summarize_cached(callback: Callable[[Json], Answer], instruction: str = INSTRUCTION) -> Strategy:
@@ -71,20 +67,24 @@ def summarize_cached(callback: Callable[[Json], Answer], instruction: str = INST
 async def _summarize_cached(
     callback: Callable[[Json], Answer], instruction: str, window: Window
 ) -> list[Unit]:
-    request, last = window.last_request()
+    history, last = window.history.last_request()
+    settings = window.history.settings
+    request = plain(_asking_for_prose(settings)) | history
+    if settings.model_id:
+        request["model"] = settings.model_id
     kept, allowance = _room_for_summary(
-        window, (unit for unit in window.units if unit.members[-1].order <= last)
+        window, (unit for unit in window.units if last and unit.members[-1].order <= last.order)
     )
     if not allowance:
         return kept
     request["messages"].append({"role": "user", "content": instruction})
     summary = await _answer(callback(request), window)
-    return [*kept, window.summary(_head(summary, allowance, window))] if summary else [*window.units]
+    return [*kept, window.summary(summary_note(summary, allowance, window))] if summary else [*window.units]
 
 
 def _room_for_summary(window: Window, candidates: Iterable[Unit]) -> tuple[list[Unit], int]:
     """Return the units that stay, and the tokens for a summary of the others: 0 if none is to be written."""
-    allowance = int(window.limit * SUMMARY_SHARE)
+    allowance = int(window.limit * tuning.SINGLE_SUMMARY_SHARE)
     kept = left_after(window, candidates, spare=allowance)
     return kept, allowance if len(kept) < len(window.units) and allowance > _SHORTEST else 0
 
@@ -112,40 +112,21 @@ async def _answer(given: Answer, window: Window) -> str:
     answer = await window.wait(given)
     if not isinstance(answer, str):
         raise TokenBudgetError(f"the summariser must return a string, not {describe(answer)}")
-    return SUMMARY + answer if answer.strip() else ""
+    return answer.strip()
+
+
+def summary_note(summary: str, room: int, window: Window) -> str:
+    """Return the text of a summary's note, with as much of the summary as fits in the room."""
+    start = _head(summary, room - window.summary(summary_text("…")).tokens, window)
+    return summary_text(start if start == summary else start + "…")
 
 
 def _head(text: str, room: int, window: Window) -> str:
     """Return as much of the text's start as fits in the room."""
-    text = text[: room * 8]
+    text = text[: max(room, 0) * 8]
     while text and (size := window.summary(text).tokens) > room:
         text = text[: int(len(text) * 0.95 * room / size)]
     return text
-
-
-_SLACK = 0.02  # of the window: counted message by message, a request comes to a little more than as a whole
-
-
-def last_request(draft: Draft, limit: Limit) -> tuple[Json, float]:
-    """Return the request that the last reply answered, and the order of its last message.
-
-    Between cuts a request only grows, so that is the start of this draft. Of a history that was never sent,
-    it is the longest start that fits and that a reply follows.
-    """
-    settings, messages = draft.settings, draft.messages
-    room, end = limit.room - sum(map(limit.of_message, draft.system)), 0
-    for at, message in enumerate(messages):
-        if at and message.side == "assistant" and messages[at - 1].side == "user":
-            end = at
-        if (room := room - limit.of_message(message)) < -_SLACK * limit.most:
-            break
-    known = {"model": settings.model_id, "tools": draft.mending.tools}
-    request = {
-        **_asking_for_prose(settings),
-        **{key: value for key, value in known.items() if value},
-        **assemble_messages(draft.system + messages[:end], settings.specs),
-    }
-    return plain(request), messages[end - 1].order if end else -1
 
 
 def _asking_for_prose(settings: Settings) -> Json:

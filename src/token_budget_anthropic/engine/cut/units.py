@@ -1,6 +1,6 @@
 """Units: messages that stay or go together."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ...formats.anthropic.view import MessageView
 from ...model.block import Block
@@ -14,7 +14,7 @@ from .shorten import Shortener, results_in, with_blocks
 class Unit:
     """What a strategy keeps or drops: one message, or tool calls together with their results."""
 
-    __slots__ = ("_limit", "_recall", "_tokens", "members", "protected")
+    __slots__ = ("_limit", "_tokens", "members", "protected", "recall")
 
     def __init__(
         self, members: Sequence[Message], limit: Limit, recall: bool, protected: bool = False
@@ -22,7 +22,7 @@ class Unit:
         self.members = members
         self.protected = protected
         self._limit = limit
-        self._recall = recall  # whether markers mention the recall tool
+        self.recall = recall  # whether markers mention the recall tool
         self._tokens: int | None = None
 
     @property
@@ -65,7 +65,7 @@ class Unit:
         new: dict[Block, Block] = {}
         for block in (block for message in self.members for block in message.blocks if block not in spared):
             if block.is_result and not is_cleared(block.held):
-                new[block] = block.holding(cleared_marker(block.answer, self._recall))
+                new[block] = block.holding(cleared_marker(block.answer, self.recall))
             elif inputs and block.spec.client and block.call:
                 subjects = {name: value for name, value in arguments_of(block).items() if is_subject(value)}
                 new[block] = with_arguments(block, subjects)
@@ -74,9 +74,17 @@ class Unit:
     def shortened(self, tokens: int) -> "Unit":
         """Return it with its results shortened, so that it takes no more than this if that can be done."""
         allowance = tokens - self.tokens + self.result_tokens
-        shorter = Shortener(self._limit.of_block, self._recall).shorten(results_in(self.members), allowance)
+        shorter = Shortener(self._limit.of_block, self.recall).shorten(results_in(self.members), allowance)
         return self.holding(with_blocks(self.members, shorter))
 
     def holding(self, members: Sequence[Message]) -> "Unit":
         """Return a unit like it with these messages: itself, if they are the same."""
-        return self if members == self.members else Unit(members, self._limit, self._recall, self.protected)
+        return self if members == self.members else Unit(members, self._limit, self.recall, self.protected)
+
+
+def tokens(units: Iterable[Unit]) -> int:
+    return sum(unit.tokens for unit in units)
+
+
+def members(units: Iterable[Unit]) -> list[Message]:
+    return [message for unit in units for message in unit.members]

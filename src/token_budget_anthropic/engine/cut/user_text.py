@@ -1,18 +1,20 @@
 """Which of the user's own words a cut keeps: all of them, for as long as they leave room to work."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from math import log
 
+from ...model.block import Block
+from ...model.frozen import derived
 from ...model.message import Message
 from ..calls import is_typed, speech
-from .units import Unit
-from .window import tokens
+from . import tuning
+from .units import Unit, tokens
 
-# Shares of the room that the system prompt, pinned messages and the task leave.
-MOST = 0.85  # past this, the user's words give way
-_REPEATS = 0.5  # past this, what they typed more than once stays only once
-_DEEP = 0.45  # what is left when small messages must go, so that the next cut is a long way off
-LARGE = 0.25  # a message of this size gives way alone
+Parts = dict[Unit, Unit]  # for each unit that has a lasting part, that part
+
+_NUMBER = re.compile(r"\d+")
 
 
 def lasting_part(message: Message) -> Message | None:
@@ -22,30 +24,61 @@ def lasting_part(message: Message) -> Message | None:
     return speech(message) if is_typed(message) else None
 
 
-def lasting_parts(units: Sequence[Unit]) -> dict[Unit, Unit]:
+def lasting_parts(units: Sequence[Unit]) -> Parts:
     parts = ((unit, [*filter(None, map(lasting_part, unit.members))]) for unit in units)
     return {unit: unit.holding(members) for unit, members in parts if members}
 
 
-def without_repeats(parts: dict[Unit, Unit], room: int, spare: int) -> dict[Unit, Unit]:
-    """Return the parts that are not protected, less the earlier copies of any if they take too much room."""
-    free = {unit: part for unit, part in parts.items() if not unit.protected}
-    if tokens(free.values()) <= min(_REPEATS * room, spare):
+@derived
+def likeness(block: Block) -> str:
+    """Return what near copies of a block share: texts that differ only in their numbers, such as a time."""
+    text = block.text or ""
+    return _NUMBER.sub("0", text) if len(text) >= tuning.SHORTEST_STATUS else block.digest
+
+
+def without_copies(parts: Parts, room: int, spare: int) -> Parts:
+    """Return the parts that are not protected, less stale status blocks.
+
+    If they still take too much room, a block that comes again later, or nearly so, goes too.
+    """
+    free = _without_stale_blocks(parts, statuses_only=True)
+    if tokens(free.values()) <= min(tuning.REPEATS_GO_AT * room, spare):
         return free
-    latest = {tuple(message.digest for message in part.members): unit for unit, part in parts.items()}
-    return {unit: free[unit] for unit in latest.values() if unit in free}
+    return _without_stale_blocks(parts, statuses_only=False)
 
 
-def that_fit(free: dict[Unit, Unit], room: int, spare: int, last_reply: float) -> dict[Unit, Unit]:
+def _without_stale_blocks(parts: Parts, statuses_only: bool) -> Parts:
+    """A status is a block that ends turn after turn, beside what was typed or beside results."""
+    endings = Counter(
+        likeness(block) for unit in parts for m in unit.members if is_typed(m) for block in m.blocks[1:]
+    )
+    newer: set[str] = set()
+
+    def is_stale(block: Block, first: Block) -> bool:
+        is_status = block is not first and endings[likeness(block)] >= tuning.STATUS_COPIES
+        return likeness(block) in newer and (not statuses_only or (is_status and block.text is not None))
+
+    free: Parts = {}
+    for unit, part in reversed(parts.items()):
+        first = {message.id: message.blocks[0] for message in unit.members if message.blocks}
+        fresh = [(m, [b for b in m.blocks if not is_stale(b, first[m.id])]) for m in part.members]
+        newer.update(likeness(block) for message in part.members for block in message.blocks)
+        if not unit.protected and (left := [m.rewritten(blocks) for m, blocks in fresh if blocks]):
+            free[unit] = part.holding(left)
+    return free
+
+
+def parts_that_fit(free: Parts, room: int, spare: int, last_reply: float) -> Parts:
     """Return the parts that stay. The largest go first, and those that the model has not seen go last.
 
     `spare` is what the protected units leave of the room.
     """
-    left = min(spare, MOST * room)
+    left = min(spare, tuning.FULLEST * room)
     if tokens(free.values()) <= left:
         return {**free}
-    if tokens(part for part in free.values() if part.tokens < LARGE * room) > MOST * room:
-        left = min(spare, _DEEP * room)
+    small = (part for part in free.values() if part.tokens < tuning.LARGE_MESSAGE * room)
+    if tokens(small) > tuning.FULLEST * room:
+        left = min(spare, tuning.USER_TEXT_AFTER_CUT * room)
 
     def rank(unit: Unit) -> tuple[bool, int, float]:
         order = free[unit].members[-1].order

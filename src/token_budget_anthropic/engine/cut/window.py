@@ -4,9 +4,10 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, S
 from typing import Any, NamedTuple, TypeVar
 
 from ...core.errors import TokenBudgetError
-from ...core.values import Json
 from ...model.message import Message, order_of
 from ...model.notes import write_note
+from ..limits import Limit
+from .sent import SentHistory
 from .units import Unit
 
 T = TypeVar("T")
@@ -23,15 +24,18 @@ class Window(NamedTuple):
     limit: int
     target: int
     budget: int  # the tokens of a whole request
-    in_tokens: bool  # whether sizes are tokens, and not images or bytes; for a strategy they always are
+    size_of: Callable[[Message], int]  # in the unit of `limit`; for a strategy that is always tokens
+    per_token: float  # a token of text in that unit: 0 under a limit on images
+    text_limit: Limit  # measures in tokens, whatever that unit is
+    recall: bool  # whether the model has the recall tool
     opening: Message  # the first task, or where the API has restarted the conversation
     can_wait: bool
     stored: Mapping[str, Message]  # by id, as they were before any result was cleared
-    last_request: Callable[[], tuple[Json, float]]  # as it was sent, and the order of its last message
+    history: SentHistory
 
-    def summary(self, text: str) -> Unit:
-        """Return a new unit that holds this text. It is sent just after the first task."""
-        unit = self.units[0].holding([write_note("summary", text, self.opening)])
+    def summary(self, text: str, after: Message | None = None) -> Unit:
+        """Return a new unit that holds this text. By default it is sent just after the first task."""
+        unit = self.units[0].holding([write_note("summary", text, after or self.opening)])
         unit.protected = False
         return unit
 
@@ -67,10 +71,6 @@ class Window(NamedTuple):
 
 
 Strategy = Callable[[Window], Iterable[Unit] | Awaitable[Iterable[Unit]]]
-
-
-def tokens(units: Iterable[Unit]) -> int:
-    return sum(unit.tokens for unit in units)
 
 
 def name_of(strategy: Strategy) -> str:

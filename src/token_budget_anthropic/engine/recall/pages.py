@@ -3,9 +3,12 @@
 An answer is a function of the messages alone. It does not depend on what was cut.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ...model.block import Block
+from ...model.frozen import derived
 from ...model.message import Message
 from ...model.text import text_of
 from ..calls import has_failed, tool_of, traffic_of
@@ -16,6 +19,11 @@ _SMALLEST_PAGE, _USUAL_PAGE, _LARGEST_PAGE = 600, 8_000, 20_000  # characters
 _MOST_MATCHES = 20  # on a page
 _GONE = (
     "Text that was cut earlier in this conversation has been discarded. It is gone, and cannot be recalled."
+)
+# The start of a line that could pass for a page's heading, or for its first or last line.
+_LIKE_OURS = re.compile(
+    r"(?<![^\n\r])(?=[ \t]*(?:---+ *\w[^\n\r]*---[ \t]*(?![^\n\r])"
+    r"|\[(?:Recalled |Lines that match |For more, call recall|That is the end|To read on from)))"
 )
 
 
@@ -73,10 +81,17 @@ def _parts(messages: Sequence[Message]) -> list[Part]:
                 named, name = calls[key]
                 failed = " (failed)" if has_failed(block) else ""
                 title = f"arguments of the {name}" if block.call else f"result of the {name}{failed}"
-                parts.append(Part(named[0], named + ids, title, text_of(block)))
+                parts.append(Part(named[0], named + ids, title, _page_text(block)))
             else:
-                parts.append(Part(ids[0], ids, _title(message, block.text is None), text_of(block)))
+                parts.append(Part(ids[0], ids, _title(message, block.text is None), _page_text(block)))
     return parts
+
+
+@derived
+def _page_text(block: Block) -> str:
+    """Return a block's text, with a mark before each line that imitates the page's own."""
+    text = text_of(block)
+    return _LIKE_OURS.sub("(quoted) ", text) if "---" in text or "[" in text else text
 
 
 def _title(message: Message, attached: bool) -> str:

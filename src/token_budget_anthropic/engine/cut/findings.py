@@ -1,0 +1,235 @@
+"""Findings: old calls that stay, word for word, with the part of their result that is worth keeping.
+
+They are the latest plan, the lines that say why a call failed, short results, and results in prose. What a
+tool said stays inside its result, since in a note it could pass for the user's words or for ours.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ...core.values import digest
+from ...model.block import Block
+from ...model.frozen import derived
+from ...model.message import Message
+from ...model.text import text_of
+from ..calls import arguments_of, has_failed, subjects_of, tool_of
+from ..limits import Limit
+from . import tuning
+from .allowance import Candidate, aged
+from .placeholders import has_marker, shortened_marker
+from .units import Unit
+
+_CALL_FRAME = 25  # tokens for the two messages, and for a note that they split in two
+_FEWEST_STEPS, _MOST_LINES = 2, 2
+_QUESTION = re.compile(r"\w \S*\w\?(?:\s|$)|[？؟]")
+_SHELL = re.compile(r'<<|&&| -\w "')  # a command may hold a list too, such as a commit's message
+_LIST_ITEM = re.compile(r"^\s*(?:[-*]|\d+[.)]) ", re.MULTILINE)
+_CHECKBOX = re.compile(r"^\s*[-*] \[[ xX]\] ", re.MULTILINE)
+_WORD = re.compile(r"[^\W\d_]{2,}|\d+")
+_SIGNS = re.compile(r"[^\w\s.,'*`#-]|_|\d")
+
+# Lines that state an error, and weaker signs of one. Only the first kind marks a result as a failure.
+_ERROR = re.compile(
+    r"(?:\b(?:error|ERROR|fatal|FATAL|panic)|Error|Exception)(?:\[\w+\]| [A-Z]+\d+|\))?:"
+    r"|^(?:E  |! |FAILED |--- FAIL|\*\* \()|command not found|undefined reference",
+    re.MULTILINE,
+)
+_TROUBLE = re.compile(
+    r"error|fail|cannot|can't|could not|unable|denied|not found|no such|invalid|missing|timed out|expected",
+    re.IGNORECASE,
+)
+_LONGEST_LINE = 240  # characters
+
+
+class Finding(NamedTuple):
+    unit: Unit
+    call: Block
+    result: Block
+    kept: Block  # what stays of the result
+
+
+def findings_in(units: Sequence[Unit], allowance: float, limit: Limit) -> list[Candidate[Finding]]:
+    """Return the findings of the units that may go, newest first."""
+    return [*aged(_candidates(units, allowance, limit), allowance)]
+
+
+def with_findings(unit: Unit, findings: Iterable[Finding], others: Iterable[Message]) -> Unit:
+    """Return a unit with only these findings, and the blocks of `others`, which stay for other reasons."""
+    kept = {block: block for message in others for block in message.blocks}
+    for finding in findings:
+        kept |= {finding.call: finding.call, finding.result: finding.kept}
+    parts = ((m, [kept[block] for block in m.blocks if block in kept]) for m in unit.members)
+    return unit.holding([message.rewritten(blocks) for message, blocks in parts if blocks])
+
+
+def _candidates(units: Sequence[Unit], allowance: float, limit: Limit) -> Iterator[Candidate[Finding]]:
+    """A result is worth less if its call or a newer finding holds its words, or if its tool has many.
+
+    So "File saved" stays once at most, as does an error that comes again and again.
+    """
+    planners: set[tuple[str, ...]] = set()
+    made: set[str] = set()  # the calls so far: a newer result of the same call has replaced the older
+    known: set[str] = set()
+    newer: Counter[tuple[str, str]] = Counter()  # tokens of findings, by tool and kind
+    room = tuning.CONSIDERED * allowance
+    for unit in reversed(units):
+        for call, result in reversed(_exchanges(unit)):
+            kind, text = _part_worth_keeping(call, result)
+            is_repeated = _identity(call) in made
+            made.add(_identity(call))
+            if kind == "plan":
+                planner = tool_of(call), *subjects_of(call)
+                novelty = float(planner not in planners)
+                planners.add(planner)
+            elif kind and not (is_repeated and kind != "failure"):
+                words = _words(text) - _words(text_of(call))
+                novelty = 1 if kind == "answer" else _novelty(words, known)
+                known |= words
+            else:
+                continue
+            if unit.protected or not novelty:
+                continue
+            kept = _with_only(result, text, unit.recall)
+            cost = limit.of_block(call) + limit.of_block(kept) + _CALL_FRAME
+            worth = tuning.FINDINGS[kind] * novelty
+            if kind not in ("plan", "answer"):
+                usual = tuning.USUAL_REPORT_TOKENS if kind == "report" else tuning.USUAL_FINDING_TOKENS
+                worth *= min(usual / cost, 1) ** 0.5
+                worth /= 1 + newer[tool_of(call), kind] / (tuning.HALF_WORTH_AFTER_ALIKE * allowance + cost)
+            if cost <= tuning.LARGEST_FINDING * allowance:
+                yield Candidate(Finding(unit, call, result, kept), worth, cost)
+                newer[tool_of(call), kind] += int(cost * min(worth, 1))
+                room -= cost * min(worth, 1)
+        if room < 0:
+            return
+
+
+def _novelty(words: set[str], known: set[str]) -> float:
+    return min(len(words - known) / min(len(words) / 2 + 0.5, tuning.TELLING_WORDS), 1)
+
+
+def _exchanges(unit: Unit) -> list[tuple[Block, Block]]:
+    """Return each call with its result, if they can stay without the rest of the unit."""
+    if any("server" in message.traits or "running" in message.traits for message in unit.members):
+        return []
+    blocks = [block for message in unit.members for block in message.blocks]
+    results = {block.answer: block for block in blocks if block.is_result}
+    pairs = ((block, results[block.call]) for block in blocks if block.call and block.call in results)
+    return [(call, result) for call, result in pairs if all(child.spec.prose for child in result.children)]
+
+
+@derived
+def _identity(call: Block) -> str:
+    return digest([tool_of(call), arguments_of(call)])
+
+
+def _words(text: str) -> set[str]:
+    return set(_WORD.findall(text.lower()))
+
+
+@derived
+def _holds_plan(call: Block) -> bool:
+    """A plan is a list of steps in a call about no file or id, or a checklist in any call."""
+    has_subject = bool(subjects_of(call))
+    for value in arguments_of(call).values():
+        if type(value) is list and value and not has_subject:
+            is_plan = all(type(step) is dict or (type(step) is str and " " in step) for step in value)
+        elif type(value) is str and "\n" in value and not _SHELL.search(value.partition("\n")[0]):
+            is_plan = len((_CHECKBOX if has_subject else _LIST_ITEM).findall(value)) >= _FEWEST_STEPS
+        else:
+            continue
+        if is_plan:
+            return True
+    return False
+
+
+def _part_worth_keeping(call: Block, result: Block) -> tuple[str, str]:
+    """Return the kind of finding, if it is one, and the text of the result that would stay."""
+    text, has_subject = text_of(result), bool(subjects_of(call))
+    is_short = len(text) <= tuning.LONGEST_SHORT_RESULT and not has_marker(text)
+    if has_failed(result) or (not has_subject and _states_error(result)):
+        return "failure", _reason(result)
+    if is_short and _asks_question(call):
+        return "answer", text
+    # A tool that stores a plan answers briefly, or with the plan. One that does work for it says more.
+    if _holds_plan(call) and len(text) < 2 * len(text_of(call)) + tuning.LONGEST_SHORT_RESULT:
+        return "plan", text
+    if is_short and text.strip().count("\n") < _MOST_LINES:
+        return "line", text
+    if has_subject:  # a file can be read again, and may have changed since
+        return "", ""
+    if is_short:
+        return "short", text
+    if _is_prose(result):
+        is_long = len(text) > 1.1 * tuning.LONGEST_REPORT  # with some slack, it is not shortened twice
+        return "report", text[: tuning.LONGEST_REPORT] if is_long else text
+    return "", ""
+
+
+def _asks_question(call: Block) -> bool:
+    """A question in a file's content, or in a script, is not put to anyone."""
+    text = text_of(call)
+    is_content = bool(subjects_of(call)) and text.count("\n") > len(arguments_of(call))
+    return bool(_QUESTION.search(text)) and not is_content and not _SHELL.search(text)
+
+
+@derived
+def _states_error(result: Block) -> bool:
+    """A pipe hides a command's exit status, and some formats have no flag for failure."""
+    return bool(_ERROR.search(text_of(result))) and not _is_prose(result)
+
+
+@derived
+def _is_prose(result: Block) -> bool:
+    """Code, logs and listings have more digits and signs than prose, and fewer spaces between words."""
+    sample = " ".join(text_of(result)[: tuning.LONGEST_REPORT].split())
+    return (
+        len(sample) > tuning.LONGEST_SHORT_RESULT
+        and len(_SIGNS.findall(sample)) < tuning.MOST_SIGNS_IN_PROSE * len(sample)
+        and sample.count(" ") > tuning.FEWEST_SPACES_IN_PROSE * len(sample)
+    )
+
+
+@derived
+def _reason(result: Block) -> str:
+    """Return the lines that say why a call failed: errors, the line after each, and the last lines."""
+    text = text_of(result)
+    if len(text) <= (2 if has_marker(text) else 1.5) * tuning.LONGEST_SHORT_RESULT:
+        return text
+    lines = [line for line in text.split("\n") if line.strip() and not has_marker(line)] or [""]
+    errors = [at for at, line in enumerate(lines) if _ERROR.search(line)]
+    errors = errors or [at for at, line in enumerate(lines) if _TROUBLE.search(line)]
+    last = len(lines) - 1
+    # A compiler's first error is the cause of the rest, and a traceback's last is.
+    wanted = [*errors[:1], *errors[-1:], last, *errors, *(at + 1 for at in errors), last - 1, 0, last - 2]
+    chosen: dict[frozenset[str], tuple[int, str]] = {}
+    room = tuning.LONGEST_SHORT_RESULT
+    for at in (at for at in wanted if 0 <= at <= last):
+        line = _around_error(lines[at])
+        gist = frozenset(word for word in _words(line) if not word.isdigit())
+        if gist not in chosen and len(line) + 3 <= room:
+            chosen[gist] = at, line
+            room -= len(line) + 3
+    parts, expected = [], 0
+    for at, line in sorted(chosen.values()):
+        parts += ["…"] * (at != expected) + [line]
+        expected = at + 1
+    return "\n".join(parts)
+
+
+def _around_error(line: str) -> str:
+    if len(line) <= _LONGEST_LINE:
+        return line
+    found = _ERROR.search(line) or _TROUBLE.search(line)
+    start = max((found.start() if found else 0) - _LONGEST_LINE // 3, 0)
+    return "…" * bool(start) + line[start : start + _LONGEST_LINE] + "…" * (start + _LONGEST_LINE < len(line))
+
+
+def _with_only(result: Block, part: str, recall: bool) -> Block:
+    """Return the result with only this part of its text, and a marker for the rest."""
+    text = text_of(result)
+    if part == text:
+        return result
+    return result.holding(part + shortened_marker(text, 0, result.answer, recall, len(part)).rstrip())

@@ -1,0 +1,57 @@
+"""The history as it was last sent, which a request for a summary can read from the prompt cache."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from ...core.values import Json, plain
+from ...counting.settings import Settings
+from ...formats.anthropic.assemble import assemble_messages
+from ...model.block import text_block
+from ...model.links import linked
+from ...model.message import Message
+from ..draft import Draft
+from ..limits import Limit
+
+_SLACK = 0.02  # of the window: counted message by message, a request comes to a little more than as a whole
+
+
+class SentHistory(NamedTuple):
+    """`messages` are those before the cut. `draft` and `excess` are the engine's."""
+
+    messages: list[Message]
+    limit: Limit
+    settings: Settings
+    draft: Callable[[list[Message]], Draft]
+    excess: Callable[[Draft], object]
+
+    def last_request(self, question: str = "") -> tuple[Json, Message | None]:
+        """Return the tools, system prompt and messages that the last reply answered, and the last of those.
+
+        Between cuts a request only grows, so that is the start of this one. Of a history that was never
+        sent, it is the longest start that fits and that a reply follows. A `question` is added at the end,
+        and if it does not fit there, an earlier request is taken.
+        """
+        for end in reversed([*self._request_ends()]):
+            messages, last = self.messages[:end], self.messages[end - 1]
+            if question:
+                messages.append(last.followed_by("question", [text_block(question, last.specs)]))
+            draft = self.draft(messages)
+            if not (question and self.excess(draft)):
+                tools = {"tools": draft.mending.tools} if draft.mending.tools else {}
+                conversation = assemble_messages(draft.system + draft.messages, last.specs)
+                return plain({**tools, **conversation}), last
+        return {"messages": []}, None
+
+    def _request_ends(self) -> Iterator[int]:
+        """Yield the length of each start that fits, ends with the user's turn, and has no call open."""
+        closed_at = {message: group[-1].order for group in linked(self.messages) for message in group}
+        room, open_until = self.limit.room + _SLACK * self.limit.most, -1.0
+        end = 0
+        for at, message in enumerate(self.messages):
+            if message.side == "assistant" and end:
+                yield end
+            if (room := room - self.limit.of_message(message)) < 0:
+                return
+            open_until = max(open_until, closed_at[message])
+            if message.side != "system":
+                end = at + 1 if message.side == "user" and open_until <= message.order else 0

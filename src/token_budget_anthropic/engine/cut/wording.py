@@ -1,0 +1,109 @@
+"""Writing the record's entries out as the text of a note. Nothing reads this wording back."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from ...model.message import Message
+from ...model.notes import GAP_END, GAP_START, REMOVED, write_note
+from .entries import Entry, pack
+
+_LEGEND = (
+    " Sections like this are an automatic record of them, not the user's words. It quotes in «», and lists"
+    " only some of the calls. Results are left out; those that remain below may be out of date."
+)
+_RECALL = " The recall tool returns any of it in full, by id or by search."
+OLDEST_GONE = "The oldest steps are no longer listed, though the requests among them were answered."
+_OVERSIZED = (
+    "the call was too large to keep, so it and its result are left out. It was made: do not repeat it only to"
+    " see its result, and keep further calls smaller"
+)
+_ROOT = re.compile(r"(?!\w+://).{15}.*?[/\\]")  # a shorter folder is written out in each path
+
+
+def heading(has_entries: bool, recall: bool, is_whole: bool = True) -> list[str]:
+    """Return the lines with which the first note explains the record."""
+    return [REMOVED + _LEGEND * has_entries + _RECALL * recall, *[OLDEST_GONE] * (not is_whole)]
+
+
+def gap_note(entries: Sequence[Entry], after: Message, first_lines: Sequence[str] = ()) -> Message:
+    """Return the note that lists these entries, and holds them as data for the next cut."""
+    lines = [*first_lines, *_index_lines(entries), *_lines(entries)]
+    text = GAP_START + "\n".join(lines or [REMOVED]) + GAP_END
+    return write_note("gap", text, after, entries=pack(entries, text))
+
+
+def _index_lines(entries: Sequence[Entry]) -> Iterator[str]:
+    """Yield a line for each tool, with the subjects of its older calls."""
+    groups: dict[tuple[str, str, str], list[Entry]] = {}
+    for entry in entries:
+        if entry.kind == "indexed":
+            groups.setdefault((entry.tool, entry.outcome, _root_of(entry.text)), []).append(entry)
+    for (_, _, root), group in groups.items():
+        first, last, subjects = group[0], group[-1], [entry.text for entry in group]
+        ids = first.id if first.id == last.id else f"{first.id} to {last.id}"
+        folder = _common_folder(subjects) if root and len(group) > 1 else ""
+        place = f", in {folder}:" if folder else ""
+        listed = ", ".join(subject.removeprefix(folder) for subject in subjects)
+        yield f"{ids} called {first.tool}{_outcome(first)}{place} {listed}"
+
+
+def _root_of(subject: str) -> str:
+    """Return the first folders of a path. Paths that share them are listed under their folder."""
+    root = _ROOT.match(subject)
+    return root[0] if root else ""
+
+
+def _common_folder(paths: Sequence[str]) -> str:
+    ends = (separator.end() for separator in re.finditer(r"[/\\](?=.)", paths[0]))
+    folders = (paths[0][:end] for end in ends)
+    return max((f for f in folders if all(p.startswith(f) and p != f for p in paths)), key=len, default="")
+
+
+def _lines(entries: Sequence[Entry]) -> Iterator[str]:
+    for (kind, id), group in groupby(entries, lambda entry: (entry.kind, entry.id)):
+        if kind == "said":
+            yield f"{id} you: «{_quotation([*group])}»"
+        elif kind != "indexed":
+            yield from map(_line, group)
+
+
+def _quotation(sentences: Sequence[Entry]) -> str:
+    """Join the sentences of one reply, with an ellipsis wherever some are left out."""
+    parts, expected = [], 0
+    for sentence in sentences:
+        parts += ["…"] * (sentence.place != expected) + [sentence.text]
+        expected = sentence.place + 1
+    return " ".join(parts + ["…"] * (not sentences[-1].is_last))
+
+
+def _line(entry: Entry) -> str:
+    match entry.kind:
+        case "call" | "edit":
+            return f"{entry.id} called {_call(entry)}"
+        case "oversized call":
+            return f"{entry.id} called {_call(entry._replace(text=''))}; {_OVERSIZED}"
+        case "user":
+            return f"{entry.id} the user sent {_sent(entry)}"
+        case "repeat":
+            return f"{entry.id} the user repeated {_sent(entry)}"
+        case "unsent":
+            return (
+                f"{entry.id} the user sent {_sent(entry)}; it was too large to fit, and was never sent to you"
+            )
+        case "unlisted":
+            return f"{entry.id} and the messages after it are not listed"
+    return entry.text
+
+
+def _call(entry: Entry) -> str:
+    return " ".join([entry.tool + _outcome(entry), *entry.subjects, *[f"| {entry.text}"] * bool(entry.text)])
+
+
+def _outcome(entry: Entry) -> str:
+    return f" ({entry.outcome})" if entry.outcome else ""
+
+
+def _sent(entry: Entry) -> str:
+    words, attached = f"«{entry.text}»", f"an attachment ({entry.attachments})"
+    return " and ".join([words] * bool(entry.text) + [attached] * bool(entry.attachments))
