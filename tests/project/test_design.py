@@ -19,6 +19,9 @@ LAYERS = [
     "rules",
     "engine",
     "budget",
+    "formats/functions",
+    "formats/openai",
+    "formats/converse",
     "manager",
     "middleware",
     "logs",
@@ -27,8 +30,16 @@ LAYERS = [
 ]
 
 
+def layer_of(module):
+    """Return the position of the layer with the longest name that a module's path starts with."""
+    names = [name for name in LAYERS if f"{module}/".startswith(f"{name}/")]
+    return LAYERS.index(max(names, key=len)) if names else len(LAYERS)
+
+
 def nodes(layer, kind):
-    for path in [*(PACKAGE / layer).rglob("*.py"), *PACKAGE.glob(f"{layer}.py")]:
+    for path in PACKAGE.rglob("*.py"):
+        if layer_of(path.relative_to(PACKAGE).with_suffix("").as_posix()) != LAYERS.index(layer):
+            continue
         yield from (
             (path.relative_to(PACKAGE), node)
             for node in ast.walk(ast.parse(path.read_bytes()))
@@ -43,9 +54,8 @@ def test_imports_point_toward_the_core():
                 name = importlib.util.resolve_name(
                     "." * node.level + (node.module or ""), ".".join(["package", *file.parts[:-1]])
                 )
-                assert name.removeprefix("package.").replace(".", "/").startswith(tuple(LAYERS[: at + 1])), (
-                    f"{file} imports {name}"
-                )
+                imported = name.removeprefix("package.").replace(".", "/")
+                assert layer_of(imported) <= at, f"{file} imports {name}"
 
 
 def test_the_interpreter_names_no_block_type():

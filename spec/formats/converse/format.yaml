@@ -38,8 +38,10 @@ models:
   maybe_claude: 'claude|^arn:.*/[^./]*$'
   platform: bedrock
   without_cache: [2, 2-1, instant-1, 3-haiku, 3-sonnet, 3-opus, 3-5-sonnet]
-  assistant_first: claude-[a-z]+-\d
-  waived: [id]
+  other_ids: '^([\w-]+\.)?(amazon|meta|mistral|cohere|ai21|deepseek|qwen|openai|google|moonshot\w*|nvidia|writer)\.'
+  # By the models that were recorded to take a request that breaks the rule.
+  waived: {id: ".*", first: 'claude-[a-z]+-\d', media: claude-3}
+  limits: {document: 5}
   for_all: [pair, orphan, single, unique, surrogate, empty, blank-system, first, cite]
 
 nested: toolResult.content

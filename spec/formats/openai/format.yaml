@@ -26,6 +26,12 @@ options:
   - fields: {thinking: thinking}
   - fields: {reasoning.max_tokens: thinking.budget_tokens}
     sets: {thinking.type: enabled}
+  - when: {reasoning.effort: &efforts [medium, minimal, low, high, xhigh]}
+    sets: {thinking.type: enabled}
+  - when: {reasoning_effort: *efforts}
+    sets: {thinking.type: enabled}
+  - when: {reasoning.enabled: true}
+    sets: {thinking.type: enabled}
   - fields: {tool_choice: {to: tool_choice.type, values: {auto: auto, none: none, required: any}}}
   - when: {tool_choice.type: function}
     fields: {tool_choice.function.name: tool_choice.name}
@@ -53,8 +59,9 @@ stop_reasons:
 
 models:
   maybe_claude: claude|anthropic|opus|sonnet|haiku
+  other_ids: '^(gpt-|o\d\b|gemini-|(openai|google|meta-llama|mistralai|x-ai)/)'
   # A gateway moves system messages and drops unsigned thinking itself, and takes ids of any letters.
-  waived: [system, think-edit, id]
+  waived: {system: ".*", think-edit: ".*", id: ".*"}
   for_all: [pair, orphan, single, unique, surrogate]
 
 rules:

@@ -14,6 +14,7 @@ from ..engine.markers import with_markers
 from ..formats.anthropic.assemble import Request, assemble
 from ..formats.anthropic.conversion import parts_of
 from ..formats.anthropic.view import MessageView
+from ..formats.losses import check_leaving
 from ..model.message import Message, order_of
 from ..rules.mending import Finding, Mending
 from ..specs import Specs, chosen
@@ -92,13 +93,20 @@ def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | Non
     """
     if isinstance(source, Context):
         mending = source._mending
+        if "converted" in mending.traits:
+            for message in mending.system + mending.messages:
+                check_leaving(message.wire, message.label.metadata, "anthropic", message.id)
         request = assemble(((m.role, plain(m.wire), m.hints) for m in mending.system), mending.specs)
         request["messages"] = source._stencil.copy(mending.messages)
         return request
-    if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
-        raise InputError(f"must be a context or a list of messages, not {describe(source)}", "messages")
     specs = chosen(specs)
-    return assemble(parts_of(source, specs), specs)
+    return assemble(parts_of(listed(source), specs), specs)
+
+
+def listed(messages: Any) -> Iterable[Any]:
+    if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
+        raise InputError(f"must be a context or a list of messages, not {describe(messages)}", "messages")
+    return messages
 
 
 NEARLY_FULL = 0.8

@@ -6,7 +6,7 @@ from typing import Any, overload
 
 from ..core.errors import InputError
 from ..core.values import describe
-from ..formats.anthropic.stream import Accumulator
+from ..formats.protocol import Accumulator, find_format
 from .budget import TokenBudget, state_of
 from .context import Context, sent_as
 from .learning import store_reply
@@ -55,7 +55,13 @@ def from_anthropic_stream(
     state = state_of(budget)
     # The context is settled now, since another may be handed out while the stream is read.
     store = partial(store_reply, state, sent_as(context, state))
-    accumulator = Accumulator(state.settings.specs)
+    return store_stream(events, find_format("anthropic", state.settings.specs).accumulator(), store, on_text)
+
+
+def store_stream(
+    events: Any, accumulator: Accumulator, store: Callable[..., ReplyView], on_text: OnText | None
+) -> ReplyView | Awaitable[ReplyView]:
+    """Feed the events to the accumulator, and give `store` the reply and the usage that it began with."""
     if isinstance(events, AsyncIterable):
         return _from_async_stream(events, accumulator, store, on_text)
     if isinstance(events, str | bytes | Mapping) or not isinstance(events, Iterable):

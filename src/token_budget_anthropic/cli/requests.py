@@ -8,8 +8,13 @@ from typing import Any
 
 import click
 
-from .. import fit_request
+from .. import Fault, Specs, fit_request, lint_request
+from ..core.values import omit
 from ..counting.request_tokens import token_breakdown
+from ..engine.body import in_format
+from ..formats.native.codecs import on_the_wire
+from ..formats.protocol import FORMATS, find_format
+from ..logs.calls import format_of, native_request
 from ..logs.output import harmless_json, write_whole
 from ..logs.readers import FileError, Sample, name_of, sound
 from ..logs.rejections import lint_sample
@@ -20,22 +25,30 @@ _BAR = 30
 
 file_argument = click.argument("file", type=Path, default="-")
 model_option = click.option("--model", help="Use this model in place of the request's.")
+format_option = click.option(
+    "--format", type=click.Choice(FORMATS), help="The API that it is for. By default its shape tells."
+)
 
 
 @click.command()
 @file_argument
 @model_option
+@format_option
 @click.option("--exact", is_flag=True, help="Count text with ctok. Needs the `exact` extra.")
 @specs_option
 @json_option
-def count(file: Path, model: str | None, exact: bool, folders: tuple[Path, ...], as_json: bool) -> None:
+def count(
+    file: Path, model: str | None, format: str | None, exact: bool, folders: tuple[Path, ...], as_json: bool
+) -> None:
     """Show where the tokens of a request go, or of all the requests in a log.
 
     FILE defaults to standard input.
     """
     specs, summed, sizes = specs_in(folders), Counter[str](), []
-    for sample, request in _requests([file], model):
-        own = token_breakdown(request, tokenizer="exact" if exact else None, specs=specs)
+    for sample, request in _requests([file], model, format, specs):
+        own = token_breakdown(
+            request, format=sample.format, tokenizer="exact" if exact else None, specs=specs
+        )
         summed.update(own)
         sizes.append((sample.name, sum(own.values())))
     parts = dict(summed.most_common())
@@ -55,15 +68,18 @@ def count(file: Path, model: str | None, exact: bool, folders: tuple[Path, ...],
 @click.command()
 @click.argument("files", nargs=-1, type=Path, metavar="[FILE]...")
 @model_option
+@format_option
 @specs_option
 @json_option
-def lint(files: tuple[Path, ...], model: str | None, folders: tuple[Path, ...], as_json: bool) -> None:
+def lint(
+    files: tuple[Path, ...], model: str | None, format: str | None, folders: tuple[Path, ...], as_json: bool
+) -> None:
     """List what the API would refuse in requests. FILE defaults to standard input."""
     specs = specs_in(folders)
     faults = [
         (sample.name, fault)
-        for sample, request in _requests(files or [Path("-")], model)
-        for fault in lint_sample(sample, request, specs)
+        for sample, request in _requests(files or [Path("-")], model, format, specs)
+        for fault in _faults(sample, request, specs)
     ]
     if as_json:
         say_json([{"file": name, **fault._asdict()} for name, fault in faults])
@@ -76,14 +92,23 @@ def lint(files: tuple[Path, ...], model: str | None, folders: tuple[Path, ...], 
 @file_argument
 @click.option("--window", type=click.IntRange(1), help="Tokens to fit in. The default is the model's window.")
 @model_option
+@format_option
 @click.option("-o", "--output", type=Path, metavar="FILE", help="Write here, not to standard output.")
 @specs_option
 def fit(
-    file: Path, window: int | None, model: str | None, output: Path | None, folders: tuple[Path, ...]
+    file: Path,
+    window: int | None,
+    model: str | None,
+    format: str | None,
+    output: Path | None,
+    folders: tuple[Path, ...],
 ) -> None:
     """Mend a request and cut it to fit. FILE defaults to standard input."""
-    request = _only(file, model)
-    fitted = fit_request(request, window, specs=specs_in(folders))
+    specs = specs_in(folders)
+    sample, request = _only(file, model, format, specs)
+    fitted = on_the_wire(
+        in_format(request, sample.format, specs, lambda body: fit_request(body, window, specs=specs))
+    )
     if output and str(output) != "-":
         write_whole(output, harmless_json(fitted) + "\n")
     else:
@@ -92,21 +117,40 @@ def fit(
     say("It was already valid and within the window." if fitted == request else sizes, err=True)
 
 
-def _requests(files: Sequence[Path], model: str | None) -> Iterator[tuple[Sample, Any]]:
+def _faults(sample: Sample, request: Any, specs: Specs) -> list[Fault]:
+    if sample.format == "anthropic":
+        return lint_sample(sample, request, specs)
+    if (faults := lint_request(request, format=sample.format, specs=specs)) or not sample.refused:
+        return faults
+    format = find_format(sample.format, specs)  # then the API's own words are the fault
+    body, error = (
+        format.read_request(request).body,
+        format.read_error(sample.status, sample.parts.get("response")),
+    )
+    return lint_sample(sample._replace(parts={"request": body, "response": error}), body, specs)
+
+
+def _requests(
+    files: Sequence[Path], model: str | None, format: str | None, specs: Specs
+) -> Iterator[tuple[Sample, Any]]:
+    """Yield each request with its sample, whose `format` is settled."""
     with progress_bar() as progress:
         for file in files:
             found = False
             for sample in samples_of([file], progress):
                 if "request" in sound([sample])[0].parts:
                     body, found = sample.parts["request"], True
-                    yield sample, {**body, "model": model} if model and type(body) is dict else body
+                    sample = sample._replace(format=format or format_of(sample, specs))
+                    if model and type(body) is dict:
+                        body = {**omit(body, "modelId"), "model": model}
+                    yield sample, native_request(body, sample.format) if type(body) is dict else body
             if not found:
                 raise FileError(f"{name_of(file)}: holds a reply, not a request")
 
 
-def _only(file: Path, model: str | None) -> Any:
-    requests = _requests([file], model)
-    _, request = next(requests)
+def _only(file: Path, model: str | None, format: str | None, specs: Specs) -> tuple[Sample, Any]:
+    requests = _requests([file], model, format, specs)
+    first = next(requests)
     if more := sum(1 for _ in requests):
         raise FileError(f"{name_of(file)}: holds {more + 1:,} requests; give one, or use `replay --turn`")
-    return request
+    return first

@@ -47,7 +47,8 @@ class Settings:
         self.reserve = at_least(0, reserve, "reserve")
         self.model_id = None if model is None else copied(model, str, "model")
         self.platform = None if platform is None else copied(platform, str, "platform")
-        self.model = self.specs.model(self.model_id, self.platform, (request or {}).get(FORMAT_OPTION))
+        format = None if request is None else request.get(FORMAT_OPTION, "anthropic")
+        self.model = self.specs.model(self.model_id, self.platform, format)
         self.tools = None if tools is None or is_omitted(tools) else read_tools(tools)
         self.tokenizer = tokenizer
         self.estimator = estimator_for(self.specs, self.model.tokenizer, tokenizer)

@@ -34,14 +34,16 @@ def format_shown_by(request: Any, specs: Specs) -> str | None:
     return "anthropic" if "system" in keys["request"] else None
 
 
-def wrong_format(shown: str, specs: Specs, *steps: str | int) -> InputError:
-    title = specs.format(shown)["title"] if shown in OTHER_FORMATS else "Anthropic's Messages API"
-    return InputError(f'is in the format of {title}. Give format="{shown}"', *steps or ["request"])
+def _advice(shown: str, specs: Specs) -> str:
+    if shown == "anthropic":
+        return 'is in the format of Anthropic\'s Messages API. Give format="anthropic", which is the default'
+    title = specs.format(shown)["title"]
+    return f'is in the format of {title}. Give format="{shown}", or use `formats.{shown}`'
 
 
 def refuse_other_format(request: Any, name: str, specs: Specs) -> None:
-    if (shown := format_shown_by(request, specs)) not in (None, name):
-        raise wrong_format(str(shown), specs) from None
+    if (shown := format_shown_by(request, specs)) and shown != name:
+        raise InputError(_advice(shown, specs), "request")
 
 
 @contextmanager
@@ -50,9 +52,9 @@ def naming_the_format(request: Any, name: str, specs: Specs) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if (shown := format_shown_by(request, specs)) in (None, name):
-            raise
-        raise wrong_format(str(shown), specs, *error.steps) from None
+        if (shown := format_shown_by(request, specs)) and shown != name:
+            error.problem += f". The request {_advice(shown, specs)}"
+        raise
 
 
 def _objects(value: Any) -> list[Json]:

@@ -6,11 +6,19 @@ from pathlib import Path
 
 from ..core.errors import SpecError
 from ..core.values import Json, omit
+from ..logs.calls import format_of
 from ..logs.readers import FileError, NotTrafficError, Sample, files_in, iter_samples
 from ..specs import Specs
 from ..specs.formats import OTHER_FORMATS
 from .coverage import corpus_problems
 from .fixtures import Fixture, as_fixture, find_fixtures, new_fields, run_fixture
+from .formats.fixtures import (
+    checked_fixture,
+    coverage_problems,
+    find_format_fixtures,
+    validate_shipped_formats,
+)
+from .formats.traffic import Checked, checked_sample
 from .invariants import Trip, blocks_in, take_trip
 from .proofs import proof_failures
 from .refusals import refusal_problems
@@ -24,6 +32,7 @@ class Report:
         self.specs = specs
         self.samples = self.failed = 0
         self.blocks: dict[str, Counter[str]] = {}
+        self.listed = {*specs.blocks}  # the types that have a spec
         self.new_fields: set[str] = set()
         self.failures: list[Json] = []
         self.refused: list[Json] = []
@@ -52,6 +61,18 @@ class Report:
         for failure in failures[1:]:
             self.fail(f"{fixture.id}: {fixture.part}: {failure.detail}", failure.diff)
 
+    def add_other_format(self, name: str, checks: list[Checked]) -> None:
+        """Add a sample or a fixture in another format. Its types are listed as `converse:toolUse`."""
+        self.samples += 1
+        self.failed += not all(check.result.passed for check in checks)
+        for part, result, types, unlisted, fields in checks:
+            for type in types:
+                self.blocks.setdefault(type, Counter()).update([part] if result.passed else [part, "failed"])
+            self.listed |= {*types} - {*unlisted}
+            self.new_fields.update(fields)
+            if not result.passed:
+                self.fail(f"{name}: {part}: {result.detail}", result.diff)
+
     def fail(self, problem: str, diff: str = "") -> None:
         self.failures.append({"problem": problem, "diff": diff})
 
@@ -62,7 +83,7 @@ class Report:
             "passed": self.samples - self.failed,
             "failed": self.failed,
             "blocks": {name: dict(counts) for name, counts in sorted(self.blocks.items())},
-            "without_spec": sorted(self.blocks.keys() - self.specs.blocks.keys()),
+            "without_spec": sorted(self.blocks.keys() - self.listed),
             "new_fields": sorted(self.new_fields),
             "refused": self.refused,
             "ignored": self.ignored,
@@ -96,7 +117,17 @@ def check_fixtures(specs: Specs, folders: Sequence[Path], shipped: Specs) -> Rep
         report.add_fixture(fixture, trip)
     for problem in (*corpus_problems(runs, specs, strict), *refusal_problems(specs, folders)):
         report.fail(problem)
+    _check_other_formats(report, folders)
     return report
+
+
+def _check_other_formats(report: Report, folders: Sequence[Path]) -> None:
+    validate_shipped_formats()
+    fixtures, failed = find_format_fixtures(folders), report.failed
+    for fixture in fixtures:
+        report.add_other_format(fixture.id, [checked_fixture(fixture, report.specs)])
+    for problem in coverage_problems(fixtures, report.specs, shown=report.failed == failed):
+        report.fail(problem)
 
 
 def check_traffic(paths: Sequence[Path], specs: Specs, track: Track) -> Report:
@@ -119,8 +150,8 @@ def check_traffic(paths: Sequence[Path], specs: Specs, track: Track) -> Report:
 def _add_sample(report: Report, sample: Sample) -> None:
     if sample.fixture:
         _add_fixture(report, sample)
-    elif sample.format in OTHER_FORMATS:
-        report.ignored.append(sample.name)
+    elif sample.parts and (format := format_of(sample, report.specs)) in OTHER_FORMATS:
+        report.add_other_format(sample.name, checked_sample(sample, format, report.specs))
     elif sample.parts:
         report.add(sample, {part: take_trip(sample, part, report.specs) for part in sample.parts})
     else:

@@ -1,11 +1,11 @@
 """Comparing JSON values, strictly."""
 
+import json
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from ..core.errors import format_path
-from ..core.values import as_text
 
 ABSENT: Any = object()
 _MAX_SHOWN = 12
@@ -73,5 +73,5 @@ def summary(found: list[Difference]) -> str:
 
 
 def _abbreviated(value: Any) -> str:
-    text = as_text(value)
+    text = json.dumps(value, ensure_ascii=False, default=repr)
     return text if len(text) <= 160 else f"{text[:110]} ... {text[-45:]}"

@@ -12,6 +12,7 @@ from ..logs.readers import Sample, files_under, read_samples
 from ..model.links import linked
 from ..specs import Specs
 from ..specs.files import shipped
+from ..specs.formats import OTHER_FORMATS
 from ..specs.validation import validate
 from .diffs import differences, render
 from .invariants import Trip, blocks_in, take_trip
@@ -60,16 +61,17 @@ def fixture_folders(spec_folders: Sequence[Path]) -> list[Path]:
 
 
 def find_fixtures(folder: Path | None = None) -> list[Fixture]:
-    """Return a folder's samples of traffic. The shipped facts and refusals are not among them."""
+    """Return a folder's samples of traffic. Facts, refusals and other formats are not among them."""
     folder = folder or shipped("fixtures")
     apart = ("facts", "refusals") if folder.resolve() == shipped("fixtures").resolve() else ()
+    others = {path for name in OTHER_FORMATS for path in folder.glob(f"formats/{name}/*.y*ml")}
     found = [
         as_fixture(sample, path.relative_to(folder).with_suffix("").as_posix())
         for path in files_under(folder)
-        if path.relative_to(folder).parts[0] not in apart
+        if path.relative_to(folder).parts[0] not in apart and path not in others
         for sample in read_samples(path)
     ]
-    if not found and not any(folder.glob("refusals/*.y*ml")):
+    if not (found or others or any(folder.glob("refusals/*.y*ml"))):
         raise SpecError(f"{folder}: holds no fixtures. An empty corpus proves nothing; add one.")
     return found
 

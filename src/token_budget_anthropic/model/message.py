@@ -15,6 +15,7 @@ from .text import transcript_of
 Content = str | list[Json]
 
 HINTS = "token_budget_anthropic"  # the key in a message's metadata; see `formats/anthropic/messages.py`
+SOURCE = "token_budget_source"  # another such key; see `formats/native/stored.py`
 NO_HINTS: Json = {}
 _NO_TRAITS: frozenset[str] = frozenset()
 
@@ -112,6 +113,8 @@ class Message(Frozen):
     def traits(self) -> frozenset[str]:
         """Tags for its unusual features, such as "media". Most rules skip messages without their tag."""
         found = {"inline"} if self.side == "system" and not self.top_level else set()
+        if self.label.metadata and SOURCE in self.label.metadata:
+            found.add("converted")
         for block in walk(self.blocks):
             spec, data = block.spec, block.data
             found |= spec.traits

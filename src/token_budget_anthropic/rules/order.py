@@ -67,7 +67,8 @@ def _supported(mending: Mending, message: Message) -> Message:
 
 
 def first_message(mending: Mending) -> None:
-    user_first = mending.settings.learned.get("user_first", mending.settings.model.platform.user_first)
+    by_platform = mending.settings.model.platform.user_first and "first" not in mending.waived
+    user_first = mending.settings.learned.get("user_first", by_platform)
     if not mending.messages:
         mending.report("empty", "needs at least one message with content", "messages", mended=False)
     elif user_first and mending.messages[0].side == "assistant":

@@ -10,6 +10,7 @@ from ..core.errors import InputError, SpecError
 from ..core.values import Json
 from .compiled import Specs
 from .files import read_guarded, read_trusted, shipped, spec_files
+from .formats import OTHER_FORMATS, format_files, read_format
 from .models import completed
 
 __all__ = ["Specs", "chosen", "default_specs", "load_specs"]
@@ -19,7 +20,8 @@ def load_specs(*folders: str | PathLike[str]) -> Specs:
     """Validate and compile the shipped specs together with those in your own folders.
 
     A block, a delta or a rule of yours replaces a shipped one of the same name. A `roles.yaml`, a
-    `models.yaml` or an `api.yaml` replaces the whole shipped file. Your refusals are added.
+    `models.yaml` or an `api.yaml` replaces the whole shipped file. Your refusals are added. The specs of
+    other formats go in `formats/openai` and `formats/converse`.
     """
     from .validation import validate
 
@@ -55,7 +57,7 @@ def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
     blocks: dict[str, tuple[Path, Json]] = {}
     others: Json = {}
     for folder in folders:
-        if not (files := spec_files(folder)):
+        if not ((files := spec_files(folder)) or any(format_files(folder, name) for name in OTHER_FORMATS)):
             raise SpecError(f"{folder}: holds no specs. Give a folder with *.yaml or blocks/*.yaml in it.")
         for kind, path in files:
             document = read(kind, path)
@@ -71,6 +73,9 @@ def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
         if kind not in others:
             raise SpecError(f"{folders[0] / kind}.yaml: is missing. Restore it.")
     _check_across_files(list(blocks.values()), others["roles"])
+    # A format that the user has no specs for is read when it is first used.
+    changed = [name for name in OTHER_FORMATS if any(format_files(folder, name) for folder in folders[1:])]
+    others |= {"formats": {name: read_format(name, folders, read) for name in changed}} if changed else {}
     return Specs({"blocks": [document for _, document in blocks.values()], **others})
 
 

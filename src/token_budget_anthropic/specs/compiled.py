@@ -1,5 +1,6 @@
 """A whole set of specs, compiled into the tables that the rest of the library reads."""
 
+import re
 from functools import cached_property
 from sys import intern
 from typing import NamedTuple
@@ -110,9 +111,16 @@ class Specs:
         return own or shipped_format(name)
 
     def model(self, id: str | None, platform: str | None, format: str | None) -> Model:
-        """Return the facts about a model, as it is reached in a format. :meta private:"""
+        """Return the facts about a model, as it is reached in a format. :meta private:
+
+        Where no request tells the format, the id of a model of another family may.
+        """
+        model = self.models.find(id, platform)
+        if format is None and id and not model.name:
+            known = (n for n in OTHER_FORMATS if re.search(self.format(n)["models"]["other_ids"], id.lower()))
+            format = next(known, None)
         if format not in OTHER_FORMATS:
-            return self.models.find(id, platform)
+            return model
         return model_in_format(self.format(str(format))["models"], self.models, self.rules, id, platform)
 
     def asks_for(self, feature: str, options: Json) -> bool:

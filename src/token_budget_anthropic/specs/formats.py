@@ -12,7 +12,7 @@ from .models import Model, Models
 
 OTHER_FORMATS = ("openai", "converse")
 FORMAT_OPTION = "token_budget_format"  # in a converted body, the name of the format that it came in
-_UNLIMITED = 10**9
+UNLIMITED = 10**9
 _TOOL_PROMPT = [30, 30, 30]  # tokens that other families put around their tools; replies correct it
 
 
@@ -48,23 +48,22 @@ def shipped_format(name: str) -> Json:
 def model_in_format(facts: Json, models: Models, rules: Json, id: str | None, platform: str | None) -> Model:
     """`facts` are a format's `models`. Of a model of another family, no limit and no rule is assumed."""
     model = models.find(id, platform or facts.get("platform"))
-    if re.search(facts.get("assistant_first", "(?!)"), id or ""):
-        model = model._replace(platform=model.platform._replace(user_first=False))
     model = model._replace(block_limits=tuple(facts.get("limits", {}).items()))
     if not id or re.search(facts["maybe_claude"], id.lower()):
         takes_markers = model.name not in map(str, facts.get("without_cache", ()))
-        return model._replace(takes_markers=takes_markers, waived=frozenset(facts["waived"]))
+        waived = frozenset(rule for rule, ids in facts["waived"].items() if re.search(ids, id or ""))
+        return model._replace(takes_markers=takes_markers, waived=waived)
     names = {name for id, rule in rules.items() for name in (id, rule.get("trait", id))}
     return model._replace(
         name="",
-        platform=model.platform._replace(request_bytes=_UNLIMITED),
+        platform=model.platform._replace(request_bytes=UNLIMITED),
         tokenizer=next(iter(models.tokenizers)),  # the older is the nearer to other families' tokenizers
         tool_prompt=_TOOL_PROMPT,
         prefill=True,
         binds_thinking=False,
-        cache_minimum=_UNLIMITED,
-        media_limit=_UNLIMITED,
-        assumed_window=_UNLIMITED,
+        cache_minimum=UNLIMITED,
+        media_limit=UNLIMITED,
+        assumed_window=UNLIMITED,
         takes_markers=False,
         waived=frozenset(names - {*facts["for_all"]}),
     )

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 
 from ..core.errors import SpecError, format_path
 from ..core.values import Json
@@ -19,7 +19,8 @@ _FIELD_KEYS = ("holds", "refers", "prose", "cites", "bound", "loads_tool", "defi
 
 def validate(kind: str, document: Any, file: Path) -> None:
     """Raise a SpecError that lists each problem with its file, path and remedy."""
-    problems = [_schema_problem(error) for error in Draft202012Validator(schema(kind)).iter_errors(document)]
+    validator = Draft202012Validator(schema(kind), format_checker=FormatChecker(["regex"]))
+    problems = [_schema_problem(error) for error in validator.iter_errors(document)]
     if kind == "block" and not problems:
         problems = list(_block_problems(document, file))
     if problems:

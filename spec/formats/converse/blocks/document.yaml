@@ -24,4 +24,5 @@ forms:
     adds: {document.format: txt}
     sets: {source.type: content}
     fields: {document.source.content: {to: source.content, holds: source}}
+ignores: [document.format]
 counts_as: document

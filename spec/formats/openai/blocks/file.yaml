@@ -5,7 +5,7 @@ forms:
   - is: document
     fields:
       file.file_data: {to: source, as: file_url}
-      file.filename: {to: title, optional: true}
+      file.filename: {to: title, optional: true, otherwise: document.pdf}
 counts_as: document
 lacks:
   context: A file has no note on its context.

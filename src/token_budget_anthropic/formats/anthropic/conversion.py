@@ -8,6 +8,8 @@ from ...core.values import Json, copied, plain
 from ...model.message import HINTS, NO_HINTS, Content, Label
 from ...specs import Specs, chosen
 from ...specs.compiled import Role
+from ..losses import check_leaving
+from ..signs import naming_the_format
 from .given import read_content
 from .irregular import to_budget
 from .messages import (
@@ -27,8 +29,9 @@ _MESSAGE_KEYS = frozenset({"content", *Label._fields})
 def from_anthropic_context(request: Any, *, specs: Specs | None = None) -> list[Json]:
     """Convert a request's `system` and `messages` to dicts, each ready for `budget.add_message(**d)`."""
     specs = chosen(specs)
-    _, system, messages = read_body(request)
-    return import_system(system, specs) + import_messages(messages, specs)
+    with naming_the_format(request, "anthropic", specs):
+        _, system, messages = read_body(request)
+        return import_system(system, specs) + import_messages(messages, specs)
 
 
 def import_messages(messages: Iterable[Any], specs: Specs, first: int = 0) -> list[Json]:
@@ -80,14 +83,20 @@ def import_system(system: Any, specs: Specs) -> list[Json]:
     return [{**item, "metadata": {HINTS: {"verbatim": verbatim}}} if verbatim else item]
 
 
-def parts_of(messages: Iterable[Any], specs: Specs) -> Iterator[tuple[Role, Content, Json]]:
-    """Yield the role, a copy of the API content and the hints of each stored message or dict."""
+def parts_of(
+    messages: Iterable[Any], specs: Specs, target: str = "anthropic"
+) -> Iterator[tuple[Role, Content, Json]]:
+    """Yield the role, a copy of the API content and the hints of each stored message or dict.
+
+    `target` is the format that they are bound for, which one that came from another may not fit.
+    """
     at = 0
     try:
         for at, message in enumerate(messages):  # noqa: B007
             if type(message) is not dict:
                 if isinstance(message, MessageView):
                     stored = message_of(message)
+                    check_leaving(stored.wire, stored.label.metadata, target)
                     yield stored.role, plain(stored.wire), stored.hints
                     continue
                 message = as_message(message)
@@ -97,10 +106,12 @@ def parts_of(messages: Iterable[Any], specs: Specs) -> Iterator[tuple[Role, Cont
                     f"is not one of a message's keys: {', '.join(sorted(_MESSAGE_KEYS))}", str(unknown)
                 )
             role = specs.roles[str(message.get("role"))]
-            hints = NO_HINTS
-            if "metadata" in message and message["metadata"] is not None:
-                hints = hints_in(copied(message["metadata"], dict, "metadata"))
+            hints, metadata = NO_HINTS, message.get("metadata")
+            if metadata is not None and (type(metadata) is not dict or HINTS in metadata):
+                hints = hints_in(metadata := copied(metadata, dict, "metadata"))
             wire, _ = read_content(message.get("content"), role, message.get("tool_call_id"), hints, specs)
+            if metadata:
+                check_leaving(wire, metadata, target)
             yield role, wire, hints
     except InputError as error:
         raise error.under("messages", at) from None

@@ -8,10 +8,11 @@ from ...core.errors import InputError, under
 from ...core.values import Json, dig, expect, mistyped, omit, unwrap
 from ...specs import Specs
 from ..anthropic.format import error_type
+from ..losses import unconverted_in
 from .chat_stream import ChatAccumulator
 from .format import NativeFormat
 from .forms import MARKER
-from .parts import Conversion, unconverted_in
+from .parts import Conversion
 
 CALLS = "tool_calls"
 _THINKING = ("reasoning_details", "thinking_blocks")  # new thinking is written to the first
@@ -121,8 +122,15 @@ class ChatFormat(NativeFormat):
             else:
                 rest.append(block)
         if rest:
-            items.append({**item, "content": conversion.write_held(rest, role)})
+            parts = conversion.write_held(rest, role)
+            was_bare = type(before.get("content")) is str
+            items.append({**item, "content": (was_bare and self._bare_text(parts)) or parts})
         return items
+
+    def _bare_text(self, parts: list[Json]) -> str | None:
+        """Return the string that says all that these parts do, if there is one."""
+        prose = self.specs.prose.prose
+        return parts[0].get(prose) if len(parts) == 1 and len(parts[0]) == 2 else None
 
     def _write_reply(self, blocks: list[Json], item: Json, conversion: Conversion) -> Json:
         thinking: list[Json] = []
@@ -137,9 +145,8 @@ class ChatFormat(NativeFormat):
         if calls and MARKER in calls[-1] and spoken:  # only a part can carry it everywhere
             spoken[-1] = {**spoken[-1], MARKER: calls[-1][MARKER]}
         parts = conversion.write_held(spoken, "assistant")
-        prose = self.specs.prose.prose
-        if len(parts) == 1 and parts[0].keys() == {"type", prose}:
-            item["content"] = parts[0][prose]
+        if text := self._bare_text(parts):
+            item["content"] = text
         elif parts or item.get("content") or not calls:
             item["content"] = parts or (None if calls else "")
         elif len(item) == 1:
@@ -156,7 +163,7 @@ class ChatFormat(NativeFormat):
         """Return a tool message, and the blocks of the result that must follow it in a user message."""
         spec, marker = self.specs.result, block.get(MARKER)
         id, content = block[spec.answer_id], block.get(spec.holds[0]) or ""
-        if len(block) > 3:
+        if len(block) > 2 + bool(content):
             spare = omit(block, "type", spec.answer_id, spec.holds[0], MARKER)
             conversion.note_spare(spec.type, spare.items(), {spec.error: self._lacks["is_error"]})
         before = next((item for item in old if item.get("tool_call_id") == id), None)

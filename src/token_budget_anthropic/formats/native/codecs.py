@@ -196,3 +196,12 @@ def from_json(value: Any) -> Any:
             return b64decode(value[_BYTES])
         return {key: item if type(item) is str else from_json(item) for key, item in value.items()}
     return list(map(from_json, value)) if type(value) is list else value
+
+
+def on_the_wire(value: Any) -> Any:
+    """Return a copy with bytes as base64, as an HTTP body or a file has them."""
+    if type(value) is dict:
+        return {key: on_the_wire(item) for key, item in value.items()}
+    if type(value) is list:
+        return list(map(on_the_wire, value))
+    return b64encode(value).decode() if type(value) is bytes else value

@@ -1,7 +1,9 @@
 """What the other formats share. A subclass says only what no table can, such as where a message has calls."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 from ...core.errors import InputError, under
@@ -15,6 +17,9 @@ from ..signs import naming_the_format, refuse_other_format
 from .options import Options
 from .parts import Conversion, Tables
 from .request import ConvertedRequest, Source
+from .stream import NativeAccumulator
+
+_PATH = re.compile(r"\bmessages(?:[./](\d{1,9})(?:[./]content[./](\d{1,9}))?|\.?\[\d{1,9}\])")
 
 
 class NativeFormat(Format):
@@ -50,6 +55,9 @@ class NativeFormat(Format):
     @abstractmethod
     def open_reply(self, reply: Json) -> tuple[Json, Any]:
         """Return the item in a reply, as it would be sent back, and the reason why the reply stopped."""
+
+    @abstractmethod
+    def accumulator(self) -> NativeAccumulator: ...
 
     @abstractmethod
     def system_path(self, at: int) -> tuple[str | int, ...]:
@@ -167,4 +175,23 @@ class NativeFormat(Format):
         message = str(fields.get("message", error))
         if raw := dig(fields, ("metadata", "raw")):  # OpenRouter puts the provider's own words there
             message = f"{message}: {raw}"
+        message = _PATH.sub(lambda found: _path_into(sent, found), message) if sent else message
         return error_body(status, message, **omit(fields, "message", "type", "metadata", "param"))
+
+
+def _path_into(sent: Json, found: re.Match[str]) -> str:
+    """Return the path in a fitted body for one in an error.
+
+    Claude's own paths count turns, since neighbours of one role are merged before it sees them. A path
+    in brackets counts a gateway's items, which the body does not tell, so it names no message.
+    """
+    placed = [(at, message) for at, message in enumerate(sent["messages"]) if message["role"] != "system"]
+    turns = [[*turn] for _, turn in groupby(placed, lambda pair: pair[1]["role"])]
+    if not found[1] or int(found[1]) >= len(turns):
+        return "a message"
+    turn = turns[int(found[1])]
+    if not found[2]:
+        return f"messages.{turn[0][0]}"
+    sizes = [(at, len(message["content"]) if type(message["content"]) is list else 1) for at, message in turn]
+    blocks = [f"messages.{at}.content.{index}" for at, size in sizes for index in range(size)]
+    return blocks[int(found[2])] if int(found[2]) < len(blocks) else "a message"

@@ -1,6 +1,6 @@
 """The interpreter of a form: one way in which a part and a block correspond, field by field."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...core.values import Json
@@ -13,11 +13,12 @@ if TYPE_CHECKING:
 Convert = Callable[[Any, "Conversion"], Any]
 
 MARKER = "cache_control"
-_REQUIRED, _OPTIONAL = object(), object()  # in place of a default
+# In place of a default. An unusual field may be absent, but would be there if the part were written anew.
+_REQUIRED, _OPTIONAL, _UNUSUAL = object(), object(), object()
 
 
 class Move(NamedTuple):
-    """Where one field goes. One with no `into` is only checked."""
+    """Where one field goes. One with no `into` is only checked, and is spare if the check returns it."""
 
     key: str
     into: str
@@ -55,7 +56,8 @@ class Direction:
 
     def apply(self, given: Json, conversion: "Conversion") -> Json:
         """Return the counterpart, or raise `MismatchError` if this is not the value's form."""
-        done, spare = self._constants.copy(), None
+        done = self._constants.copy()
+        spare: Sequence[tuple[str, Any]] = ()
         for steps, value in self._nested_constants:
             _holder(done, steps[:-1])[steps[-1]] = value.copy() if type(value) is dict else value
         for steps, (known, moves) in self._objects.items():
@@ -69,8 +71,8 @@ class Direction:
                 if value is None:
                     if default is _REQUIRED:
                         raise MismatchError("is missing", *steps, key)
-                    if default is _OPTIONAL:
-                        conversion.exact &= key not in holder
+                    if default is _OPTIONAL or default is _UNUSUAL:
+                        conversion.exact &= key not in holder and default is _OPTIONAL
                         continue
                     value, conversion.exact = default, False
                 elif convert:
@@ -80,9 +82,11 @@ class Direction:
                         raise error.under(*steps, key) from None
                 if into:
                     (_holder(done, inside) if inside else done)[into] = value
+                elif value is not None:
+                    spare = [*spare, (".".join([*steps, key]), value)]
             if not known.issuperset(holder):
-                spare = spare or []
-                spare += [(".".join([*steps, str(key)]), holder[key]) for key in holder if key not in known]
+                unknown = (key for key in holder if key not in known)
+                spare = [*spare, *((".".join([*steps, str(key)]), holder[key]) for key in unknown)]
         if spare:
             conversion.note_spare(self.name, spare, self._declared)
         return done
@@ -102,6 +106,7 @@ class Form:
     def __init__(self, source: Json, block: Json, tag: str | None = None) -> None:
         self.type: str | None = source.get("is")
         self.read_only: bool = source.get("read_only", False)
+        self.preferred: list[Form] = []  # the forms that are tried before it when a block is written
         spelling = dict.fromkeys(block.get("ignores", ()))
         self.reader = Direction(block.get("type", ""), spelling | block.get("loses", {}))
         self.writer = Direction(self.type or "", block.get("lacks", {}))
@@ -116,7 +121,7 @@ class Form:
         for at, value in source.get("unless", {}).items():
             self.reader.move(at, "", _other_than(value), _OPTIONAL)
         for at, value in (({tag: block["type"]} if tag else {}) | source.get("adds", {})).items():
-            self.reader.move(at, "", _usually(value, f"{self.reader.name}.{at}"), value)
+            self.reader.move(at, "", _usually(value), _UNUSUAL)
             self.writer.set(at, value)
         for at, field in (block.get("fields", {}) | source.get("fields", {})).items():
             self._add_field(at, {"to": field} if type(field) is str else field)
@@ -131,7 +136,8 @@ class Form:
             codec = held_codec(field["holds"])
         read, write = codec
         absent = _OPTIONAL if field.get("optional") else _REQUIRED
-        self.reader.move(at, field["to"], read, field.get("default", absent))
+        unusual = absent is _OPTIONAL and "otherwise" in field
+        self.reader.move(at, field["to"], read, field.get("default", _UNUSUAL if unusual else absent))
         if "default" in field and field["default"] is None:
             absent = _OPTIONAL
         self.writer.move(field["to"], at, write, field.get("otherwise", absent))
@@ -156,11 +162,6 @@ def _other_than(excluded: Any) -> Convert:
     return check
 
 
-def _usually(usual: Any, name: str) -> Convert:
+def _usually(usual: Any) -> Convert:
     """Another value is read too, but no other format can say it."""
-
-    def check(value: Any, conversion: "Conversion") -> None:
-        if value != usual:
-            conversion.note_loss(name, "", value)
-
-    return check
+    return lambda value, _: None if value == usual else value

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...core.errors import InputError
-from ...core.values import Json, dig, mistyped, omit, unwrap
+from ...core.values import Json, mistyped, omit, unwrap
 from ...specs import Specs
-from ...specs.formats import OTHER_FORMATS
+from ..losses import no_equivalent, unconverted_in
 from .codecs import MismatchError, from_json, to_json
 from .forms import MARKER, Form
 
-_CONTENT = ("system", "user", "assistant", "result")  # places between which a part may move
+_TOP_LEVEL = ("system", "user", "assistant")
+_CONTENT = (*_TOP_LEVEL, "result")  # the places that hold a message's content
 
 
 class Tables:
@@ -18,7 +19,7 @@ class Tables:
 
     def __init__(self, name: str, specs: Specs) -> None:
         source = specs.format(name)
-        self.name, self.specs, self.title = name, specs, source["title"]
+        self.name, self.specs = name, specs
         self.tag: str | None = source.get("tag")
         self.readers: dict[str, dict[str | None, list[Form]]] = {}
         self.writers: dict[str, dict[str | None, list[Form]]] = {}
@@ -37,10 +38,14 @@ class Tables:
         for writers in self.writers.values():
             for forms in writers.values():
                 forms.sort(key=lambda form: -len(form.writer.needs))
+                for at, form in enumerate(forms):
+                    form.preferred += forms[:at]
         self.marks_apart = "marker" in self.readers  # whether a cache marker is a part of its own
 
-    def type_of(self, part: Json) -> str | None:
-        kind = part.get(self.tag) if self.tag else next(iter(part)) if len(part) == 1 else None
+    def type_of(self, part: Json, place: str) -> str | None:
+        """Without a tag, a part's only key is its type. A citation has none."""
+        named_by_key = len(part) == 1 and place != "citations"
+        kind = part.get(self.tag) if self.tag else next(iter(part)) if named_by_key else None
         return kind if type(kind) is str else None
 
 
@@ -81,6 +86,7 @@ class Conversion:
                 if type(part) is not dict:
                     part, self.exact = unwrap(part), False
                 if tables.marks_apart and blocks and self._read_marker(part, blocks):
+                    self.exact &= place in _TOP_LEVEL
                     continue
                 block = self.read_part(part, place)
                 if MARKER in part:
@@ -99,7 +105,7 @@ class Conversion:
         return True
 
     def read_part(self, part: Json, place: str) -> Json:
-        tables, kind = self.tables, self.tables.type_of(part)
+        tables, kind = self.tables, self.tables.type_of(part, place)
         forms = tables.readers[place].get(kind, ())
         malformed = kind is not None or bool(tables.tag) or place in _CONTENT
         first = None
@@ -110,7 +116,7 @@ class Conversion:
                 first = first or mismatch
                 malformed &= mismatch.is_malformed
                 continue
-            if form.read_only:
+            if form.read_only or (form.preferred and _may_be_written_otherwise(block, form)):
                 self.exact = False
             break
         else:
@@ -170,20 +176,8 @@ class Conversion:
         if holder and holder["type"] == self.tables.name:
             restored: Json = from_json(holder["part"])
             return restored
-        raise no_equivalent(block, self.tables.title, problem or "")
+        raise no_equivalent(block, self.tables.name, problem or "")
 
 
-def unconverted_in(block: Json) -> Json | None:
-    """Return what holds a part that had no equivalent, if the block stands for one."""
-    for holder in (block, block.get("source")):
-        if dig(holder, ("type",)) in OTHER_FORMATS and holder and "part" in holder:
-            return holder
-    return None
-
-
-def no_equivalent(block: Json, title: str, detail: str = "") -> InputError:
-    what = f"a block of type {block.get('type')}{detail}"
-    if holder := unconverted_in(block):
-        kind = holder["part"].get("type") or next(iter(holder["part"]), "")
-        what = f"this `{kind}` part of the {holder['type']} format"
-    return InputError(f"{what} has no equivalent here in {title}. Remove or replace it")
+def _may_be_written_otherwise(block: Json, form: Form) -> bool:
+    return any(other.writer.needs <= block.keys() for other in form.preferred)

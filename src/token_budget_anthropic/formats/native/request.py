@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from .format import NativeFormat
 
 # A message's key, which tells apart messages that differ only in what Anthropic's shape cannot say.
-_VARIANT = "token_budget_variant"
-_PATH = re.compile(r"(?:messages\[(\d+)\](?:\.content\[(\d+)\])?|system(?:\[(\d+)\])?)(.*)")
+VARIANT = "token_budget_variant"
+_PATH = re.compile(r"(?:messages\[(\d+)\](?:\.content\[(\d+)\])?|system(?:\[(\d+)\])?).*")
 
 
 class Source:
@@ -38,10 +38,9 @@ class ConvertedRequest:
         self._format, self._native = format, native
         conversion = Conversion(format.tables)
         self._system, self._sources = format.read_sources(native, conversion)
-        self._pairs = conversion.pairs
         for source in self._sources:
             if source.losses:
-                source.message[_VARIANT] = digest(repr(source.lost))
+                source.message[VARIANT] = digest(repr(source.lost))
         self.body = {**format.options.read(native), FORMAT_OPTION: format.name}
         if (tools := dig(native, format.tools_path)) is not None:
             with under(*format.tools_path):
@@ -69,10 +68,7 @@ class ConvertedRequest:
         system = self._write_system(fitted.get("system"), conversion)
         conversation = format.join(system, self._write_messages(fitted["messages"], conversion))
         native = {**(omit(native, "system") if self._system and not system else native), **conversation}
-        validity = Validity(format, native, str(fitted.get("model", "")), "model" in fitted).mend()
-        if validity.unmended:
-            raise RequestError(validity.unmended)
-        native["messages"] = validity.messages
+        native = Validity(format, native, str(fitted.get("model", "")), "model" in fitted).mended()
         return _copied(native) if copy else native
 
     def _with_tools(self, tools: list[Json] | None) -> Json:
@@ -136,7 +132,7 @@ class ConvertedRequest:
 
     def _names(self, message: Json) -> list[Any]:
         """Return what a message is known by, surest first: its calls' ids, its other blocks, its variant."""
-        specs, kind = self._format.specs, (message["role"], message.get(_VARIANT))
+        specs, kind = self._format.specs, (message["role"], message.get(VARIANT))
         ids, others = [], []
         for block in self._blocks(message["content"]):
             if field := specs.call_ids.get(block["type"]) or specs.answer_ids.get(block["type"]):
@@ -163,26 +159,27 @@ class ConvertedRequest:
         if not sources:
             return path
         index = found[2] or found[3]
-        blocks = [(source, block) for source in sources for block in self._blocks(source.message["content"])]
-        source, block = blocks[int(index)] if index and int(index) < len(blocks) else (sources[0], None)
-        offset, steps = self._place_of(block, source)
+        places = [(source, place) for source in sources for place in self._places(source)]
+        source, (offset, *steps) = (
+            places[int(index)] if index and int(index) < len(places) else (sources[0], [0])
+        )
         if found[1] is None:
             start = self._format.system_path(self._system.index(source))
             return format_path([*start, *steps[start == ("system",) :]])
         return format_path(["messages", source.at + offset, *steps])
 
-    def _place_of(self, block: Json | None, source: Source) -> tuple[int, list[str | int]]:
-        """Return which of a source's items a block came from, and the path of its part in that item."""
-        bare = omit(block or {}, "cache_control")
-        parts = [part for old, part in self._pairs if old is block or old == bare]
+    def _places(self, source: Source) -> Iterator[list[Any]]:
+        """Yield for each block which of the source's items it came from, and the path of its part there."""
         for offset, item in enumerate(map(unwrap, source.items)):
-            if item in parts:
-                return offset, []
-            for key, held in item.items():
-                for at, part in enumerate(held if type(held) is list else ()):
-                    if part in parts:
-                        return offset, [key, at]
-        return 0, []
+            reading = Conversion(self._format.tables)
+            blocks = self._blocks(self._format.read_item(item, reading)["content"])
+            lists = {key: held for key, held in item.items() if type(held) is list}
+            unused = [(key, at, part) for key, held in lists.items() for at, part in enumerate(held)]
+            for block in blocks:
+                parts = [part for old, part in reading.pairs if old == omit(block, "cache_control")]
+                place = next((place for place in unused if place[2] in parts), None)
+                unused = [each for each in unused if each is not place]
+                yield [offset, *(place[:2] if place else ())]
 
     def _locate_option(self, path: str) -> str:
         name = re.split(r"[.\[]", path)[0]

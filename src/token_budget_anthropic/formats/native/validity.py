@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ...core.errors import Fault, format_path
+from ...core.errors import Fault, RequestError, format_path
 from ...core.values import Json, as_text, dig, digest, put
 from ...specs.blocks import path
 from .codecs import to_json
@@ -23,7 +23,7 @@ class Validity:
         """A request that is not whole has no options, so nothing is known of its tools."""
         self.messages: list[Any] = request["messages"]
         self.faults: list[Fault] = []
-        self.unmended: list[Fault] = []
+        self._unmended: list[Fault] = []
         table = self._table = format.table
         self._request, self._is_whole, self._prose = request, is_whole, format.specs.prose.prose
         self._rules = {
@@ -35,10 +35,13 @@ class Validity:
         self._holders: dict[str, list[int]] | None = None
         self._id = ""
 
-    def mend(self) -> "Validity":
+    def mended(self) -> Json:
+        """Return the request with its faults mended, or raise."""
         for id in self._rules:
             self._run(id)
-        return self
+        if self._unmended:
+            raise RequestError(self._unmended)
+        return {**self._request, "messages": self.messages}
 
     def lint(self) -> list[Fault]:
         """Each rule sees the messages as they came, so that its paths are the request's."""
@@ -54,7 +57,7 @@ class Validity:
     def _report(self, problem: str, *steps: str | int, mended: bool = True) -> None:
         fault = Fault(self._id, format_path(steps), problem, self._rules[self._id]["remedy"])
         self.faults.append(fault)
-        self.unmended += [] if mended else [fault]
+        self._unmended += [] if mended else [fault]
 
     def _replace(self, messages: list[Any]) -> None:
         if messages is not self.messages:
