@@ -21,7 +21,7 @@ def tool_of(call: Block) -> str:
 
 
 def arguments_of(call: Block) -> Json:
-    arguments = call.data.get(_arguments_field(call))
+    arguments = call.data.get(call.spec.arguments)
     return arguments if type(arguments) is dict else {}
 
 
@@ -29,12 +29,8 @@ def with_arguments(call: Block, arguments: Json) -> Block:
     return (
         call
         if arguments == arguments_of(call)
-        else call.mended({**call.data, _arguments_field(call): arguments})
+        else call.mended({**call.data, call.spec.arguments: arguments})
     )
-
-
-def _arguments_field(call: Block) -> str:
-    return next((at[0] for at, kind in call.spec.cost if kind == "arguments"), "")
 
 
 @derived

@@ -102,6 +102,7 @@ class BlockSpec:
         self.alone: bool = source.get("alone", False)
         self.formats: dict[str, str] = source.get("formats", {})
         self.cost = [(path(at), kind) for at, kind in source.get("cost", {}).items()]
+        self.arguments = next((at[0] for at, kind in self.cost if kind == "arguments"), "")  # of a call
         self.media = next((cost for cost in self.cost if cost[1] in ("pixels", "pages")), None)
         self.rate = Rate(**source["rate"]) if "rate" in source else None
         self.frame: dict[str, int] = source.get("frame", {})  # tokens around it, by tokenizer generation

@@ -1,6 +1,7 @@
 """Sharing one allowance between the record's entries and the findings, by what each is worth."""
 
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
 from . import tuning
@@ -29,7 +30,7 @@ def aged(newest_first: Iterable[Candidate[T]], allowance: float) -> Iterator[Can
 def choose(candidates: Iterable[Candidate[T]], allowance: float) -> list[Candidate[T]]:
     """Take the best first. The less one is worth, the emptier the allowance must be for it to be taken."""
     chosen, spent = [], 0.0
-    for candidate in sorted(candidates, key=lambda candidate: -candidate.worth):
+    for candidate in sorted(candidates, key=attrgetter("worth"), reverse=True):
         is_essential = candidate.worth >= tuning.ESSENTIAL
         share = tuning.ESSENTIAL_SHARE if is_essential else min(candidate.worth / tuning.FILLS_ALLOWANCE, 1)
         if spent + candidate.cost <= share * allowance:
