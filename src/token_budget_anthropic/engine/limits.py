@@ -2,7 +2,7 @@
 
 import marshal
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from json import dumps
 from math import ceil
 from typing import NamedTuple
@@ -52,6 +52,7 @@ class Totals(NamedTuple):
     media: int = 0
     images: int = 0
     widest: int = 0
+    files: int = 0  # images and documents, written ones too
 
     def extended(self, messages: Sequence[Message]) -> "Totals":
         weight = _ENVELOPE * len(messages) + len(
@@ -62,8 +63,9 @@ class Totals(NamedTuple):
             return Totals(self.weight + weight, *self[1:])
         sides = [max(media.width, media.height) for media in map(media_of, walk(blocks)) if media]
         media, images = sum(map(_media, blocks)), sum(map(_images, blocks))
+        files = self.files + sum(bool(block.spec.media) for block in walk(blocks))
         return Totals(
-            self.weight + weight, self.media + media, self.images + images, max([self.widest, *sides])
+            self.weight + weight, self.media + media, self.images + images, max([self.widest, *sides]), files
         )
 
     def limits(self, settings: Settings, messages: int) -> Iterator[Limit]:
@@ -75,6 +77,11 @@ class Totals(NamedTuple):
             yield byte_limit(settings, most_bytes)
         if self.media > (most_media := settings.learned.get("media_limit", model.media_limit)):
             yield media_limit(most_media)
+        for kind, most in model.block_limits:
+            if self.files > most:
+                yield _summing(f"{kind} blocks", most, partial(_of_type, kind))
+        if "limit" in model.waived:
+            return
         if self.images > limits["many_images"] and self.widest > limits["many_images_edge"]:
             unit = f"images (when one is over {limits['many_images_edge']} px)"
             yield _summing(unit, limits["many_images"], _images)
@@ -129,3 +136,7 @@ def _media(block: Block) -> int:
 
 def _images(block: Block) -> int:
     return sum(map(is_image, walk([block])))
+
+
+def _of_type(kind: str, block: Block) -> int:
+    return sum(each.data["type"] == kind for each in walk([block]))

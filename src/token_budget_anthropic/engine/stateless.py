@@ -10,7 +10,7 @@ from ..counting.estimator import Tokenizer
 from ..model.message import Message
 from ..model.origins import with_origins
 from ..specs import Specs
-from .body import read_request, write_request
+from .body import in_format, read_request, write_request
 from .cut.oversize import replace_oversized_input
 from .cut.placeholders import can_recall
 from .cut.window import finish
@@ -26,13 +26,23 @@ _SURELY_FITS, _FAR_OVER = 0.98, 1.25  # shares of the window, by the sum of the 
 
 
 def fit_request(
-    request: Any, window: int | None = None, *, tokenizer: Tokenizer = None, specs: Specs | None = None
+    request: Any,
+    window: int | None = None,
+    *,
+    format: str = "anthropic",
+    tokenizer: Tokenizer = None,
+    specs: Specs | None = None,
 ) -> Json:
     """Return a copy of a request that is repaired, and cut to fit `window` tokens with room for the reply.
 
     `window` defaults to the model's context window, and the request's `max_tokens` is left free. Nothing is
     kept between calls. Even so, a growing list is cut in the same places, so the prompt cache keeps working.
+    `format` may also be "openai" or "converse".
     """
+    return in_format(request, format, specs, lambda body: _fitted(body, window, tokenizer, specs))
+
+
+def _fitted(request: Json, window: int | None, tokenizer: Tokenizer, specs: Specs | None) -> Json:
     body, settings, messages = read_request(request, specs, tokenizer)
     reply = settings.reply_tokens
     most = None if window is None else at_least(1, window, "window")
