@@ -6,8 +6,14 @@ median of 40 turns of one conversation, in milliseconds of processor time.
 
 import gc
 import json
+import shutil
+import subprocess
 import time
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 import anthropic
 import httpx2
@@ -34,7 +40,8 @@ def run(messages, middlewares):
 
     http = httpx2.Client(transport=httpx2.MockTransport(reply))
     clients = [
-        anthropic.Anthropic(api_key="unused", http_client=http, middleware=each) for each in middlewares
+        anthropic.Anthropic(api_key="unused", base_url="http://127.0.0.1", http_client=http, middleware=each)
+        for each in middlewares
     ]
     gc.collect()
     gc.freeze()  # or a full collection, which earlier runs make dearer, may fall on every call
@@ -46,18 +53,43 @@ def run(messages, middlewares):
     return 1000 * median(times)
 
 
+@contextmanager
+def redis_server(folder):
+    """Yield the URL of a new Redis on a socket in the folder, or None if it is not installed."""
+    if not shutil.which("redis-server"):
+        yield None
+        return
+    command = ["redis-server", "--port", "0", "--unixsocket", folder / "redis", "--save", "", "--dir", folder]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+        try:
+            while not (folder / "redis").exists():
+                time.sleep(0.01)
+            yield f"unix://{folder}/redis"
+        finally:
+            server.kill()
+
+
 def main():
-    headings = (f"{heading:>16}" for heading in ("no store", "a store", "two workers"))
-    print(f"{'messages':>9} {'budget':>9} {'SDK alone':>10}", *headings)
-    for messages, window in ((6, 180_000), (600, 180_000), (600, 900_000), (6_000, 180_000)):
-        alone, store = run(messages, [[]]), {}
-        setups = [
-            [[BudgetMiddleware(window)]],
-            [[BudgetMiddleware(window, store={})]],
-            [[BudgetMiddleware(window, store=store)] for _ in "ab"],
-        ]
-        cells = [f"{ms:8.1f} ({ms / alone - 1:+4.0%})" for ms in (run(messages, each) for each in setups)]
-        print(f"{messages:9,} {window:9,} {alone:10.1f}", *(f"{cell:>16}" for cell in cells))
+    cases = ((6, 180_000), (600, 180_000), (600, 900_000), (6_000, 180_000))
+    print(f"{'messages, budget':24}", *(f"{f'{messages:,}, {window:,}':>16}" for messages, window in cases))
+    alone = [run(messages, [[]]) for messages, _ in cases]
+    print(f"{'SDK alone':24}", *(f"{ms:16.1f}" for ms in alone))
+    with TemporaryDirectory() as name, redis_server(Path(name)) as redis:
+        numbers = count()  # each run gets a store of its own
+        setups = {
+            "no store": (1, lambda: None),
+            "a dict": (1, dict),
+            "two workers, a dict": (2, dict),
+            "two workers, SQLite": (2, lambda: Path(name) / f"{next(numbers)}.db"),
+            **({"two workers, Redis": (2, lambda: f"{redis}?db={next(numbers)}")} if redis else {}),
+        }
+        for title, (workers, new_store) in setups.items():
+            cells = []
+            for (messages, window), sdk in zip(cases, alone, strict=True):
+                store = new_store()
+                ms = run(messages, [[BudgetMiddleware(window, store=store)] for _ in range(workers)])
+                cells.append(f"{ms:8.1f} ({ms / sdk - 1:+4.0%})")
+            print(f"{title:24}", *(f"{cell:>16}" for cell in cells))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
+      - run: sudo apt-get update -qq && sudo apt-get install -y -qq redis-server
       - name: Run every check, and publish the matrix as the job summary
         run: .ci/run
 

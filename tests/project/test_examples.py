@@ -46,14 +46,15 @@ def test_an_example_runs_far_past_its_window(api, tmp_path, name):
     assert ["4711" in json.dumps(request) for request in api.requests[-2:]] == [False, name != "plain_sdk"]
 
 
-def test_the_web_chat_edits_and_regenerates(api, tmp_path, monkeypatch):
+def test_the_web_chat_edits_regenerates_caps_and_deletes(api, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     app = runpy.run_path(str(ROOT / "examples/web_chat.py"))["app"]
     api.script = lambda _: [th(), text(prose(900, len(api.log)))]
 
-    def post(chat, **asked):
+    def post(chat, method="POST", user="ada", **asked):
         body = json.dumps(asked).encode()
-        environ = {"PATH_INFO": chat, "CONTENT_LENGTH": len(body), "wsgi.input": BytesIO(body)}
+        environ = {"PATH_INFO": f"/{user}{chat}", "REQUEST_METHOD": method, "CONTENT_LENGTH": len(body)}
+        environ["wsgi.input"] = BytesIO(body)
         return json.loads(*app(environ, lambda *_: None))
 
     for n in range(40):
@@ -69,6 +70,17 @@ def test_the_web_chat_edits_and_regenerates(api, tmp_path, monkeypatch):
     ]
     assert (api.refusals, max(api.log)[0] <= 20_000) == ([], True)
     assert "error" in post("/a", at=2)
+    assert (3 in last["no_longer_seen"], 0 in last["no_longer_seen"], last["spent"] > 0) == (
+        True,
+        False,
+        True,
+    )
+
+    post("/a", "DELETE")
+    assert post("/a", text="Hello again.")["at"] == 1
+    monkeypatch.setitem(app.__globals__, "DOLLARS_A_MONTH", last["spent"])
+    assert "max_cost" in post("/c", text="More?")["error"]
+    assert "text" in post("/c", user="bob", text="More?")
 
 
 @pytest.mark.slow

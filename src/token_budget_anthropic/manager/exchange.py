@@ -20,12 +20,14 @@ from ..core.errors import BudgetExceededError, InputError, RequestError, TokenBu
 from ..core.events import Event, Kind
 from ..core.values import Json, dig
 from ..engine.body import write_request
+from ..engine.cut.model_summaries import model_summaries
 from ..engine.cut.window import Strategy, Window, name_of
 from ..formats.anthropic.view import message_of
 from ..formats.protocol import Converted, Format
 from ..model.message import Message
 from .billing import bill_for_reply
 from .scope import Options
+from .summaries import summary_request
 
 UNREAD = object()  # in place of an answer's body that the app will read, such as a stream's
 _HEADROOM = 1.25  # on the estimate of a request that could not be read
@@ -152,14 +154,14 @@ class Exchange:
             if self._may_pass_limit():
                 raise
             told = f"the request goes out as it is, since it could not be fitted: {_without_text(error)}"
-            self.outbox.append(Event("warning", "not_fitted", told))
+            self._warn("not_fitted", told)
 
     async def _fit(self) -> None:
         if isinstance(self._followed, TokenBudgetError):
             raise self._followed
         converted, body, state = self._followed
         state.listeners = {kind: (kind, self.outbox.append) for kind in get_args(Kind) if kind != "usage"}
-        state.strategy = self._options.strategy and _as_callback(self._options.strategy)
+        state.strategy = self._strategy(state)
         state.fitting = True
         try:
             with converted.locating_errors():
@@ -169,6 +171,34 @@ class Exchange:
             state.fitting, state.strategy = False, None
         self._sent = Send(converted.write(fitted))
         self.fitted, self.tokens_used = fitted, context.tokens_used
+
+    def _strategy(self, state: State) -> Strategy | None:
+        if self._options.strategy:
+            return _as_callback(self._options.strategy)
+        is_guess = state.lessons.trial and state.lessons.trial["guesses"]  # its cut may be undone at once
+        if self._options.summarize and not is_guess:
+            return model_summaries(self._ask_for_summary, self._warn)
+        return None
+
+    async def _ask_for_summary(self, history: Json) -> Json | None:
+        """Return the reply, or None if the request fails in any way: the app's own must still go out."""
+        assert isinstance(self._followed, Followed)
+        converted, body, state = self._followed
+        try:
+            request, tokens = summary_request(history, body, state.settings)
+            step = Send(converted.write(request), is_summary=True)
+            answer: Answer = await _ask_driver(step)
+        except Exception:
+            return None
+        self.outbox.append(Completed(step, answer.status, answer.body))
+        if not answer.is_success:
+            return None
+        reply = self._read_reply(answer.body)
+        self._bill(reply, tokens)
+        return reply if type(reply) is dict else None
+
+    def _warn(self, code: str, message: str) -> None:
+        self.outbox.append(Event("warning", code, message))
 
     @property
     def _state(self) -> State | None:
@@ -208,7 +238,7 @@ class Exchange:
                 self.reply = message_of(store_reply(state, state.sent, reply, first_usage))
             except InputError as error:  # the app's client will judge it
                 told = f"a reply could not be read, at {error.path or 'its top'}"
-                self.outbox.append(Event("warning", "unreadable_reply", told))
+                self._warn("unreadable_reply", told)
 
     def _bill(self, reply: Any, input_tokens: int, events: Any = None) -> None:
         body, settings = self._request, self._options.settings

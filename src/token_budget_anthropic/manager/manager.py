@@ -36,6 +36,7 @@ class BudgetManager:
     Args:
         max_tokens: The most that a request's input may take. The default is the model's window.
         cache: Whether to place cache markers.
+        summarize: Whether to ask the model, at each cut, for a summary of what goes.
         store: What workers share: the path of a SQLite file, a Redis URL or client, or a mapping.
         log: A file to which each exchange is appended, as a line of JSON.
         **options: `max_cost` caps each account, in dollars. `on_event` is called with each event. The rest
@@ -47,11 +48,14 @@ class BudgetManager:
         max_tokens: int | None = None,
         *,
         cache: bool = True,
+        summarize: bool = False,
         store: Any = None,
         log: str | PathLike[str] | None = None,
         **options: Any,
     ) -> None:
-        self._unnamed = Scope(Options({"max_tokens": max_tokens, "cache": cache, **options}))
+        self._unnamed = Scope(
+            Options({"max_tokens": max_tokens, "cache": cache, "summarize": summarize, **options})
+        )
         self._scope: ContextVar[Scope] = ContextVar("scope", default=self._unnamed)
         opened = None if store is None else open_store(store)
         self._shared = Shared(
