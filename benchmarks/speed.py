@@ -132,12 +132,12 @@ def main():
     parser.add_argument("--scale", type=float, default=1, help="multiplies the turns and the messages")
     args = parser.parse_args()
     peer = LangChain()
-    turns, long, short = (int(size * args.scale) for size in (600, 10_000, 2_000))
+    turns, short, *lengths = (int(size * args.scale) for size in (600, 2_000, 100, 1_000, 10_000))
     jobs = {
         f"Agent loop, {turns:,} turns": agent_loop(peer, turns),
         "The same, every result marked": agent_loop(peer, turns, marked=True),
         "The same, through budget.fit": agent_loop(peer, turns, own_list=True),
-        f"fit_request, {long:,} messages": fit(peer, long),
+        **{f"fit_request, {length:,} messages": fit(peer, length) for length in lengths},
         f"Round trip, {short:,} messages": round_trip(peer, short),
         **({"Recorded streams": streams(args.recordings)} if args.recordings else {}),
         "New process to first request": start(),
