@@ -24,11 +24,12 @@ from .state import State
 
 
 class Context:
-    """The conversation as it is to be sent: valid, and within the budget. It never changes."""
+    """A snapshot of the conversation to send: valid, and within the budget. `get_context` returns one."""
 
     __slots__ = ("_evicted", "_figures", "_mending", "_sent", "_stencil", "_tokens")
 
     def __init__(self, state: State, mending: Mending, sent: Sent) -> None:
+        """:meta private:"""
         self._mending = mending
         self._figures = sent.used, state.settings.limit - sent.used, state.history.strategy_applied
         self._sent, self._evicted = sent, state.history.evicted
@@ -41,10 +42,12 @@ class Context:
 
     @property
     def tokens_used(self) -> int:
+        """The estimated input tokens of the request."""
         return self._figures[0]
 
     @property
     def tokens_remaining(self) -> int:
+        """The budget, less the reserve and `tokens_used`."""
         return self._figures[1]
 
     @property
@@ -87,9 +90,10 @@ def _has_history(messages: list[Message]) -> bool:
 
 
 def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | None = None) -> Request:
-    """Return `system` and `messages` for a context, or for a list of stored messages or dicts.
+    """Return the `system` and `messages` arguments of a request, as a new dict that you may change.
 
-    This is pure conversion: only a context has been mended and fitted. The result is yours to change.
+    `source` is a context, or a list of messages or dicts. A list is only converted: it is not repaired, and
+    it is not cut to fit.
     """
     if isinstance(source, Context):
         mending = source._mending

@@ -28,6 +28,8 @@ Track = Callable[[Sequence[Path]], Iterable[Path]]
 
 
 class Report:
+    """The results of one run, with counts by block type."""
+
     def __init__(self, specs: Specs) -> None:
         self.specs = specs
         self.samples = self.failed = 0
@@ -92,10 +94,10 @@ class Report:
 
 
 def check_fixtures(specs: Specs, folders: Sequence[Path], shipped: Specs) -> Report:
-    """Run the shipped fixtures, which are the first folder, and the user's. See that they cover the specs.
+    """Run the fixtures in `folders`, the shipped one first, and check that they cover the specs.
 
-    The shipped behaviours and trials are about the shipped specs. With a user's specs, only those are run
-    whose block the user has given a spec of format 2 and no behaviour of their own.
+    A user's specs may rightly change what the shipped `behaviour` and `trials` expect, so those are skipped.
+    The exception is a block with a user's spec of format 2 and no `behaviour` fixture of the user's own.
     """
     report = Report(specs)
     ours, *theirs = map(find_fixtures, folders)
@@ -131,7 +133,7 @@ def _check_other_formats(report: Report, folders: Sequence[Path]) -> None:
 
 
 def check_traffic(paths: Sequence[Path], specs: Specs, track: Track) -> Report:
-    """In a folder, a sound file that is not traffic is passed over, and named."""
+    """Check each sample in these files and folders. In a folder, other JSON files are only listed."""
     report = Report(specs)
     for file in track(files_in(paths)):
         try:

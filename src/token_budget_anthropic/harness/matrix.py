@@ -110,12 +110,16 @@ def cells(results: Json) -> dict[str, list[Cell]]:
 
 
 def carried_over(results: Json, committed: Json) -> Json:
-    """Return the results with the committed columns that were not run, for fixtures that have not changed."""
+    """Add the committed results of adapters that were not run here, for fixtures that have not changed."""
     ran = {column["name"]: column for column in results["columns"]}
     columns = {column["name"]: column for column in committed["columns"]} | ran
     fixtures = {}
     for id, fixture in results["fixtures"].items():
-        kept = {name: result for name, result in _standing(committed, id, fixture).items() if name not in ran}
+        kept = {
+            name: result
+            for name, result in _committed_results(committed, id, fixture).items()
+            if name not in ran
+        }
         found = fixture["results"] | kept
         fixtures[id] = {**fixture, "results": {name: found[name] for name in columns if name in found}}
     return {**results, "columns": list(columns.values()), "fixtures": fixtures}
@@ -135,12 +139,12 @@ def as_committed(results: Json, committed: Json) -> Json:
     ]
     fixtures = {}
     for id, fixture in results["fixtures"].items():
-        names = (*DIRECTIONS, *_standing(committed, id, fixture))
+        names = (*DIRECTIONS, *_committed_results(committed, id, fixture))
         fixtures[id] = {**fixture, "results": {k: v for k, v in fixture["results"].items() if k in names}}
     return {**results, "columns": columns, "fixtures": fixtures}
 
 
-def _standing(committed: Json, id: str, fixture: Json) -> Json:
+def _committed_results(committed: Json, id: str, fixture: Json) -> Json:
     """Return a fixture's committed results, unless it has changed since."""
     old = committed["fixtures"].get(id, {})
     return dict(old["results"]) if old.get("digest") == fixture["digest"] else {}
@@ -153,7 +157,9 @@ def gaps(results: Json, committed: Json) -> Iterator[str]:
         yield f"{name} was not run here, so its column stays as it was committed."
     for name in ran[len(DIRECTIONS) :]:
         fixtures = results["fixtures"].items()
-        if new := sum(name in f["results"] and name not in _standing(committed, id, f) for id, f in fixtures):
+        if new := sum(
+            name in f["results"] and name not in _committed_results(committed, id, f) for id, f in fixtures
+        ):
             yield f"{name} lacks a committed result for {new} fixtures; run `token-budget matrix --write`."
 
 

@@ -11,10 +11,12 @@ from .blocks import BlockSpec, Link, Mapping, path
 from .formats import OTHER_FORMATS, model_in_format, shipped_format
 from .models import Model, Models
 
-_ANYWHERE = ["system", "user", "assistant", "result"]
+_ALL_ROLES = ["system", "user", "assistant", "result"]
 
 
 class Role:
+    """One of a budget's roles. `sent_as` is the API's role for it, and `top_level` means `system`."""
+
     __slots__ = ("holds_results", "keeps_unknown", "name", "sent_as", "top_level")
 
     def __init__(self, name: str, source: Json) -> None:
@@ -26,6 +28,8 @@ class Role:
 
 
 class Roles(dict[str, Role]):
+    """Roles by name. Looking up an unknown one raises an InputError that lists the choices."""
+
     def __missing__(self, name: str) -> Role:
         raise InputError(f"must be one of {', '.join(self)}, not {name!r:.60}", "role")
 
@@ -40,7 +44,7 @@ class DeltaStep(NamedTuple):
 
 
 class Table:
-    """The mappings for one direction, by a block's type. `inner` is for the blocks in a result."""
+    """The mappings for one direction of conversion, by block type. `inner` is for nested blocks."""
 
     __slots__ = ("inner", "strict", "ways")
 
@@ -63,7 +67,7 @@ class Specs:
         self.rules: dict[str, Json] = sources["rules"]
         self.refusals: list[Json] = sources["refusals"]
         self.links = links = {name: Link(**link) for name, link in roles["links"].items()}
-        self.echo: Json = roles["echo"]
+        self.echo: Json = roles["echo"]  # what to drop or rename when a reply is sent back
         self.blocks = {block["type"]: BlockSpec(block, links, self.echo) for block in blocks}
         stray = frozenset(self.echo.get("stray", ()))  # keys that SDKs add, unless a type has such a field
         self.strays = {type: stray - {*spec.fields} for type, spec in self.blocks.items()}
@@ -81,9 +85,12 @@ class Specs:
             ]
             for type, fields in deltas.items()
         }
-        guess = roles["unknown_blocks"]
-        linking = {"calls": {"id": guess["may_call"]}, "answers": {"id": guess["may_answer"]}}
-        self.unknown = BlockSpec({"roles": _ANYWHERE, "fields": {}, **linking}, links, self.echo)
+        guessed_fields = roles["unknown_blocks"]
+        linking = {
+            "calls": {"id": guessed_fields["may_call"]},
+            "answers": {"id": guessed_fields["may_answer"]},
+        }
+        self.unknown = BlockSpec({"roles": _ALL_ROLES, "fields": {}, **linking}, links, self.echo)
         self.verbatim = Mapping(self.unknown, "", {})
 
         specs = self.blocks.values()
@@ -93,10 +100,10 @@ class Specs:
             spec.budget_type: Mapping(spec, spec.type, {new: old for old, new in spec.budget_names.items()})
             for spec in specs
         }
-        self.unchanged = Table(same, strict=False)
-        self.inbound = Table(inbound, strict=True)
-        self.outbound = Table(outbound, strict=True)
-        client = [(name, way.spec) for name, way in outbound.items() if way.spec.client]
+        self.unchanged = Table(same, strict=False)  # only checks and copies
+        self.inbound = Table(inbound, strict=True)  # from the API's names to a budget's
+        self.outbound = Table(outbound, strict=True)  # and back
+        client = [(name, mapping.spec) for name, mapping in outbound.items() if mapping.spec.client]
         self.call_ids = {name: spec.call_id for name, spec in client if spec.call_id}
         self.answer_ids = {name: spec.answer_id for name, spec in client if spec.answer_id}
         self.results_role = next((role for role in self.roles.values() if role.holds_results), None)
@@ -131,13 +138,13 @@ class Specs:
     @cached_property
     def prose(self) -> BlockSpec:
         """The spec of the text block, which a bare string stands for. :meta private:"""
-        return self._only([spec for spec in self.blocks.values() if spec.prose], "prose")
+        return self._first_or_raise([spec for spec in self.blocks.values() if spec.prose], "prose")
 
     @cached_property
     def result(self) -> BlockSpec:
         """The spec of the block that holds a client tool's result. :meta private:"""
         found = [spec for spec in self.blocks.values() if spec.client and spec.answer_id and spec.holds]
-        return self._only(found, "answers")
+        return self._first_or_raise(found, "answers")
 
     def text(self, text: str) -> Json:
         """Return a text block. :meta private:"""
@@ -148,7 +155,7 @@ class Specs:
         return {"type": self.result.type, self.result.answer_id: call_id, self.result.holds[0]: content}
 
     @staticmethod
-    def _only(found: list[BlockSpec], key: str) -> BlockSpec:
+    def _first_or_raise(found: list[BlockSpec], key: str) -> BlockSpec:
         if not found:
             raise SpecError(f"no block spec has `{key}` for the caller's side. Restore the spec that had it.")
         return found[0]

@@ -9,7 +9,7 @@ from ..core.errors import InputError, SpecError
 from ..core.values import Json, omit
 
 # What a platform, a date or an alias adds to a model's id.
-_ADDITIONS = re.compile(r"^.*claude-|(-\d{8}|-latest|-v\d+(:\d+)?|@.*|\[.*\])+$")
+_PREFIX_OR_SUFFIX = re.compile(r"^.*claude-|(-\d{8}|-latest|-v\d+(:\d+)?|@.*|\[.*\])+$")
 _VERSION = r"\d{1,2}(?:-\d{1,2})?(?![\dk])"
 _NAME = re.compile(rf"claude-(?:([a-z]+)-({_VERSION})|({_VERSION})-([a-z]+))")
 
@@ -54,19 +54,19 @@ class Models:
         self.find = lru_cache(64)(self._find)
 
     def _find(self, id: str | None, platform: str | None = None) -> Model:
-        """Return the facts for an id in any platform's spelling."""
+        """Return the facts for a model id, which may be in any platform's form."""
         id = (id or "").lower()
         name = self._name(id[-300:].replace(".", "-").replace("_", "-")) or self._name(id[-300:])
         facts = {**self._defaults, **(self._rows.get(name, {}) if name else self._unknown)}
-        places = [p for p in self._platforms if (p.name == platform if platform else p.mark in id)]
-        if not places:
-            names = ", ".join(sorted({place.name for place in self._platforms}))
+        platforms = [p for p in self._platforms if (p.name == platform if platform else p.mark in id)]
+        if not platforms:
+            names = ", ".join(sorted({each.name for each in self._platforms}))
             raise InputError(f"must be one of {names}, not {platform!r:.60}", "platform")
-        return Model(name, places[0], **omit(facts, "ids", "source"), assumed_window=self.smallest_window)
+        return Model(name, platforms[0], **omit(facts, "ids", "source"), assumed_window=self.smallest_window)
 
     def _name(self, id: str) -> str:
-        """Return the row that an id names. A later version of a known family is named though it has none."""
-        if (bare := _ADDITIONS.sub("", id)) in self._rows:
+        """Return a short name such as "opus-4-6", or "" if neither it nor an earlier version is listed."""
+        if (bare := _PREFIX_OR_SUFFIX.sub("", id)) in self._rows:
             return bare
         if not (found := _NAME.search(id)):
             return ""
@@ -74,12 +74,12 @@ class Models:
         for name in (f"{family}-{version}", f"{version}-{family}"):
             if name in self._rows:
                 return name
-        known = [_numbers(name) for name in self._rows if name.startswith(f"{family}-")]
-        return f"{family}-{version}" if known and _numbers(version) > max(known) else ""
+        known = [_version_numbers(name) for name in self._rows if name.startswith(f"{family}-")]
+        return f"{family}-{version}" if known and _version_numbers(version) > max(known) else ""
 
 
 def completed(source: Json, shipped: Json, file: Path) -> Json:
-    """Return a `models.yaml` with what it leaves out taken from `like`, or from the shipped file."""
+    """Return a `models.yaml` with its gaps filled from the tokenizer named in `like`, or the shipped file."""
     tokenizers: Json = {}
     for name, costs in source["tokenizers"].items():
         base = (
@@ -94,5 +94,5 @@ def completed(source: Json, shipped: Json, file: Path) -> Json:
     return {"unknown": shipped.get("unknown", {}), **source, "tokenizers": tokenizers}
 
 
-def _numbers(name: str) -> list[int]:
+def _version_numbers(name: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", name)]

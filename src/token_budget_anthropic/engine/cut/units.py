@@ -12,13 +12,17 @@ from .shorten import Shortener, results_in, with_blocks
 
 
 class Unit:
-    """What a strategy keeps or drops: one message, or tool calls together with their results."""
+    """What a strategy keeps or drops: one message, or tool calls together with their results.
+
+    A unit whose `protected` is true stays, whatever the strategy returns.
+    """
 
     __slots__ = ("_limit", "_tokens", "members", "protected", "recall")
 
     def __init__(
         self, members: Sequence[Message], limit: Limit, recall: bool, protected: bool = False
     ) -> None:
+        """:meta private:"""
         self.members = members
         self.protected = protected
         self._limit = limit
@@ -27,7 +31,7 @@ class Unit:
 
     @property
     def tokens(self) -> int:
-        """Its size, headroom included."""
+        """Its estimated size, with a safety margin."""
         if self._tokens is None:
             self._tokens = sum(map(self._limit.of_message, self.members))
         return self._tokens
@@ -52,14 +56,14 @@ class Unit:
         return max(filter(None, (message.label.priority for message in self.members)), default=0)
 
     def speech(self) -> "Unit | None":
-        """Return it without tool traffic: itself if it has none, None if it has nothing else."""
+        """Return a copy without tool calls and results, or None if nothing else is in it."""
         said = [said for message in self.members if (said := speech(message))]
         return self.holding(said) if said else None
 
     def cleared(self, exclude: Collection[str] = (), inputs: bool = False) -> "Unit":
-        """Return it with a marker for each result, except those of the tools in `exclude`.
+        """Return a copy with a short placeholder for each result, except those of the tools in `exclude`.
 
-        With `inputs`, a call keeps only the arguments that name its subject.
+        With `inputs`, a call keeps only the arguments that say what it was about, such as a path.
         """
         spared = traffic_of(exclude, self.members)
         new: dict[Block, Block] = {}
@@ -72,13 +76,13 @@ class Unit:
         return self.holding(with_blocks(self.members, new))
 
     def shortened(self, tokens: int) -> "Unit":
-        """Return it with its results shortened, so that it takes no more than this if that can be done."""
+        """Return a copy with its results shortened, so that it fits in `tokens` if that is possible."""
         allowance = tokens - self.tokens + self.result_tokens
         shorter = Shortener(self._limit.of_block, self.recall).shorten(results_in(self.members), allowance)
         return self.holding(with_blocks(self.members, shorter))
 
     def holding(self, members: Sequence[Message]) -> "Unit":
-        """Return a unit like it with these messages: itself, if they are the same."""
+        """Return a copy with other messages, or the unit itself if they are the same. :meta private:"""
         return self if members == self.members else Unit(members, self._limit, self.recall, self.protected)
 
 

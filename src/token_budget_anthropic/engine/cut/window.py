@@ -14,10 +14,10 @@ T = TypeVar("T")
 
 
 class Window(NamedTuple):
-    """A conversation that is over its budget.
+    """What a strategy is given: a conversation that is over its budget, as `units` in order.
 
-    `units` are in order. What a strategy keeps must fit in `limit` tokens; going down to `target`
-    makes the next cut a long way off. Protected units stay, whatever the strategy returns.
+    The units that it returns must fit in `limit` tokens. If they fit in the smaller `target`, many turns
+    pass before the next cut. The other attributes are for the built-in strategies.
     """
 
     units: Sequence[Unit]
@@ -40,7 +40,7 @@ class Window(NamedTuple):
         return unit
 
     async def wait(self, value: T | Awaitable[T]) -> T:
-        """Return what a callback gave, whether it is sync or async."""
+        """Return the result of a callback, awaiting it if the callback is async."""
         if not isinstance(value, Awaitable):
             return value
         if not self.can_wait:
