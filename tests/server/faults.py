@@ -76,3 +76,24 @@ def image_limit(most, wording="Too much media: 0 document pages + {size} images 
             raise Refused(wording.format(size=size, most=most))
 
     return fault
+
+
+def in_turn(*errors):
+    """Fail once with each error, and then no more. None lets a request pass."""
+    left = list(errors)
+
+    def fault(_):
+        if left and (error := left.pop(0)):
+            raise error
+
+    return fault
+
+
+def no_markers(wording, status=400, where=lambda request: request):
+    """A server without a prompt cache, or one that takes no marker in what `where` picks from a request."""
+
+    def fault(request):
+        if b'"cache_control"' in encoded({"part": where(request)}):
+            raise Refused(wording, status)
+
+    return fault

@@ -5,6 +5,7 @@ from typing import Any
 from ..core.events import Event
 from ..counting.calibration import Calibration, reply_sizes
 from ..counting.count import Count, Sizes
+from ..counting.plausibility import is_believable, reported_size
 from ..counting.settings import Settings
 from ..engine.draft import Draft
 from ..formats.anthropic.errors import read_refusal
@@ -82,12 +83,12 @@ def _sizes_taught(
         count = Draft(draft.given, settings.taught(state.settings.learned), state.sizes).count
     if reply.whole:
         count = Count(settings, state.sizes, [*draft.system, *draft.messages, message])
-    true = calibration.believed(count, reply, reply.cleared + growth, state.lessons.last_prompt)
-    if not true:
-        return None, {}, 0
-    calibration, corrected = calibration.corrected(count, true, state.settings.limit)
-    size = 0 if reply.whole else true - reply.cleared - growth
-    return calibration._replace(cleared=reply.cleared), sizes | corrected, size
+    expected, unsent, last = calibration.used(count), reply.cleared + growth, state.lessons.last_prompt
+    size = reported_size(reply, expected - growth, settings.tools is not None)
+    if reply.prompt == last > 0 or not is_believable(size + unsent, last, count, calibration):
+        return calibration._replace(doubted=size + unsent, expected=expected), {}, 0
+    calibration, corrected = calibration.corrected(count, size + unsent, state.settings.limit)
+    return calibration._replace(cleared=reply.cleared), sizes | corrected, 0 if reply.whole else size
 
 
 def _served_by(model: str | None, settings: Settings) -> Settings:

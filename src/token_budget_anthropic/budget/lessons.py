@@ -55,6 +55,10 @@ class Lessons(NamedTuple):
         proven = [guess for guess in self.guesses if not guess.get("lifted")]
         return proven + self.trial["guesses"] if self.trial else proven
 
+    def doubtful(self) -> set[str]:
+        """Return the names of the guesses that no test has borne out yet."""
+        return {guess["name"] for guess in self.applied() if guess["refusals"] == 1}
+
     def learned(self) -> Json:
         """Return all the facts that shape the next request."""
         if not (self.guesses or self.trial):

@@ -84,6 +84,8 @@ class State:
             case Undone(position):
                 history.undo(position)
                 self.calibration = self.calibration._replace(cleared=0)
+            case Committed() if {cut.guess for cut in history.cuts} & self.lessons.doubtful():
+                pass  # what was cut may soon have to come back
             case Committed():
                 history.commit(record)
                 self.sizes, self.draft = self.live_sizes() if self.sizes else {}, None

@@ -16,10 +16,9 @@ _LATER_DOUBT = 0.5
 _SAMPLE = 200  # tokens of new text from which the estimate's error is judged
 _FADE = 0.95  # of a past error, with each reply
 SLACK = 0.005  # of every token: the framing of what was measured shifts a little as messages follow it
-_FARTHEST_OFF = 3  # no tokenizer counts more than this many times the estimate, or less than that part of it
-_SAME_TOKENIZER = 0.1  # a ratio this near to 1 is the estimate's own error
+FARTHEST_OFF = 3  # no tokenizer counts more than this many times the estimate, or less than that part of it
+SAME_TOKENIZER = 0.1  # a ratio this near to 1 is the estimate's own error
 _RATIO_SAMPLE, _RATIO_MEMORY = 50, 5000  # tokens: the fewest that tell of the ratio, and the most it rests on
-_UNEXPLAINED = 1000  # tokens that a server may add to a request unannounced, as for citations
 
 
 class Calibration(NamedTuple):
@@ -31,11 +30,13 @@ class Calibration(NamedTuple):
     cleared: int = 0  # tokens that the server has been taking out of the conversation
     ratio: float = 0  # the server's tokens for each one that we estimate in new text; 0 if unknown
     sample: int = 0  # the estimated tokens on which that rests
+    doubted: int = 0  # the last figure in `usage`, if it was not believed
+    expected: int = 0  # and what we had counted then
 
     def scale(self, settings: Settings) -> float:
         """Return the factor for estimates. It is 1 unless the server seems to have another tokenizer."""
         ratio: float = self.ratio or settings.learned.get("token_ratio", 1)
-        return 1 if abs(ratio - 1) <= _SAME_TOKENIZER else ratio
+        return 1 if abs(ratio - 1) <= SAME_TOKENIZER else ratio
 
     def used(self, count: Count) -> int:
         (tokens, unconfirmed), scale = count.read(), self.scale(count.settings)
@@ -49,27 +50,6 @@ class Calibration(NamedTuple):
         """
         scale = max(self.scale(settings), 1 if settings.model.name else 0)
         return max(scale * (1 + settings.estimator.error) - 1, self.error or -1)
-
-    def believed(self, count: Count, reply: ParsedReply, offset: int, last: int) -> int:
-        """Return the request's size by a reply's `usage`, plus `offset`; or 0 if that cannot be true.
-
-        Gateways count cached tokens twice, leave them out, or make figures up. `last` is the one before.
-        """
-        settings, (_, new) = count.settings, count.read()
-        true, expected = (reply.whole or reply.prompt) + offset, self.used(count) + self.cleared
-        plain, unconfirmed = count.least() * self.scale(settings), sum(new.values()) * self.scale(settings)
-        if reply.prompt == last > 0 or true * _FARTHEST_OFF < count.least():
-            return 0
-        if reply.cached_twice and abs(true - reply.cached_twice - expected) < abs(true - expected) / 2:
-            true -= reply.cached_twice
-        if not self.anchored or reply.whole:
-            return true
-        has_fallen = true - offset < last < expected or true < 0.98 * expected - unconfirmed / 2
-        if true < plain / 2 or (has_fallen and true < plain * (1 - _SAME_TOKENIZER)):
-            return 0
-        sees_all = settings.is_request and not settings.options.get("mcp_servers")
-        most = 1.1 * expected + unconfirmed * (_FARTHEST_OFF - 1) + _UNEXPLAINED
-        return 0 if sees_all and true > most and all(map(_is_measurable, new)) else true
 
     def fixed(self, settings: Settings) -> int:
         """Return the tokens that no cut can free, headroom included."""
@@ -113,7 +93,9 @@ class Calibration(NamedTuple):
             total = sum(whole.values())
             sizes = _shared_out(whole, total + rest - hidden, estimator)
             error = max(error, min((taken + rest - hidden) / max(total, 1), 1))
-        return taught._replace(hidden=hidden, error=error, anchored=True, cleared=0), sizes
+        return taught._replace(
+            hidden=hidden, error=error, anchored=True, cleared=0, doubted=0, expected=0
+        ), sizes
 
     def _with_ratio(self, settings: Settings, new: dict[Block, int], gap: int) -> "Calibration":
         """Return it with what new text that was misjudged by `gap` tokens tells of the server's tokenizer.
@@ -122,9 +104,9 @@ class Calibration(NamedTuple):
         """
         size = sum(new.values())
         is_foreign = not settings.model.name and settings.tools is not None and size >= _SAMPLE
-        if size < _RATIO_SAMPLE or not (self.anchored or is_foreign) or not all(map(_is_measurable, new)):
+        if size < _RATIO_SAMPLE or not (self.anchored or is_foreign) or not all(map(is_measurable, new)):
             return self
-        if not 1 / _FARTHEST_OFF <= (size + gap) / size <= _FARTHEST_OFF:
+        if not 1 / FARTHEST_OFF <= (size + gap) / size <= FARTHEST_OFF:
             return self
         weight = self.sample or _RATIO_SAMPLE
         ratio = ((self.ratio or self.scale(settings)) * weight + size + gap) / (weight + size)
@@ -140,7 +122,7 @@ class Calibration(NamedTuple):
         return Calibration(hidden, self.error, anchored, 0, ratio, sample)
 
 
-def _is_measurable(block: Block) -> bool:
+def is_measurable(block: Block) -> bool:
     """Tell whether its size follows from text that we can read."""
     spec = block.spec
     return not (spec.bound or spec.server or spec.restarts or any(each.spec.media for each in walk([block])))

@@ -13,7 +13,7 @@ from ..lessons import Guess
 from ..operations import Sent
 from ..state import State
 from .suspects import Named, Suspects, fits, is_optional
-from .trial import new_guess
+from .trial import new_guess, reinstated
 
 # By this much a request is taken to be over a limit that is not told: if one nearly as large was accepted,
 # if none was, and if a smaller one has been refused too.
@@ -62,21 +62,14 @@ def may_be_our_fault(refusal: Refusal) -> bool:
 
 def remedies(case: Case) -> list[Remedy]:
     """What helped before comes first, then undoing our own edits, then what loses least."""
-    refusal, lifted = case.refusal, [guess for guess in case.state.lessons.guesses if guess.get("lifted")]
-    is_readable = refusal.cause or refusal.paths or refusal.status in _BAD_REQUEST
-    again = [_refused_again(guess) for guess in lifted if guess["cause"] == refusal.cause]
+    refusal, lifted = case.refusal, reinstated(case.state.lessons)
+    same_cause = [guess for guess in lifted if guess["cause"] == refusal.cause]
     if refusal.limits and not refusal.blocks:
-        return [again, *_lower_limits(case, refusal.limits), [*map(_refused_again, lifted)]]
+        return [same_cause, *_lower_limits(case, refusal.limits), lifted]
     likely, unlikely = _without_own_edits(case)
-    if not is_readable:
+    if not (refusal.cause or refusal.paths or refusal.status in _BAD_REQUEST):
         return likely
-    found = [again, *likely, *_for_content(case), [*map(_refused_again, lifted)], *unlikely]
-    return found + _one_smaller_try(case)
-
-
-def _refused_again(guess: Guess) -> Guess:
-    again = new_guess(guess["name"], guess["cause"], guess["facts"], guess["refusals"] + 1)
-    return {**again, "size": guess["size"]} if "size" in guess else again
+    return [same_cause, *likely, *_for_content(case), lifted, *unlikely, *_one_smaller_try(case)]
 
 
 def _without_own_edits(case: Case) -> tuple[list[Remedy], list[Remedy]]:

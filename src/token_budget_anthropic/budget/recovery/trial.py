@@ -29,7 +29,8 @@ def begin_request(state: State) -> None:
         accept(state, 0)  # the app has added the reply without giving it to us
     starts = state.lessons.guesses and not state.lessons.trial
     if starts and not _in_manual_thinking_loop(state):
-        _lift(state, [guess for guess in state.lessons.guesses if guess["wait"] <= 0])
+        lifted = {guess["name"] for guess in state.lessons.guesses if guess.get("lifted")}
+        _lift(state, [g for g in state.lessons.guesses if g["wait"] <= 0 and g["name"] not in lifted])
     undo_lapsed_cuts(state)
     if starts:
         update(state, trial=current_trial(state))
@@ -111,7 +112,31 @@ def update(state: State, **changes: object) -> None:
 
 def _lift(state: State, due: list[Guess]) -> None:
     if due:
-        update(state, guesses=[{**g, "lifted": True} if g in due else g for g in state.lessons.guesses])
+        parts = (_lifted(guess) if guess in due else [guess] for guess in state.lessons.guesses)
+        update(state, guesses=[guess for some in parts for guess in some])
+
+
+def _lifted(guess: Guess) -> list[Guess]:
+    """Blocks that have failed a test together are then tested half at a time, so the sound ones come back."""
+    blocks = [*guess["facts"].get("refused_blocks", {}).items()]
+    if guess["refusals"] == 1 or len(blocks) < 2:
+        return [{**guess, "lifted": True}]
+    half = len(blocks) // 2
+    return [
+        {**guess, "facts": guess["facts"] | {"refused_blocks": dict(blocks[half:])}},
+        {**guess, "facts": {"refused_blocks": dict(blocks[:half])}, "lifted": True},
+    ]
+
+
+def reinstated(lessons: Lessons) -> list[Guess]:
+    """Return the lifted guesses, each whole again and with a longer wait. A half that failed goes last."""
+    again = []
+    for guess in (guess for guess in lessons.guesses if guess.get("lifted")):
+        facts = merged(part["facts"] for part in lessons.guesses if part["name"] == guess["name"])
+        again.append(new_guess(guess["name"], guess["cause"], facts, guess["refusals"] + 1))
+        if "size" in guess:
+            again[-1]["size"] = guess["size"]
+    return again
 
 
 def _in_manual_thinking_loop(state: State) -> bool:

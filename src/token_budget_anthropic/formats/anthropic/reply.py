@@ -24,7 +24,7 @@ class ParsedReply(NamedTuple):
     whole: int = 0  # both together, when the server made several passes
     cached: int = 0
     cleared: int = 0  # what the server took out of the request, which the other figures leave out
-    cached_twice: int = 0  # cache reads and writes, if `input_tokens` is large enough to include them too
+    maybe_twice: tuple[int, ...] = ()  # cached tokens, if the figure for the uncached may hold them too
 
 
 def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> ParsedReply:
@@ -58,7 +58,7 @@ def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> ParsedRe
     served, stop = model if type(model) is str else None, stop if type(stop) is str else None
     usage = copied(body["usage"], dict, "usage") if type(body.get("usage")) is dict else None
     uncached = _token_count(usage, specs.api["usage"]["prompt"][0])
-    twice = sizes[0] - uncached if uncached < sizes[0] <= 2 * uncached else 0
+    twice = tuple(cached for cached in (sizes[-1], sizes[0] - uncached) if 0 < cached <= uncached)
     return ParsedReply(blocks, None if handed_over else served, served, stop, usage, *sizes, cleared, twice)
 
 
