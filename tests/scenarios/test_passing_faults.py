@@ -29,11 +29,8 @@ ERRORS = [
     Refused("messages.1.content.0: upstream hiccup"),
     Refused("Cache node lost.", 500),
 ]
-BREAKS = [
-    b"",
-    b'event: error\ndata: {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}\n\n',
-    b'event: error\ndata: {"type": "error", "error": {"type": "api_error", "message": "Context is full."}}\n\n',
-]
+EVENT = b'event: error\ndata: {"type": "error", "error": {"type": "%s", "message": "%s"}}\n\n'
+BREAKS = [b"", EVENT % (b"overloaded_error", b"Overloaded"), EVENT % (b"api_error", b"Context is full.")]
 
 
 class Flaky(Api):
