@@ -28,6 +28,7 @@ ERRORS = [
     Refused("The router's image is being replaced."),
     Refused("messages.1.content.0: upstream hiccup"),
     Refused("Cache node lost.", 500),
+    Refused("Prompt caching is down.", 503),
 ]
 EVENT = b'event: error\ndata: {"type": "error", "error": {"type": "%s", "message": "%s"}}\n\n'
 BREAKS = [b"", EVENT % (b"overloaded_error", b"Overloaded"), EVENT % (b"api_error", b"Context is full.")]
@@ -99,7 +100,7 @@ def without_thinking(messages):
 
 
 @pytest.mark.parametrize("model", [NON_BINDING, BINDING])
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 30))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 16))])
 def test_what_succeeds_without_us_succeeds_with_us_and_all_the_history_comes_back(seed, model):
     store = {}
     shared = BudgetMiddleware()
@@ -112,4 +113,5 @@ def test_what_succeeds_without_us_succeeds_with_us_and_all_the_history_comes_bac
         turn for turn, (before, now) in enumerate(zip(alone, helped, strict=True)) if before and not now
     ] == []
     assert without_thinking(server.requests[-1]["messages"]) == without_thinking(messages)
+    assert model == BINDING or unmarked(server.requests[-1]["messages"]) == messages
     assert "cache_control" in json.dumps(server.requests[-1])

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, get_args
 
 from ..budget.context import mending_of, next_context, to_anthropic_messages
 from ..budget.learning import store_reply
-from ..budget.recovery.retry import is_transient, learn_from_error
+from ..budget.recovery.retry import learn_from_error
 from ..budget.spending import Bill
 from ..budget.state import State
 from ..core.errors import BudgetExceededError, InputError, RequestError, TokenBudgetError
@@ -22,6 +22,7 @@ from ..core.values import Json, dig
 from ..engine.body import write_request
 from ..engine.cut.model_summaries import model_summaries
 from ..engine.cut.window import Strategy, Window, name_of
+from ..formats.anthropic.errors import is_transient
 from ..formats.anthropic.view import message_of
 from ..formats.protocol import Converted, Format
 from ..model.message import Message

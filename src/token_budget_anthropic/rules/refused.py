@@ -68,7 +68,7 @@ def _may_be_replaced(block: Block, outer: Block, message: Message, is_last: bool
 def _replacements(
     block: Block, outer: Block, message: Message, messages: list[Message]
 ) -> dict[Block, Block | None]:
-    if (block.text or "").isspace():
+    if block.spec.bound or (block.text or "").isspace():
         return {block: None}
     if outer.spec.restarts:
         return {outer: _as_text(outer)}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...core.values import Json, digest
 from ...engine.draft import Draft
 from ...engine.limits import byte_limit, media_limit
-from ...formats.anthropic.errors import Refusal
+from ...formats.anthropic.errors import Refusal, is_transient
 from ...rules.refused import Place, places_in
 from ..lessons import Guess
 from ..operations import Sent
@@ -21,6 +21,7 @@ _JUST_OVER, _OVER, _FAR_OVER = 1.25, 1.5, 2
 _ONE_BY_ONE = 3  # blocks that are replaced in a row for one cause, before the rest of their kind follow
 _SELDOM_PASSES = 3  # a model that says that it takes no images is believed as if it had said so this often
 _BAD_REQUEST = (400, 422)
+_MARKERS = "cache.?(control|point|marker|breakpoint)|prompt.?cach|caching|ephemeral"
 
 Remedy = list[Guess]  # guesses that are tried together
 
@@ -56,7 +57,7 @@ class Case(NamedTuple):
 
 def may_be_our_fault(refusal: Refusal) -> bool:
     """Tell whether a change to the request might help."""
-    about_caching = refusal.status != 429 and re.search("cach(e|ing)", refusal.message, re.IGNORECASE)
+    about_caching = refusal.status != 429 and re.search(_MARKERS, refusal.message, re.IGNORECASE)
     return bool(refusal.cause or refusal.paths or refusal.status in _BAD_REQUEST or about_caching)
 
 
@@ -78,8 +79,9 @@ def _without_own_edits(case: Case) -> tuple[list[Remedy], list[Remedy]]:
     if any(finding.rule == "think-edit" for finding in case.draft.mending.findings):
         edits.append((case.speaks_of("thinking|reasoning"), case.lasting({"unsigned_thinking": True})))
     if case.sent and case.sent.marked:
-        named, facts = case.speaks_of("cach(e|ing)"), {"cache_markers": False}
-        edits.append((named, case.lasting(facts) if named else case.guess(facts)))
+        named, facts = case.speaks_of(_MARKERS), {"cache_markers": False}
+        is_stated = named and not is_transient(case.refusal.status or 400)
+        edits.append((named, case.lasting(facts) if is_stated else case.guess(facts)))
     others = [[guess] for named, guess in edits if not named and case.refusal.status in _BAD_REQUEST]
     likely = [[guess] for named, guess in edits if named]
     return (likely, others) if case.refusal.cause else (likely + others, [])
@@ -146,13 +148,18 @@ def named_places(case: Case) -> list[Place]:
 
 
 def _without_thinking(case: Case, suspects: Suspects) -> Iterator[Remedy]:
-    """Thinking must stay an unbroken run, so either the newest goes, or all of it. It never comes back."""
-    new = [
-        place.message.order for place in suspects.places if place.block.spec.bound and suspects.is_new(place)
-    ]
+    """Thinking must stay an unbroken run, so either the newest goes, or all of it.
+
+    Where it is bound to its prefix it stays out, since newer thinking would have to go in its place.
+    """
+    refusal, everything = case.refusal, [place for place in suspects.places if place.block.spec.bound]
     rest_is_sound = case.state.lessons.largest and all(map(suspects.is_new, case.named[0].among))
-    for order in [*new[:1], 0] if rest_is_sound and not case.refusal.all else [0]:
-        yield [case.lasting({**case.refusal.teaches, "no_thinking_from": float(order)})]
+    newest = [*filter(suspects.is_new, everything)] if rest_is_sound and not refusal.all else []
+    for group in filter(None, [newest, everything]):
+        if case.state.settings.binds or refusal.teaches:
+            yield [case.lasting({**refusal.teaches, "no_thinking_from": float(group[0].message.order)})]
+        else:
+            yield _replacing(case, group, "")
 
 
 def _strays(case: Case) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 from ...core.errors import TokenBudgetError
 from ...core.events import Event
 from ...core.values import Json, digest
+from ...counting.calibration import FARTHEST_OFF
 from ...engine.cut.window import finish
 from ...engine.draft import Draft
 from ...formats.anthropic.errors import Refusal, read_refusal
@@ -19,7 +20,6 @@ from .suspects import Named, Suspects, find
 from .trial import current_trial, put_on_trial, update, withdraw
 
 MOST_RETRIES = 10  # in a row
-_FARTHEST_OFF = 3  # a figure that is more than this many times our count, or less, means something else
 
 
 def from_anthropic_error(error: Any, budget: TokenBudget, *, context: Context | None = None) -> bool:
@@ -29,11 +29,6 @@ def from_anthropic_error(error: Any, budget: TokenBudget, *, context: Context | 
     """
     state = state_of(budget)
     return learn_from_error(state, sent_as(context, state), None, error)
-
-
-def is_transient(status: int | None) -> bool:
-    """Tell whether an error may pass by itself. If a retry ends in any other, the app gets the first."""
-    return status is None or status in (408, 409, 429) or status >= 500
 
 
 def learn_from_error(state: State, sent: Sent | None, status: int | None, body: Any) -> bool:
@@ -89,9 +84,9 @@ def _keep_stated_limit(case: Case, growth: int) -> bool:
 def _is_plausible(case: Case) -> bool:
     """Tell whether figures that were picked out of unknown words can be this request's size and limit."""
     refusal, ours = case.refusal, case.size
-    if refusal.size and not ours / _FARTHEST_OFF <= refusal.size <= ours * _FARTHEST_OFF:
+    if refusal.size and not ours / FARTHEST_OFF <= refusal.size <= ours * FARTHEST_OFF:
         return False
-    most = ours * _FARTHEST_OFF + case.state.settings.reply_tokens
+    most = ours * FARTHEST_OFF + case.state.settings.reply_tokens
     return not refusal.limit or case.state.lessons.largest <= refusal.limit <= most
 
 

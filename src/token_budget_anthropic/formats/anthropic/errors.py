@@ -89,6 +89,11 @@ def read_refusal(specs: Specs, error: Any, status: int | None = None) -> Refusal
     return refusal
 
 
+def is_transient(status: int | None) -> bool:
+    """Tell whether an error may pass by itself. None stands for no answer at all."""
+    return status is None or status in (408, 409, 429) or status >= 500
+
+
 @lru_cache(16)
 def signs_in(specs: Specs) -> list[Sign]:
     """Return them best first. Of two that rank the same, the earlier wins."""
