@@ -10,6 +10,7 @@ import pytest
 from build import NON_BINDING, budget_of, sent
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
+from other_clients import gateway  # noqa: F401
 from server import Refused, Server, check, events_of
 from stores import redis_url, shared_store, store  # noqa: F401
 
