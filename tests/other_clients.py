@@ -49,8 +49,7 @@ def boto3_client(gateway, service="bedrock-runtime"):
 @contextmanager
 def serving_proxy(upstream, **options):
     """Serve the proxy from a thread, and give its URL."""
-    import uvicorn
-
+    import uvicorn  # isort: skip
     from token_budget_anthropic.proxy import BudgetProxy
 
     server = uvicorn.Server(uvicorn.Config(BudgetProxy(upstream=upstream, **options), log_config=None))

@@ -10,11 +10,20 @@ import pytest
 from build import blocks_in, prose, text, th
 from conftest import ROOT
 
-FRAMEWORKS = [pytest.param(name, marks=pytest.mark.slow) for name in ("langchain", "pydantic_ai", "strands")]
+PACKAGES = {
+    "with_langchain": "langchain",
+    "with_langchain_bedrock": "langchain_aws",
+    "with_pydantic_ai": "pydantic_ai",
+    "with_strands": "strands",
+    "with_strands_bedrock": "strands",
+}
+FRAMEWORKS = [pytest.param(name, marks=pytest.mark.slow) for name in PACKAGES]
 
 
 @pytest.mark.parametrize("name", ["coding_agent", "plain_sdk", "tool_runner", *FRAMEWORKS])
-def test_an_example_runs_far_past_its_window(api, tmp_path, name):
+def test_an_example_runs_far_past_its_window(request, tmp_path, name):
+    api = request.getfixturevalue("gateway" if name.endswith("bedrock") else "api")
+
     def script(request):
         turn = len(api.log)
         call = {
@@ -28,9 +37,8 @@ def test_an_example_runs_far_past_its_window(api, tmp_path, name):
         return [th(), text(f"Step {turn}."), call] if turn <= 30 else [text("All done.")]
 
     file = ROOT / "examples" / f"{name}.py"
-    if not file.exists():
-        pytest.importorskip(name)
-        file = file.with_stem(f"with_{name}")
+    if name in PACKAGES:
+        pytest.importorskip(PACKAGES[name])
     api.window, api.script = 1_000_000, script
     for turn in range(32):
         (tmp_path / f"{turn}.txt").write_text(

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+from base64 import b64encode
 from pathlib import Path
 from threading import Lock
 from time import time
@@ -43,7 +44,7 @@ class Log:
             line["original"] = _without_keys(original)
         try:
             with self._lock, self._open() as file:
-                _append(file, json.dumps(line, default=str).encode() + b"\n")
+                _append(file, json.dumps(line, default=_as_on_the_wire).encode() + b"\n")
         except OSError as error:
             logging.getLogger("token_budget_anthropic").warning("the log cannot be written: %s", error)
 
@@ -58,6 +59,11 @@ def _append(file: BinaryIO, line: bytes) -> None:
         line = line if file.read(1) == b"\n" else b"\n" + line
     while line:
         line = line[file.write(line) :]
+
+
+def _as_on_the_wire(value: object) -> str:
+    """boto3 takes and returns bytes where JSON has base64."""
+    return b64encode(value).decode() if isinstance(value, bytes | bytearray) else str(value)
 
 
 def _without_keys(request: Json) -> Json:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from os import PathLike
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakSet
 
 from ..core.errors import InputError
@@ -16,6 +16,7 @@ from ..counting.text import forget_words
 from ..counting.usage import Usage
 from ..formats.protocol import find_format
 from .accounts import Accounts, failing_as
+from .bedrock import attach
 from .cache import Cache
 from .call import SHARED_ACCOUNT, Call, Shared
 from .log import Log
@@ -24,6 +25,7 @@ from .scope import Options, Scope, check_name
 from .status import Status, status_key, unpacked
 from .stores import MappingStore, open_store
 
+Client = TypeVar("Client")
 _NOT_ATOMIC = "a mapping cannot add atomically, so several processes can pass `max_cost`; use SQLite or Redis"
 
 
@@ -65,6 +67,15 @@ class BudgetManager:
         self._calls: WeakSet[Call] = WeakSet()
         self._warned: set[str] = set()
         self._lock = Lock()
+
+    def attach(self, client: Client) -> Client:
+        """Fit each `converse` and `converse_stream` of a boto3 `bedrock-runtime` client, and return it.
+
+        The client itself is changed, and no other. Attaching it again does nothing. A client of another kind,
+        or one that has another manager, raises `InputError`.
+        """
+        attach(self, client)
+        return client
 
     @contextmanager
     def scope(self, conversation: str, *, account: str | None = None, **options: Any) -> Iterator[None]:
