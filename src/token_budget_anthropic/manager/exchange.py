@@ -11,7 +11,7 @@ from json import dumps
 from types import coroutine
 from typing import Any, NamedTuple, get_args
 
-from ..budget.context import mending_of, next_context, to_anthropic_messages
+from ..budget.context import mending_of, next_context
 from ..budget.learning import store_reply
 from ..budget.recovery.retry import learn_from_error
 from ..budget.spending import Bill
@@ -22,10 +22,12 @@ from ..core.values import Json, dig
 from ..engine.body import write_request
 from ..engine.cut.model_summaries import model_summaries
 from ..engine.cut.window import Strategy, Window, name_of
+from ..formats.anthropic.assemble import assemble
 from ..formats.anthropic.errors import is_transient
 from ..formats.anthropic.view import message_of
 from ..formats.protocol import Converted, Format
 from ..model.message import Message
+from ..rules.mending import Mending
 from .billing import bill_for_reply
 from .scope import Options
 from .summaries import summary_request
@@ -167,7 +169,7 @@ class Exchange:
         try:
             with converted.locating_errors():
                 context = await next_context(state, self._can_wait)
-                fitted = write_request(body, mending_of(context), to_anthropic_messages(context))
+                fitted = _written(body, mending_of(context))
         finally:
             state.fitting, state.strategy = False, None
         self._sent = Send(converted.write(fitted))
@@ -247,6 +249,12 @@ class Exchange:
             body, settings = self._followed.body, self._followed.state.settings
         if bill := bill_for_reply(reply, model_of(body), input_tokens, events, settings):
             self.outbox.append(bill)
+
+
+def _written(body: Json, mending: Mending) -> Json:
+    """Return the request to send. It shares its content with the state, since a driver only encodes it."""
+    parts = ((message.role, message.wire, message.hints) for message in mending.system + mending.messages)
+    return write_request(body, mending, assemble(parts, mending.specs))
 
 
 def model_of(request: Json) -> str | None:

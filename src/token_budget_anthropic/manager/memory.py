@@ -5,6 +5,7 @@ This is a cache for speed alone. Whatever it returns is compared with the reques
 
 import marshal
 from collections.abc import Hashable, Sequence
+from operator import itemgetter
 from sys import getsizeof
 from threading import Lock
 from typing import Any, NamedTuple
@@ -40,7 +41,8 @@ class ParsedList(NamedTuple):
 
 class ParsedLists:
     def __init__(self) -> None:
-        self._lists: TTLCache[Key, ParsedList] = TTLCache(MOST_BYTES, _LIFETIME, getsizeof=_bytes_of_list)
+        self._lists: TTLCache[Key, tuple[ParsedList, int]]  # each with its bytes
+        self._lists = TTLCache(MOST_BYTES, _LIFETIME, getsizeof=itemgetter(1))
         self._lock = Lock()
 
     def find(
@@ -53,16 +55,16 @@ class ParsedLists:
             tried.append((prefix, options, at, opening ^ _hash(messages[max(at - 1, 1) : at + 1])))
             with self._lock:
                 if found := self._lists.get(tried[-1]):
-                    return found, tried
+                    return found[0], tried
         return None, tried
 
     def put(self, tried: list[Key], parsed: ParsedList) -> None:
         """File a list in place of the one that it was made from."""
-        fits = _bytes_of_list(parsed) <= self._lists.maxsize
+        size = _bytes_of_list(parsed)
         with self._lock:
             self._lists.pop(tried[-1], None)
-            if fits:
-                self._lists[tried[0]] = parsed
+            if size <= self._lists.maxsize:
+                self._lists[tried[0]] = parsed, size
 
     def erase(self, prefix: str) -> None:
         with self._lock:

@@ -30,7 +30,8 @@ def assemble(parts: Iterable[tuple[Role, Content, Json]], specs: Specs) -> Reque
             continue
         message = {"role": role.sent_as, "content": content}
         if hints:
-            message |= omit(plain(hints.get("fields", {})), "role", "content")
+            if "fields" in hints:
+                message |= omit(plain(hints["fields"]), "role", "content")
             if hints.get("contentless") and not content:
                 del message["content"]
         if follows_results and role.holds_results and len(message) == 2 and not hints.get("apart"):
