@@ -24,6 +24,7 @@ LAYERS = [
     "formats/converse",
     "manager",
     "middleware",
+    "proxy",
     "logs",
     "harness",
     "cli",

@@ -11,6 +11,7 @@ from .contribute import new
 from .logs import demo, explain, replay
 from .matrix import matrix
 from .requests import count, fit, lint
+from .serve import serve
 from .terminal import say
 
 
@@ -36,7 +37,7 @@ class _Group(click.Group):
         sys.exit(2)
 
 
-@click.group(cls=_Group, commands=[check, count, demo, explain, fit, lint, matrix, new, replay])
+@click.group(cls=_Group, commands=[check, count, demo, explain, fit, lint, matrix, new, replay, serve])
 @click.version_option(package_name="token-budget-anthropic")
 def main() -> None:
     """Keep long Claude conversations valid, in budget and cached.

@@ -1,7 +1,6 @@
 """`token-budget explain`, `replay` and `demo`."""
 
 import gc
-import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -12,19 +11,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..core.values import Json
-from ..counting.prices import Prices, check_prices
 from ..logs.calls import Call, read_calls
 from ..logs.output import page, write_whole
-from ..logs.readers import FileError, Tally, files_in, name_of
+from ..logs.readers import Tally, files_in, name_of
 from ..specs import Specs
 from .reading import counting, progress_bar, refuse_overwrite, samples_of, tracked
-from .terminal import json_option, say, say_json, specs_in, specs_option
+from .terminal import json_option, prices_in, prices_option, say, say_json, specs_in, specs_option
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _logs = click.argument("logs", nargs=-1, type=Path, metavar="[LOG]...")
-_prices = click.option("--prices", type=Path, metavar="FILE", help="Your own prices, as JSON.")
 _turn = click.option(
     "--turn",
     type=click.IntRange(1),
@@ -40,7 +37,7 @@ def _views(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command()
 @_logs
-@_prices
+@prices_option
 @specs_option
 @_views
 def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ...], **views: Any) -> None:
@@ -51,7 +48,7 @@ def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ..
     from ..logs.explain import explain
 
     refuse_overwrite(views["html"], [*files_in(logs), prices])
-    specs, own, tally = specs_in(folders), _read_prices(prices), Tally()
+    specs, own, tally = specs_in(folders), prices_in(prices), Tally()
     with _long_work() as progress:
         report = explain(_calls(logs, specs, tally, progress), specs, own, tally)
     _show("explain", report, _names(logs), **views)
@@ -67,7 +64,7 @@ def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ..
     help="A budget's max_tokens. Repeat it to compare several. The default is a range.",
 )
 @_turn
-@_prices
+@prices_option
 @specs_option
 @_views
 def replay(
@@ -87,7 +84,7 @@ def replay(
     if turn and len(windows) != 1:
         raise click.UsageError("--turn takes one --window.")
     refuse_overwrite(views["html"], [*files_in(logs), prices])
-    specs, own, tally = specs_in(folders), _read_prices(prices), Tally()
+    specs, own, tally = specs_in(folders), prices_in(prices), Tally()
     if turn:
         _show_turn(partial(_calls, logs, specs, tally), windows[0], turn, specs, **views)
         return
@@ -135,15 +132,6 @@ def _long_work() -> Iterator["Progress | None"]:
 
 def _calls(logs: tuple[Path, ...], specs: Specs, tally: Tally, progress: "Progress | None") -> Iterator[Call]:
     return counting(read_calls(samples_of(logs, progress, tally), specs, tally), progress)
-
-
-def _read_prices(path: Path | None) -> Prices | None:
-    try:
-        return check_prices(json.loads(path.read_bytes())) if path else None
-    except (OSError, ValueError) as error:
-        raise FileError(
-            f"{path}: {getattr(error, 'strerror', None) or f'is not valid JSON: {error}'}"
-        ) from None
 
 
 def _names(logs: tuple[Path, ...]) -> str:

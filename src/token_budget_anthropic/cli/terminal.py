@@ -1,23 +1,36 @@
 """What the commands share: options, and printing that keeps users' text harmless."""
 
+import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ..counting.prices import Prices, check_prices
 from ..logs.output import harmless, harmless_json
+from ..logs.readers import FileError
 from ..specs import Specs, default_specs, load_specs
 
 specs_option = click.option(
     "--specs", "folders", multiple=True, type=Path, metavar="DIR", help="Add the specs in this folder."
 )
+prices_option = click.option("--prices", type=Path, metavar="FILE", help="Your own prices, as JSON.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 
 def specs_in(folders: tuple[Path, ...]) -> Specs:
     """The shipped specs alone need no validation, which is slow."""
     return load_specs(*folders) if folders else default_specs()
+
+
+def prices_in(path: Path | None) -> Prices | None:
+    try:
+        return check_prices(json.loads(path.read_bytes())) if path else None
+    except (OSError, ValueError) as error:
+        raise FileError(
+            f"{path}: {getattr(error, 'strerror', None) or f'is not valid JSON: {error}'}"
+        ) from None
 
 
 def say(text: str, err: bool = False) -> None:

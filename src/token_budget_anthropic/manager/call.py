@@ -96,7 +96,7 @@ class Call:
     async def _tell(self, event: Event) -> None:
         event = event._replace(conversation=self.scope.conversation, account=self.scope.account)
         level = logging.WARNING if event.kind in ("warning", "overflow") else logging.INFO
-        logger.log(level, "%s: %s", event.code, event.message)
+        logger.log(level, "%s: %s", event.code, event.message, extra={"event": event})
         if on_event := self.scope.options.on_event:
             told = on_event(event)
             if isawaitable(told) and not self._is_async:
