@@ -63,7 +63,12 @@ def run(agent, work):
 
         def script(_):
             turn = len(upstream.log)
-            call = {"type": "tool_use", "id": f"toolu_{turn}", "name": "read_file", "input": {"path": f"{turn}.txt"}}
+            call = {
+                "type": "tool_use",
+                "id": f"toolu_{turn}",
+                "name": "read_file",
+                "input": {"path": f"{turn}.txt"},
+            }
             return [th(), text(f"Step {turn}."), call] if turn < TURNS - 1 else [text("All done.")]
 
         upstream.script = script
@@ -78,7 +83,10 @@ def run(agent, work):
             }
             done = subprocess.run(agent, cwd=work, env=environment, input="", capture_output=True, text=True)
     if "All done." not in done.stdout or len(upstream.log) != TURNS:
-        return f"{len(upstream.log)} requests", f"it did not finish:\n{done.stdout[-1000:]}{done.stderr[-2000:]}"
+        return (
+            f"{len(upstream.log)} requests",
+            f"it did not finish:\n{done.stdout[-1000:]}{done.stderr[-2000:]}",
+        )
     printed = (work / "output").read_text()
     total, read = map(sum, zip(*upstream.log, strict=True))
     cuts, largest = printed.count("cut:"), max(upstream.log)[0]

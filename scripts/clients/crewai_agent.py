@@ -20,6 +20,8 @@ llm = LLM(
     max_tokens=4096,
     stream="--stream" in sys.argv,
 )
-agent = Agent(role="Reader", goal="Read files.", backstory="You read.", llm=llm, tools=[read_file], max_iter=1000)
+agent = Agent(
+    role="Reader", goal="Read files.", backstory="You read.", llm=llm, tools=[read_file], max_iter=1000
+)
 task = Task(description=sys.argv[1], expected_output="A report.", agent=agent)
 print(Crew(agents=[agent], tasks=[task], tracing=False).kickoff())

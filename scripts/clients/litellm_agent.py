@@ -11,7 +11,12 @@ from pathlib import Path
 import litellm
 
 SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
-TOOLS = [{"type": "function", "function": {"name": "read_file", "description": "Read a file.", "parameters": SCHEMA}}]
+TOOLS = [
+    {
+        "type": "function",
+        "function": {"name": "read_file", "description": "Read a file.", "parameters": SCHEMA},
+    }
+]
 
 litellm.telemetry = False
 url, streams = os.environ["ANTHROPIC_BASE_URL"], "--stream" in sys.argv
@@ -21,7 +26,9 @@ if "--chat" in sys.argv:
 
 messages = [{"role": "user", "content": sys.argv[1]}]
 while True:
-    reply = litellm.completion(**route, api_key="unused", max_tokens=4096, tools=TOOLS, messages=messages, stream=streams)
+    reply = litellm.completion(
+        **route, api_key="unused", max_tokens=4096, tools=TOOLS, messages=messages, stream=streams
+    )
     message = (litellm.stream_chunk_builder([*reply]) if streams else reply).choices[0].message
     if not message.tool_calls:
         break
