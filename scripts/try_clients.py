@@ -1,4 +1,6 @@
-"""Runs real client packages through `token-budget serve`. Usage: python scripts/try_clients.py FOLDER [NAME]...
+"""Runs real client packages through `token-budget serve`.
+
+Usage: python scripts/try_clients.py FOLDER [NAME]...
 
 Each package is installed under FOLDER, the first time. Its agent then reads files for many times the budget,
 streamed and not, against the tests' stand-in server on a loopback port. It needs Node for TypeScript.
