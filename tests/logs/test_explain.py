@@ -1,9 +1,11 @@
 """`explain` on logs with one known cause each."""
 
 import json
+from pathlib import Path
 
 import pytest
 from build import BINDING, MANUAL, A, U, loop, prose, request, res, text, th, use
+from reports import causes, explain, lines, rows_of
 from runs import MARKER, SYSTEM, TOOLS, Recorder, agent, run
 
 from token_budget_anthropic.middleware import BudgetMiddleware
@@ -64,25 +66,8 @@ CAUSES = {
 }
 
 
-@pytest.fixture
-def explain(cli):
-    def report(log, *options):
-        content = log.text() if isinstance(log, Recorder) else "\n".join(map(json.dumps, log))
-        result = cli("explain", "--json", *options, input=content)
-        report = json.loads(result.stdout)
-        assert result.exit_code == (not report["ok"]) == bool(report["causes"] or report["unexplained"])
-        return report
-
-    return report
-
-
-def causes(report):
-    assert report["unexplained"] == []
-    return [cause["cause"] for cause in report["causes"]]
-
-
 @pytest.mark.parametrize("name", CAUSES)
-def test_one_known_cause_is_named_and_no_other(explain, name):
+def test_one_known_cause_is_named_and_no_other(name):
     change, cause, path, numbers = CAUSES[name]
     report = explain(run(change))
     assert (causes(report), len(report["conversations"])) == ([cause], 1)
@@ -93,7 +78,7 @@ def test_one_known_cause_is_named_and_no_other(explain, name):
 
 
 @pytest.mark.parametrize("name", sorted(CAUSES.keys() - {"pause"}))
-def test_an_interleaved_conversation_with_the_same_opening_is_not_blamed(explain, name):
+def test_an_interleaved_conversation_with_the_same_opening_is_not_blamed(name):
     change, cause, _, numbers = CAUSES[name]
     report = explain(run(None, change, task="Do the task."))
     assert causes(report) == [cause]
@@ -103,7 +88,7 @@ def test_an_interleaved_conversation_with_the_same_opening_is_not_blamed(explain
     assert found == [[*range(1, 17, 2)], [*range(2, 17, 2)]]
 
 
-def test_two_causes_come_dearest_first(explain):
+def test_two_causes_come_dearest_first():
     report = explain(run(at(5, edit), CLOCK))
     assert causes(report) == ["system-changed", "history-changed"]
     assert [cause["conversations"] for cause in report["causes"]] == [[2], [1]]
@@ -111,19 +96,19 @@ def test_two_causes_come_dearest_first(explain):
     assert "It is 12:01" in report["causes"][0]["after"]
 
 
-def test_stale_thinking_is_traced_to_the_change(explain):
+def test_stale_thinking_is_traced_to_the_change():
     report = explain(run(CLOCK, thinking=[th()]))
     assert causes(report) == ["stale-thinking"]
     assert (report["causes"][0]["path"], report["causes"][0]["requests"]) == ("system", [4, 5, 6, 7, 8])
 
 
-def test_a_marker_that_leaves_most_of_the_history_uncached(explain):
+def test_a_marker_that_leaves_most_of_the_history_uncached():
     report = explain(run(EARLY, size=1000))
     assert (causes(report), report["causes"][0]["path"]) == (["no-marker"], "system[0]")
     assert causes(explain(run(EARLY, size=20))) == []
 
 
-def test_keys_in_another_order_are_told_from_a_lost_entry(explain):
+def test_keys_in_another_order_are_told_from_a_lost_entry():
     log = run(at(4, pause(400))).log
     for entry in log:
         entry["time"] = 1798891200
@@ -134,7 +119,7 @@ def test_keys_in_another_order_are_told_from_a_lost_entry(explain):
     assert causes(explain(log)) == ["tools-changed"]
 
 
-def test_an_overflow_is_named(explain):
+def test_an_overflow_is_named():
     assert causes(explain(run(window=3000))) == ["too-long"]
 
 
@@ -165,7 +150,7 @@ HEALTHY = {
 
 
 @pytest.mark.parametrize("name", HEALTHY)
-def test_a_healthy_log_names_no_cause(explain, name):
+def test_a_healthy_log_names_no_cause(name):
     assert causes(explain(HEALTHY[name]())) == []
 
 
@@ -179,7 +164,7 @@ def test_a_healthy_log_names_no_cause(explain, name):
         (lambda _: SYSTEM, {"cache_control": MARKER}, ["no-marker"]),
     ],
 )
-def test_lone_requests_that_share_a_prompt(explain, system, marker, expected):
+def test_lone_requests_that_share_a_prompt(system, marker, expected):
     recorder = Recorder()
     for n in range(6):
         recorder.send(
@@ -188,7 +173,7 @@ def test_lone_requests_that_share_a_prompt(explain, system, marker, expected):
     assert causes(explain(recorder)) == expected
 
 
-def test_dollars_agree_with_figures_worked_out_by_hand(explain):
+def test_dollars_agree_with_figures_worked_out_by_hand():
     """Sonnet 4.6: $3 a million uncached, $0.30 read, $3.75 and $6 written, $15 out; 1¢ a search."""
     history, log = [U("Go.")], []
     usages = [
@@ -210,7 +195,7 @@ def test_dollars_agree_with_figures_worked_out_by_hand(explain):
     assert (causes(report), report["lost"]) == (["expired"], pytest.approx(12_000 * (3.75 - 0.3) / 1e6))
 
 
-def test_an_unknown_price_is_null_until_the_user_gives_one(explain, tmp_path):
+def test_an_unknown_price_is_null_until_the_user_gives_one(tmp_path):
     recorder = run(always({"model": "claude-mythos-5-1", "cache_control": None}), turns=2)
     report = explain(recorder)
     assert (report["usage"]["cost"], report["lost"], "--prices" in report["notes"][0]) == (None, None, True)
@@ -221,7 +206,7 @@ def test_an_unknown_price_is_null_until_the_user_gives_one(explain, tmp_path):
     assert usage["cost"] == pytest.approx(usage["input_tokens"] / 1e5)
 
 
-def test_without_bodies_it_says_what_cannot_be_told_unless_the_api_told(explain):
+def test_without_bodies_it_says_what_cannot_be_told_unless_the_api_told():
     replies = [entry["response"] for entry in run(CLOCK).log]
     report = explain(replies)
     assert (report["causes"], report["unexplained"][0]["requests"]) == ([], [4, 5, 6, 7, 8])
@@ -236,20 +221,20 @@ def test_without_bodies_it_says_what_cannot_be_told_unless_the_api_told(explain)
 
 
 @pytest.mark.parametrize("name", ["clock", "wide turn", "pause", "no marker", "lost result"])
-def test_without_replies_the_documented_rules_stand_in(explain, name):
+def test_without_replies_the_documented_rules_stand_in(name):
     change, cause, _, numbers = CAUSES[name]
     report = explain([{key: entry[key] for key in ("time", "request")} for entry in run(change).log])
     assert (causes(report), report["causes"][0]["requests"]) == ([cause], numbers)
     assert "estimates" in report["notes"][0]
 
 
-def test_without_replies_a_history_that_outgrows_the_window_is_seen(explain):
+def test_without_replies_a_history_that_outgrows_the_window_is_seen():
     messages = [U("Go."), *loop(6, size=50_000)]
     log = [request(*messages[:end], model=MANUAL, cache_control=MARKER) for end in range(3, 14, 2)]
     assert causes(explain(log)) == ["too-long"]
 
 
-def test_a_log_without_times_or_with_bodies_on_lines_of_their_own(explain):
+def test_a_log_without_times_or_with_bodies_on_lines_of_their_own():
     log = [body for entry in run(at(4, pause(400))).log for body in (entry["request"], entry["response"])]
     report = explain(log)
     assert (causes(report), report["usage"]["requests"]) == (["expired"], 8)
@@ -257,7 +242,7 @@ def test_a_log_without_times_or_with_bodies_on_lines_of_their_own(explain):
 
 
 @pytest.mark.parametrize(("change", "expected"), [(None, []), (CLOCK, ["system-changed"])])
-def test_the_middlewares_own_cuts_are_marked_and_are_no_fault(explain, tmp_path, change, expected):
+def test_the_middlewares_own_cuts_are_marked_and_are_no_fault(tmp_path, change, expected):
     recorder = Recorder(middleware=[BudgetMiddleware(5000, log=tmp_path / "log")])
     list(agent(recorder, change and change(recorder), turns=20, thinking=[th()]))
     report = explain(map(json.loads, (tmp_path / "log").read_text().splitlines()))
@@ -286,7 +271,7 @@ def test_errors_that_are_no_fault_of_the_request_and_a_torn_line_are_noted(cli):
         ({"type": "ping"}, "broke off"),
     ],
 )
-def test_a_stream_that_broke_off_is_billed_and_says_so(explain, last, state):
+def test_a_stream_that_broke_off_is_billed_and_says_so(last, state):
     start = {
         "type": "message_start",
         "message": {"model": BINDING, "content": [], "usage": {"input_tokens": 9}},
@@ -298,7 +283,7 @@ def test_a_stream_that_broke_off_is_billed_and_says_so(explain, last, state):
     assert "1 request failed" in report["notes"][0]
 
 
-def test_a_refusal_in_new_words_is_shown_as_it_came(explain):
+def test_a_refusal_in_new_words_is_shown_as_it_came():
     error = {"type": "error", "error": {"type": "invalid_request_error", "message": "Not on Sundays."}}
     report = explain([{"request": request(U("Go.")), "status": 400, "response": error}])
     assert (report["causes"], "Not on Sundays." in report["unexplained"][0]["summary"]) == ([], True)
@@ -311,3 +296,182 @@ def test_the_terminal_shows_causes_first_and_keeps_text_harmless(cli):
         shown.index("request 7: `system` changes") < shown.index("now: [red]\\u001b[2J1") < shown.index("░")
     )
     assert "\x1b" not in shown
+
+
+def test_claude_codes_billing_line_is_no_change():
+    log = run().log
+    plain = explain(log)
+    for number, entry in enumerate(log):
+        entry["request"]["system"] = [text(f"x-anthropic-billing-header: cch={number};"), text(SYSTEM)]
+    usage = log[4]["response"]["usage"]
+    usage["cache_creation_input_tokens"] += usage.pop("cache_read_input_tokens")
+    log[4]["time"] += 400
+    assert (causes(plain), causes(explain(log))) == ([], ["expired"])
+
+
+@pytest.mark.parametrize("marker", [None, MARKER])
+@pytest.mark.parametrize(("change", "expected"), [(CLOCK, ["system-changed"]), (None, [])])
+def test_a_server_that_reports_reads_and_no_writes(marker, change, expected):
+    log = run(change).log
+    for entry in log:
+        usage = entry["response"]["usage"]
+        read = usage["cache_read_input_tokens"] // 128 * 128 or 20
+        total = usage["cache_read_input_tokens"] + usage["cache_creation_input_tokens"]
+        entry["response"]["usage"] = {"input_tokens": total - read, "cache_read_input_tokens": read}
+        entry["request"]["cache_control"] = marker
+    report = explain(log)
+    assert causes(report) == expected
+    assert [item["code"] for item in report["advice"]] == ["fixed-system"] * len(expected)
+
+
+def speak(history, _):
+    history += [A("Done."), U("Now do the next one.")]
+
+
+@pytest.mark.parametrize("as_transcript", [False, True])
+@pytest.mark.parametrize(("model", "expected"), [(MANUAL, ["thinking-dropped"]), (BINDING, [])])
+def test_a_users_turn_after_thinking_misses_on_a_model_that_drops_it(model, expected, as_transcript):
+    def change(recorder):
+        return lambda turn, history: at(5, speak)(recorder)(turn, history) or {"model": model}
+
+    log = run(change, thinking=[th()], size=3000).log
+    report = explain([transcript_of(log)] if as_transcript else log)
+    assert causes(report) == expected
+    for cause in report["causes"]:
+        assert (cause["requests"], cause["path"]) == ([6], "messages[1].content[0]")
+
+
+def transcript_of(log):
+    messages = [*log[-1]["request"]["messages"], A(*log[-1]["response"]["content"])]
+    replies = [
+        {"index": len(e["request"]["messages"]), "usage": e["response"]["usage"], "time": e["time"]}
+        for e in log
+    ]
+    return {"model": log[-1]["request"]["model"], "messages": messages, "replies": replies}
+
+
+def session(misses, turns=(), read=0, timed=True, model=BINDING, thinking=(), shrinks=False):
+    """30 requests, after 10,000 tokens of prompt and tools. The user speaks at `turns`."""
+    messages, replies, cached = [U("Go.")], [], 0
+    for number in range(1, 31):
+        total, kept = 9700 + 300 * number, read if number in misses else cached
+        total -= 2000 * (shrinks and number >= min(misses))
+        usage = {"cache_read_input_tokens": kept, "cache_creation_input_tokens": total - kept}
+        replies.append(
+            {
+                "index": len(messages),
+                "usage": {"input_tokens": 0, **usage},
+                "time": (timed and number) or None,
+            }
+        )
+        thought, cached = [th(f"s{number}")] * (number in thinking), total
+        step = [A("Done."), U(prose(280, number))] if number + 1 in turns else loop_step(number, thought)
+        messages += step
+    return [{"model": model, "messages": messages, "replies": replies}]
+
+
+def loop_step(number, thought):
+    return [A(*thought, use(f"t{number}")), U(res(f"t{number}", prose(250, number)))]
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        (session({10, 20}, turns={10, 20, 25}), "prefix-changed"),
+        (session({10}, turns={10, 20}, read=8000), "prefix-changed"),
+        (session({10}, turns={10}, model="claude-opus-4-5", thinking={10}), "model-changed"),
+        (session({20}, read=12_000, shrinks=True), "history-changed"),
+    ],
+    ids=["always at the user's turns", "the cache was there", "thinking switched on", "it shrank"],
+)
+def test_a_miss_in_a_transcript_is_named_by_its_evidence(log, cause):
+    assert causes(explain(log)) == [cause]
+
+
+@pytest.mark.parametrize(
+    ("log", "path", "words"),
+    [
+        (session({10}, turns={10}), "system", "none of the 12,400 tokens"),
+        (session({10, 20}, turns={5}, read=8000), "system", "after the first 8,000 of 12,400 tokens"),
+        (session({20}, read=12_400), "messages[18]", "in `messages[18]`"),
+        (session({10, 20}, turns=range(31), read=8000), "system", "the system prompt and tools"),
+        (session({10, 20}, turns={10, 20}, timed=False), "system", "none of"),
+    ],
+    ids=["once", "in a tool loop", "midway", "the user always speaks", "it may have expired"],
+)
+def test_a_miss_with_no_evidence_stays_unknown_and_says_where_the_prefix_broke(log, path, words):
+    report = explain(log)
+    (unknown,) = report["unexplained"]
+    assert (report["causes"], report["advice"], unknown["path"]) == ([], [], path)
+    assert words in unknown["summary"]
+
+
+@pytest.mark.parametrize("start", ["", 'data: {"type":"message_start","message":{"content":[]}}\n\n'])
+@pytest.mark.parametrize(
+    "event",
+    [
+        'event: error\ndata: {"code":500,"message":"No slot.","type":"server_error"}',
+        'error: {"code":500,"message":"No slot.","type":"server_error"}',
+        'data: {"error":{"code":500,"message":"No slot.","type":"server_error"}}',
+    ],
+)
+def test_a_bare_error_event_is_named(start, event):
+    report = explain([{"request": request(U("Go.")), "status": 200, "sse": f"{start}{event}\n\n"}])
+    assert causes(report) == ["broken-stream"]
+    assert 'server_error "No slot."' in report["causes"][0]["summary"]
+
+
+def test_a_stream_that_was_cut_off_in_an_event_is_billed():
+    entry = run(stream=True, turns=1).log[0]
+    report = explain([entry | {"sse": entry["sse"][:-200]}])
+    assert (causes(report), report["usage"]["total_input_tokens"] > 1000) == (["broken-stream"], True)
+
+
+def test_a_log_of_the_last_release_opens_and_its_broken_stream_is_named():
+    report = explain((Path(__file__).parents[1] / "data" / "log-format-1.jsonl").read_text("utf-8"))
+    assert (causes(report), report["records"]["read"], report["unread"]) == (["broken-stream"], 7, 0)
+    assert 'overloaded_error "Overloaded"' in report["causes"][0]["summary"]
+    assert any(mark["kind"] == "cut" for row in rows_of(report) for mark in row["marks"])
+
+
+def test_a_log_of_failures_says_so_at_once(cli):
+    error = {"type": "error", "error": {"type": "rate_limit_error", "message": "Slow down."}}
+    shown = cli(
+        "explain", input=lines({"request": request(U("Go.")), "status": 429, "response": error})
+    ).stdout
+    assert shown.splitlines()[0].endswith("but 1 request failed.")
+
+
+def test_the_managers_names_tell_conversations_and_accounts_apart(cli, tmp_path):
+    budgets = BudgetMiddleware(log=tmp_path / "log")
+    recorder = Recorder(middleware=[budgets])
+    for name, account, task in [("a", "ada", "Go."), ("b", "bob", "Go."), ("a", "ada", "A subagent's task.")]:
+        with budgets.scope(f"chat-{name}", account=account):
+            list(agent(recorder, turns=3, task=task))
+    log = (tmp_path / "log").read_text()
+    report = explain(log)
+    found = [(each["name"], each["account"], each["usage"]["requests"]) for each in report["conversations"]]
+    assert (causes(report), found) == ([], [("chat-a", "ada", 6), ("chat-b", "bob", 3)])
+    for account in report["accounts"]:
+        assert account["usage"]["cost"] == pytest.approx(budgets.usage(account["name"]).cost)
+    for command in (["explain"], ["replay", "--window", 9000]):
+        assert "chat-b (account bob)" in cli(*command, input=log).stdout
+
+
+def test_a_request_for_a_summary_is_billed_and_is_no_step_of_the_conversation():
+    log = run().log
+    asking = {**log[4]["request"], "messages": [*log[4]["request"]["messages"], U("Sum it up.")]}
+    log.insert(5, {**log[4], "request": asking, "purpose": "summary"})
+    report = explain(log)
+    assert (causes(report), len(report["conversations"])) == ([], 1)
+    assert [(row["number"], row["cost"] > 0) for row in rows_of(report) if row["state"]] == [(6, True)]
+
+
+def test_conversations_in_a_folder_are_named_by_their_files(cli, tmp_path):
+    (tmp_path / "monday.jsonl").write_text(run(task="One.", turns=2).text())
+    (tmp_path / "tuesday.json").write_text(json.dumps(session(())[0]))
+    (tmp_path / "package.json").write_text('{"name": "app"}')
+    shown = cli("explain", tmp_path).stdout
+    assert {"monday.jsonl", "tuesday.json"} <= set(shown.splitlines())
+    assert "Passed over 1 file" in shown
+    assert "Conversation 1" not in shown

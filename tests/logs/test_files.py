@@ -15,6 +15,7 @@ import yaml
 from build import A, U, loop, request, res, text, use
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reports import explain, lines, rows_of
 from server import events_of
 
 from token_budget_anthropic.logs.readers import FileError, iter_samples, read_samples, scanner
@@ -32,10 +33,6 @@ ERROR = {"type": "error", "error": {"type": "invalid_request_error", "message": 
 SSE = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events_of(REPLY))
 BODY, ANSWER = json.dumps(REQUEST), json.dumps(REPLY)
 NOON, SECONDS = "2027-01-02T12:00:00Z", 1798891200
-
-
-def lines(*records):
-    return "".join(json.dumps(record) + "\n" for record in records)
 
 
 def encoded(data):
@@ -59,6 +56,7 @@ def cassette(asked, answered, key="interactions", **more):
     return yaml.safe_dump({key: [entry | more]}, explicit_start=True)
 
 
+ZIPPED = gzip.compress(ANSWER.encode())
 OK = {"status": {"code": 200}}
 EXCHANGES = {
     "log": lines({"time": SECONDS, "status": 200, "request": REQUEST, "response": REPLY}),
@@ -69,6 +67,11 @@ EXCHANGES = {
     ),
     "har": har({"text": ANSWER}),
     "har, streamed": har({"text": encoded(SSE.encode()), "encoding": "base64"}),
+    "har, Polly": har(
+        {"text": json.dumps([encoded(ZIPPED[:20]), encoded(ZIPPED[20:])]), "encoding": "base64"}
+    ).replace('"version"', '"_recordingName": "a test", "version"'),
+    "har, a recorder's key": '{"_recorder": 1,'
+    + har({"text": json.dumps([ZIPPED.hex()]), "_isBinary": True})[1:],
     "har, Bedrock": har(
         {
             "text": encoded(
@@ -118,6 +121,99 @@ def test_every_form_of_an_exchange_reads_alike(read, cli, kind):
     assert SECRET not in repr(sample)
     usage = json.loads(cli("explain", "--json", input=EXCHANGES[kind]).stdout)["usage"]
     assert (usage["requests"], usage["input_tokens"], usage["output_tokens"]) == (1, 9, 2)
+
+
+def test_records_that_are_passed_over_are_counted(cli):
+    records = explain(EXCHANGES["har"])["records"]
+    assert (records["read"], records["passed_over"], records["unread"]) == (1, 2, 0)
+    assert (
+        "Read 1 request, and passed over 2 records for another"
+        in cli("explain", input=EXCHANGES["har"]).stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "part"),
+    [(har({"text": ANSWER[:-9]}), "response"), (har({"text": ANSWER}, body=BODY[:-9]), "request")],
+)
+def test_a_broken_body_is_reported_as_broken_and_is_no_all_clear(content, part):
+    report = explain(content)
+    assert (report["ok"], report["unread"]) == (False, 1)
+    assert f"the {part} has a broken body" in " ".join(report["notes"])
+
+
+@pytest.mark.parametrize(
+    ("record", "words"),
+    [
+        ({"request": {"contents": []}, "response": {"candidates": []}}, "Gemini"),
+        (
+            {"request": {"model": "m", "input": "Hi"}, "response": {"usage": {"input_tokens": 1}}},
+            "Responses API",
+        ),
+        ({"object": "response", "output": [], "usage": {"input_tokens": 1}}, "Responses API"),
+        ({"type": "response_item", "payload": {}}, "Codex"),
+        ({"request": {"prompt": "Hi"}, "response": {"text": "Hello"}}, "its keys are prompt"),
+        ({"request": "Hi", "response": "Hello"}, "starts with 'Hi'"),
+        ({"response": [{"token": "Hello"}]}, "its keys are token"),
+        ({"content": "A note."}, "its keys are content"),
+        ({"usage": {"minutes": 3}}, "its keys are usage"),
+        ({"level": "info", "msg": "started"}, "its keys are level, msg"),
+        ({"type": "progress", "sessionId": "s"}, "holds no request"),
+        ({"messages": [{"from": "human", "value": "Hi"}]}, "its keys are from, value"),
+    ],
+)
+@pytest.mark.parametrize("command", [["explain"], ["replay"]])
+def test_a_shape_that_is_not_known_is_refused_by_name(cli, command, record, words):
+    result = cli(*command, input=lines(record, record))
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert words in result.stderr
+
+
+def pi_line(id, parent, role, content, **more):
+    return {
+        "type": "message",
+        "id": id,
+        "parentId": parent,
+        "message": {"role": role, "content": content, **more},
+    }
+
+
+def pi_reply(id, parent, content, read):
+    usage = {"input": 3, "output": 5, "cacheRead": read, "cacheWrite": 10}
+    return pi_line(id, parent, "assistant", content, model=REQUEST["model"], usage=usage)
+
+
+PI_SESSION = [
+    {"type": "session", "version": 3, "id": "s", "cwd": "/"},
+    {"type": "model_change", "id": "0", "parentId": None},
+    pi_line("1", "0", "user", [text("Task.")]),
+    pi_reply("2", "1", [{"type": "toolCall", "id": "a", "name": "read", "arguments": {"path": "a.py"}}], 0),
+    pi_line("3", "2", "toolResult", [text("ok")], toolCallId="a", isError=False),
+    pi_reply("4", "3", [text("Done.")], 10),
+    pi_line("5", "4", "user", "More."),
+    pi_reply("6", "5", [text("More done.")], 20),
+    {
+        "type": "compaction",
+        "id": "7",
+        "parentId": "6",
+        "summary": "So far.",
+        "firstKeptEntryId": "5",
+        "firstKeptEntryIndex": 6,
+    },
+    pi_line("8", "7", "user", "Last."),
+    pi_reply("9", "8", [text("Bye.")], 0),
+]
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_a_pi_session_is_read_with_its_compaction(read, has_ids):
+    left_out = ("firstKeptEntryIndex",) if has_ids else ("id", "parentId", "firstKeptEntryId")
+    records = [{k: v for k, v in each.items() if k not in left_out} for each in PI_SESSION]
+    content = lines(*records)
+    before, after = (sample.parts["request"]["messages"] for sample in read(content))
+    assert before[:3] == [U(text("Task.")), A(use("a")), U(res("a", [text("ok")], is_error=False))]
+    assert [m["content"][0]["text"] for m in after] == ["So far.", "More.", "More done.", "Last.", "Bye."]
+    assert [row["cache_read_input_tokens"] for row in rows_of(explain(content))] == [0, 10, 20, 0]
 
 
 def test_a_folder_gives_its_cassettes_and_no_other_yaml(cli, tmp_path):

@@ -7,12 +7,14 @@ import pytest
 from build import BINDING, A, U, loop, prose, request, res, text, th, use
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from runs import MARKER, SYSTEM, run
+from reports import lines, replay, rows_of
+from runs import MARKER, SYSTEM, Recorder, agent, run
 from server import Server, check
 
 from token_budget_anthropic import count_request_tokens, load_specs
 from token_budget_anthropic.logs.cache import PromptCache
 from token_budget_anthropic.logs.prompts import open_prompts
+from token_budget_anthropic.middleware import BudgetMiddleware
 
 
 @pytest.fixture(scope="module")
@@ -20,17 +22,7 @@ def log():
     return run(turns=30, thinking=[th()]).text()
 
 
-@pytest.fixture
-def replay(cli):
-    def report(content, *windows, status=0):
-        result = cli("replay", "--json", *(f"--window={window}" for window in windows), input=content)
-        assert result.exit_code == status
-        return json.loads(result.stdout)
-
-    return report
-
-
-def test_each_window_is_shown_beside_the_untrimmed_bill(replay, log):
+def test_each_window_is_shown_beside_the_untrimmed_bill(log):
     report = replay(log, 500_000, 6000, 9000)
     small, middle, large = report["windows"]
     assert report["untrimmed"]["usage"]["cost"] == pytest.approx(report["billed"]["cost"], rel=0.01)
@@ -58,7 +50,7 @@ def test_any_turn_can_be_printed(cli, log):
     assert (result.exit_code, "the last is request 30" in result.stderr) == (2, True)
 
 
-def test_the_apps_own_request_is_replayed_where_the_log_has_it(replay, log):
+def test_the_apps_own_request_is_replayed_where_the_log_has_it(log):
     entries = [json.loads(line) for line in log.splitlines()]
     for entry in entries:
         entry |= {"original": entry["request"], "request": request(U("Something else."))}
@@ -67,13 +59,13 @@ def test_the_apps_own_request_is_replayed_where_the_log_has_it(replay, log):
     assert report["untrimmed"]["largest"] > 6000 >= report["windows"][0]["largest"]
 
 
-def test_interleaved_conversations_get_a_budget_each(replay):
+def test_interleaved_conversations_get_a_budget_each():
     (window,) = replay(run(None, None, turns=12).text(), 4000)["windows"]
     assert [len(each["requests"]) for each in window["conversations"]] == [12, 12]
     assert window["cuts"] % 2 == 0 < window["cuts"]
 
 
-def test_one_saved_conversation_is_replayed_turn_by_turn(replay):
+def test_one_saved_conversation_is_replayed_turn_by_turn():
     messages = [U("Go."), *loop(20)]
     bare = replay(json.dumps(request(*messages)), 3000)
     assert (bare["untrimmed"]["usage"]["requests"], bare["billed"]) == (21, None)
@@ -86,7 +78,7 @@ def test_one_saved_conversation_is_replayed_turn_by_turn(replay):
     assert "about 20,000 tokens" in told["notes"][0]
 
 
-def test_a_window_too_small_is_reported_and_not_priced_as_a_saving(replay, log):
+def test_a_window_too_small_is_reported_and_not_priced_as_a_saving(log):
     (window,) = replay(log, 500, status=1)["windows"]
     assert (window["not_sent"], window["share_of_untrimmed"]) == (30, None)
 
@@ -99,6 +91,86 @@ def test_replies_alone_cannot_be_replayed(cli, log):
 def test_the_demo_is_a_replay_that_keeps_what_the_user_typed(cli):
     shown = cli("demo", "--turns", 60, "--window", 8000).stdout
     assert re.search(r"simulated.*or invalid +0 +0.*user texts +100% +100%.*─\^─", shown, re.S)
+
+
+def test_with_no_window_a_range_is_tried_and_one_is_recommended(cli):
+    log = run(turns=30, size=2000).text()
+    report = replay(log)
+    choice, windows = report["recommended"], {each["window"]: each for each in report["windows"]}
+    assert len(windows) >= 4
+    assert max(windows) < report["untrimmed"]["largest"]
+    kept = [each["kept_tokens"] for each in windows.values()]
+    assert kept == sorted(kept)
+    saving = report["untrimmed"]["usage"]["cost"] - windows[choice["window"]]["usage"]["cost"]
+    assert [(item["code"], item["saving"]) for item in report["advice"]] == [
+        ("max-tokens", pytest.approx(saving))
+    ]
+    assert saving > 0
+    assert isinstance(eval(choice["code"]), BudgetMiddleware)
+    first_screen = cli("replay", input=log).stdout.splitlines()[:16]
+    assert f"    {choice['code']}" in first_screen
+    assert sum("█" in line for line in first_screen) == len(windows) + 1
+
+
+def test_where_no_cut_pays_the_window_holds_the_whole_run():
+    report = replay(run(turns=5).text())
+    assert (report["advice"], report["recommended"]["kept_tokens"]) == ([], 1)
+    assert report["recommended"]["window"] > report["untrimmed"]["largest"]
+
+
+def test_it_predicts_what_the_middleware_then_costs():
+    unmarked = lambda *_: {"cache_control": None}  # noqa: E731
+    (predicted,) = replay(run(lambda _: unmarked, turns=30).text(), 6000)["windows"]
+    budgets = BudgetMiddleware(6000)
+    list(agent(Recorder(middleware=[budgets]), unmarked, turns=30))
+    assert predicted["usage"]["cost"] == pytest.approx(budgets.usage().cost, rel=0.05)
+
+
+def test_claude_codes_billing_line_costs_nothing(log):
+    entries = [json.loads(line) for line in log.splitlines()]
+    for number, entry in enumerate(entries):
+        entry["request"]["system"] = [text(f"x-anthropic-billing-header: cch={number};"), text(SYSTEM)]
+    report = replay(entries, 500_000)
+    assert report["untrimmed"]["usage"]["cost"] == pytest.approx(report["billed"]["cost"], rel=0.1)
+
+
+def test_a_transcripts_system_prompt_and_tools_are_in_the_bill_and_not_in_a_printed_turn(cli):
+    messages = [U("Go."), *loop(20)]
+    sizes = {at: 20_000 + count_request_tokens(request(*messages[:at])) for at in range(1, 41, 2)}
+    replies = [{"index": at, "usage": {"input_tokens": size}} for at, size in sizes.items()]
+    log = lines({"model": BINDING, "messages": messages, "replies": replies})
+    found = [row["total_input_tokens"] for row in rows_of(replay(log, 23_000)["untrimmed"])]
+    assert found == pytest.approx([*sizes.values()], rel=0.01)
+    assert replay(log, 15_000, status=1)["windows"][0]["not_sent"] == 20
+    assert "system" not in json.loads(cli("replay", "--window", 23_000, "--turn", 20, input=log).stdout)
+
+
+def test_a_request_that_goes_over_the_window_is_marked(cli):
+    entries = run(turns=4, size=1500).log
+    for entry in entries[2:]:  # one result was far denser than it looks
+        entry["response"]["usage"]["input_tokens"] += 3500
+    (window,) = replay(entries, 7000, status=1)["windows"]
+    over = [row["number"] for row in rows_of(window) if any(mark["kind"] == "over" for mark in row["marks"])]
+    assert over == [row["number"] for row in rows_of(window) if row["total_input_tokens"] > 7000] == [3]
+    assert "request 3: over" in cli("replay", "--window", 7000, input=lines(*entries)).stdout
+
+
+def test_a_turn_shows_what_the_cut_wrote_as_text(cli, log):
+    turn = replay(log, 6000)["windows"][0]["cut_at"][-1]
+    assert f"--window 6000 --turn {turn}" in cli("replay", "--window", 6000, input=log).stdout
+    result = cli("replay", "--window", 6000, "--turn", turn, "--all", input=log)
+    sent, logged = json.loads(result.stdout), log.splitlines()[turn - 1]
+    blocks = [block for m in sent["messages"] if isinstance(m["content"], list) for block in m["content"]]
+    notes = [block["text"] for block in blocks if "text" in block and block["text"] not in logged]
+    quoted = "".join(line.partition("│")[2] for line in result.stderr.splitlines())
+    assert notes
+    assert all("".join(note.split()) in "".join(quoted.split()) for note in notes)
+    assert cli("replay", "--window", 6000, "--turn", turn, "--json", input=log).stderr == ""
+
+
+def test_the_demo_shows_what_a_cut_wrote(cli):
+    assert "NOTE\n" in cli("demo", "--turns", 30, "--window", 5000).stdout
+    check(json.loads(cli("demo", "--turns", 30, "--window", 5000, "--turn", 29).stdout))
 
 
 STEPS = st.tuples(st.integers(0, 25), st.sampled_from([1, 400, 4000]), st.booleans(), st.integers(0, 2))

@@ -16,7 +16,16 @@ from ..logs.output import page, write_whole
 from ..logs.readers import Tally, files_in, name_of
 from ..specs import Specs
 from .reading import counting, progress_bar, refuse_overwrite, samples_of, tracked
-from .terminal import json_option, prices_in, prices_option, say, say_json, specs_in, specs_option
+from .terminal import (
+    is_terminal,
+    json_option,
+    prices_in,
+    prices_option,
+    say,
+    say_json,
+    specs_in,
+    specs_option,
+)
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -172,7 +181,7 @@ def _show_turn(
         raise click.UsageError("--turn takes no --html.")
     with _long_work() as progress:
         request, outline = request_at(read(progress), window, turn, specs)
-    is_for_program = as_json or not sys.stdout.isatty()
+    is_for_program = as_json or not is_terminal()
     if is_for_program:
         say_json(request)
     if not as_json:

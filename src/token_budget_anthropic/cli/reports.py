@@ -1,7 +1,6 @@
 """The results of `explain` and `replay`, in the terminal. The answer comes first, then the evidence."""
 
 import shutil
-import sys
 import textwrap
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -14,7 +13,7 @@ from ..logs import wording
 from ..logs.output import harmless
 from ..logs.wording import counted, dollars, numbered, percent, short_name
 from . import charts
-from .terminal import say, say_rich, say_table
+from .terminal import is_terminal, say, say_rich, say_table
 
 # How much is shown without --all.
 _LISTED_REQUESTS = 60
@@ -171,7 +170,7 @@ def _conversations(conversations: list[Json], title: str, everything: bool, most
     for conversation in wording.costliest(conversations)[:most] if most else conversations:
         rows, account = conversation["requests"], conversation["account"]
         _heading(f"{title}{short_name(conversation['name'])}{f' (account {account})' if account else ''}")
-        _prose(f"{rows[0]['model'] or 'No model named'}: {wording.totals(conversation['usage'])}")
+        _prose(f"{wording.totals(conversation['usage'])}; {rows[0]['model'] or 'no model is named'}")
         say_rich(charts.columns(rows, _width()) if most else charts.table(rows, _width()))
         # A finding with a remedy has been told above. A cut, or a request that did not fit, has not.
         marks = [
@@ -210,14 +209,10 @@ def _columns(rows: Sequence[Sequence[str]], alignments: str, wrap: bool = False)
             if width
         )
         start = f"  {'  '.join(aligned)}  "
-        if wrap and sys.stdout.isatty():
+        if wrap and is_terminal():
             say(textwrap.fill(last, _width(), initial_indent=start, subsequent_indent=" " * len(start)))
         else:
-            say(
-                (
-                    _clipped(start + last, _width()) if sys.stdout.isatty() else start + _one_line(last)
-                ).rstrip()
-            )
+            say((_clipped(start + last, _width()) if is_terminal() else start + _one_line(last)).rstrip())
 
 
 def _heading(text: str, style: str = "bold") -> None:
@@ -231,7 +226,7 @@ def _prose(text: str, indent: int = 0, style: str = "") -> None:
     wrapped = textwrap.fill(
         text, _width(), initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
     )
-    shown = wrapped if sys.stdout.isatty() else margin + text
+    shown = wrapped if is_terminal() else margin + text
     if style:
         say_rich(Text(shown, style))
     else:

@@ -1,6 +1,7 @@
 """What the commands share: options, and printing that keeps users' text harmless."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,10 @@ def prices_in(path: Path | None) -> Prices | None:
         raise FileError(
             f"{path}: {getattr(error, 'strerror', None) or f'is not valid JSON: {error}'}"
         ) from None
+
+
+def is_terminal() -> bool:
+    return sys.stdout.isatty()
 
 
 def say(text: str, err: bool = False) -> None:

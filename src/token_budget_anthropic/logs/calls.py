@@ -129,7 +129,7 @@ def _read_call(sample: Sample, specs: Specs, problems: list[str]) -> Call | None
     call = _call(sample, request, reply)._replace(original=original, first_usage=first_usage, format=format)
     if not call.refused:  # or else the server's own words say what is wrong
         problems += failures[:1]
-    if not (request or reply):
+    if not (request or reply or call.failed):
         return None
     return call if format == "anthropic" else call._replace(native=sample.original or native)
 
@@ -158,6 +158,8 @@ def _read_request(request: Any, format: str, specs: Specs) -> Json | None:
         return None
     if type(dig(request, ("messages",))) is not list:
         raise InputError(f"it has no list of `messages`; {unknown_shape(request)}")
+    if type(first := next(iter(request["messages"]), None)) is dict and "role" not in first:
+        raise InputError(f"its first message has no `role`; {unknown_shape(first)}")
     if format != "anthropic":
         request = find_format(format, specs).read_request(native_request(request, format)).body
     return _without_billing_line(request)

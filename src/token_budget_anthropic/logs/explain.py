@@ -28,6 +28,7 @@ from .misses import (
 from .prompts import FIVE_MINUTES, HOUR, Prompt, Prompts, open_prompts
 from .readers import Tally
 from .rejections import broken_stream, error_type, foreseen, refusal, with_change
+from .repeats import Linter
 from .report import (
     Row,
     accounts_json,
@@ -90,6 +91,7 @@ class _Judge:
         self.lacking: Counter[str] = Counter()  # how many requests each of the notes is about
         self._rows: list[Row] = []
         self._cache = PromptCache(prompts)  # stands in where the log has no usage
+        self._linter = Linter(prompts.specs)  # and this where it has no reply
         self._last: dict[Conversation, Sent] = {}
         # By model: the latest opening with each first part, and under None the latest of all.
         self._openings: dict[str, dict[int | None, Sent]] = defaultdict(dict)
@@ -113,7 +115,7 @@ class _Judge:
             row.state = f"error {call.status or ''}".strip()
             if call.refused:
                 row.marks.append(self._refusal(call, conversation, prompt))
-        elif not call.reply and (finding := self._foreseen(call, prompt, before)):
+        elif not call.reply and (finding := self._foreseen(call, prompt)):
             row.state, row.marks = "no reply", [finding]
         elif call.usage or (prompt and not prompt.is_partial and (not before or before.estimated)):
             self._answered(row, call, prompt, own)
@@ -136,10 +138,9 @@ class _Judge:
             self._blame_client(rows)
         return self._rows
 
-    def _foreseen(self, call: Call, prompt: Prompt | None, before: Sent | None) -> Finding | None:
+    def _foreseen(self, call: Call, prompt: Prompt | None) -> Finding | None:
         size = sum(self._sizes.of(prompt)) if prompt else 0
-        fits = size < self._specs.models.find(call.model).window  # or else lint must see all of it
-        return foreseen(call, self._specs, prompt, before.prompt if before and fits else None)
+        return foreseen(call, self._linter, fits=size < self._specs.models.find(call.model).window)
 
     def _refusal(self, call: Call, conversation: Conversation, prompt: Prompt | None) -> Finding:
         """A bad block, once saved, fails every later request in the same words. It is looked into once."""

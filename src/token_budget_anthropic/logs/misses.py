@@ -120,8 +120,8 @@ def unknown_miss(before: Sent, now: Sent) -> Finding:
         return Finding("miss", "", summary)
     # Sizes are estimates, so a read that ends just short of a part's end is taken to reach it.
     at = min(sum(end <= now.read * 1.02 for end in accumulate(now.sizes)), len(now.sizes) - 1)
-    path = format_path(now.prompt.path(at)[:2])
-    place = "the system prompt and tools" if at < now.prompt.head else f"`{path}`"
+    path = format_path(now.prompt.path(at)[:2]) if at >= now.prompt.head else "system"
+    place = "the system prompt and tools" if path == "system" else f"`{path}`"
     return Finding("miss", "", f"{summary}, in {place} or later", path=path)
 
 

@@ -12,6 +12,7 @@ from .differences import part_difference
 from .findings import REMEDIES, Finding
 from .prompts import Prompt, Prompts, common_length
 from .readers import Sample
+from .repeats import Linter
 
 _NEED_TOOLS = ("async", "code", "ref", "server")  # rules that cannot be judged without a request's tools
 _UNKNOWN = "Mend what the API names; lint finds no fault in the conversation."
@@ -36,18 +37,12 @@ def lint_sample(sample: Sample, request: Any, specs: Specs) -> list[Fault]:
     return [Fault(told.cause or "refused", told.path or "request", told.summary, told.remedy)]
 
 
-def foreseen(call: Call, specs: Specs, prompt: Prompt | None, passed: Prompt | None) -> Finding | None:
-    """Judge a request whose reply is not in the log. `passed` is an earlier one that had no fault.
-
-    The messages that they share are read again only if the new ones seem to have a fault.
-    """
-    messages = dig(call.request, ("messages",))
-    if call.request and type(messages) is list and prompt and passed and prompt.extends(passed):
-        shared = len(passed.messages)
-        recent = {**call.request, "messages": messages[:1] + messages[shared:]}
-        if not faults_of(call._replace(request=recent), specs):
-            return None
-    return next((_from_fault(fault, "the API would refuse it") for fault in faults_of(call, specs)), None)
+def foreseen(call: Call, linter: Linter, fits: bool) -> Finding | None:
+    """Judge a request whose reply is not in the log. `fits` says that it is known not to be too long."""
+    faults = linter.faults(
+        call.request, lambda body: faults_of(call._replace(request=body), linter.specs), fits
+    )
+    return _from_fault(faults[0], "the API would refuse it") if faults else None
 
 
 def refusal(call: Call, specs: Specs) -> Finding:

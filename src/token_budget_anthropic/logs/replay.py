@@ -27,7 +27,6 @@ _ROUND_WINDOWS = [step * 10**power for power in range(2, 6) for step in (10, 15,
 _MOST_WINDOWS = 6  # that are tried, where the user names none
 _LEAST_ROOM = 0.1  # of the longest history: the smallest window that is tried has room for so much
 _WORTH_A_CUT = 0.05  # of the bill: for a smaller saving, nothing should be left out
-_ENOUGH = 2 / 3  # of the best saving. The rest would cost far more history than it is worth.
 
 
 def replay(
@@ -122,15 +121,16 @@ def _is_sound(result: Json) -> bool:
 
 
 def _recommend(results: list[Json], untrimmed: Json) -> Json | None:
-    """Choose the window that keeps most, of those that get most of the saving."""
+    """Choose the window at which the saving, times the share of the history that is kept, is greatest."""
     if untrimmed["not_sent"] == untrimmed["usage"]["requests"]:
         return None
-    usable = [result for result in results if _is_sound(result)]
     whole = _weight(untrimmed)
-    best = whole - min(map(_weight, usable), default=whole)
-    if best > _WORTH_A_CUT * whole:
-        chosen = [result for result in usable if whole - _weight(result) >= _ENOUGH * best][-1]
-        window, reason = chosen["window"], "It is the largest window that gets two thirds of the best saving."
+    if worthwhile := [run for run in results if _is_sound(run) and _weight(run) < (1 - _WORTH_A_CUT) * whole]:
+        chosen = max(worthwhile, key=lambda run: (whole - _weight(run)) * run["kept_tokens"])
+        window, reason = (
+            chosen["window"],
+            "Of the windows tried, it best balances what is saved and what is kept.",
+        )
     else:  # a tenth to spare, since the manager cuts a little before the window is full
         roomy = (window for window in _ROUND_WINDOWS if window >= 1.1 * untrimmed["largest"])
         chosen, window = untrimmed, next(roomy, _ROUND_WINDOWS[-1])

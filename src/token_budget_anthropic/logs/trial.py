@@ -1,14 +1,14 @@
 """One trial of a replay: a log's turns go through a manager to a simulated server."""
 
 from collections import Counter
-from contextlib import suppress
 from typing import Any, NamedTuple
 
-from .. import TokenBudget, from_anthropic_response
-from ..core.errors import InputError, TokenBudgetError
+from ..core.errors import TokenBudgetError
 from ..core.values import Json, dig
 from ..counting.prices import Prices
 from ..counting.usage import TERMS
+from ..manager.exchange import Answer, Send
+from ..manager.manager import BudgetManager
 from .bill import priced
 from .cache import PromptCache
 from .conversations import Conversation
@@ -16,6 +16,7 @@ from .differences import kind_of, left_out
 from .findings import Finding
 from .prompts import Prompt, Prompts
 from .rejections import foreseen
+from .repeats import Linter
 from .report import Row, conversations_json, total, usage_json
 from .sizes import Sizes
 from .turns import Turn
@@ -40,7 +41,8 @@ class Trial:
         self.rows: list[Row] = []
         self.last_cut: Outcome | None = None
         self._prompts, self._sizes, self._prices = prompts, sizes, prices
-        self._budgets: dict[Conversation, TokenBudget] = {}
+        self._manager = BudgetManager(window, cache=cache, specs=prompts.specs)
+        self._linter = Linter(prompts.specs)
         self._cache = PromptCache(prompts)
         self._last: dict[Conversation, Prompt] = {}
         self._held: Counter[int] = Counter()  # how often the app gave each part, by its key
@@ -61,19 +63,19 @@ class Trial:
         self._count_kept(turn.prompt, outcome.prompt)
         self._mark(outcome, last)
         if self.window:
-            sent = call._replace(request=outcome.request)
-            self._faults += bool(foreseen(sent, self._prompts.specs, outcome.prompt, last))
+            self._faults += bool(foreseen(call._replace(request=outcome.request), self._linter, fits=True))
         return outcome
 
     def _exchange(self, turn: Turn, row: Row) -> Outcome:
-        if turn.conversation not in self._budgets:
-            self._budgets[turn.conversation] = TokenBudget(self.window, specs=self._prompts.specs, cache=True)
-        budget = self._budgets[turn.conversation]
-        request = budget.fit(turn.call.request)
-        prompt = self._prompts.read(request)
-        with suppress(InputError):
-            from_anthropic_response(self._reply(turn, prompt, row), budget)
-        return Outcome(turn, request, prompt, row)
+        """Drive the manager as the middleware does. The simulated server accepts every request."""
+
+        def send(step: Send) -> Answer:
+            prompt = self._prompts.read(step.body)
+            return Answer(200, self._reply(turn, prompt, row), Outcome(turn, step.body, prompt, row))
+
+        with self._manager.scope(str(turn.conversation.number)):
+            outcome: Outcome = self._manager._begin(turn.call.request or {}).run(send).response
+        return outcome
 
     def _reply(self, turn: Turn, sent: Prompt, row: Row) -> Json:
         """Bill the row, and return the logged reply with the `usage` that the API would give for `sent`."""

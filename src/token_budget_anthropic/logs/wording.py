@@ -47,10 +47,10 @@ def numbered(noun: str, numbers: Sequence[int]) -> str:
 
 def totals(usage: Json, priced: float | None = None) -> str:
     """`priced` is the cost of the requests that have a price, for when some have none."""
-    cost = f"at least {dollars(priced)}" if usage["cost"] is None and priced else dollars(usage["cost"])
+    cost = f"At least {dollars(priced)}" if usage["cost"] is None and priced else dollars(usage["cost"])
     tokens = f"{usage['total_input_tokens']:,} tokens in ({percent(usage['cache_share'])} from the cache)"
-    output = f"{usage['output_tokens']:,} out"
-    return ", ".join([counted(usage["requests"], "request"), tokens, output, cost])
+    requests = counted(usage["requests"], "request")
+    return f"{cost} for {requests}: {tokens}, {usage['output_tokens']:,} out"
 
 
 def reading(records: Json) -> str:

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from ...core.values import Json, dig
+from ...core.values import Json, dig, omit
+
+LINE_TYPES = ("session", "message", "compaction", "model_change", "thinking_level_change")
 
 _USAGE = {
     "input": "input_tokens",
@@ -24,11 +26,11 @@ class Translator:
             return [_translated(line, is_billed=True) | links]
         summary = {"type": "user", "isCompactSummary": True, "message": {"content": str(line.get("summary"))}}
         kept = [_translated(old, is_billed=False) for old in self._kept(line)]
-        return [summary, *kept, {"type": "link", "uuid": line.get("id")}]
+        return [summary, *kept, {"type": "link", **omit(links, "parentUuid")}]
 
     def _kept(self, compaction: Json) -> list[Json]:
         if type(index := compaction.get("firstKeptEntryIndex")) is int:
-            return self._lines[max(index - 1, 0) :]  # the index counts the session's header too
+            return self._lines[max(index, 0) :]
         ids = [line.get("id") for line in self._lines]
         first = compaction.get("firstKeptEntryId")
         return self._lines[ids.index(first) :] if first and first in ids else []

@@ -122,7 +122,11 @@ def samples_in(record: Any, name: str) -> Iterator[Sample]:
         yield from _exchange(record, name)
     elif record.keys() & {"messages", "max_tokens"}:
         yield _sample(name, {"request": record})
-    elif record.get("type") == "error" or reply_format(record):
+    elif (
+        record.get("type") in ("message", "error")
+        or record.keys() & {"content", "usage"}
+        or reply_format(record)
+    ):
         time = read_time(_find(record, "time")[1])
         yield _sample(name, {"response": record})._replace(time=time)
     else:

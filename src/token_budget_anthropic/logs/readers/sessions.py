@@ -19,7 +19,8 @@ def is_session_line(value: Any) -> bool:
     if type(value) is not dict or "type" not in value or value.keys() & {"request", "response", "role"}:
         return False
     has_message = value["type"] in ("user", "assistant", "message") and "message" in value
-    return has_message or bool(value.keys() & _MARKS)
+    is_from_pi = value["type"] in pi.LINE_TYPES and value["type"] != "message"
+    return has_message or is_from_pi or bool(value.keys() & _MARKS)
 
 
 @dataclass(eq=False)
@@ -58,7 +59,7 @@ class Session:
 
     def add(self, line: Json) -> bool:
         """Return whether the line holds a message."""
-        is_from_pi = line["type"] in ("message", "compaction") or "parentId" in line
+        is_from_pi = line["type"] in pi.LINE_TYPES or "parentId" in line
         added = [self._add(each) for each in (self._pi.translate(line) if is_from_pi else [line])]
         return any(added)
 

@@ -30,7 +30,8 @@ def reply_format(body: Any) -> str | None:
     counts = body["usage"] if type(body.get("usage")) is dict else {}
     if "prompt_tokens" in counts or "inputTokens" in counts:
         return "openai" if "prompt_tokens" in counts else "converse"
-    is_message = body.get("type") == "message" or body.keys() & {"content", "usage"}
+    has_figures = counts.keys() & {"input_tokens", "output_tokens", "cache_read_input_tokens"}
+    is_message = has_figures or type(body.get("content")) is list or body.get("role") == "assistant"
     return "anthropic" if is_message and not foreign_name(body) else None
 
 

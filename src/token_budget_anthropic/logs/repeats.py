@@ -1,0 +1,165 @@
+"""Counting and linting a log's requests without going through their shared history again and again.
+
+A request mostly repeats an earlier one. Plain turns in the shared part neither change the size of later
+turns nor make them faulty, so they are left out, and the library's own functions judge the short request.
+"""
+
+import marshal
+from collections import Counter, deque
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from ..core.errors import Fault, InputError
+from ..core.values import Json, dig
+from ..specs import Specs
+from .prompts import common_length
+
+T = TypeVar("T")
+
+_REMEMBERED = 16  # conversations that may take turns
+_PLAIN_ROLES = ("user", "assistant", "tool")
+_TEXT_AND_TOOLS = ("text", "tool_use", "tool_result", "toolUse", "toolResult", "json")
+_THINKING = ("thinking", "redacted_thinking", "reasoningContent")
+_LINKS = ("citations", "status", "caller")
+
+
+class _Plain(NamedTuple):
+    """What a message may hold, if it is to have no bearing on other turns."""
+
+    types: tuple[str, ...]  # of its blocks
+    without: tuple[str, ...]  # keys that neither it nor its blocks may have
+    at_the_end: bool  # whether the turns after those that are left out must be plain too
+
+    def holds_for(self, message: Any) -> bool:
+        return dig(message, ("role",)) in _PLAIN_ROLES and self._allows(message)
+
+    def _allows(self, holder: Json) -> bool:
+        """A block of Converse has no `type`, but one key that names it and holds its fields."""
+        content = dig(holder.get("toolResult", holder), ("content",))
+        return not any(map(holder.get, self.without)) and all(
+            type(block) is dict
+            and block.get("type", next(iter(block), None)) in self.types
+            and self._allows(block)
+            for block in (content if type(content) is list else ())
+        )
+
+
+# The API limits markers and images over the whole request. A compaction hides all before it from the count,
+# and on some models the user's next words hide the thinking.
+_FOR_LINT = _Plain(_TEXT_AND_TOOLS + _THINKING, (*_LINKS, "cache_control"), False)
+_FOR_COUNT = _Plain((*_TEXT_AND_TOOLS, *_THINKING, "image", "image_url", "cachePoint"), _LINKS, True)
+_FOR_COUNT_IF_THINKING_DROPS = _FOR_COUNT._replace(
+    types=tuple(set(_FOR_COUNT.types) - set(_THINKING)),
+    without=(*_LINKS, "thinking_blocks", "reasoning_details"),
+)
+
+
+class _Earlier(NamedTuple, Generic[T]):
+    request: Json
+    special: list[int]  # the positions of its messages that are not plain
+    result: T
+
+
+class _Repeat(NamedTuple, Generic[T]):
+    """Two requests without the plain turns that they share, and the result for the earlier one in full."""
+
+    earlier: Json
+    later: Json
+    result: T
+
+
+class _Recent(Generic[T]):
+    """The latest request of each recent conversation."""
+
+    def __init__(self) -> None:
+        self._requests: deque[_Earlier[T]] = deque(maxlen=_REMEMBERED)
+
+    def judge(self, request: Any, plain: _Plain, judge: Callable[[_Repeat[T] | None], T]) -> T:
+        messages = dig(request, ("messages",))
+        if type(messages) is not list:
+            return judge(None)
+        alike = [each for each in self._requests if _kind(each.request) == _kind(request)]
+        lengths = [common_length(each.request["messages"], messages) for each in alike]
+        shared, repeat = max(lengths, default=0), None
+        special = [at for at in range(shared, len(messages)) if not plain.holds_for(messages[at])]
+        if shared:
+            earlier = alike[lengths.index(shared)]
+            repeat = _shortened(earlier, request, shared, special, plain)
+            special = [at for at in earlier.special if at < shared] + special
+            if 2 * shared >= len(earlier.request["messages"]):  # it is the same conversation
+                self._requests = deque((each for each in self._requests if each is not earlier), _REMEMBERED)
+        result = judge(repeat)
+        self._requests.append(_Earlier({**request, "messages": messages[:]}, special, result))
+        return result
+
+
+class Linter:
+    def __init__(self, specs: Specs) -> None:
+        self.specs, self._recent = specs, _Recent[list[Fault]]()
+
+    def faults(self, request: Any, lint: Callable[[Any], list[Fault]], fits: bool = False) -> list[Fault]:
+        """Return `lint(request)`. `fits` says that the request is known not to be too long."""
+
+        def judge(repeat: _Repeat[list[Fault]] | None) -> list[Fault]:
+            if repeat and not repeat.result and (fits or self._is_short(request)) and not lint(repeat.later):
+                return []
+            return lint(request)
+
+        return self._recent.judge(request, _FOR_LINT, judge)
+
+    def _is_short(self, request: Json) -> bool:
+        """A token takes at least a byte."""
+        window: int = self.specs.models.find(_model(request)).window
+        return len(marshal.dumps(request)) < window
+
+
+class TokenCounter:
+    def __init__(self, specs: Specs) -> None:
+        self._specs, self._recent = specs, _Recent[Counter[str]]()
+
+    def breakdown(self, request: Any, count: Callable[[Any], dict[str, int]]) -> Counter[str]:
+        """Return `count(request)`."""
+
+        def judge(repeat: _Repeat[Counter[str]] | None) -> Counter[str]:
+            try:
+                if repeat:
+                    return repeat.result + Counter(count(repeat.later)) - Counter(count(repeat.earlier))
+            except InputError:
+                pass  # the whole request raises it again, with the right path
+            return Counter(count(request))
+
+        keeps_thinking = self._specs.models.find(_model(request)).keeps_thinking
+        return self._recent.judge(
+            request, _FOR_COUNT if keeps_thinking else _FOR_COUNT_IF_THINKING_DROPS, judge
+        )
+
+
+def _model(request: Any) -> str:
+    return str(dig(request, ("model",)) or dig(request, ("modelId",)) or "")
+
+
+def _kind(request: Json) -> tuple[object, ...]:
+    return _model(request), request.keys()
+
+
+def _shortened(
+    earlier: _Earlier[T], request: Json, shared: int, new_special: list[int], plain: _Plain
+) -> _Repeat[T] | None:
+    """Leave out whole turns, each from a reply up to the next reply, and keep the last that is shared."""
+    messages = request["messages"]
+
+    def starts_reply(at: int) -> bool:
+        return dig(messages[at], ("role",)) == "assistant" != dig(messages[at - 1], ("role",))
+
+    end = next(filter(starts_reply, range(shared - 1, 0, -1)), 0)
+    last_special = max(
+        (at for at in earlier.special + new_special if at < end or plain.at_the_end), default=0
+    )
+    start = next(filter(starts_reply, range(last_special + 1, end)), None)
+    if start is None or 2 * (end - start) < len(messages):
+        return None
+    old, new = (
+        {**each, "messages": each["messages"][:start] + each["messages"][end:]}
+        for each in (earlier.request, request)
+    )
+    return _Repeat(old, new, earlier.result)

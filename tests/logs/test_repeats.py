@@ -1,0 +1,58 @@
+"""Leaving out a log's shared history changes no count and no fault."""
+
+import random
+
+import pytest
+from build import BINDING, MANUAL, A, U, found, image, prose, request, res, search, text, th, use
+from runs import MARKER
+
+from token_budget_anthropic import lint_request, load_specs
+from token_budget_anthropic.counting.request_tokens import token_breakdown
+from token_budget_anthropic.logs.repeats import Linter, TokenCounter
+
+PLAIN = [
+    lambda n: [A(use(n)), U(res(n, prose(20, n)))],
+    lambda n: [A(th(n), use(n), use(f"{n}b")), U(res(n), res(f"{n}b"))],
+    lambda n: [A(th(n), text("Done.")), U(f"Next, {n}."), U("And more.")],
+]
+UNUSUAL = [
+    lambda n: [A(use(n)), U(res(n, [image(99, 99)]))],
+    lambda n: [A(search(f"srvtoolu_{n}"), found(f"srvtoolu_{n}")), U("Thanks.")],
+    lambda n: [A(search(f"srvtoolu_{n}"), use(n)), U(res(n))],
+    lambda n: [A("Yes."), U(text(n, cache_control=MARKER))],
+    lambda n: [A("Yes."), U(text(n, cache_control=MARKER | {"ttl": "1h"}))],
+    lambda n: [A(use(n)), U("No result.")],
+    lambda n: [A({"type": "compaction", "content": "So far."}), U("Go on.")],
+]
+
+
+def requests(seed):
+    """Two conversations take turns. Their prompts change, their ends are marked, and they are rewound."""
+    rng, histories = random.Random(seed), [[U("One.")], [U("Two.")]]
+    model = rng.choice([BINDING, MANUAL])
+    for turn in range(50):
+        history = rng.choice(histories)
+        if rng.random() < 0.05:
+            del history[rng.randrange(1, len(history) + 1) :]
+        history += rng.choice(UNUSUAL if rng.random() < 0.08 else PLAIN[: 1 + seed % 3])(f"t{turn}")
+        yield request(
+            *history, U(text("Now.", cache_control=MARKER)), model=model, system=prose(turn // 7 + 9)
+        )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_counts_and_faults_are_those_of_the_whole_request(seed):
+    counter, linter = TokenCounter(load_specs()), Linter(load_specs())
+    for body in requests(seed):
+        assert counter.breakdown(body, token_breakdown) == token_breakdown(body)
+        assert linter.faults(body, lint_request) == lint_request(body)
+
+
+def test_the_work_follows_what_is_new():
+    counter, linter, history, seen = TokenCounter(load_specs()), Linter(load_specs()), [U("Go.")], []
+    for turn in range(50):
+        history += PLAIN[1](f"t{turn}")
+        body = request(*history, model=BINDING)
+        counter.breakdown(body, lambda short: seen.append(len(short["messages"])) or token_breakdown(short))
+        linter.faults(body, lambda short: seen.append(len(short["messages"])) or [])
+    assert max(seen) < 12
