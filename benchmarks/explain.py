@@ -1,4 +1,4 @@
-"""Time `token-budget explain` against parsing the same log, and measure its memory.
+"""Time `token-budget explain`, `count` and `lint` against parsing the same log.
 
     python benchmarks/explain.py [REQUESTS]
 
@@ -14,6 +14,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+COMMANDS = ("explain", "count", "lint")
 PARSE = "import json, sys\nfor line in open(sys.argv[1], encoding='utf-8'): json.loads(line)"
 WORDS = "def return self value parser token index if else for in None error result".split()  # noqa: SIM905
 LOGS = {  # words in each message, what goes wrong, and whether it is a chat with no tools
@@ -74,16 +75,17 @@ def measure(*arguments):
 
 
 def main(requests=1000):
-    print("| Log | File | Parse | `explain` | Ratio | Memory |\n|---|--:|--:|--:|--:|--:|")
+    print("| Log | File | Parse | `explain` | `count` | `lint` | Memory |\n|---|--:|--:|--:|--:|--:|--:|")
     for name, shape in LOGS.items():
         with TemporaryDirectory() as folder:
             log = Path(folder, "log.jsonl")
             with log.open("w", encoding="utf-8") as file:
                 file.writelines(json.dumps(exchange) + "\n" for exchange in exchanges(requests, *shape))
             parse, _ = measure("-c", PARSE, log)
-            seconds, memory = measure("-m", "token_budget_anthropic", "explain", log)
-            cells = f"{parse:.2f} s | {seconds:.2f} s | {seconds / parse:.1f} | {memory:.0f} MB"
-            print(f"| {name} | {log.stat().st_size / 2**20:.0f} MB | {cells} |", flush=True)
+            runs = [measure("-m", "token_budget_anthropic", command, log) for command in COMMANDS]
+            ratios = " | ".join(f"{seconds / parse:.1f}x" for seconds, _ in runs)
+            size, memory = log.stat().st_size / 2**20, max(memory for _, memory in runs)
+            print(f"| {name} | {size:.0f} MB | {parse:.2f} s | {ratios} | {memory:.0f} MB |", flush=True)
 
 
 if __name__ == "__main__":

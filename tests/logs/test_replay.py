@@ -94,7 +94,7 @@ def test_the_demo_is_a_replay_that_keeps_what_the_user_typed(cli):
 
 
 def test_with_no_window_a_range_is_tried_and_one_is_recommended(cli):
-    log = run(turns=30, size=2000).text()
+    log = run(lambda _: lambda *_: {"model": "claude-sonnet-4-6"}, turns=45, size=1000).text()
     report = replay(log)
     choice, windows = report["recommended"], {each["window"]: each for each in report["windows"]}
     assert len(windows) >= 4

@@ -3,21 +3,23 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from .. import Fault, Specs, fit_request, lint_request
+from .. import Specs, fit_request
 from ..core.values import omit
 from ..counting.request_tokens import token_breakdown
 from ..engine.body import in_format
 from ..formats.native.codecs import on_the_wire
-from ..formats.protocol import FORMATS, find_format
+from ..formats.protocol import FORMATS
 from ..logs.calls import format_of, native_request
 from ..logs.output import harmless_json, write_whole
 from ..logs.readers import FileError, Sample, name_of, sound
 from ..logs.rejections import lint_sample
+from ..logs.repeats import Linter, TokenCounter
 from .reading import progress_bar, samples_of
 from .terminal import json_option, say, say_json, say_table, specs_in, specs_option
 
@@ -45,10 +47,12 @@ def count(
     FILE defaults to standard input.
     """
     specs, summed, sizes = specs_in(folders), Counter[str](), []
+    counter, breakdown = (
+        TokenCounter(specs),
+        partial(token_breakdown, tokenizer="exact" if exact else None, specs=specs),
+    )
     for sample, request in _requests([file], model, format, specs):
-        own = token_breakdown(
-            request, format=sample.format, tokenizer="exact" if exact else None, specs=specs
-        )
+        own = counter.breakdown(request, partial(breakdown, format=sample.format))
         summed.update(own)
         sizes.append((sample.name, sum(own.values())))
     parts = dict(summed.most_common())
@@ -76,10 +80,11 @@ def lint(
 ) -> None:
     """List what the API would refuse in requests. FILE defaults to standard input."""
     specs = specs_in(folders)
+    linter = Linter(specs)
     faults = [
         (sample.name, fault)
         for sample, request in _requests(files or [Path("-")], model, format, specs)
-        for fault in _faults(sample, request, specs)
+        for fault in lint_sample(sample, request, linter)
     ]
     if as_json:
         say_json([{"file": name, **fault._asdict()} for name, fault in faults])
@@ -115,19 +120,6 @@ def fit(
         say_json(fitted)
     sizes = f"{len(request['messages']):,} messages in, {len(fitted['messages']):,} out."
     say("It was already valid and within the window." if fitted == request else sizes, err=True)
-
-
-def _faults(sample: Sample, request: Any, specs: Specs) -> list[Fault]:
-    if sample.format == "anthropic":
-        return lint_sample(sample, request, specs)
-    if (faults := lint_request(request, format=sample.format, specs=specs)) or not sample.refused:
-        return faults
-    format = find_format(sample.format, specs)  # then the API's own words are the fault
-    body, error = (
-        format.read_request(request).body,
-        format.read_error(sample.status, sample.parts.get("response")),
-    )
-    return lint_sample(sample._replace(parts={"request": body, "response": error}), body, specs)
 
 
 def _requests(

@@ -1,17 +1,20 @@
 """Why the API refused a request, or would, and why a stream broke."""
 
+from functools import partial
 from typing import Any
 
 from .. import lint_request
 from ..core.errors import Fault, format_path
 from ..core.values import dig
 from ..formats.anthropic.errors import read_refusal
+from ..formats.protocol import find_format
 from ..specs import Specs
-from .calls import Call
+from .calls import Call, native_request
 from .differences import part_difference
 from .findings import REMEDIES, Finding
 from .prompts import Prompt, Prompts, common_length
 from .readers import Sample
+from .readers.shapes import reply_format
 from .repeats import Linter
 
 _NEED_TOOLS = ("async", "code", "ref", "server")  # rules that cannot be judged without a request's tools
@@ -25,15 +28,25 @@ def faults_of(call: Call, specs: Specs) -> list[Fault]:
     return [fault for fault in faults if not (call.transcript and fault.rule in _NEED_TOOLS)]
 
 
-def lint_sample(sample: Sample, request: Any, specs: Specs) -> list[Fault]:
+def lint_sample(sample: Sample, request: Any, linter: Linter) -> list[Fault]:
     """Return a request's faults. If lint sees none in one that the API refused, the API's words are one."""
-    if sample.answers and sample.answers[-1].length == len(request["messages"]) - 1:
-        request = {**request, "messages": request["messages"][:-1]}  # a last reply is no prefill
-    call = Call(sample.name, request, transcript=sample.name if sample.answers else "")
-    faults = faults_of(call, specs)
-    if faults or not sample.refused or request is not sample.parts["request"]:
+    specs, format = linter.specs, find_format(sample.format or "anthropic", linter.specs)
+    if sample.answers:
+        if sample.answers[-1].length == len(request["messages"]) - 1:
+            request = {**request, "messages": request["messages"][:-1]}  # a last reply is no prefill
+        return faults_of(Call(sample.name, request, transcript=sample.name), specs)
+    was_accepted = bool(reply_format(sample.parts.get("stream") or sample.parts.get("response")))
+    lint = partial(lint_request, format=format.name, specs=specs)
+    is_as_logged = type(request) is not dict or request == native_request(
+        sample.parts["request"], format.name
+    )
+    faults = linter.faults(request, lint, fits=was_accepted and is_as_logged)
+    if faults or not sample.refused or not is_as_logged:
         return faults
-    told = refusal(call._replace(error=sample.parts.get("response"), status=sample.status), specs)
+    error = format.read_error(sample.status, sample.parts.get("response"))
+    told = refusal(
+        Call(sample.name, format.read_request(request).body, error=error, status=sample.status), specs
+    )
     return [Fault(told.cause or "refused", told.path or "request", told.summary, told.remedy)]
 
 
