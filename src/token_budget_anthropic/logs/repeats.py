@@ -149,7 +149,7 @@ def _shortened(
     messages = request["messages"]
 
     def starts_reply(at: int) -> bool:
-        return dig(messages[at], ("role",)) == "assistant" != dig(messages[at - 1], ("role",))
+        return bool(dig(messages[at], ("role",)) == "assistant" != dig(messages[at - 1], ("role",)))
 
     end = next(filter(starts_reply, range(shared - 1, 0, -1)), 0)
     last_special = max(
