@@ -38,7 +38,9 @@ def default_cut(window: Window, before: Sequence[Message], unlisted: Collection[
 
     planned = choose([*findings, *recorder.candidates(members(kept.values()))], allowance)
     left = spare - window.per_token * (sum(candidate.cost for candidate in planned) + tuning.NOTE_TOKENS)
-    left = min(tuning.EXCHANGES_SHARE * left, left - tuning.LEAST_FREED * limit)
+    has_summaries = any(message.note == "summary" for message in members(kept.values()))
+    least_freed = tuning.LEAST_FREED_WITH_SUMMARIES if has_summaries else tuning.LEAST_FREED
+    left = min(tuning.EXCHANGES_SHARE * left, left - least_freed * limit)
     whole: Kept = {}
     for unit in best_first(units, limit):
         paid = typed[unit].tokens if unit in typed else 0

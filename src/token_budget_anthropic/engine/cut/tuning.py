@@ -8,6 +8,7 @@ what the system prompt, pinned messages and the user's words leave of the window
 
 EXCHANGES_SHARE = 0.46  # of what the record leaves goes to whole exchanges. Measured: more raises the bill.
 LEAST_FREED = 0.25  # of the window, unless the user's words take more, so that cuts stay many turns apart
+LEAST_FREED_WITH_SUMMARIES = 0.35  # each cut then costs a call too, so it should come no more often
 # A strategy is asked to make room for some more units, and to go on only while plenty are left.
 UNITS_BETWEEN_CUTS, PLENTY_OF_UNITS = 20, 100
 SHALLOW_CUT, DEEP_CUT = 0.35, 0.5  # it frees between these shares of what protected units leave
@@ -37,7 +38,7 @@ MOST_RECORD_TOKENS = 20_000  # so that a large window is not filled with the dis
 ESSENTIAL_SHARE = 0.7  # of the allowance at most, or the names of old files would crowd out all that is new
 RECENT_CALLS_SHARE = 0.04  # of the allowance lists the newest calls in order, with their arguments
 LEAST_RECENT_CALLS = 100  # tokens: about five calls
-HALF_WORTH_AFTER = 3.0  # allowances of newer material halve an item's worth. Measured.
+HALF_WORTH_AFTER = 8.0  # allowances of newer material halve an item's worth. Measured.
 CONSIDERED = 6.0  # allowances of material are ranked. What is older would lose anyway, so it is not read.
 BYTES_PER_TOKEN = 3.2  # of the record, as measured on real runs. The notes are counted once written.
 NOTE_TOKENS = 60  # the note that marks a gap and lists nothing
@@ -63,8 +64,8 @@ SMALL_EDIT = 0.6  # the few lines that a call changed
 FINDINGS = {
     "plan": ESSENTIAL,  # the latest list of steps that the model gave to a tool
     "answer": 1.5,  # a short result of a call that asks a question: it may be the user's decision
-    "failure": 1.1,  # the lines that say why a call failed. Without them the agent tries the same again.
-    "line": 0.9,  # a result of a line or two, such as a new id, which no call may fetch again
+    "failure": 1.0,  # the lines that say why a call failed. Without them the agent tries the same again.
+    "line": 0.8,  # a result of a line or two, such as a new id, which no call may fetch again
     "short": 0.5,  # a few lines more: mostly a listing or a log, soon out of date
     "report": 1.0,  # a result in prose, such as a ticket or a subagent's answer: another's conclusions
 }
