@@ -274,3 +274,14 @@ def test_a_pinned_call_that_is_larger_than_the_budget_is_an_error():
     budget.edit_message("big", pinned=True)
     with pytest.raises(BudgetExceededError):
         budget.get_context()
+
+
+def test_a_failure_is_shown_once_and_with_the_command_that_put_it_right(fit):
+    failed = call("f", "run", "fatal: no upstream", failed=True, command="git push")
+    retried = call("r", "run", prose(400), command="git push -u origin main")
+    chores = [m for n in range(120) for m in call(f"c{n}", "run", prose(400, n), command=f"make part_{n}")]
+    messages = fit(U("Task."), *failed, *retried, *chores, window=5000)
+    assert failed[1] in messages
+    assert [line for line in lines(messages) if "git" in line] == [
+        "called run | command=git push -u origin main"
+    ]

@@ -82,7 +82,7 @@ def with_record(
         if excess <= 0 or not chosen:
             return sorted(messages, key=order_of)
         spent = sum(candidate.cost for candidate in chosen)
-        room *= min(0.97, spent / (spent + excess))  # costs are rough, so the outcome is counted
+        room *= 0.98 * (spent / (spent + excess)) ** 1.5  # costs are rough; aim low, to save another round
 
 
 def _allowance_in(room: float) -> float:

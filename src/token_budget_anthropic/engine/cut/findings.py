@@ -148,7 +148,7 @@ def _holds_plan(call: Block) -> bool:
 def _part_worth_keeping(call: Block, result: Block) -> tuple[str, str]:
     """Return the kind of finding, if it is one, and the text of the result that would stay."""
     text, has_subject = text_of(result), bool(subjects_of(call))
-    is_short = len(text) <= tuning.LONGEST_SHORT_RESULT and not has_marker(text)
+    is_short = len(text) <= tuning.LONGEST_SHORT_RESULT and not (has_marker(text) or _writes_content(call))
     if has_failed(result) or (not has_subject and _states_error(result)):
         return "failure", _reason(result)
     if is_short and _asks_question(call):
@@ -168,11 +168,15 @@ def _part_worth_keeping(call: Block, result: Block) -> tuple[str, str]:
     return "", ""
 
 
+def _writes_content(call: Block) -> bool:
+    """Such a call is large, and its result only confirms it. A question in it is not put to anyone."""
+    texts = (value for value in arguments_of(call).values() if type(value) is str)
+    return bool(subjects_of(call)) and any("\n" in text for text in texts)
+
+
 def _asks_question(call: Block) -> bool:
-    """A question in a file's content, or in a script, is not put to anyone."""
     text = text_of(call)
-    is_content = bool(subjects_of(call)) and text.count("\n") > len(arguments_of(call))
-    return bool(_QUESTION.search(text)) and not is_content and not _SHELL.search(text)
+    return bool(_QUESTION.search(text)) and not _SHELL.search(text)
 
 
 @derived

@@ -3,7 +3,7 @@
 The notes are all the state that there is. Each holds its entries as data, which the next cut chooses from.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...model.block import Block
@@ -51,18 +51,12 @@ class Recorder:
         self._before, self._recall, self._unlisted = before, recall, unlisted
         self._allowance = allowance
         self._is_whole = not any(OLDEST_GONE in _text(note) for note in before if is_record(note))
-        self._candidates = [*aged(self._priced(self._listings(kept)), allowance)]
+        self._candidates = [*aged(_with_retries_raised([*self._priced(self._listings(kept))]), allowance)]
 
     def candidates(self, kept: Sequence[Message]) -> list[Candidate[Listing]]:
         """Return the entries for what these messages lack, newest first."""
-        ids = {message.id for message in kept}
-        blocks = {block for message in kept for block in message.blocks}
-        return [
-            candidate
-            for candidate in self._candidates
-            if candidate.item.message.id not in ids
-            or (candidate.item.block and candidate.item.block not in blocks)
-        ]
+        lacks = _lacked_by(kept)
+        return [candidate for candidate in self._candidates if lacks(candidate.item)]
 
     def notes(self, kept: Sequence[Message], chosen: Iterable[Listing]) -> list[Message]:
         """Return a note for each gap. The first explains the record, and lists the older calls.
@@ -74,7 +68,9 @@ class Recorder:
         if not gaps:
             return []
         first, last = next(iter(gaps)), next(reversed(gaps))
-        listings = sorted((listing for listing in chosen if listing.message in anchors), reverse=True)
+        listings = sorted(
+            (each for each in filter(_lacked_by(kept), chosen) if each.message in anchors), reverse=True
+        )
         for _, message, _, entry in listings:
             entries = gaps[first if entry.kind == "indexed" else anchors[message]]
             if not (entries and entry.kind == entries[-1].kind == "unlisted"):
@@ -176,6 +172,27 @@ class Recorder:
                     self._is_whole = False
             if room < 0 and (index_room < 0 or room < -tuning.CONSIDERED * self._allowance):
                 return
+
+
+def _lacked_by(kept: Sequence[Message]) -> Callable[[Listing], bool]:
+    """Return the test for whether an entry tells of something that these messages lack."""
+    ids = {message.id for message in kept}
+    blocks = {block for message in kept for block in message.blocks}
+    return lambda each: each.message.id not in ids or not (each.block is None or each.block in blocks)
+
+
+def _with_retries_raised(newest_first: list[Candidate[Listing]]) -> list[Candidate[Listing]]:
+    """Raise the worth of the command that put a failed one right, or the failure would seem the last word."""
+    next_success: dict[tuple[str, ...], int] = {}  # by tool and first words, its place in the list
+    for at, (listing, _, _) in enumerate(newest_first):
+        if listing.entry.kind == "call":
+            command = listing.entry.tool, *listing.entry.text.split()[:2]
+            if not listing.entry.outcome:
+                next_success[command] = at
+            elif (retry := next_success.get(command)) is not None:
+                candidate = newest_first[retry]
+                newest_first[retry] = candidate._replace(worth=max(candidate.worth, tuning.RETRY))
+    return newest_first
 
 
 def _cost(entry: Entry) -> float:

@@ -34,12 +34,13 @@ class SentHistory(NamedTuple):
         for end in reversed([*self._request_ends()]):
             messages, last = self.messages[:end], self.messages[end - 1]
             if question:
-                messages.append(last.followed_by("question", [text_block(question, last.specs)]))
+                asking = last.followed_by("question", [text_block(question, last.specs)])
+                if self.excess(self.draft([*messages, asking.rewritten(asking.blocks * 2)])):
+                    continue  # it is counted twice, as a margin for the one part that no `usage` has sized
+                messages.append(asking)
             draft = self.draft(messages)
-            if not (question and self.excess(draft)):
-                tools = {"tools": draft.mending.tools} if draft.mending.tools else {}
-                conversation = assemble_messages(draft.system + draft.messages, last.specs)
-                return plain({**tools, **conversation}), last
+            tools = {"tools": draft.mending.tools} if draft.mending.tools else {}
+            return plain({**tools, **assemble_messages(draft.system + draft.messages, last.specs)}), last
         return {"messages": []}, None
 
     def _request_ends(self) -> Iterator[int]:

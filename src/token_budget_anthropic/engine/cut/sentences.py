@@ -19,7 +19,7 @@ _ANNOUNCES = re.compile(
 _GIVES_A_REASON = re.compile(r"\b(because|since|instead|rather than|so that|due to)\b")
 _WORD = re.compile(r"\w+")
 _NAME = re.compile(r"\w[_./]\w|[a-z][A-Z]|\d|`")
-_FEWEST_WORDS = 4  # "Perfect!" and "Next steps:" say nothing alone
+_FEWEST_WORDS = 3  # "Perfect!" and "Next steps:" say nothing, though "Yes." as a whole reply does
 
 
 class Sentence(NamedTuple):
@@ -54,16 +54,16 @@ def _rate(text: str, leads_to_call: bool) -> Iterator[tuple[str, float]]:
             worth = tuning.NARRATION
         else:
             worth = tuning.LAST_REMARK if at == len(parts) else tuning.REMARK
-        worth *= _substance(sentence) / (1 + position / tuning.HALF_WORTH_AT_CHARACTER)
+        worth *= _substance(sentence, len(parts) == 1) / (1 + position / tuning.HALF_WORTH_AT_CHARACTER)
         position += len(sentence)
         yield sentence, round(worth, 2)
 
 
-def _substance(sentence: str) -> float:
+def _substance(sentence: str, is_alone: bool) -> float:
     """A sentence with a name or a number in it holds something that the model could not guess."""
     if _NAME.search(sentence):
         return 1
-    is_brief = sentence.isascii() and len(_WORD.findall(sentence)) < _FEWEST_WORDS
+    is_brief = not is_alone and sentence.isascii() and len(_WORD.findall(sentence)) < _FEWEST_WORDS
     return tuning.BRIEF_SENTENCE if is_brief else tuning.GENERAL_SENTENCE
 
 

@@ -6,7 +6,7 @@ what the system prompt, pinned messages and the user's words leave of the window
 
 # How deep a cut goes. Each cut costs a cache miss, and a deep one costs context.
 
-EXCHANGES_SHARE = 0.46  # of what the record leaves goes to whole exchanges. Measured: more raises the bill.
+EXCHANGES_SHARE = 0.475  # of what the record leaves goes to whole exchanges. Measured: more raises the bill.
 LEAST_FREED = 0.25  # of the window, unless the user's words take more, so that cuts stay many turns apart
 LEAST_FREED_WITH_SUMMARIES = 0.35  # each cut then costs a call too, so it should come no more often
 # A strategy is asked to make room for some more units, and to go on only while plenty are left.
@@ -32,14 +32,14 @@ MOST_ASIDES = 4  # messages typed within a tool loop. More than this are an app'
 
 # The record and the findings share one allowance.
 
-RECORD_SHARE = 0.35  # of the room. Measured: more loses the lines that the agent is about to edit.
+RECORD_SHARE = 0.31  # of the room. Measured: more loses the lines that the agent is about to edit.
 SMALL_RECORD_TOKENS, SMALL_RECORD_SHARE = 4000, 0.5  # so small a record may take a larger share
 MOST_RECORD_TOKENS = 20_000  # so that a large window is not filled with the distant past
 ESSENTIAL_SHARE = 0.7  # of the allowance at most, or the names of old files would crowd out all that is new
 RECENT_CALLS_SHARE = 0.04  # of the allowance lists the newest calls in order, with their arguments
 LEAST_RECENT_CALLS = 100  # tokens: about five calls
 HALF_WORTH_AFTER = 8.0  # allowances of newer material halve an item's worth. Measured.
-CONSIDERED = 6.0  # allowances of material are ranked. What is older would lose anyway, so it is not read.
+CONSIDERED = 3.0  # allowances of material are ranked. What is older would lose anyway, so it is not read.
 BYTES_PER_TOKEN = 3.2  # of the record, as measured on real runs. The notes are counted once written.
 NOTE_TOKENS = 60  # the note that marks a gap and lists nothing
 
@@ -54,11 +54,12 @@ REMARK = 1.0  # a sentence before a call, unless it only announces the call
 LAST_REMARK = 0.7  # the last sentence before a call: in any language, that mostly announces it
 NARRATION = 0.25  # "Now let me…". The call itself says as much.
 CODE = 0.4  # a line of a code block, which is mostly in a file too
-GENERAL_SENTENCE, BRIEF_SENTENCE = 0.85, 0.5  # factors for one with no name or number, and for "Perfect!"
+GENERAL_SENTENCE, BRIEF_SENTENCE = 0.85, 0.3  # factors for one with no name or number, and for "Perfect!"
 HALF_WORTH_AT_CHARACTER = 4000  # of a reply, since reports put the main things first
 USER_MESSAGE = 1.2  # the opening of something that the user typed, and that had to go
 COMMAND = 0.4  # a call about no file or id
 NOTABLE_COMMAND = 0.7  # one that failed, or that printed nothing and so was run to change something
+RETRY = 1.1  # a command that succeeded after one like it had failed. It outlasts the failure.
 CARRIED_QUOTE, CARRIED_NAMES = 0.7, 2.0  # lines of a note that came back as plain text, without their worth
 SMALL_EDIT = 0.6  # the few lines that a call changed
 FINDINGS = {

@@ -9,8 +9,8 @@ from ...model.notes import GAP_END, GAP_START, REMOVED, write_note
 from .entries import Entry, pack
 
 _LEGEND = (
-    " Sections like this are an automatic record of them, not the user's words. It quotes in «», and lists"
-    " only some of the calls. Results are left out; those that remain below may be out of date."
+    " Sections like this are an automatic record of them, not the user's words. It quotes in «», skips text"
+    " at …, and lists only some calls. Results are left out; those that remain below may be out of date."
 )
 _RECALL = " The recall tool returns any of it in full, by id or by search."
 OLDEST_GONE = "The oldest steps are no longer listed, though the requests among them were answered."
