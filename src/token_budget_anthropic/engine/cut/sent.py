@@ -33,12 +33,10 @@ class SentHistory(NamedTuple):
         """
         for end in reversed([*self._request_ends()]):
             messages, last = self.messages[:end], self.messages[end - 1]
-            if question:
-                asking = last.followed_by("question", [text_block(question, last.specs)])
-                if self.excess(self.draft([*messages, asking.rewritten(asking.blocks * 2)])):
-                    continue  # it is counted twice, as a margin for the one part that no `usage` has sized
-                messages.append(asking)
-            draft = self.draft(messages)
+            # The question counts twice, as a margin for the one part that no `usage` has sized.
+            if question and self.excess(self.draft(_with_question(messages, question * 2))):
+                continue
+            draft = self.draft(_with_question(messages, question) if question else messages)
             tools = {"tools": draft.mending.tools} if draft.mending.tools else {}
             return plain({**tools, **assemble_messages(draft.system + draft.messages, last.specs)}), last
         return {"messages": []}, None
@@ -56,3 +54,8 @@ class SentHistory(NamedTuple):
             open_until = max(open_until, closed_at[message])
             if message.side != "system":
                 end = at + 1 if message.side == "user" and open_until <= message.order else 0
+
+
+def _with_question(messages: list[Message], question: str) -> list[Message]:
+    last = messages[-1]
+    return [*messages, last.followed_by("question", [text_block(question, last.specs)])]
