@@ -35,6 +35,7 @@ QUIET = "disable-gpu disable-quic disable-background-networking disable-componen
 def saved(cli, tmp_path, monkeypatch):
     """A committed matrix, with no peers."""
     monkeypatch.setattr(peers, "installed_peers", list)
+    monkeypatch.setattr(peers, "installed_format_peers", list)
     monkeypatch.chdir(tmp_path)
     assert cli("matrix", "--write", "--dir", tmp_path).exit_code == 0
     return tmp_path / "results.json"
@@ -104,6 +105,7 @@ class Peer(Adapter):
 def project(tmp_path, monkeypatch):
     """A project with fixtures of its own. Returns a function that adds one."""
     monkeypatch.setattr(peers, "installed_peers", list)
+    monkeypatch.setattr(peers, "installed_format_peers", list)
     monkeypatch.setattr(fixtures, "fixture_folders", lambda _: [tmp_path / "fixtures"])
     monkeypatch.chdir(tmp_path)
 

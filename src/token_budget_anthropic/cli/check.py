@@ -50,7 +50,7 @@ def _unloaded(folders: Sequence[Path]) -> Path | None:
 
     own = project_root() / "spec"
     loaded = own.resolve() in [folder.resolve() for folder in (*folders, shipped("spec"))]
-    return own if any(own.glob("blocks/*.yaml")) and not loaded else None
+    return own if any(own.glob("**/blocks/*.yaml")) and not loaded else None
 
 
 def _track(files: Sequence[Path]) -> Iterable[Path]:

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from ..logs.readers import read_samples, sound
-from ..specs.files import shipped, spec_files
+from ..specs.files import shipped
+from ..specs.formats import every_spec_file
 from .terminal import say
 
 
@@ -40,9 +41,11 @@ def new(sample: Path, into: Path | None) -> None:
         say("Next: replace `cause: todo` with what the error means, in refusals.yaml and in its fixture.")
     if any(path.suffix == ".json" for path in written):
         say("Next: write the `claim` of each JSON fixture.")
+    if any(path.is_relative_to(own.parent / "fixtures" / "formats") for path in written):
+        say("Next: write the `claim` of each new fixture, and put under `expect` what it should become.")
     if own.resolve() == shipped("spec").resolve():
         say("Then: token-budget check, and the other commands in CONTRIBUTING.md")
-    elif spec_files(own):
+    elif every_spec_file(own):
         say(f"Then: token-budget check --specs {shlex.quote(str(own))}")
         say(f"In code: specs=load_specs({str(own)!r})")
     elif any(path.suffix == ".json" for path in written):

@@ -94,15 +94,18 @@ def _root(folder: Path | None) -> Path:
 
 def _run(commands: tuple[str, ...], timeout: float, folders: tuple[Path, ...], root: Path) -> Json:
     from ..harness.fixtures import find_fixtures, fixture_folders
-    from ..harness.matrix import run_matrix
-    from ..harness.peers import installed_peers
+    from ..harness.formats.fixtures import find_format_fixtures
+    from ..harness.matrix import run_matrix, with_other_formats
+    from ..harness.peers import installed_format_peers, installed_peers
     from ..harness.process import ProcessAdapter
 
     specs = load_specs(*folders)
     fixtures = [fixture for folder in fixture_folders(folders) for fixture in find_fixtures(folder)]
     with ExitStack() as stack:
         programs = [stack.enter_context(ProcessAdapter(_words(command), timeout)) for command in commands]
-        return run_matrix(fixtures, specs, [*installed_peers(), *programs], root)
+        results = run_matrix(fixtures, specs, [*installed_peers(), *programs], root)
+    others = find_format_fixtures(fixture_folders(folders))
+    return with_other_formats(results, others, specs, installed_format_peers(), root)
 
 
 def _words(command: str) -> list[str]:

@@ -12,7 +12,6 @@ import click
 from .. import Specs, fit_request
 from ..core.values import omit
 from ..counting.request_tokens import token_breakdown
-from ..engine.body import in_format
 from ..formats.native.codecs import on_the_wire
 from ..formats.protocol import FORMATS
 from ..logs.calls import format_of, native_request
@@ -111,9 +110,7 @@ def fit(
     """Mend a request and cut it to fit. FILE defaults to standard input."""
     specs = specs_in(folders)
     sample, request = _only(file, model, format, specs)
-    fitted = on_the_wire(
-        in_format(request, sample.format, specs, lambda body: fit_request(body, window, specs=specs))
-    )
+    fitted = on_the_wire(fit_request(request, window, format=sample.format, specs=specs))
     if output and str(output) != "-":
         write_whole(output, harmless_json(fitted) + "\n")
     else:

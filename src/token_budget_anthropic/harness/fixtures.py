@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,7 +51,11 @@ def as_fixture(sample: Sample, id: str) -> Fixture:
 def project_root() -> Path:
     """Return the nearest folder from here upwards with block specs in `spec/blocks`, or else this one."""
     here = Path.cwd()
-    found = (folder for folder in (here, *here.parents) if any(folder.glob("spec/blocks/*.yaml")))
+    found = (
+        folder
+        for folder in (here, *here.parents)
+        if any(chain(folder.glob("spec/blocks/*.yaml"), folder.glob("spec/formats/*/blocks/*.yaml")))
+    )
     return Path(os.path.relpath(next(found, here)))
 
 

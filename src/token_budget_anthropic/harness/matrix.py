@@ -15,11 +15,16 @@ from .adapters import Adapter, OurAdapter
 from .behaviours import BEHAVIOURS, is_behaviour
 from .cases import Case, applies_to_all
 from .fixtures import Fixture, run_fixture
+from .formats.fixtures import FormatFixture, checked_fixture
+from .formats.peers import is_for_peers, run_peer
+from .peers.other_formats import FormatPeer
 from .results import WORST_LAST, Result
 
 FORMAT = 1
 DIRECTIONS = ("request", "response", "stream")
-GROUPS = ("Cutting and counting", "Conversion", "Block types", "Bad input")
+# Each of these headings has a table of its own, since its peers are others.
+FORMAT_GROUPS = {"openai": "OpenAI's chat completions", "converse": "Bedrock's Converse"}
+GROUPS = ("Cutting and counting", "Conversion", "Block types", "Bad input", *FORMAT_GROUPS.values())
 
 
 class Cell(NamedTuple):
@@ -64,6 +69,33 @@ def run_matrix(
     return {"format": FORMAT, "columns": columns, "fixtures": rows}
 
 
+def with_other_formats(
+    results: Json,
+    fixtures: Sequence[FormatFixture],
+    specs: Specs,
+    peers: Sequence[FormatPeer],
+    root: Path = Path(),
+) -> Json:
+    """Add the rows of OpenAI's format and of Converse's, and the columns of the peers that convert them."""
+    columns = [{"name": peer.name, "version": peer.version, "note": peer.note} for peer in peers]
+    rows = {}
+    for fixture in fixtures:
+        ours = checked_fixture(fixture, specs)
+        found = {ours.part: ours.result}
+        if is_for_peers(fixture, specs):
+            found |= {
+                peer.name: run_peer(peer, fixture, specs) for peer in peers if peer.format == fixture.format
+            }
+        rows[fixture.id] = {
+            "row": f"{fixture.format}:{fixture.row}",
+            "claim": fixture.case["claim"],
+            "file": relative(fixture.file, root),
+            "digest": digest(fixture.case),
+            "results": {name: _stored(result) for name, result in found.items()},
+        }
+    return {**results, "columns": results["columns"] + columns, "fixtures": results["fixtures"] | rows}
+
+
 def relative(path: str | Path, start: Path) -> str:
     return Path(os.path.relpath(path, start)).as_posix()
 
@@ -87,7 +119,9 @@ def read_results(path: Path) -> Json:
 
 def group(id: str, row: str) -> str:
     """Return the heading that a fixture stands under."""
-    folder = id.partition("/")[0]
+    folder, (format, colon, _) = id.partition("/")[0], row.partition(":")
+    if folder == "formats" and colon and format in FORMAT_GROUPS:
+        return FORMAT_GROUPS[format]
     return GROUPS[0] if is_behaviour(id, row) else GROUPS[{"blocks": 2, "rejections": 3}.get(folder, 1)]
 
 

@@ -9,15 +9,18 @@ from typing import Any, NamedTuple
 
 from ..core.errors import TokenBudgetError
 from ..core.values import Json, as_text, dig, digest
+from ..logs.calls import format_of
 from ..logs.output import harmless_json, write_whole
 from ..logs.readers import FileError, Sample
 from ..model.block import Block
 from ..specs import Specs, load_specs
 from ..specs.blocks import path
 from ..specs.files import schema, shipped, spec_files
+from ..specs.formats import every_spec_file
 from .cleaning import cleaned
 from .drafting import amend_spec, draft_deltas, draft_spec, nested, nested_path
 from .fixtures import Fixture, new_fields, observed
+from .formats.drafting import draft_files
 from .invariants import Trip, blocks_in, take_trip
 from .proofs.behaviour import KEYS, Behaviour, block_of
 from .proofs.conversations import conversation_of
@@ -39,16 +42,21 @@ def scaffold(samples: list[Sample], into: Path) -> list[Path]:
 
     Return the files that were written. A spec may be added to, but nothing is replaced.
     """
-    own_specs = [file for _, file in spec_files(into / "spec")]
+    own_specs = every_spec_file(into / "spec")
     folders = [into / "spec"] if own_specs else []
     specs = load_specs(*folders)
-    parts = list(_parts(samples, specs))
-    files = _block_files(parts, into, folders, specs)
-    if samples[-1].refused or not parts:
+    by_format: dict[str, list[Sample]] = {}
+    for sample in samples:
+        by_format.setdefault(format_of(sample, specs), []).append(sample)
+    files = _block_files(list(_parts(by_format.pop("anthropic", []), specs)), into, folders, specs)
+    for format, its_samples in by_format.items():
+        files |= draft_files(its_samples, format, into, specs)
+    amendable = [*own_specs, *(into / "fixtures").glob("formats/*/*.yaml")]
+    if samples[-1].refused or not files:
         files |= _refusal_files(samples[-1], into, folders, specs)
     if not files:
         raise TokenBudgetError(f"{samples[-1].name}: holds no request, reply or error to make a fixture of")
-    if taken := [file for file in files if file not in own_specs and (file.exists() or file.is_symlink())]:
+    if taken := [file for file in files if file not in amendable and (file.exists() or file.is_symlink())]:
         raise FileError(f"{taken[0]}: exists already, so nothing was written")
     for file, text in files.items():
         write_whole(file, text)

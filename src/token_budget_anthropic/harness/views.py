@@ -8,11 +8,17 @@ from urllib.parse import quote
 from ..core.values import Json
 from ..logs.output import harmless, harmless_json, templates_beside
 from .behaviours import is_behaviour
-from .matrix import DIRECTIONS, Cell, as_committed, cells, group, relative, worse_cells
+from .matrix import DIRECTIONS, FORMAT_GROUPS, Cell, as_committed, cells, group, relative, worse_cells
 from .sizes import TOLERANCE
 
 FILES = {"json": "results.json", "markdown": "README.md", "html": "index.html", "badge": "badge.svg"}
 CLOSE_COUNT = f"within {TOLERANCE:.0%}"
+
+_FORMAT_ROWS = {
+    "models": "Markers, windows and Claude's own rules go only to Claude.",
+    "options": "A request's options are read, and can be written back.",
+    "validity": "What the API would refuse is found and repaired.",
+}
 
 # What each heading and each behaviour's row stands for. A block type's row needs no description.
 DESCRIPTIONS = {
@@ -20,6 +26,8 @@ DESCRIPTIONS = {
     "Conversion": "A conversation is converted to the library's own form and back.",
     "Block types": "The same round trip, for each type of content block.",
     "Bad input": "Malformed input must raise a clear error.",
+    **dict.fromkeys(FORMAT_GROUPS.values(), "The same round trip, for each type of part in this format."),
+    **{f"{format}:{row}": text for format in FORMAT_GROUPS for row, text in _FORMAT_ROWS.items()},
     "task-kept": "The user's first message survives every cut.",
     "instructions-kept": "So does what the user typed during a tool loop.",
     "pinned": "The system prompt and pinned messages stay whole.",
@@ -64,7 +72,7 @@ def view(results: Json, kind: str, folder: Path, root: Path = Path()) -> str:
     page = templates.get_template(FILES[kind]).render(
         results,
         table=table,
-        groups=groups,
+        sections=_sections(results["columns"], groups, table),
         anchor=anchor,
         label=label,
         descriptions=DESCRIPTIONS,
@@ -76,13 +84,33 @@ def view(results: Json, kind: str, folder: Path, root: Path = Path()) -> str:
     return harmless(page)
 
 
+def _sections(columns: list[Json], groups: dict[str, list[str]], table: dict[str, list[Cell]]) -> list[Json]:
+    """Split the table by format. Each part has our columns, and those of the peers that were run in it."""
+
+    def run_in(rows: Iterable[str]) -> set[str]:
+        return {cell.column for row in rows for cell in table[row] if cell.results} - {*DIRECTIONS}
+
+    apart = [{heading: rows} for heading, rows in groups.items() if heading in FORMAT_GROUPS.values()]
+    peers = [run_in(*part.values()) for part in apart]
+    main = {heading: rows for heading, rows in groups.items() if heading not in FORMAT_GROUPS.values()}
+    rest = {column["name"] for column in columns}.difference(*peers)
+    return [
+        {
+            "groups": part,
+            "columns": [c for c in columns if c["name"] in (*DIRECTIONS, *names)],
+            "names": {*DIRECTIONS, *names},
+        }
+        for part, names in zip([main, *apart], [rest, *peers], strict=True)
+    ]
+
+
 def label(status: str, row: str, fixture_ids: Iterable[str]) -> str:
     """Return the word to show for a status. Every pass is stored as `exact`, but only a round trip is."""
     if status != "exact":
         return status
     if any(is_behaviour(id, row) for id in fixture_ids):
         return CLOSE_COUNT if row == "count" else "passes"
-    return "passes" if row == "rejections" else "exact"
+    return "passes" if row == "rejections" or row.partition(":")[2] in _FORMAT_ROWS else "exact"
 
 
 def stale_files(results: Json, committed: Json, folder: Path, root: Path = Path()) -> list[str]:

@@ -10,7 +10,7 @@ from ..core.errors import InputError, SpecError
 from ..core.values import Json
 from .compiled import Specs
 from .files import read_guarded, read_trusted, shipped, spec_files
-from .formats import OTHER_FORMATS, format_files, read_format
+from .formats import OTHER_FORMATS, every_spec_file, format_files, read_format
 from .models import completed
 
 __all__ = ["Specs", "chosen", "default_specs", "load_specs"]
@@ -57,7 +57,7 @@ def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
     blocks: dict[str, tuple[Path, Json]] = {}
     others: Json = {}
     for folder in folders:
-        if not ((files := spec_files(folder)) or any(format_files(folder, name) for name in OTHER_FORMATS)):
+        if not ((files := spec_files(folder)) or every_spec_file(folder)):
             raise SpecError(f"{folder}: holds no specs. Give a folder with *.yaml or blocks/*.yaml in it.")
         for kind, path in files:
             document = read(kind, path)

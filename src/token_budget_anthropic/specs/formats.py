@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.values import Json
-from .files import read_trusted, shipped
+from .files import read_trusted, shipped, spec_files
 from .models import Model, Models
 
 OTHER_FORMATS = ("openai", "converse")
@@ -24,6 +24,12 @@ def format_files(folder: Path, name: str) -> list[tuple[str, Path]]:
         for kind, pattern in (("format", "format.y*ml"), ("format-block", "blocks/[!.]*.y*ml"))
         for path in sorted(home.glob(pattern))
     ]
+
+
+def every_spec_file(folder: Path) -> list[Path]:
+    """Return the paths of a folder's specs, for Anthropic's format and for the others."""
+    others = [each for name in OTHER_FORMATS for each in format_files(folder, name)]
+    return [path for _, path in spec_files(folder) + others]
 
 
 def read_format(name: str, folders: Iterable[Path], read: Callable[[str, Path], Any]) -> Json:

@@ -83,11 +83,10 @@ def _judged(fixture: FormatFixture, given: Any, specs: Specs) -> Result:
     outcomes, expect = OUTCOMES[fixture.part](fixture.format, given, specs), fixture.case["expect"]
     if not (result := compared([*outcomes.broken_invariants()])).passed:
         return result
-    wanted = (
-        {name: [] for name in _EMPTY_UNLESS_STATED if hasattr(type(outcomes), name)}
-        | {"refused": ""}
-        | expect
-    )
+    silent = _EMPTY_UNLESS_STATED if fixture.case.get("origin") != "captured" else ()
+    wanted: Json = {
+        name: "" if name == "refused" else [] for name in silent if hasattr(type(outcomes), name)
+    } | expect
     if fixture.part == "request" and "anthropic" in expect:
         wanted.setdefault("written", given)
     if fixture.format == "converse":
@@ -97,7 +96,7 @@ def _judged(fixture: FormatFixture, given: Any, specs: Specs) -> Result:
     if wanted.get("written", ()) is None:
         del wanted["written"]
     actual = {name: getattr(outcomes, name) for name in wanted}
-    if wanted["refused"] and wanted["refused"] in actual["refused"]:
+    if wanted.get("refused") and wanted["refused"] in actual["refused"]:
         actual["refused"] = wanted["refused"]
     if fixture.part == "request" and "anthropic" in expect:
         actual["anthropic"] = {key: actual["anthropic"].get(key) for key in expect["anthropic"]}
@@ -113,7 +112,11 @@ def coverage_problems(fixtures: Sequence[FormatFixture], specs: Specs, shown: bo
             OUTCOMES[f.part](name, given, specs) for f in own if shown for given in f.inputs()
         ]
         seen = [each for run in runs for each in run.parts()]
-        for file, spec in specs.format(name)["blocks"].items():
+        table = specs.format(name)
+        for holder in (table.get("message", {}), *table["blocks"].values()):
+            drafts = (field for field, why in holder.get("loses", {}).items() if why.startswith("TODO"))
+            yield from (f"a spec in formats/{name} is a draft. Say what `{field}` loses." for field in drafts)
+        for file, spec in table["blocks"].items():
             about = f"spec formats/{name}/blocks/{file}"
             if spec.get("todo") or spec["summary"].startswith("TODO"):
                 yield f"{about} is a draft. {' '.join(spec.get('todo', ['Write its summary.']))}"

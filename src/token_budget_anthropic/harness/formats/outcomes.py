@@ -46,13 +46,13 @@ def conversation_in(request: Json) -> Json:
 
 
 class Outcomes:
-    """Each public property is an outcome that a fixture can state."""
+    """The properties that the schema names are the outcomes that a fixture can state."""
 
     def __init__(self, name: str, given: Any, specs: Specs) -> None:
         self._name, self._specs = name, specs
         self._format = cast(NativeFormat, find_format(name, specs))
         self._functions: Any = getattr(formats, name)
-        self._given = with_bytes(given) if name == "converse" else given
+        self.given = with_bytes(given) if name == "converse" else given
 
     def broken_invariants(self) -> Iterator[Difference]:
         """Yield what differs that must be the same for any input of this kind."""
@@ -91,8 +91,13 @@ class Outcomes:
 
     @property
     def unlisted(self) -> list[str]:
+        return sorted({kind for _, kind, _ in self.unlisted_parts()})
+
+    def unlisted_parts(self) -> list[tuple[str, str, Json]]:
         readers = self._format.tables.readers
-        return sorted({kind for place, kind, _ in self.parts() if kind and kind not in readers[place]})
+        return [
+            (place, kind, part) for place, kind, part in self.parts() if kind and kind not in readers[place]
+        ]
 
     @property
     def new_fields(self) -> dict[str, Any]:
@@ -121,25 +126,25 @@ class _Listing(Conversion):
 
 class OfRequest(Outcomes):
     @cached_property
-    def _stored(self) -> list[Json]:
-        stored: list[Json] = self._functions.from_context(self._given, specs=self._specs)
+    def stored(self) -> list[Json]:
+        stored: list[Json] = self._functions.from_context(self.given, specs=self._specs)
         return stored
 
     def broken_invariants(self) -> Iterator[Difference]:
-        budget = self._saved(lambda budget: [budget.add_message(**message) for message in self._stored])
+        budget = self._saved(lambda budget: [budget.add_message(**message) for message in self.stored])
         sent = self._functions.to_messages(budget.get_messages(), specs=self._specs)
-        yield from differences(conversation_in(self._given), sent)
+        yield from differences(conversation_in(self.given), sent)
 
     def _read(self, conversion: Conversion) -> None:
-        self._format.read_sources(self._given, conversion)
-        conversion.read_held(dig(self._given, self._format.tools_path) or [], "tools")
+        self._format.read_sources(self.given, conversion)
+        conversion.read_held(dig(self.given, self._format.tools_path) or [], "tools")
 
     def _convert(self) -> Any:
-        return to_anthropic_messages(self._stored, specs=self._specs)
+        return to_anthropic_messages(self.stored, specs=self._specs)
 
     @property
     def anthropic(self) -> Json:
-        body = omit(self._format.read_request(self._given).body, FORMAT_OPTION)
+        body = omit(self._format.read_request(self.given).body, FORMAT_OPTION)
         return {**body, "messages": [omit(message, VARIANT) for message in body["messages"]]}
 
     @property
@@ -148,24 +153,24 @@ class OfRequest(Outcomes):
 
     @property
     def faults(self) -> list[str]:
-        faults = lint_request(self._given, format=self._name, specs=self._specs)
+        faults = lint_request(self.given, format=self._name, specs=self._specs)
         return [f"{fault.rule} {fault.path}" for fault in faults]
 
     @property
     def repaired(self) -> Any:
         try:
-            return repair_request(self._given, format=self._name, specs=self._specs)["messages"]
+            return repair_request(self.given, format=self._name, specs=self._specs)["messages"]
         except RequestError:
             return None
 
     @cached_property
     def _fitted(self) -> tuple[TokenBudget, Json]:
         budget = TokenBudget(cache=True, specs=self._specs)
-        return budget, budget.fit(self._given, format=self._name)
+        return budget, budget.fit(self.given, format=self._name)
 
     @property
     def marked(self) -> bool:
-        return bool(self._fitted[1] != self._given)
+        return bool(self._fitted[1] != self.given)
 
     @property
     def window(self) -> int | None:
@@ -183,12 +188,12 @@ class OfRequest(Outcomes):
 
     @property
     def guessed(self) -> str:
-        return guess_format(self._given, self._specs)
+        return guess_format(self.given, self._specs)
 
 
 class OfAnthropic(Outcomes):
     def _convert(self) -> Any:
-        stored = from_anthropic_context(self._given, specs=self._specs)
+        stored = from_anthropic_context(self.given, specs=self._specs)
         return self._functions.to_messages(stored, specs=self._specs)
 
     @property
@@ -198,10 +203,10 @@ class OfAnthropic(Outcomes):
 
 class OfResponse(Outcomes):
     def _store(self, budget: TokenBudget) -> None:
-        self._functions.from_response(self._given, budget)
+        self._functions.from_response(self.given, budget)
 
     def _native(self) -> Any:
-        return self._given
+        return self.given
 
     @cached_property
     def _messages(self) -> list[Any]:
@@ -230,18 +235,18 @@ class OfResponse(Outcomes):
 
 class OfStream(OfResponse):
     def _store(self, budget: TokenBudget) -> None:
-        self._functions.from_stream(self._given, budget)
+        self._functions.from_stream(self.given, budget)
 
     def _native(self) -> Any:
         accumulator = self._format.accumulator()
-        for event in self._given:
+        for event in self.given:
             accumulator.feed(event)
         return accumulator.native_reply()
 
     @property
     def shown(self) -> str:
         pieces: list[str] = []
-        self._functions.from_stream(self._given, TokenBudget(specs=self._specs), on_text=pieces.append)
+        self._functions.from_stream(self.given, TokenBudget(specs=self._specs), on_text=pieces.append)
         return "".join(pieces)
 
 

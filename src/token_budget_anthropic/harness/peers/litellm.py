@@ -37,6 +37,10 @@ class LiteLLM(Adapter):
             raise NotImplementedError("it would fetch media that is given by URL")
         return [*self._adapter.translate_anthropic_messages_to_openai(messages, model=MODEL)]
 
+    def there_and_back(self, messages: list[Json]) -> list[Any]:
+        """Convert messages in OpenAI's form to Anthropic's, and back."""
+        return self._build(self._send(messages, model=MODEL, llm_provider="anthropic"))
+
     def round_trip(self, request: Json) -> Json:
         raise NotImplementedError("it is not meant for a round trip")
 
