@@ -146,3 +146,10 @@ def test_summaries_that_are_fed_back_are_known_again():
     messages = fit_request(request(*history, *more), WINDOW)["messages"]
     assert all(U({"type": "text", "text": summary}) in messages for summary in app.summaries())
     assert "the user sent" not in json.dumps(messages)
+
+
+def test_the_question_asks_for_the_users_words_only_if_some_of_them_will_go():
+    chat = App()
+    chat.messages = [*(m for n in range(60) for m in (U(prose(300, "x" * n)), A("Yes."))), U("Go on.")]
+    assert "will go too" in json.dumps(chat.run(1).asked[0])
+    assert "do not restate" in json.dumps(App().run(30).asked[0])

@@ -88,7 +88,7 @@ LARGEST_FINDING = 0.3  # of the allowance, so that no one item crowds out the re
 
 HORIZON = 1.25  # windows back from the newest message. Older exchanges would rank too low to stay.
 LARGEST_IN_HORIZON = 0.3  # of the window: a larger unit counts as this much, or it would hide all before it
-DECAY_WITHOUT_SUBJECT = 2.5  # the power of its age. The record and the findings hold what matters of it.
+DECAY_WITHOUT_SUBJECT = 2  # the power of its age. The record and the findings hold what matters of it.
 LONG_RESULT = 2000  # tokens. Past this, a result's worth grows with the square root of its size. Measured.
 EXCHANGES_COMPARED = 30  # newer ones about the same subject, at most, which bounds the time of a cut
 SHORTEST_USEFUL_RESULT = 500  # tokens: a result is shortened to fill the room only if this much stays
