@@ -37,21 +37,23 @@
   senses:
     - all:
         - [prompt, input, context, ctx, conversation, chat, history, messages, sequence, window, kv cache,
-           上下文, 输入]
+           total tokens, request size, 上下文, 输入]
         - &too-much [exceed, too long, too large, too big, too many, too much, too small, overflow, overrun, oversize,
            overlong, surpass, longer than, larger than, greater than, bigger than, more tokens, over the, beyond,
            above the, not fit, cant fit, cannot fit, wont fit, doesnt fit, is full, exhausted, out of context,
-           limit reached, reached the, reached its, hit the, shorten, shorter, reduce the, truncat, 超, 过长]
+           limit reached, reached the, reached its, hit the, shorten, shorter, reduce the, reduce your,
+           truncat, over budget, out of room, out of space, no room, insufficient context, "tokens >", 超, 过长]
       none: &not-about-size [timeout, timed out, deadline, took too, too many requests, concurren, quota, credit,
-        balance, billing, spend, input should, input schema, input image, image size, image is, image exceed,
+        balance, billing, spend, daily, monthly, input should, input schema, input image, image size, image is, image exceed,
         image too, image dimension, pixel, too many tools, cache control, retries, retry limit]
     - all: [[token, length], *too-much]
       none: [max tokens, max completion, max output, max new, output token, budget tokens, name, description,
-        schema, stop sequence, image, pdf, file, auth, bearer, access token, wait, quota, credit, balance, billing]
+        schema, stop sequence, image, pdf, file, auth, bearer, access token, wait, quota, credit, balance, billing,
+        daily, monthly]
     - all: [[request, message, text, content, query], [too long, too large, too big]]
       none: [took, taking, time, name, description, schema, header, url, uri, image, pdf, file]
     - all: [[prompt, input, context, conversation, messages], [token, length], [maximum, limit, at most, up to,
-           less than, fewer than, must be under, "<=", range]]
+           less than, fewer than, must be under, "<=", range, max input, max context, max prompt]]
       none: *not-about-size
 
 - cause: limit
@@ -131,7 +133,7 @@
         - [not support, doesnt support, unsupported, no support, support image, only supported, not accept,
            not allowed, not enabled, not available, text only, only text, not a multimodal, not a vision,
            unknown variant, no vision]
-      none: [format, media type, mime, image/, size, url source, animated, dimension, pdf]
+      none: [format, media type, mime, image/, size, url source, scheme, animated, dimension, pdf]
 
 - cause: media
   blocks: [image, document, container_upload]

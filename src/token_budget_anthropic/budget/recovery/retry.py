@@ -86,7 +86,7 @@ def _is_plausible(case: Case) -> bool:
     refusal, ours = case.refusal, case.size
     if refusal.size and not ours / FARTHEST_OFF <= refusal.size <= ours * FARTHEST_OFF:
         return False
-    most = ours * FARTHEST_OFF + case.state.settings.reply_tokens
+    most = ours * FARTHEST_OFF + refusal.reserve
     return not refusal.limit or case.state.lessons.largest <= refusal.limit <= most
 
 

@@ -8,6 +8,10 @@ _CONTEXT = 40  # characters before a figure that may say what it is
 _FIGURE = re.compile(r"(?<![\w.,-])(?:\d{1,3}(?:,\d{3})+|\d{1,9})(?![\w-]|[.,]\d)")
 _NOT_TOKENS = re.compile(r"\W{0,2}(?:char|byte|[kmg]i?b\b|word|message|ms\b|second)", re.IGNORECASE)
 _NOT_A_SIZE = re.compile(r"\b(?:by|code|status|id|port|remove|drop)\W{1,3}$|\w:$", re.IGNORECASE)
+_UNIT_AFTER = re.compile(r"[ )-]{1,2}(?:\w+ )?tokens?\b", re.IGNORECASE)
+_UNIT_BEFORE = re.compile(
+    r"(?:tokens?|length|window|ctx|(?:context|token) \w+)(?: of| is)?\W{1,3}$", re.IGNORECASE
+)
 _REPLY = r"(?:output|completion|reply|response|generat\w+|(?:max.?)?new.?tokens|max.?tokens)"
 _LIMIT = re.compile(r"(?:max|limit|window|allow|capacity|at most|up to|only|exceed|than)\D*$", re.IGNORECASE)
 _SIZE = re.compile(
@@ -18,7 +22,7 @@ _SIZE = re.compile(
 def token_figures(words: str) -> dict[str, str]:
     """Return the `size`, the `limit` and the `reserve`, as far as the words leave no doubt."""
     before: dict[int, str] = {}  # each figure, with the words that lead up to it
-    reserve = 0
+    reserve, in_tokens = 0, False
     for found in _FIGURE.finditer(words):
         figure, rest = int(found[0].replace(",", "")), words[found.end() :]
         lead = words[max(found.start() - _CONTEXT, 0) : found.start()]
@@ -28,10 +32,11 @@ def token_figures(words: str) -> dict[str, str]:
             reserve = reserve or figure
         elif _FEWEST <= figure <= _MOST:
             before[figure] = lead
+            in_tokens = in_tokens or bool(_UNIT_AFTER.match(rest) or _UNIT_BEFORE.search(lead))
     for one, other in combinations(sorted(before), 2):
         if len(before) > 2 and other - one == reserve:  # the total of the size and the reserve
             del before[other]
-    figures = _named(before, reserve)
+    figures = _named(before, reserve) if in_tokens or len(before) > 1 else {}  # or it may be a code
     return {name: str(figure) for name, figure in figures.items()}
 
 
