@@ -15,7 +15,7 @@ from ..state import State
 
 # Accepted requests until a guess is tested, after its first refusal, its second, and so on. What a passing
 # fault took away is back within five turns, and a lasting one is met five times in the first hundred.
-WAITS = (4, 8, 20, 50, 100)
+WAITS = (4, 8, 16, 32, 64)
 
 
 def new_guess(name: str, cause: str, facts: Json, refusals: int = 1) -> Guess:
