@@ -134,6 +134,8 @@ class Call:
         try:
             step = self._exchange.next_step(result)
             self._empty_outbox()
+            while isinstance(step, Send) and (error := self._reason_to_stop()):
+                step = self._exchange.next_step(error)  # which takes back an untested guess, and raises
             if isinstance(step, Send):
                 self._before_sending(step)
         except BaseException:
@@ -145,10 +147,17 @@ class Call:
                 self._close()
         return step
 
-    def _before_sending(self, step: Send) -> None:
+    def _reason_to_stop(self) -> TokenBudgetError | None:
+        """Check the cap again before each request but the first, since a summary may have used it up."""
         self._sends += 1
-        if self._sends > 1:  # a summary may have used up the cap
-            self._check_cap()
+        try:
+            if self._sends > 1:
+                self._check_cap()
+        except TokenBudgetError as error:
+            return error
+        return None
+
+    def _before_sending(self, step: Send) -> None:
         if step.is_summary or self.is_forgotten or not self._exchange:
             return
         if self._conversation and not self._exchange.is_retry:  # a retry's cuts are guesses, as yet
@@ -194,9 +203,9 @@ class Call:
             else:
                 self._shared.accounts.charge(self.scope.payer, item)
                 if self.scope.options.on_event:  # pricing a reply is not worth it for the logger alone
-                    usage = item()
+                    usage, reply = item(), self._exchange and self._exchange.reply
                     told = f"{usage.total_input_tokens:,} tokens in, {usage.output_tokens:,} out"
-                    self.events.append(Event("usage", "usage", told, usage=usage))
+                    self.events.append(Event("usage", "usage", told, (reply.id,) if reply else (), usage))
 
     def _check_cap(self) -> None:
         options, payer = self.scope.options, self.scope.payer
