@@ -5,10 +5,12 @@ import random
 import pytest
 from build import BINDING, MANUAL, A, U, found, image, prose, request, res, search, text, th, use
 from runs import MARKER
+from test_other_shapes import CALLS, named
 
 from token_budget_anthropic import lint_request, load_specs
 from token_budget_anthropic.counting.request_tokens import token_breakdown
-from token_budget_anthropic.logs.repeats import Linter, TokenCounter
+from token_budget_anthropic.formats.protocol import find_format
+from token_budget_anthropic.logs.repeats import Converter, Linter, TokenCounter
 
 PLAIN = [
     lambda n: [A(use(n)), U(res(n, prose(20, n)))],
@@ -56,3 +58,11 @@ def test_the_work_follows_what_is_new():
         counter.breakdown(body, lambda short: seen.append(len(short["messages"])) or token_breakdown(short))
         linter.faults(body, lambda short: seen.append(len(short["messages"])) or [])
     assert max(seen) < 12
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_request_is_converted_as_if_it_came_alone(name):
+    format = find_format(name)
+    converter, bodies = Converter(format), [named(body) for body, _, _ in CALLS[name](8)]
+    for body in [*bodies, bodies[3], {**bodies[7], "messages": bodies[7]["messages"][2:]}, bodies[7]]:
+        assert converter.convert(body) == format.read_request(body).body

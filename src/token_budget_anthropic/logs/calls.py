@@ -1,6 +1,7 @@
 """A log as the calls that were made, one at a time, in the shape of the Messages API."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError
@@ -10,6 +11,7 @@ from ..formats.protocol import find_format, guess_format
 from ..specs import Specs
 from .readers import FileError, Sample, Tally, is_refusal
 from .readers.shapes import reply_format, unknown_shape
+from .repeats import Converter
 
 _YEAR_2001 = 1e9  # an earlier time counts from the start of a run
 _BILLING_LINE = "x-anthropic-billing-header:"  # Claude Code's differs in each request, and the API strips it
@@ -66,6 +68,7 @@ class Call(NamedTuple):
 def read_calls(samples: Iterable[Sample], specs: Specs, tally: Tally) -> Iterator[Call]:
     """Yield the calls in order, and count the records in `tally`. It is an error if there is no call."""
     known: set[tuple[str, float]] = set()
+    converters: dict[tuple[str, str], Converter] = {}  # by format, for requests and for their originals
     for sample in _paired(samples):
         if sample.problem:
             tally.problems.append(sample.problem)
@@ -81,7 +84,7 @@ def read_calls(samples: Iterable[Sample], specs: Specs, tally: Tally) -> Iterato
                     known.add((str(id), call.time))
                 tally.read += 1
                 yield call
-        elif converted := _read_call(sample, specs, tally.problems):
+        elif converted := _read_call(sample, specs, converters, tally.problems):
             tally.read += 1
             yield converted
     if not tally.read:
@@ -114,12 +117,20 @@ def _calls_of_transcript(sample: Sample) -> Iterator[Call]:
         yield _call(exchange, request, answer.body)._replace(transcript=sample.name)
 
 
-def _read_call(sample: Sample, specs: Specs, problems: list[str]) -> Call | None:
+def _read_call(
+    sample: Sample, specs: Specs, converters: dict[tuple[str, str], Converter], problems: list[str]
+) -> Call | None:
     """Convert the bodies. One in a shape that we do not know is a problem, and the other may still count."""
     native, request, original, reply, first_usage = sample.parts.get("request"), None, None, None, None
     format, failures = format_of(sample, specs), []
+
+    def convert(which: str, body: Json) -> Json:
+        converter = converters.setdefault((format, which), Converter(find_format(format, specs)))
+        return body if format == "anthropic" else converter.convert(native_request(body, format))
+
     try:
-        request, original = (_read_request(body, format, specs) for body in (native, sample.original))
+        request = _read_request(native, partial(convert, "request"))
+        original = _read_request(sample.original, partial(convert, "original"))
     except InputError as error:
         failures.append(f"{sample.name}: the request cannot be read: {error}")
     try:
@@ -153,16 +164,14 @@ def native_request(request: Json, format: str) -> Json:
     return request
 
 
-def _read_request(request: Any, format: str, specs: Specs) -> Json | None:
+def _read_request(request: Any, convert: Callable[[Json], Json]) -> Json | None:
     if request is None:
         return None
     if type(dig(request, ("messages",))) is not list:
         raise InputError(f"it has no list of `messages`; {unknown_shape(request)}")
     if type(first := next(iter(request["messages"]), None)) is dict and "role" not in first:
         raise InputError(f"its first message has no `role`; {unknown_shape(first)}")
-    if format != "anthropic":
-        request = find_format(format, specs).read_request(native_request(request, format)).body
-    return _without_billing_line(request)
+    return _without_billing_line(convert(request))
 
 
 def _read_reply(sample: Sample, format: str, specs: Specs) -> tuple[Any, Any]:

@@ -12,7 +12,8 @@ from .calls import Call
 from .differences import difference, nearly_same, part_difference
 from .findings import Finding, changed, miss
 from .misses import Sent, dropped_thinking, expiry, first_image, model_change, pause, unknown_miss
-from .prompts import HOUR, Prompt, Prompts, common_length
+from .prompts import HOUR, Prompt, Prompts
+from .repeats import common_length
 from .wording import duration
 
 _SETTINGS = {"tool_choice": "tools-changed"}  # a change in any other is "model-changed"

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from .calls import Call
-from .prompts import Prompt, Prompts, common_length
+from .prompts import Prompt, Prompts
+from .repeats import common_length
 
 _RIVALS = 64  # conversations that are tried for one block, where many end in the same words
 

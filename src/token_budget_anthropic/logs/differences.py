@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from ..core.errors import format_path
 from ..core.values import as_text
-from .prompts import Part, Prompt, Prompts, common_length
+from .prompts import Part, Prompt, Prompts
+from .repeats import common_length
 from .wording import counted, listed
 
 _LEAD, _WIDTH = 20, 60  # characters of an excerpt: before the difference, and in all

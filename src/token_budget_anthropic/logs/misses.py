@@ -12,7 +12,8 @@ from .cache import reach
 from .calls import Call
 from .differences import difference
 from .findings import Finding, changed, miss
-from .prompts import FIVE_MINUTES, Prompt, Prompts, common_length
+from .prompts import FIVE_MINUTES, Prompt, Prompts
+from .repeats import common_length
 from .wording import counted, duration
 
 _DIAGNOSES = {

@@ -5,10 +5,10 @@ records of their parts, and the text goes to a temporary file until an excerpt o
 """
 
 import marshal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import accumulate, chain, compress, count
-from operator import attrgetter, is_not, ne
+from itertools import accumulate, chain, compress
+from operator import is_not
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, NamedTuple
 
@@ -58,6 +58,15 @@ class Part(NamedTuple):
 Item = tuple[Part, ...]  # the parts of one tool, system block or message
 
 
+class _Run(NamedTuple):
+    """Neighbouring items, with what a prompt needs of them."""
+
+    items: list[Item]
+    parts: list[Part]
+    keys: list[int]
+    markers: list[tuple[int, int]]  # each one's position among the parts, and its life
+
+
 class Prompt(NamedTuple):
     model: str
     settings: Json  # the other keys that the cache depends on
@@ -101,10 +110,6 @@ class Prompt(NamedTuple):
         return ("messages", item - self.tools - self.system, "content", at - start)[: 3 + part.listed]
 
 
-def common_length(one: Sequence[object], other: Sequence[object]) -> int:
-    return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))
-
-
 @contextmanager
 def open_prompts(specs: Specs) -> Iterator["Prompts"]:
     with SpooledTemporaryFile(_IN_MEMORY) as store:
@@ -122,26 +127,32 @@ class Prompts:
         self._keys: dict[tuple[str, str], int] = {}  # by owner and digest
         self._calls: dict[str, int] = {}  # the key of the latest call with each id
         self._thinking: set[int] = set()
-        self._runs: dict[int, list[Item]] = {}  # by the hash of their spelling
-        self._last: tuple[list[Any], list[Item]] = ([], [])  # the latest request's messages, and their items
+        self._items: dict[int, Item] = {}  # by the hash of their spelling, as are the next
+        self._runs: dict[int, _Run] = {}
+        self._latest: dict[int, tuple[list[Any], _Run]] = {}  # by its position: the last run of messages
 
     def read(self, request: Json, transcript: str = "") -> Prompt:
-        tools, system = (self._section(name, _listed(request.get(name))) for name in ("tools", "system"))
-        if transcript:
-            system += self._run("system", [{"type": UNLOGGED, "of": transcript}])
-        items = tools + system + self._messages(_listed(request.get("messages")))
-        parts = list(chain.from_iterable(items))
-        markers = {at: parts[at].life for at in compress(count(), map(attrgetter("life"), parts))}
+        unlogged = [{"type": UNLOGGED, "of": transcript}] if transcript else []
+        tools = self._run("tools", _listed(request.get("tools")))
+        system = self._run("system", _listed(request.get("system")) + unlogged)
+        items: list[Item] = []
+        parts: list[Part] = []
+        keys: list[int] = []
+        markers: dict[int, int] = {}
+        for run in (tools, system, *self._runs_of(_listed(request.get("messages")))):
+            for at, life in run.markers:
+                markers[len(parts) + at] = life
+            items += run.items
+            parts += run.parts
+            keys += run.keys
         if parts and (life := _life(request)):
             markers.setdefault(len(parts) - 1, life)
         settings = {key: request[key] for key in _SETTINGS if request.get(key) is not None}
-        keys, head = list(map(attrgetter("key"), parts)), sum(map(len, tools + system))
-        model = str(request.get("model") or "")
-        return Prompt(model, settings, items, len(tools), len(system), parts, keys, head, markers)
+        model, head = str(request.get("model") or ""), len(tools.parts) + len(system.parts)
+        return Prompt(model, settings, items, len(tools.items), len(system.items), parts, keys, head, markers)
 
     def reply(self, call: Call) -> Item:
-        message = {"role": "assistant", "content": dig(call.reply, ("content",)) or []}
-        return self._run("messages", [message])[0]
+        return self._item("messages", {"role": "assistant", "content": dig(call.reply, ("content",)) or []})
 
     def content(self, key: int) -> Any:
         start, size = self._places[key]
@@ -157,26 +168,29 @@ class Prompts:
             keys[at] = DROPPED
         return keys
 
-    def _messages(self, messages: list[Any]) -> list[Item]:
-        """A transcript's requests hold the very same objects, which need no second look."""
-        earlier, items = self._last
-        same = next(compress(count(), map(is_not, messages, earlier)), min(len(messages), len(earlier)))
-        self._last = messages[:], items[:same] + self._section("messages", messages[same:])
-        return self._last[1]
+    def _runs_of(self, messages: list[Any]) -> Iterator[_Run]:
+        """A transcript's requests hold the very same objects, which need not be spelled out again."""
+        for at in range(0, len(messages), _RUN):
+            given, latest = messages[at : at + _RUN], self._latest.get(at)
+            if not latest or len(given) != len(latest[0]) or any(map(is_not, given, latest[0])):
+                latest = self._latest[at] = given, self._run("messages", given)
+            yield latest[1]
 
-    def _section(self, name: str, given: list[Any]) -> list[Item]:
-        runs = (self._run(name, given[at : at + _RUN]) for at in range(0, len(given), _RUN))
-        return list(chain.from_iterable(runs))
-
-    def _run(self, section: str, given: list[Any]) -> list[Item]:
+    def _run(self, section: str, given: list[Any]) -> _Run:
         """Look up a run of items by its spelling, and if it is new, each item in it."""
         spelling = hash((section, marshal.dumps(given, _BY_VALUE)))
         if spelling not in self._runs:
-            if len(given) == 1:
-                self._runs[spelling] = [self._take_apart(section, given[0])]
-            else:
-                self._runs[spelling] = [self._run(section, [item])[0] for item in given]
+            items = [self._item(section, item) for item in given]
+            parts = list(chain.from_iterable(items))
+            markers = [(at, part.life) for at, part in enumerate(parts) if part.life]
+            self._runs[spelling] = _Run(items, parts, [part.key for part in parts], markers)
         return self._runs[spelling]
+
+    def _item(self, section: str, given: Any) -> Item:
+        spelling = hash((section, marshal.dumps(given, _BY_VALUE)))
+        if spelling not in self._items:
+            self._items[spelling] = self._take_apart(section, given)
+        return self._items[spelling]
 
     def _take_apart(self, section: str, item: Any) -> Item:
         if section != "messages":

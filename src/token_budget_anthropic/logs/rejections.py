@@ -12,10 +12,10 @@ from ..specs import Specs
 from .calls import Call, native_request
 from .differences import part_difference
 from .findings import REMEDIES, Finding
-from .prompts import Prompt, Prompts, common_length
+from .prompts import Prompt, Prompts
 from .readers import Sample
 from .readers.shapes import reply_format
-from .repeats import Linter
+from .repeats import Linter, common_length
 
 _NEED_TOOLS = ("async", "code", "ref", "server")  # rules that cannot be judged without a request's tools
 _UNKNOWN = "Mend what the API names; lint finds no fault in the conversation."

@@ -1,4 +1,4 @@
-"""Counting and linting a log's requests without going through their shared history again and again.
+"""Counting, linting and converting a log's requests without going through their history again and again.
 
 A request mostly repeats an earlier one. Plain turns in the shared part neither change the size of later
 turns nor make them faulty, so they are left out, and the library's own functions judge the short request.
@@ -6,13 +6,15 @@ turns nor make them faulty, so they are left out, and the library's own function
 
 import marshal
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import compress, count, islice
+from operator import ne
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..core.errors import Fault, InputError
 from ..core.values import Json, dig
+from ..formats.protocol import Format
 from ..specs import Specs
-from .prompts import common_length
 
 T = TypeVar("T")
 
@@ -31,7 +33,7 @@ class _Plain(NamedTuple):
     at_the_end: bool  # whether the turns after those that are left out must be plain too
 
     def holds_for(self, message: Any) -> bool:
-        return dig(message, ("role",)) in _PLAIN_ROLES and self._allows(message)
+        return _role(message) in _PLAIN_ROLES and self._allows(message)
 
     def _allows(self, holder: Json) -> bool:
         """A block of Converse has no `type`, but one key that names it and holds its fields."""
@@ -117,21 +119,61 @@ class TokenCounter:
     def __init__(self, specs: Specs) -> None:
         self._specs, self._recent = specs, _Recent[Counter[str]]()
 
-    def breakdown(self, request: Any, count: Callable[[Any], dict[str, int]]) -> Counter[str]:
-        """Return `count(request)`."""
+    def breakdown(self, request: Any, breakdown: Callable[[Any], dict[str, int]]) -> Counter[str]:
+        """Return `breakdown(request)`."""
 
         def judge(repeat: _Repeat[Counter[str]] | None) -> Counter[str]:
             try:
                 if repeat:
-                    return repeat.result + Counter(count(repeat.later)) - Counter(count(repeat.earlier))
+                    return (
+                        repeat.result + Counter(breakdown(repeat.later)) - Counter(breakdown(repeat.earlier))
+                    )
             except InputError:
                 pass  # the whole request raises it again, with the right path
-            return Counter(count(request))
+            return Counter(breakdown(request))
 
         keeps_thinking = self._specs.models.find(_model(request)).keeps_thinking
         return self._recent.judge(
             request, _FOR_COUNT if keeps_thinking else _FOR_COUNT_IF_THINKING_DROPS, judge
         )
+
+
+class Converter:
+    """Converts requests to the shape of the Messages API. A reply begins a message in every format."""
+
+    def __init__(self, format: Format) -> None:
+        self._format = format
+        self._items: list[Any] = []  # the last request's, after its system prompt
+        self._messages: list[Json] = []  # what they became
+
+    def convert(self, request: Json) -> Json:
+        given = request["messages"]
+        head = next((at for at, item in enumerate(given) if _role(item) not in ("system", "developer")), 0)
+        items = given[head:]
+        start = next(
+            (at for at in range(common_length(self._items, items) - 1, 0, -1) if _is_reply(items[at])), 0
+        )
+        replies = sum(map(_is_reply, self._items[start:]))  # that the last request had from there on
+        old = (at for at in reversed(range(len(self._messages))) if _is_reply(self._messages[at]))
+        kept = self._messages[: next(islice(old, replies - 1, None))] if start else []
+        try:
+            body = self._format.read_request({**request, "messages": given[:head] + items[start:]}).body
+        except InputError:
+            return self._format.read_request(request).body  # which raises it with the right path
+        self._items, self._messages = items, kept + body["messages"]
+        return {**body, "messages": self._messages}
+
+
+def common_length(one: Sequence[object], other: Sequence[object]) -> int:
+    return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))
+
+
+def _role(message: Any) -> Any:
+    return dig(message, ("role",))
+
+
+def _is_reply(message: Any) -> bool:
+    return bool(_role(message) == "assistant")
 
 
 def _model(request: Any) -> str:
@@ -149,7 +191,7 @@ def _shortened(
     messages = request["messages"]
 
     def starts_reply(at: int) -> bool:
-        return bool(dig(messages[at], ("role",)) == "assistant" != dig(messages[at - 1], ("role",)))
+        return _is_reply(messages[at]) and not _is_reply(messages[at - 1])
 
     end = next(filter(starts_reply, range(shared - 1, 0, -1)), 0)
     last_special = max(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress, count, filterfalse, repeat
 from typing import Any
 
 from ..core.errors import TokenBudgetError
@@ -30,16 +31,13 @@ class Sizes:
 
     def of_keys(self, keys: Sequence[int], model: str) -> list[int]:
         """A part that no `usage` covers is taken to be as far from its estimate as the others are."""
-        sizes: list[Any] = list(map(self._measured[self._tokenizer(model)].get, keys))
-        if None not in sizes:
-            return sizes
-        scale = self._measured_sum / self._estimated_sum
-        first = sizes.index(None)
-        sizes[first:] = [
-            round(self.estimate(key, model) * scale) if size is None else size
-            for key, size in zip(keys[first:], sizes[first:], strict=True)
-        ]
-        return sizes
+        known = self._measured[self._tokenizer(model)]
+        try:
+            return list(map(known.__getitem__, keys))
+        except KeyError:
+            scale = self._measured_sum / self._estimated_sum
+            guessed = {key: round(self.estimate(key, model) * scale) for key in set(keys).difference(known)}
+            return list(map(known.get, keys, map(guessed.get, keys, repeat(0))))
 
     def measure(self, prompt: Prompt, total: int) -> list[int]:
         """Share out a request's real size, less that of its known parts, among its new ones. Return all.
@@ -48,8 +46,7 @@ class Sizes:
         """
         known = self._measured[self._tokenizer(prompt.model)]
         keys, head = self._prompts.shown(prompt), prompt.head - 1
-        unknown = set(keys).difference(known)
-        new = {key: self.estimate(key, prompt.model) for key in unknown}
+        new = {key: self.estimate(key, prompt.model) for key in filterfalse(known.__contains__, keys)}
         known.update(new)
         sizes = self.of(prompt)
         if (estimate := sum(new.values())) and not (prompt.is_partial and keys[head] in new):
@@ -58,7 +55,8 @@ class Sizes:
             known.update((key, round(size * scale)) for key, size in new.items())
             self._measured_sum += round(estimate * scale)
             self._estimated_sum += estimate
-            sizes = self.of(prompt)
+            for at in compress(count(), map(new.__contains__, keys)):
+                sizes[at] += known[keys[at]] - new[keys[at]]
         if prompt.is_partial:
             sizes[head] = known[keys[head]] = max(sizes[head] + total - sum(sizes), 0)
         return sizes
