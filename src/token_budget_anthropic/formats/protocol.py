@@ -1,6 +1,6 @@
 """What the rest of the library asks of a format. Inside, everything has the shape of Anthropic's API."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
 from typing import Any, Protocol
@@ -12,6 +12,9 @@ from ..specs.formats import OTHER_FORMATS
 
 FORMATS = ("anthropic", *OTHER_FORMATS)
 
+# Takes a request's messages. Returns the `known` of an earlier request that they may continue, or nothing.
+FindKnown = Callable[[Sequence[Any]], Sequence[Any]]
+
 
 class Converted(Protocol):
     """One request in Anthropic's shape, with the way back to the format that it came in."""
@@ -19,6 +22,10 @@ class Converted(Protocol):
     @property
     def body(self) -> Json:
         """It may share values with the request, so change neither."""
+
+    @property
+    def known(self) -> Sequence[Any]:
+        """What saves converting the same messages again in a later request. It holds their text."""
 
     def write(self, fitted: Json, copy: bool = False) -> Json:
         """Return a changed `body` in the request's format. Raise `RequestError` if that cannot be valid.
@@ -59,7 +66,7 @@ class Format(Protocol):
 
     name: str
 
-    def read_request(self, request: Any) -> Converted:
+    def read_request(self, request: Any, find_known: FindKnown | None = None) -> Converted:
         """Raise `InputError` if the request is malformed, or is in another format."""
 
     def read_reply(self, reply: Any) -> Any:

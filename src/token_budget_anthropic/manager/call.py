@@ -4,7 +4,7 @@ A driver makes a `Call`, and gives it a function that sends. Sync and async driv
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from functools import partial
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any, NamedTuple, TypeVar
@@ -22,7 +22,7 @@ from .cache import Cache
 from .conversations import Conversation
 from .exchange import UNREAD, Answer, Callback, Completed, Exchange, Followed, Send, Step, model_of
 from .log import Log
-from .memory import ParsedLists
+from .memory import Key, ParsedLists
 from .scope import Scope
 from .status import Status, status_key
 
@@ -53,6 +53,7 @@ class Call:
         self._is_async = False
         self._status = 0  # of the answer that was handed back
         self._converted: Converted | None = None
+        self._known_keys: list[Key] = []
         self._conversation: Conversation | None = None
         self._exchange: Exchange | None = None
         self._sends = 0
@@ -120,7 +121,7 @@ class Call:
 
     def _follow(self) -> Followed:
         """Read the request, and find what is known of its messages."""
-        converted = self._converted = self._format.read_request(self._request)
+        converted = self._converted = self._format.read_request(self._request, self._find_known)
         with converted.locating_errors():
             body = _checked(converted.body, self.scope)
             conversation = Conversation(
@@ -128,6 +129,10 @@ class Call:
             )
         self._conversation = conversation
         return Followed(converted, body, conversation.state)
+
+    def _find_known(self, messages: Sequence[Any]) -> Sequence[Any]:
+        known, self._known_keys = self._shared.lists.find(self.scope.key_prefix, self._format.name, messages)
+        return known or ()
 
     def _advance(self, result: Any) -> Step:
         assert self._exchange
@@ -188,6 +193,10 @@ class Call:
         self._empty_outbox()
         if self._conversation and self._exchange and not self.is_forgotten:
             self._conversation.save(self._exchange.reply)
+            if self._known_keys and self._converted:
+                self._shared.lists.put_known(
+                    self._known_keys, self._converted.known, self._conversation.state
+                )
         self._conversation = self._exchange = self._converted = None
         self._request = {}
 

@@ -41,14 +41,15 @@ class ParsedList(NamedTuple):
 
 class ParsedLists:
     def __init__(self) -> None:
-        self._lists: TTLCache[Key, tuple[ParsedList, int]]  # each with its bytes
+        self._lists: TTLCache[Key, tuple[Any, int]]  # each with its bytes
         self._lists = TTLCache(MOST_BYTES, _LIFETIME, getsizeof=itemgetter(1))
         self._lock = Lock()
 
-    def find(
-        self, prefix: str, options: Hashable, messages: Sequence[Any]
-    ) -> tuple[ParsedList | None, list[Key]]:
-        """Return the list that these messages most likely continue, and the keys tried, newest first."""
+    def find(self, prefix: str, options: Hashable, messages: Sequence[Any]) -> tuple[Any, list[Key]]:
+        """Return the list that these messages most likely continue, and the keys tried, newest first.
+
+        It is a `ParsedList`, or None. With a format's name as the `options`, it is that format's `known`.
+        """
         newest = max(len(messages) - 1 - MOST_TEMPORARY, 0) // _STEP * _STEP
         opening, tried = _hash(messages[:1]), []
         for at in range(newest, -1, -_STEP)[:_TRIES]:
@@ -60,11 +61,17 @@ class ParsedLists:
 
     def put(self, tried: list[Key], parsed: ParsedList) -> None:
         """File a list in place of the one that it was made from."""
-        size = _bytes_of_list(parsed)
+        self._file(tried, parsed, _bytes_of_list(parsed))
+
+    def put_known(self, tried: list[Key], known: Sequence[Any], state: State) -> None:
+        """File what a format has converted. It is about as large as the messages that it became."""
+        self._file(tried, known, sum(map(_bytes_of_message, state.history.messages.values())))
+
+    def _file(self, tried: list[Key], value: Any, size: int) -> None:
         with self._lock:
             self._lists.pop(tried[-1], None)
             if size <= self._lists.maxsize:
-                self._lists[tried[0]] = parsed, size
+                self._lists[tried[0]] = value, size
 
     def erase(self, prefix: str) -> None:
         with self._lock:

@@ -8,7 +8,6 @@ forms:
       toolUse.toolUseId: id
       toolUse.name: name
       toolUse.input: {to: input, as: object, default: {}}
-ignores: [toolUse.type]
 lacks:
   caller: A call does not say who made it.
 deltas:

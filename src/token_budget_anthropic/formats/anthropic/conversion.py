@@ -5,7 +5,7 @@ from typing import Any
 
 from ...core.errors import InputError
 from ...core.values import Json, copied, plain
-from ...model.message import HINTS, NO_HINTS, Content, Label
+from ...model.message import HINTS, NO_HINTS, SOURCE, Content, Label
 from ...specs import Specs, chosen
 from ...specs.compiled import Role
 from ..losses import check_leaving
@@ -110,7 +110,7 @@ def parts_of(
             if metadata is not None and (type(metadata) is not dict or HINTS in metadata):
                 hints = hints_in(metadata := copied(metadata, dict, "metadata"))
             wire, _ = read_content(message.get("content"), role, message.get("tool_call_id"), hints, specs)
-            if metadata:
+            if metadata and SOURCE in metadata:
                 check_leaving(wire, metadata, target)
             yield role, wire, hints
     except InputError as error:

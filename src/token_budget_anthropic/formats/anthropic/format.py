@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ...core.errors import Fault
 from ...core.values import Json
 from ...specs import Specs
-from ..protocol import Format
+from ..protocol import FindKnown, Format
 from ..signs import naming_the_format, refuse_other_format
 from .stream import Accumulator
 
@@ -25,6 +25,7 @@ ERROR_TYPES = {
 class Unconverted(NamedTuple):
     body: Json
     specs: Specs
+    known: tuple[()] = ()
 
     def write(self, fitted: Json, copy: bool = False) -> Json:
         return fitted
@@ -48,7 +49,7 @@ class AnthropicFormat(Format):
     def __init__(self, specs: Specs) -> None:
         self.specs = specs
 
-    def read_request(self, request: Any) -> Unconverted:
+    def read_request(self, request: Any, find_known: FindKnown | None = None) -> Unconverted:
         tools = request.get("tools") if type(request) is dict else None
         if type(tools) is list and tools and type(tools[0]) is dict and "name" not in tools[0]:
             refuse_other_format(request, self.name, self.specs)  # such tools raise no error of their own

@@ -34,7 +34,7 @@ class ConverseFormat(NativeFormat):
 
     def write_items(self, message: Json, conversion: Conversion, old: list[Json]) -> list[Json]:
         role, content = message["role"], message["content"]
-        if type(content) is list:
+        if type(content) is list and role == "user":
             content = list(map(self._with_marker_outside, content))
         try:
             return [

@@ -8,7 +8,6 @@ from ...core.errors import InputError, under
 from ...core.values import Json, dig, expect, mistyped, omit, unwrap
 from ...specs import Specs
 from ..anthropic.format import error_type
-from ..losses import unconverted_in
 from .chat_stream import ChatAccumulator
 from .format import NativeFormat
 from .forms import MARKER
@@ -24,8 +23,7 @@ class ChatFormat(NativeFormat):
     def __init__(self, name: str, specs: Specs) -> None:
         super().__init__(name, specs)
         self._lacks: dict[str, str] = self.table["message"]["lacks"]
-        self._reasoning_text: list[str] = self.table["message"]["reasoning_text"]
-        self._reasoning_keys = (*_THINKING, *self._reasoning_text)
+        self._reasoning_keys = dict.fromkeys([*_THINKING, *self.table["message"]["reasoning_text"]])
         self._known = {"role", "content", MARKER, CALLS, *self._reasoning_keys}
         self._places = {kind: key for key in (_THINKING[0], CALLS) for kind in self.tables.writers[key]}
 
@@ -57,7 +55,9 @@ class ChatFormat(NativeFormat):
             conversion.note_spare("message", spare, self.message_fields)
         blocks = self._read_content(content, role, conversion)
         if role == "assistant":
-            blocks = self._read_thinking(item, conversion) + blocks + self._read_list(item, CALLS, conversion)
+            if not self._reasoning_keys.keys().isdisjoint(item):
+                blocks = self._read_thinking(item, conversion) + blocks
+            blocks += self._read_list(item, CALLS, conversion)
             usual = item.get(CALLS) and "content" in item and len(item) == 3
             conversion.exact &= bool(usual and (content is None or (content and type(content) is str)))
         else:
@@ -73,8 +73,10 @@ class ChatFormat(NativeFormat):
             return [self.specs.text(content)] if content else []
         if not isinstance(content, list | tuple):
             raise mistyped(content, str, list).under("content")
-        with under("content"):
+        try:
             return conversion.read_held(content, place)
+        except InputError as error:
+            raise error.under("content") from None
 
     def _read_list(self, item: Json, key: str, conversion: Conversion) -> list[Json]:
         try:
@@ -137,7 +139,7 @@ class ChatFormat(NativeFormat):
         spoken: list[Json] = []
         calls: list[Json] = []
         for block in blocks:
-            place = self._places.get(block["type"]) or (unconverted_in(block) or {}).get("place")
+            place = self._places.get(block["type"]) or block.get("place")  # a part with no equivalent says
             group = calls if place == CALLS else thinking if place in _THINKING else spoken
             group.append(block)
         if blocks != thinking + spoken + calls:
@@ -151,7 +153,7 @@ class ChatFormat(NativeFormat):
             item["content"] = parts or (None if calls else "")
         elif len(item) == 1:
             item["content"] = None
-        if (thinking or len(item) > 2) and thinking != self._read_thinking(item, Conversion(self.tables)):
+        if thinking != (self._read_thinking(item, Conversion(self.tables)) if len(item) > 2 else []):
             key = next((key for key in _THINKING if item.get(key)), _THINKING[0])
             item = omit(item, *self._reasoning_keys)
             item |= {key: [conversion.write_part(block, key) for block in thinking]} if thinking else {}
@@ -166,7 +168,7 @@ class ChatFormat(NativeFormat):
         if len(block) > 2 + bool(content):
             spare = omit(block, "type", spec.answer_id, spec.holds[0], MARKER)
             conversion.note_spare(spec.type, spare.items(), {spec.error: self._lacks["is_error"]})
-        before = next((item for item in old if item.get("tool_call_id") == id), None)
+        before = next((item for item in old if item.get("tool_call_id") == id), None) if old else None
         media: list[Json] = []
         if type(content) is list and not before:  # one that came in a tool message may stay in it
             media = [child for child in content if child["type"] != self.specs.prose.type]

@@ -9,14 +9,8 @@ from .stream import NativeAccumulator
 if TYPE_CHECKING:
     from .format import NativeFormat
 
-_NAMING = (
-    "role",
-    "type",
-    "id",
-    "format",
-    "name",
-    "channel",
-)  # fields that a later chunk repeats, not extends
+# The fields that a later chunk repeats, and does not extend.
+_NAMING = ("role", "type", "id", "format", "name", "channel")
 
 
 class ChatAccumulator(NativeAccumulator):
@@ -46,15 +40,14 @@ class ChatAccumulator(NativeAccumulator):
             code = dig(event, ("error", "code"))
             raise self.refused(code if type(code) is int else None, event)
         if "choices" not in event and "usage" not in event:
-            if (
-                "type" in event and "chunk" not in event
-            ):  # the SDK's `stream()` repeats chunks as other events
-                return None
+            if "type" in event and "chunk" not in event:
+                return None  # the SDK's `stream()` repeats chunks as other events
             return self.take(expect(event.get("chunk"), dict, "choices"))
         self._reply |= {key: event[key] for key in ("id", "model", "usage") if event.get(key)}
         for choice in expect(event.get("choices") or [], list, "choices"):
             if not expect(choice, dict, "choices").get("index"):
                 delta = expect(choice.get("delta") or {}, dict, "choices", 0, "delta")
+                expect(delta.get("tool_calls") or [], list, "choices", 0, "delta", "tool_calls")
                 self._message = self._message or {}
                 _extend(self._message, delta)
                 self._finish = choice.get("finish_reason") or self._finish
@@ -71,9 +64,11 @@ def _extend(whole: Json, delta: Json) -> None:
         old = whole.get(key)
         if type(value) is str and key not in _NAMING:
             if type(old) is not _Pieces:
+                if old and not value:
+                    continue
                 old = whole[key] = _Pieces()
             old.append(value)
-        elif type(value) is dict:
+        elif value and type(value) is dict:
             whole[key] = old = old if type(old) is dict else {}
             _extend(old, value)
         elif type(value) is list:

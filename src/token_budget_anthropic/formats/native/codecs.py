@@ -40,10 +40,10 @@ parse_json = json.JSONDecoder(parse_constant=_refuse_constant).decode
 
 
 def _read_json_text(text: Any, conversion: "Conversion") -> Any:
-    if type(text) is dict:  # as Ollama sends it
+    if type(text) is not str:
+        _must_be(dict, text, "a string")  # Ollama sends an object
         conversion.exact = False
         return text
-    _must_be(str, text, "a string")
     try:
         value = parse_json(text or "{}")
     except (ValueError, RecursionError):
@@ -183,8 +183,12 @@ def held_codec(place: str) -> Codec:
 def to_json(value: Any) -> Any:
     """Return a copy of a part or an item that JSON can hold. `from_json` gives its bytes back."""
     if type(value) is dict:
-        return {key: item if type(item) is str else to_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+        copy = value.copy()
+        for key, item in value.items():
+            if type(item) is not str:
+                copy[key] = to_json(item)
+        return copy
+    if isinstance(value, (list, tuple)):
         return list(map(to_json, value))
     return {_BYTES: b64encode(value).decode()} if isinstance(value, bytes | bytearray) else plain(value)
 
@@ -194,7 +198,11 @@ def from_json(value: Any) -> Any:
     if type(value) is dict:
         if _BYTES in value:
             return b64decode(value[_BYTES])
-        return {key: item if type(item) is str else from_json(item) for key, item in value.items()}
+        copy = value.copy()
+        for key, item in value.items():
+            if type(item) is not str:
+                copy[key] = from_json(item)
+        return copy
     return list(map(from_json, value)) if type(value) is list else value
 
 

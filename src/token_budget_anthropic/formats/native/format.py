@@ -12,11 +12,12 @@ from ...specs import Specs
 from ...specs.blocks import path
 from ..anthropic.format import error_body
 from ..anthropic.messages import is_omitted
-from ..protocol import Format
+from ..protocol import FindKnown, Format
 from ..signs import naming_the_format, refuse_other_format
 from .options import Options
 from .parts import Conversion, Tables
-from .request import ConvertedRequest, Source
+from .request import ConvertedRequest
+from .source import Source, copy_of, still_valid
 from .stream import NativeAccumulator
 
 _PATH = re.compile(r"\bmessages(?:[./](\d{1,9})(?:[./]content[./](\d{1,9}))?|\.?\[\d{1,9}\])")
@@ -70,10 +71,12 @@ class NativeFormat(Format):
             problem = f"must be one of {', '.join(self.roles)}, not {item.get('role')!r:.60}"
             raise InputError(problem, "role") from None
 
-    def read_request(self, request: Any) -> ConvertedRequest:
+    def read_request(self, request: Any, find_known: FindKnown | None = None) -> ConvertedRequest:
         with naming_the_format(request, self.name, self.specs):
             native = self.checked(request)
-            converted = ConvertedRequest(self, native)
+            converted = ConvertedRequest(
+                self, native, find_known(self.split(native)[1]) if find_known else None
+            )
         if converted.is_unusual:
             refuse_other_format(native, self.name, self.specs)
         return converted
@@ -88,8 +91,14 @@ class NativeFormat(Format):
             raise mistyped(native["messages"], list).under("messages")
         return native
 
-    def read_sources(self, request: Json, conversion: Conversion) -> tuple[list[Source], list[Source]]:
-        """Return the messages of a request's system prompt, and the others, each with what it came from."""
+    def read_sources(
+        self, request: Json, conversion: Conversion, known: Sequence[Source] | None = None
+    ) -> tuple[list[Source], list[Source]]:
+        """Return the messages of a request's system prompt, and the others, each with what it came from.
+
+        Those that are `known` are not read again. With that argument, the rest are read from copies, so
+        that they can be known in turn, whatever the app does to its list.
+        """
         system_items, items = self.split(request)
         system: list[Source] = []
         try:
@@ -98,7 +107,16 @@ class NativeFormat(Format):
         except InputError as error:
             error.steps = (*self.system_path(len(system)), *error.steps[2 if self.tables.tag else 3 :])
             raise
-        return system, self.read_items(items, conversion, len(request["messages"]) - len(items))
+        first = len(request["messages"]) - len(items)
+        if known is None:
+            return system, self.read_items(items, conversion, first)
+        kept = still_valid(known, request["messages"], first)
+        start = kept[-1].at + len(kept[-1].items) if kept else first
+        try:
+            rest = copy_of([*request["messages"][start:]], whole=True)
+        except (TypeError, RecursionError):
+            raise InputError("holds a value that cannot be copied", "messages") from None
+        return system, kept + self.read_items(rest, conversion, start)
 
     def read_items(self, items: Sequence[Any], conversion: Conversion, first: int = 0) -> list[Source]:
         """`first` is the position of the first item in its request."""
@@ -119,10 +137,8 @@ class NativeFormat(Format):
                 if not conversion.exact:
                     source.exact, conversion.exact = False, wants_exact
                 if conversion.losses:
-                    source.losses, source.lost = (
-                        source.losses | conversion.losses,
-                        [*source.lost, *conversion.lost],
-                    )
+                    source.losses = source.losses | conversion.losses
+                    source.lost = [*source.lost, *conversion.lost]
                     conversion.losses, conversion.lost = {}, []
         except InputError as error:
             raise error.under("messages", at) from None

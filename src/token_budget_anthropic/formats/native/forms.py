@@ -1,6 +1,7 @@
 """The interpreter of a form: one way in which a part and a block correspond, field by field."""
 
 from collections.abc import Callable, Iterable, Sequence
+from sys import intern
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...core.values import Json
@@ -25,6 +26,7 @@ class Move(NamedTuple):
     inside: Path  # the objects of the result in which `into` lies
     convert: Convert | None
     default: Any
+    usual: Any  # for a check, a value that needs none
 
 
 class Direction:
@@ -33,17 +35,23 @@ class Direction:
     def __init__(self, name: str, declared: dict[str, str | None]) -> None:
         """`declared` says why each field that has no counterpart may go, or None if it means nothing."""
         self.name, self._declared = name, declared
-        self._objects: dict[Path, tuple[set[str], list[Move]]] = {(): ({MARKER}, [])}
+        # For each object in the value that is given: its path, its known keys, and the moves from it.
+        self._objects: list[tuple[Path, set[str], list[tuple[Any, ...]]]] = [((), {MARKER}, [])]
         self._constants: Json = {}
         self._nested_constants: list[tuple[Path, Any]] = []
         self.needs: set[str] = set()  # top-level keys without which it cannot apply
         self.sources: list[Path] = []
 
-    def move(self, source: str, target: str, convert: Convert | None, default: Any = _REQUIRED) -> None:
+    def move(
+        self, source: str, target: str, convert: Convert | None, default: Any = _REQUIRED, usual: Any = None
+    ) -> None:
         steps, (*inside, into) = path(source), path(target) or ("",)
         for depth, key in enumerate(steps):
-            self._objects.setdefault(steps[:depth], (set(), []))[0].add(key)
-        self._objects[steps[:-1]][1].append(Move(steps[-1], into, tuple(inside), convert, default))
+            if not any(at == steps[:depth] for at, _, _ in self._objects):
+                self._objects.append((steps[:depth], set(), []))
+            _, known, moves = next(each for each in self._objects if each[0] == steps[:depth])
+            known.add(key)
+        moves.append(tuple(Move(intern(key), intern(into), tuple(inside), convert, default, usual)))
         self.sources.append(steps)
         if default is _REQUIRED:
             self.needs.add(steps[0])
@@ -60,13 +68,13 @@ class Direction:
         spare: Sequence[tuple[str, Any]] = ()
         for steps, value in self._nested_constants:
             _holder(done, steps[:-1])[steps[-1]] = value.copy() if type(value) is dict else value
-        for steps, (known, moves) in self._objects.items():
+        for steps, known, moves in self._objects:
             holder: Any = given
             for key in steps:
                 holder = holder.get(key)
                 if type(holder) is not dict:
                     raise MismatchError("is missing" if holder is None else "must be an object", *steps)
-            for key, into, inside, convert, default in moves:
+            for key, into, inside, convert, default, usual in moves:
                 value = holder.get(key)
                 if value is None:
                     if default is _REQUIRED:
@@ -76,26 +84,33 @@ class Direction:
                         continue
                     value, conversion.exact = default, False
                 elif convert:
+                    if value == usual:
+                        continue
                     try:
                         value = convert(value, conversion)
                     except MismatchError as error:
                         raise error.under(*steps, key) from None
-                if into:
-                    (_holder(done, inside) if inside else done)[into] = value
+                if inside:
+                    _holder(done, inside)[into] = value
+                elif into:
+                    done[into] = value
                 elif value is not None:
                     spare = [*spare, (".".join([*steps, key]), value)]
             if not known.issuperset(holder):
-                unknown = (key for key in holder if key not in known)
-                spare = [*spare, *((".".join([*steps, str(key)]), holder[key]) for key in unknown)]
+                spare = [*spare, *_unknown_fields(holder, known, steps)]
         if spare:
             conversion.note_spare(self.name, spare, self._declared)
         return done
 
 
+def _unknown_fields(holder: Json, known: set[str], steps: Path) -> list[tuple[str, Any]]:
+    return [(".".join([*steps, str(key)]), value) for key, value in holder.items() if key not in known]
+
+
 def _holder(value: Json, steps: Path) -> Json:
     """Return the object at a path, made anew, since the one that is there may be the caller's."""
     for key in steps:
-        inner = value[key] = {**value.get(key, {})}
+        inner = value[key] = value[key].copy() if key in value else {}
         value = inner
     return value
 
@@ -113,15 +128,15 @@ class Form:
         sets = ({"type": self.type} if self.type else {}) | source.get("sets", {})
         for at, value in sets.items():
             self.reader.set(at, value)
-            self.writer.move(at, "", _one_of([value]))
+            self.writer.move(at, "", _one_of([value]), usual=value)
         for at, value in source.get("when", {}).items():
             choices = value if type(value) is list else [value]
-            self.reader.move(at, "", _one_of(choices))
+            self.reader.move(at, "", _one_of(choices), usual=choices[0])
             self.writer.set(at, choices[0])
         for at, value in source.get("unless", {}).items():
             self.reader.move(at, "", _other_than(value), _OPTIONAL)
         for at, value in (({tag: block["type"]} if tag else {}) | source.get("adds", {})).items():
-            self.reader.move(at, "", _usually(value), _UNUSUAL)
+            self.reader.move(at, "", _as_spare, _UNUSUAL, usual=value)
             self.writer.set(at, value)
         for at, field in (block.get("fields", {}) | source.get("fields", {})).items():
             self._add_field(at, {"to": field} if type(field) is str else field)
@@ -145,10 +160,9 @@ class Form:
 
 def _one_of(choices: list[Any]) -> Convert:
     def check(value: Any, conversion: "Conversion") -> None:
-        if value != choices[0]:
-            if value not in choices:
-                raise MismatchError(f"is {value!r:.60}", is_malformed=False)
-            conversion.exact = False
+        if value not in choices:
+            raise MismatchError(f"is {value!r:.60}", is_malformed=False)
+        conversion.exact = False
 
     return check
 
@@ -162,6 +176,6 @@ def _other_than(excluded: Any) -> Convert:
     return check
 
 
-def _usually(usual: Any) -> Convert:
-    """Another value is read too, but no other format can say it."""
-    return lambda value, _: None if value == usual else value
+def _as_spare(value: Any, _: "Conversion") -> Any:
+    """An unusual value is read too, but no other format can say it."""
+    return value

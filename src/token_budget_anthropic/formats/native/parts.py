@@ -1,6 +1,6 @@
 """Converting parts to blocks and back, by a format's block specs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...core.errors import InputError
@@ -40,12 +40,17 @@ class Tables:
                 forms.sort(key=lambda form: -len(form.writer.needs))
                 for at, form in enumerate(forms):
                     form.preferred += forms[:at]
-        self.marks_apart = "marker" in self.readers  # whether a cache marker is a part of its own
+        # Empty unless a cache marker is a part of its own.
+        self.marker_types = {*self.readers.get("marker", ())} - {None}
 
     def type_of(self, part: Json, place: str) -> str | None:
         """Without a tag, a part's only key is its type. A citation has none."""
-        named_by_key = len(part) == 1 and place != "citations"
-        kind = part.get(self.tag) if self.tag else next(iter(part)) if named_by_key else None
+        if self.tag:
+            kind = part.get(self.tag)
+        elif len(part) == 1 and place != "citations":
+            (kind,) = part
+        else:
+            return None
         return kind if type(kind) is str else None
 
 
@@ -77,51 +82,44 @@ class Conversion:
 
     def read_held(self, parts: Any, place: str) -> list[Json]:
         """Return the blocks for a list of parts, each with its cache marker."""
-        if not isinstance(parts, list | tuple):
+        if not isinstance(parts, (list, tuple)):
             raise MismatchError(mistyped(parts, list).problem)
         blocks: list[Json] = []
-        tables, at = self.tables, 0
+        markers, at = self.tables.marker_types, 0
         try:
-            for at, part in enumerate(parts):  # noqa: B007
+            for part in parts:
                 if type(part) is not dict:
                     part, self.exact = unwrap(part), False
-                if tables.marks_apart and blocks and self._read_marker(part, blocks):
+                if markers and blocks and not markers.isdisjoint(part) and MARKER not in blocks[-1]:
                     self.exact &= place in _TOP_LEVEL
-                    continue
-                block = self.read_part(part, place)
-                if MARKER in part:
-                    self.exact &= bool(part[MARKER]) and place in _CONTENT
-                    block = {**block, MARKER: part[MARKER]} if part[MARKER] else block
-                blocks.append(block)
+                    blocks[-1] = {**blocks[-1], MARKER: self.read_part(part, "marker")}
+                elif MARKER in part:
+                    self.exact &= bool(part[MARKER]) and place in _CONTENT and not markers
+                    block = self.read_part(part, place)
+                    blocks.append({**block, MARKER: part[MARKER]} if part[MARKER] else block)
+                else:
+                    blocks.append(self.read_part(part, place))
+                at += 1
         except InputError as error:
             raise error.under(at) from None
         return blocks
 
-    def _read_marker(self, part: Json, blocks: list[Json]) -> bool:
-        forms = self.tables.readers["marker"].get(next(iter(part), ""))
-        if not forms or MARKER in blocks[-1]:
-            return False
-        blocks[-1] = {**blocks[-1], MARKER: forms[0].reader.apply(part, self)}
-        return True
-
     def read_part(self, part: Json, place: str) -> Json:
-        tables, kind = self.tables, self.tables.type_of(part, place)
-        forms = tables.readers[place].get(kind, ())
-        malformed = kind is not None or bool(tables.tag) or place in _CONTENT
-        first = None
-        for form in forms:
+        kind = self.tables.type_of(part, place)
+        mismatches: Sequence[MismatchError] = ()
+        for form in self.tables.readers[place].get(kind, ()):
             try:
                 block = form.reader.apply(part, self)
             except MismatchError as mismatch:
-                first = first or mismatch
-                malformed &= mismatch.is_malformed
+                mismatches = [*mismatches, mismatch]
                 continue
-            if form.read_only or (form.preferred and _may_be_written_otherwise(block, form)):
+            if self.exact and (form.read_only or (form.preferred and _may_be_written_otherwise(block, form))):
                 self.exact = False
             break
         else:
-            if first and malformed and (place, kind) not in tables.counts_as:
-                raise InputError(first.problem, *first.steps)
+            must_fit = place != "citations" and (place, kind) not in self.tables.counts_as
+            if must_fit and mismatches and all(mismatch.is_malformed for mismatch in mismatches):
+                raise InputError(mismatches[0].problem, *mismatches[0].steps)
             block = self._unconverted(part, place, kind)
         self.pairs.append((block, part))
         return block
@@ -145,7 +143,7 @@ class Conversion:
                 part = self.write_part(block, place)
                 if not (marker := block.get(MARKER)):
                     parts.append(part)
-                elif self.tables.marks_apart:
+                elif self.tables.marker_types:
                     parts += [part, self.write_part(marker, "marker")]
                 else:
                     parts.append({**part, MARKER: marker})
@@ -155,7 +153,7 @@ class Conversion:
 
     def write_part(self, block: Json, place: str) -> Json:
         """Return the part that the block came from, if it is unchanged. It has no cache marker."""
-        spelling: Json = {}
+        spelling = None
         if self.pairs:
             bare = omit(block, MARKER) if MARKER in block else block
             for old, part in self.pairs:
@@ -180,4 +178,7 @@ class Conversion:
 
 
 def _may_be_written_otherwise(block: Json, form: Form) -> bool:
-    return any(other.writer.needs <= block.keys() for other in form.preferred)
+    for other in form.preferred:  # noqa: SIM110  a loop is much quicker, and this runs for every text
+        if other.writer.needs <= block.keys():
+            return True
+    return False

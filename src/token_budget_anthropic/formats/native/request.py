@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,34 +12,23 @@ from ...core.values import Json, dig, digest, omit, unwrap
 from ...specs.formats import FORMAT_OPTION
 from .options import merged, nested, without
 from .parts import Conversion
+from .source import VARIANT, Source, copy_of, names_of
 from .validity import Validity
 
 if TYPE_CHECKING:
     from .format import NativeFormat
 
-# A message's key, which tells apart messages that differ only in what Anthropic's shape cannot say.
-VARIANT = "token_budget_variant"
 _PATH = re.compile(r"(?:messages\[(\d+)\](?:\.content\[(\d+)\])?|system(?:\[(\d+)\])?).*")
 
 
-class Source:
-    """A message, and the items that it came from. `at` is the position of the first in its request."""
-
-    exact = True  # see `Conversion` for these three
-    losses: dict[str, str] = {}  # noqa: RUF012
-    lost: list[Any] = []  # noqa: RUF012
-
-    def __init__(self, message: Json, items: list[Any], at: int) -> None:
-        self.message, self.items, self.at = message, items, at
-
-
 class ConvertedRequest:
-    def __init__(self, format: "NativeFormat", native: Json) -> None:
+    def __init__(self, format: "NativeFormat", native: Json, known: Sequence[Source] | None = None) -> None:
         self._format, self._native = format, native
         conversion = Conversion(format.tables)
-        self._system, self._sources = format.read_sources(native, conversion)
+        self._system, self._sources = format.read_sources(native, conversion, known)
+        self.known = self._sources
         for source in self._sources:
-            if source.losses:
+            if source.losses and VARIANT not in source.message:
                 source.message[VARIANT] = digest(repr(source.lost))
         self.body = {**format.options.read(native), FORMAT_OPTION: format.name}
         if (tools := dig(native, format.tools_path)) is not None:
@@ -69,7 +58,7 @@ class ConvertedRequest:
         conversation = format.join(system, self._write_messages(fitted["messages"], conversion))
         native = {**(omit(native, "system") if self._system and not system else native), **conversation}
         native = Validity(format, native, str(fitted.get("model", "")), "model" in fitted).mended()
-        return _copied(native) if copy else native
+        return copy_of(native) if copy else native
 
     def _with_tools(self, tools: list[Json] | None) -> Json:
         steps, conversion = self._format.tools_path, Conversion(self._format.tables)
@@ -100,47 +89,46 @@ class ConvertedRequest:
         return items
 
     def _write_messages(self, messages: list[Json], conversion: Conversion) -> list[Json]:
-        sources, items, expected = self._sources, [], 0
+        sources, given, items, expected = self._sources, self._native["messages"], [], 0
         for message in messages:
             at: int | None = expected
-            if expected == len(sources) or sources[expected].message != message:
-                at = self._find(message, expected)
+            is_same = expected < len(sources) and sources[expected].message == message
+            if not is_same:
+                at, is_same = self._find(message, expected)
             if at is None:
                 items += self._format.write_message(message, [], conversion)
                 continue
             source, expected = sources[at], at + 1
-            same = source.message == message
-            items += source.items if same else self._format.write_message(message, source.items, conversion)
+            if is_same:
+                items += given[source.at : source.at + len(source.items)]
+                continue
+            last = source.last_written
+            if not last or last[0] != message:
+                written = self._format.write_message(message, source.items, conversion)
+                last = source.last_written = copy_of(message), copy_of(written)
+            items += last[1]
         return items
 
-    def _find(self, message: Json, expected: int) -> int | None:
-        """Return the position of the message that this one is, or was made from. Fitting keeps the order."""
-        for name in self._names(message):
+    def _find(self, message: Json, expected: int) -> tuple[int | None, bool]:
+        """Return the position of the message that this one is, or was made from, and whether it is the same.
+
+        Fitting keeps the order, so a message from the expected position on is the likeliest.
+        """
+        for name in names_of(message, self._format.specs):
             positions = self._positions.get(name, [])
-            later = positions[bisect_left(positions, expected) :] or positions
-            if later:
-                return next((at for at in later if self._sources[at].message == message), later[0])
-        return None
+            if later := positions[bisect_left(positions, expected) :] or positions:
+                same = next((at for at in later if self._sources[at].message == message), None)
+                return (later[0], False) if same is None else (same, True)
+        return None, False
 
     @cached_property
-    def _positions(self) -> dict[Any, list[int]]:
-        positions: dict[Any, list[int]] = {}
+    def _positions(self) -> dict[int, list[int]]:
+        positions: dict[int, list[int]] = {}
         for at, source in enumerate(self._sources):
-            for name in self._names(source.message):
+            source.names = source.names or names_of(source.message, self._format.specs)
+            for name in source.names:
                 positions.setdefault(name, []).append(at)
         return positions
-
-    def _names(self, message: Json) -> list[Any]:
-        """Return what a message is known by, surest first: its calls' ids, its other blocks, its variant."""
-        specs, kind = self._format.specs, (message["role"], message.get(VARIANT))
-        ids, others = [], []
-        for block in self._blocks(message["content"]):
-            if field := specs.call_ids.get(block["type"]) or specs.answer_ids.get(block["type"]):
-                ids.append((kind, str(block.get(field))))
-            else:
-                text = block.get(specs.prose.prose)
-                others.append((kind, text if type(text) is str else _summary(block)))
-        return [*ids, *others, *([kind] if kind[1] else [])]
 
     def faults(self) -> list[Fault]:
         return Validity(
@@ -199,17 +187,3 @@ class ConvertedRequest:
             if (path := self.locate(error.path)) != error.path:
                 error.steps = (path,)
             raise
-
-
-def _copied(value: Any) -> Any:
-    """Copy the dicts and lists. Bytes and the SDK's objects stay as they are."""
-    if type(value) is dict:
-        return {key: item if type(item) is str else _copied(item) for key, item in value.items()}
-    return list(map(_copied, value)) if type(value) is list else value
-
-
-def _summary(value: Any) -> Any:
-    """Return a cheap name for a block, which a cache marker does not change."""
-    if type(value) is dict:
-        return tuple(_summary(item) for key, item in value.items() if key != "cache_control")
-    return (len(value), value[-64:]) if type(value) is str else None

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...core.errors import InputError
-from ...core.values import Json, dig
+from ...core.values import Json
 from ...model.message import SOURCE, Content
 from ...specs.compiled import Role
 from ..anthropic.conversion import import_messages, import_system
@@ -17,7 +17,7 @@ from ..signs import naming_the_format, refuse_other_format
 from .codecs import from_json, to_json
 from .format import NativeFormat
 from .parts import Conversion
-from .request import Source
+from .source import Source
 from .validity import Validity
 
 
@@ -87,7 +87,7 @@ def export_messages(
 def _rewritten(format: NativeFormat, message: Json, items: list[Json], conversion: Conversion) -> list[Json]:
     """Return the items that a message came from, unless it has changed since."""
     old = format.read_items(items, Conversion(format.tables))
-    if [source.message for source in old] == [message]:
+    if len(old) == 1 and old[0].message == message:
         return items
-    same_role = old and dig(old[0].message, ("role",)) == message["role"]
+    same_role = old and old[0].message["role"] == message["role"]
     return format.write_message(message, items if same_role else [], conversion)

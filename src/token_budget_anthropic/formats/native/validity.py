@@ -1,7 +1,8 @@
 """A format's own validity rules, which are checked on the request as it is sent. Each finds and mends."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import Fault, RequestError, format_path
@@ -29,10 +30,11 @@ class Validity:
         self._rules = {
             id: rule
             for id, rule in table.get("rules", {}).items()
-            if not re.search(rule.get("except_models", "(?!)"), model.lower())
+            if not ("except_models" in rule and re.search(rule["except_models"], model.lower()))
         }
         self._nested = path(table.get("nested"))
-        self._holders: dict[str, list[int]] | None = None
+        # The parts by kind, each with its message's position.
+        self._parts: dict[str, list[tuple[int, Json]]] | None = None
         self._id = ""
 
     def mended(self) -> Json:
@@ -61,7 +63,7 @@ class Validity:
 
     def _replace(self, messages: list[Any]) -> None:
         if messages is not self.messages:
-            self.messages, self._holders = messages, None
+            self.messages, self._parts = messages, None
 
     # Rules about the order of messages
 
@@ -105,7 +107,7 @@ class Validity:
             name = name[: rule["longest"] - 7].rstrip() + f"-{digest(value)[:6]}" * rule.get("is_id", False)
             return f"has the {steps[-1]} {value!r:.80}, which is not allowed", [*kept, put(part, steps, name)]
 
-        self._rewrite([*fields], check, nested=True)
+        self._rewrite([*fields], check, nested=True, is_suspect=lambda part: check(part, []))
         tools = path(self._table["tools"])
         for at, tool in enumerate(dig(self._request, tools) or ()):
             if _kind(tool) in fields and (found := check(tool, [])):
@@ -126,12 +128,12 @@ class Validity:
 
     def _not_blank(self, rule: Json) -> None:
         def check(part: Json, kept: list[Json]) -> tuple[str, list[Json]] | None:
-            text = part[_kind(part)]
+            text = str(part[_kind(part)])
             if (text and not text.isspace()) or (text and kept and _kind(kept[-1]) in rule["except_after"]):
                 return None
             return "is empty, or white space alone", kept
 
-        self._rewrite(rule["parts"], check)
+        self._rewrite(rule["parts"], check, is_suspect=lambda part: check(part, []))
 
     def _not_after(self, rule: Json) -> None:
         """The part moves up to the nearest place that takes it, or else goes."""
@@ -180,8 +182,14 @@ class Validity:
                 problem = f"has {count} of {rule['parts'][0]}; the limit is {rule['most']}"
                 self._report(problem, "messages", at, mended=False)
 
-    def _rewrite(self, kinds: list[str], check: PartCheck, nested: bool = False) -> None:
-        """Check each part of these kinds. With `nested`, also those inside a result."""
+    def _rewrite(
+        self,
+        kinds: list[str],
+        check: PartCheck,
+        nested: bool = False,
+        is_suspect: Callable[[Json], object] = bool,
+    ) -> None:
+        """Check the parts of these kinds in each message with a suspect. `nested` looks into results."""
 
         def rewritten(parts: list[Json], *steps: str | int) -> list[Json]:
             kept: list[Json] = []
@@ -196,7 +204,7 @@ class Validity:
             return kept
 
         nested = nested and self._nested[0] not in kinds
-        for at in self._holding(kinds):
+        for at in self._holding(kinds, is_suspect):
             before = len(self.faults)
             parts = rewritten(self.messages[at]["content"], "messages", at, "content")
             if len(self.faults) > before:
@@ -207,30 +215,27 @@ class Validity:
             [*self.messages[:at], {**self.messages[at], "content": parts}, *self.messages[at + 1 :]]
         )
 
-    def _holding(self, kinds: list[str]) -> list[int]:
-        """Return the positions of the messages that hold a part of these kinds, at any depth."""
-        if self._holders is None:
-            self._holders = {}
+    def _holding(self, kinds: list[str], is_suspect: Callable[[Json], object] = bool) -> list[int]:
+        """Return the positions of the messages that hold a suspect part of these kinds, at any depth."""
+        if self._parts is None:
+            self._parts, holder = defaultdict(list), self._nested[0]
             for at, message in enumerate(self.messages):
-                for kind in self._kinds_in(message["content"]):
-                    self._holders.setdefault(kind, []).append(at)
-        return sorted({at for kind in kinds for at in self._holders.get(kind, ())})
-
-    def _kinds_in(self, parts: list[Json]) -> Iterator[str]:
-        for part in parts:
-            yield from part
-            if self._nested[0] in part:
-                for held in dig(part, self._nested) or ():
-                    yield from held
+                for part in message["content"]:
+                    for each in (part, *(dig(part, self._nested) or ())) if holder in part else (part,):
+                        for kind in each:
+                            self._parts[kind].append((at, each))
+        return sorted({at for kind in kinds for at, part in self._parts[kind] if is_suspect(part)})
 
     def _text(self, text: str) -> Json:
         return {self._prose: text}
 
 
 def _kind(part: Json) -> str:
-    return next(iter(part), "")
+    for kind in part:
+        return kind
+    return ""
 
 
 def _field(message: Any, name: str) -> Any:
     """An app may put the SDK's own reply objects in its list."""
-    return message.get(name) if hasattr(message, "get") else getattr(message, name, None)
+    return message.get(name) if isinstance(message, dict) else getattr(message, name, None)

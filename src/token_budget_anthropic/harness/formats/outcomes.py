@@ -20,7 +20,7 @@ from ...core.errors import InputError, RequestError
 from ...core.values import Json, dig, omit
 from ...formats.native.format import NativeFormat
 from ...formats.native.parts import Conversion, Tables
-from ...formats.native.request import VARIANT
+from ...formats.native.source import VARIANT
 from ...formats.protocol import find_format, guess_format
 from ...specs import Specs
 from ...specs.formats import FORMAT_OPTION, UNLIMITED
