@@ -77,17 +77,14 @@ def test_status_names_what_the_model_no_longer_sees(store):
 def texts_in_memory(word):
     """Returns how many strings that hold the word can be reached. Its halves are given, so it is not one."""
     gc.collect()
-    objects, seen, found = gc.get_objects(), set(), 0
-    for item in objects:
-        if isinstance(item, str | bytes):
-            item = item if isinstance(item, str) else item.decode("latin-1")
-            found += "".join(word) in item.lower()
-        else:
-            new = [
-                each for each in gc.get_referents(item) if not gc.is_tracked(each) and id(each) not in seen
-            ]
-            seen.update(map(id, new))
-            objects += new
+    level, found = gc.get_objects(), 0
+    while level:
+        keys = [key for item in level if type(item) is dict for key in item]  # the collector skips these
+        level = [item for item in gc.get_referents(*level) + keys if not gc.is_tracked(item)]
+        level = [*dict(zip(map(id, level), level, strict=True)).values()]
+        texts = [item for item in level if type(item) is str]
+        texts += [item.decode("latin-1") for item in level if type(item) is bytes]
+        found += sum(word[1] in item and "".join(word) in item for item in texts)
     return found
 
 
@@ -96,7 +93,7 @@ def test_after_forget_the_text_is_nowhere_and_the_spending_stays(store):
 
     def run(name, tag):
         api, messages = Api(), [U("Go.")]
-        api.script = lambda _: [text(f"I found {tag}."), use(f"t{len(api.log)}")]
+        api.script = lambda _: [text(f"I found {tag}."), {**use(f"t{len(api.log)}"), "input": {tag: 1}}]
         with budgets.scope(name, account="ada"):
             for n in range(12):
                 options = {"model": BINDING, "max_tokens": 100, "tools": [RECALL_TOOL], "messages": messages}

@@ -14,7 +14,7 @@ from ..specs import Specs
 from ..specs.blocks import path
 from ..specs.models import Model
 from .media import image_tokens, media_of, page_texts
-from .text import exact_counter, weights_of
+from .text import cached_by_word, exact_counter, weights_of
 
 Tokenizer = Callable[[str], int] | Literal["exact"] | None
 
@@ -33,7 +33,7 @@ class Estimator:
         self.texts = _text_counter(self.costs, tokenizer)
         self.frames = {name: self.own(spec.frame) for name, spec in specs.blocks.items()}
         self._cache_key = f"estimate {generation}"  # a conversation never changes its `tokenizer`
-        self._name = lru_cache(1024)(self.text)  # tools' and arguments' names come again and again
+        self._name = cached_by_word(self.text, 1024)  # tools' and arguments' names come again and again
 
     def own(self, figures: Json) -> int:
         """From numbers by generation, return this one's, or that of the generation that it is based on."""

@@ -12,6 +12,7 @@ from itertools import chain, islice
 from math import ceil
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 SCALE = 64  # weight per token
 HASHED, PAIRS = 1 << 19, 1 << 16  # the parts of the weights; each starts with a zero, for the padding
@@ -60,12 +61,19 @@ def slot_finder() -> Callable[[bytes], Any]:
     return slots
 
 
-_word_caches: list[Any] = []
+_word_caches: WeakSet[Any] = WeakSet()
+
+
+def cached_by_word(function: Callable[[Any], int], size: int) -> Callable[[Any], int]:
+    """Cache a function of a word or a name, in a way that `forget_words` can undo."""
+    cached = lru_cache(size)(function)
+    _word_caches.add(cached)
+    return cached
 
 
 def forget_words() -> None:
-    """Empty the caches of words that have been weighed, which come from conversations."""
-    for words in _word_caches:
+    """Empty the caches of words and names that have been counted, since they come from conversations."""
+    for words in [*_word_caches]:
         words.cache_clear()
 
 
@@ -74,8 +82,7 @@ class Weights:
 
     def __init__(self, table: bytes) -> None:
         self._weights = memoryview(table).cast("b")
-        self._word_weight = lru_cache(8192)(self._weigh_word)
-        _word_caches.append(self._word_weight)
+        self._word_weight = cached_by_word(self._weigh_word, 8192)
         self._characters_seen = 0
 
     def count(self, text: str) -> int:
