@@ -11,6 +11,15 @@ from contextlib import contextmanager
 import uvicorn
 
 COMMAND = [sys.executable, "-c", "from token_budget_anthropic.cli import main; main()", "serve"]
+NO_TELEMETRY = {
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_DISABLE_VERSION_CHECK": "true",
+    "CREWAI_TRACING_ENABLED": "false",
+    "DO_NOT_TRACK": "1",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "OTEL_SDK_DISABLED": "true",
+}
 
 
 @contextmanager
@@ -41,6 +50,11 @@ def command(upstream, output, *options):
             yield process, found[1]
         finally:
             process.terminate()
+
+
+def is_listening(url):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", int(url.rpartition(":")[2]))) == 0
 
 
 def wait_for(condition, seconds=20):

@@ -1,7 +1,6 @@
 """`token-budget serve`, as a process."""
 
 import re
-import socket
 import subprocess
 import sys
 import threading
@@ -9,7 +8,7 @@ import threading
 import httpx2
 import pytest
 from build import BINDING, A, U, prose
-from proxies import command, wait_for
+from proxies import command, is_listening, wait_for
 from server.upstream import serving
 
 HELLO = {"model": BINDING, "max_tokens": 100, "messages": [U("A private question.")]}
@@ -21,11 +20,6 @@ def upstream(monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with serving() as upstream:
         yield upstream
-
-
-def is_listening(url):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", httpx2.URL(url).port)) == 0
 
 
 def test_it_prints_each_request_and_lets_a_stream_finish_at_sigterm(upstream, tmp_path):

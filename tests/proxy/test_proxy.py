@@ -108,6 +108,15 @@ def test_a_refusal_is_mended_and_the_app_never_sees_it(proxy, upstream):
     assert (response.status_code, len(upstream.refusals)) == (200, 1)
 
 
+def test_half_an_emoji_is_mended_and_a_long_number_stays_whole(proxy, upstream):
+    request = HELLO | {"messages": [U("Cut \ud83c")], "metadata": {"n": 10**30 + 1, "half": "\ud83c"}}
+    client = proxy()
+    client.post("/v1/messages", content=json.dumps(request))
+    client.post("/v1/messages", json=HELLO | {"metadata": {"n": 10**30 + 1}})
+    assert [body["metadata"]["n"] for body in upstream.received] == [10**30 + 1] * 2
+    assert "ud83c" not in json.dumps(upstream.received[0]["messages"])
+
+
 def test_any_text_arrives_as_it_was_sent(proxy, upstream):
     words = "潮汐 🌊 \\ud83c"
     proxy().post("/v1/messages", json=HELLO | {"messages": [U(words)]})
@@ -295,7 +304,7 @@ def test_usage_that_a_gateway_always_reports_reaches_the_app(proxy, upstream):
 
 def test_a_server_that_does_not_know_stream_options_still_streams(proxy, upstream):
     def respond(handler):
-        body = json.loads(upstream.calls[-1].content)
+        body = json.loads(handler.content)
         if "stream_options" in body:
             return handler.send_json(422, {"detail": "stream_options: Extra inputs are not permitted"})
         return handler.complete(upstream, body)

@@ -30,6 +30,7 @@ class Upstream(gateway.Gateway):
 class Handler(gateway.Handler):
     def serve(self):
         upstream, content = self.server.gateway, self.read_body()
+        self.content = content
         headers = {name.lower(): value for name, value in self.headers.items()}
         upstream.calls.append(Received(self.command, self.requestline.split()[1], headers, content))
         route = self.path.partition("?")[0]

@@ -95,14 +95,21 @@ class AccessLog(logging.Handler):
             f"{seconds:.1f}s",
             conversation and f"[{_shortened(conversation)}]",
             replies and _described(sum(replies, Usage())),
-            cut and "cut: " + ", ".join(f"{count:,} {action}" for action, count in cut.items()),
+            cut
+            and "cut: "
+            + ", ".join(f"{_counted(count, 'message')} {action}" for action, count in cut.items()),
             kinds["mend"] and f"{kinds['mend']} mended",
             kinds["retry"] and f"{kinds['retry']} retried",
             entry.error and f"error: {entry.error}",
             not entry.is_complete and "broken off",
-            *(f"warning: {event.message}" for event in entry.events if event.kind == "warning"),
+            *(f"warning: {event.message}" for event in entry.events if _is_trouble(event)),
         ]
         self._printer.submit(say, "  ".join(" ".join(str(part).splitlines()) for part in parts if part))
+
+
+def _is_trouble(event: Event) -> bool:
+    """A budget that is nearly full is no news, since each line shows the request's size."""
+    return event.kind == "warning" and event.code != "nearly_full"
 
 
 def _described(usage: Usage) -> str:

@@ -1,21 +1,28 @@
 """`token-budget serve`."""
 
 import errno
+import gc
 import os
 import signal
 import socket
+import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import click
 
+from .. import count_request_tokens
 from ..core.errors import TokenBudgetError
 from ..counting.prices import find_rates
 from .terminal import prices_in, prices_option, say, specs_in, specs_option
 
 _CACHE_OPTIONS = {"5m": True, "1h": "1h", "off": False}
+_ANY_MODEL = "claude-opus-5-6"
 _KEEP_ALIVE = 120  # seconds; longer than clients keep an idle connection, or they would reuse a closing one
+_OBJECTS_PER_COLLECTION = 50_000  # at the default of 700, each long request sets off many collections
+_THREAD_TURN = 0.001  # seconds; a request waits this long, at each step, for a thread that fits a huge one
 _BACKLOG = 2048  # connections that may wait to be accepted
 
 
@@ -82,7 +89,7 @@ def serve(
         url = _url_of(listener)
         if urlsplit(upstream).netloc.replace("localhost", "127.0.0.1") == urlsplit(url).netloc:
             raise TokenBudgetError(f"upstream: {url} is this proxy; give the URL of the API")
-        find_rates("claude")  # imports the price list, for which the first reply would wait
+        _prepare_process()
         config = uvicorn.Config(
             access_log.around(proxy),
             interface="asgi3",
@@ -101,6 +108,16 @@ def serve(
         say(f"Sending requests on to {upstream}. Point your app here:\n\n  export ANTHROPIC_BASE_URL={url}\n")
         with access_log:
             server.run([listener])
+
+
+def _prepare_process() -> None:
+    """Load what the first requests would wait for, and tune Python for many requests at once."""
+    import_module("numpy")
+    find_rates(_ANY_MODEL)
+    count_request_tokens({"model": _ANY_MODEL, "messages": [{"role": "user", "content": "Hello. " * 1000}]})
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    sys.setswitchinterval(_THREAD_TURN)
 
 
 def _listen(host: str, port: int) -> socket.socket:

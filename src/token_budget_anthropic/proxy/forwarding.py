@@ -1,6 +1,5 @@
 """Moving one request's bytes to the upstream, and its answer's bytes back."""
 
-import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
@@ -15,6 +14,7 @@ from ..manager.call import Call
 from ..manager.exchange import UNREAD, Answer, Send
 from ..manager.http import answer_of, reply_in
 from ..manager.scope import NAME_HEADERS
+from .bodies import encode
 from .incoming import upload_of
 from .upstream import Headers, Upstream, end_to_end
 from .usage_chunks import asking_for_usage, lacks_usage, refuses_to_give_usage, without_usage
@@ -132,7 +132,7 @@ class Forwarding:
             self._request.headers.raw, *_NOT_FORWARDED, *_ABOUT_BYTES, "accept-encoding", *own
         )
         headers.append((b"accept-encoding", b"identity"))  # a client may take encodings that we cannot read
-        response = await self._call_upstream(headers, await anyio.to_thread.run_sync(_encoded, body))
+        response = await self._call_upstream(headers, encode(body))
         if is_summary or not response.is_success:
             with self._upstream.naming_failures():
                 await response.aread()
@@ -181,8 +181,3 @@ class _Reply:
         if call:
             arrived = httpx2.Response(200, content=bytes(self._content))
             await call.afinish(**reply_in(arrived, self._is_stream))
-
-
-def _encoded(body: Json) -> bytes:
-    """Half of a surrogate pair, which UTF-8 cannot hold, goes back to the escape that it came as."""
-    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")

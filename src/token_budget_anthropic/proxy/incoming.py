@@ -10,8 +10,9 @@ from urllib.parse import quote, unquote
 import anyio
 from starlette.requests import Request
 
-from ..core.values import Json, describe
+from ..core.values import Json
 from ..manager.scope import NAME_HEADERS
+from .bodies import parse
 from .errors import HTTPError
 
 _CREDENTIAL = re.compile(
@@ -77,12 +78,16 @@ async def read_json(request: Request, limit: int) -> Json:
     """Return the body, which may have `limit` bytes, both as it is sent and unzipped."""
     declared = request.headers.get("content-length", "")
     _check_size(int(declared) if declared.isdecimal() else 0, limit)
-    content = bytearray()
+    chunks, size = [], 0
     async for chunk in upload_of(request):
-        content += chunk
-        _check_size(len(content), limit)
+        chunks.append(chunk)
+        size += len(chunk)
+        _check_size(size, limit)
+    content = b"".join(chunks)
     encoding = request.headers.get("content-encoding", "identity").lower()
-    return await anyio.to_thread.run_sync(lambda: _parsed(_unzipped(content, encoding, limit)))
+    if encoding != "identity":
+        content = await anyio.to_thread.run_sync(_unzipped, content, encoding, limit)
+    return parse(content)
 
 
 def _check_size(size: int, limit: int) -> None:
@@ -90,9 +95,7 @@ def _check_size(size: int, limit: int) -> None:
         raise HTTPError(413, "body_too_large", f"the body is over the proxy's limit of {limit:,} bytes")
 
 
-def _unzipped(content: bytearray, encoding: str, limit: int) -> bytes | bytearray:
-    if encoding == "identity":
-        return content
+def _unzipped(content: bytes, encoding: str, limit: int) -> bytes:
     if encoding not in ("gzip", "deflate"):
         raise HTTPError(415, "invalid_body", "the body's content-encoding must be gzip or deflate, or none")
     try:
@@ -101,15 +104,3 @@ def _unzipped(content: bytearray, encoding: str, limit: int) -> bytes | bytearra
         raise HTTPError(400, "invalid_body", f"the body is not valid {encoding}") from None
     _check_size(len(unzipped), limit)
     return unzipped
-
-
-def _parsed(content: bytes | bytearray) -> Json:
-    try:
-        body = json.loads(content)
-    except ValueError as error:
-        raise HTTPError(400, "invalid_body", f"the body is not valid JSON: {error}") from None
-    except RecursionError:
-        raise HTTPError(400, "invalid_body", "the body is nested too deeply") from None
-    if not isinstance(body, dict):
-        raise HTTPError(400, "invalid_body", f"the body must be an object, not {describe(body)}")
-    return body
