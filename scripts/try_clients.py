@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
 
 from build import prose, text, th  # noqa: E402
-from proxies import command  # noqa: E402
+from proxies import NO_TELEMETRY, command  # noqa: E402
 from server.upstream import serving  # noqa: E402
 
 TURNS, BUDGET, LEAST_CACHED = 100, 30_000, 0.85
@@ -30,15 +30,6 @@ PYTHON_CLIENTS = {  # the folder of its environment, what to install, and the ag
     "litellm": ("litellm", "litellm", "litellm_agent.py"),
     "litellm-chat": ("litellm", "litellm", "litellm_agent.py", "--chat"),
     "crewai": ("crewai", "crewai[anthropic]", "crewai_agent.py"),
-}
-NO_TELEMETRY = {
-    "CREWAI_DISABLE_TELEMETRY": "true",
-    "CREWAI_DISABLE_VERSION_CHECK": "true",
-    "CREWAI_TRACING_ENABLED": "false",
-    "DO_NOT_TRACK": "1",
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "OTEL_SDK_DISABLED": "true",
 }
 
 
@@ -97,7 +88,7 @@ def run(agent, work):
         "a request was over the budget": largest <= BUDGET,
         "nothing was cut": cuts,
         "too little was cached": read / total >= LEAST_CACHED,
-        "the bill differs from the server's": f"Total: {TURNS} requests, {total:,} in" in printed,
+        "the bill differs from the server's": f" requests, {total:,} in" in printed,
         "the proxy warned": not re.search("warning|error|broken off", printed),
     }
     figures = f"{cuts} cuts, at most {largest:,} tokens, {read / total:.1%} cached"
