@@ -2,9 +2,6 @@
 
 import json
 import os
-import socket
-import threading
-from contextlib import contextmanager
 
 import pytest
 from build import BINDING, prose, text, th, use
@@ -44,24 +41,6 @@ def boto3_client(gateway, service="bedrock-runtime"):
 
     keys = {"aws_access_key_id": "unused", "aws_secret_access_key": "unused"}
     return boto3.client(service, region_name="us-east-1", endpoint_url=gateway.url, **keys)
-
-
-@contextmanager
-def serving_proxy(upstream, **options):
-    """Serve the proxy from a thread, and give its URL."""
-    import uvicorn  # isort: skip
-    from token_budget_anthropic.proxy import BudgetProxy
-
-    server = uvicorn.Server(uvicorn.Config(BudgetProxy(upstream=upstream, **options), log_config=None))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            thread.join()
 
 
 def keep_working(gateway):

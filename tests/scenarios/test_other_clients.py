@@ -4,25 +4,39 @@ The stand-in refuses whatever breaks the rules of the format or of Claude, so no
 """
 
 import json
+from contextlib import ExitStack
 
+import openai
 import pytest
 from agents import cache_share
 from build import BINDING, blocks_in, text, th, use
-from other_clients import ConverseAgent, boto3_client, is_summary_request, keep_working
+from other_clients import ChatAgent, ConverseAgent, boto3_client, is_summary_request, keep_working
+from proxies import command, hosting
 
 from token_budget_anthropic import BudgetManager, CostExceededError
+from token_budget_anthropic.proxy import BudgetProxy
+
+WAYS = ["boto3", "boto3 streamed", "openrouter", "litellm streamed"]
+WAYS += [pytest.param(way, marks=pytest.mark.slow) for way in ("openrouter streamed", "litellm")]
 
 
-@pytest.fixture(params=["boto3", "boto3 streamed"])
-def agent_for(request, gateway):
-    """Returns an agent whose requests pass through a manager with the given options."""
+@pytest.fixture(params=WAYS)
+def agent_for(request, gateway, tmp_path):
+    """Returns an agent whose requests pass through a manager. With `flags`, the proxy is the real command."""
     keep_working(gateway)
+    gateway.kind, streams = request.param.split()[0], "streamed" in request.param
 
-    def build(**options):
-        client = BudgetManager(**options).attach(boto3_client(gateway))
-        return ConverseAgent(client, streams="streamed" in request.param)
+    def build(flags=None, **options):
+        if gateway.kind == "boto3":
+            return ConverseAgent(BudgetManager(**options).attach(boto3_client(gateway)), streams)
+        if flags:
+            _, url = stack.enter_context(command(gateway.url, tmp_path / "output", *flags))
+        else:
+            url = stack.enter_context(hosting(BudgetProxy(upstream=gateway.url, **options)))
+        return ChatAgent(openai.OpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0), streams)
 
-    return build
+    with ExitStack() as stack:
+        yield build
 
 
 def sizes(gateway):
@@ -34,7 +48,7 @@ def sizes(gateway):
     [(20, 12_000, 0.65), pytest.param(150, 40_000, 0.85, marks=pytest.mark.slow)],
 )
 def test_a_loop_is_valid_fits_and_is_cached(gateway, agent_for, turns, max_tokens, least_cached):
-    agent_for(max_tokens=max_tokens).run(turns)
+    agent_for(turns == 150 and ["--max-tokens", max_tokens], max_tokens=max_tokens).run(turns)
     assert (len(gateway.received), gateway.refusals) == (turns, [])
     assert 0.8 * max_tokens < max(sizes(gateway)) <= max_tokens
     assert cache_share(gateway) >= least_cached
@@ -77,6 +91,6 @@ def test_an_overflow_never_reaches_the_app(gateway, agent_for, wording):
 
 def test_the_cap_stops_the_loop(gateway, agent_for):
     prices = {BINDING: {"input": 10, "output": 0, "cache_read": 10, "cache_write_5m": 10}}
-    with pytest.raises(CostExceededError):
+    with pytest.raises((CostExceededError, openai.APIStatusError), match="max_cost"):
         agent_for(max_cost=0.2, prices=prices).run(20)
     assert sum(sizes(gateway)[:-1]) < 20_000 <= sum(sizes(gateway)) * 1.05
