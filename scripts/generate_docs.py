@@ -98,7 +98,7 @@ def commands():
 
 
 def rules():
-    yield "[Lint and repair](../lint.md) says what repair does about each."
+    yield "Most of these faults are [repaired](../requests.md#what-repair-does) for you."
     yield table(
         ["Rule", "Remedy"], ([code([rule]), facts["remedy"]] for rule, facts in load_specs().rules.items())
     )

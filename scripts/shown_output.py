@@ -18,11 +18,10 @@ from contextlib import chdir, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-BLOCK = r"(?:(?!```)[^\n]*\n)*"
-EXAMPLE = re.compile(
-    rf"^(?P<head>```python\n(?P<code>{BLOCK})```\n\n```text\n|```console\n\$ (?P<command>.*)\n){BLOCK}(?=```)",
-    re.M,
-)
+LINES = r"(?:(?!```).*\n)*"  # up to the end of a block
+PYTHON = rf"```python\n(?P<code>{LINES})```\n\n```text\n"
+CONSOLE = r"```console\n\$ (?P<command>.*)\n"
+EXAMPLE = re.compile(rf"^(?P<head>{PYTHON}|{CONSOLE}){LINES}(?=```)", re.M)
 
 
 def with_real_output(page, variables):
