@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 from conftest import ROOT
@@ -28,7 +29,7 @@ def test_a_pages_examples_run_in_order(page, api, gateway, tmp_path):
         [sys.executable, *runner, "test_page.py"], cwd=tmp_path, capture_output=True, text=True
     )
     assert run.returncode == 0, run.stdout + run.stderr
-    assert all("cache_control" in str(request) for request in api.requests if request["messages"][1:])
+    assert api.refusals == []
 
 
 def compare_output(page):
@@ -56,10 +57,12 @@ def prose_of(page):
     return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.S | re.M)
 
 
+@cache
 def anchors_of(page):
-    """The anchors that GitHub makes from a page's headings."""
+    """Those that GitHub makes from the page's headings, and those in its HTML."""
     headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    from_headings = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return from_headings.union(re.findall(r'<a id="([^"]+)"', prose_of(page)))
 
 
 @pytest.mark.parametrize("page", PAGES + GENERATED_PAGES, ids=lambda page: str(page.relative_to(ROOT)))
