@@ -20,6 +20,12 @@ options:
       outputConfig.textFormat: output_format
       outputConfig.textFormat.structure.jsonSchema.schema: {to: output_format.schema, as: json_text}
 
+reply_options:
+  - outputConfig.textFormat
+  - additionalModelRequestFields.stop_sequences
+  - additionalModelRequestFields.tool_choice
+  - additionalModelRequestFields.output_format
+
 usage:
   fields:
     inputTokens: input_tokens

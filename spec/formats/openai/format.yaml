@@ -40,6 +40,10 @@ options:
     sets: {tool_choice.disable_parallel_tool_use: true}
   - fields: {response_format: output_format, response_format.json_schema.schema: output_format.schema}
 
+reply_options:
+  [n, stream_options, response_format, tool_choice, function_call, modalities, audio, prediction,
+   logprobs, top_logprobs, logit_bias, web_search_options, grammar, json_schema]
+
 usage:
   includes_cache: true
   fields:

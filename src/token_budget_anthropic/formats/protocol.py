@@ -33,6 +33,9 @@ class Converted(Protocol):
         An unchanged message is the very item that came or, with `copy`, a copy of it.
         """
 
+    def write_summary(self, fitted: Json) -> Json:
+        """Like `write`, for a request for a summary. Options that shape the app's own reply are left out."""
+
     def faults(self) -> list[Fault]:
         """Return what breaks the format's own rules in the request as it came."""
 

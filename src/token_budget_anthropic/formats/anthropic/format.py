@@ -30,6 +30,9 @@ class Unconverted(NamedTuple):
     def write(self, fitted: Json, copy: bool = False) -> Json:
         return fitted
 
+    def write_summary(self, fitted: Json) -> Json:
+        return fitted
+
     def faults(self) -> list[Fault]:
         return []
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...core.errors import Fault, InputError, RequestError, format_path, under
 from ...core.values import Json, dig, digest, omit, unwrap
+from ...specs.blocks import path
 from ...specs.formats import FORMAT_OPTION
 from .options import merged, nested, without
 from .parts import Conversion
@@ -59,6 +60,14 @@ class ConvertedRequest:
         native = {**(omit(native, "system") if self._system and not system else native), **conversation}
         native = Validity(format, native, str(fitted.get("model", "")), "model" in fitted).mended()
         return copy_of(native) if copy else native
+
+    def write_summary(self, fitted: Json) -> Json:
+        """An option that `fitted` has too was kept on purpose, as `tool_choice: none` is."""
+        native, read = self.write(fitted), self._format.options.read
+        for steps in map(path, self._format.table["reply_options"]):
+            if read(shorter := without(native, steps)) == read(native):
+                native = shorter
+        return native
 
     def _with_tools(self, tools: list[Json] | None) -> Json:
         steps, conversion = self._format.tools_path, Conversion(self._format.tables)

@@ -22,6 +22,7 @@ from ...formats.native.format import NativeFormat
 from ...formats.native.parts import Conversion, Tables
 from ...formats.native.source import VARIANT
 from ...formats.protocol import find_format, guess_format
+from ...manager.summaries import summary_request
 from ...specs import Specs
 from ...specs.formats import FORMAT_OPTION, UNLIMITED
 from ..diffs import Difference, differences
@@ -167,6 +168,13 @@ class OfRequest(Outcomes):
     def _fitted(self) -> tuple[TokenBudget, Json]:
         budget = TokenBudget(cache=True, specs=self._specs)
         return budget, budget.fit(self.given, format=self._name)
+
+    @property
+    def for_summary(self) -> Json:
+        converted = self._format.read_request(self.given)
+        history = {"messages": converted.body["messages"], "max_tokens": 500}
+        request, _ = summary_request(history, converted.body, state_of(self._fitted[0]).settings)
+        return omit(converted.write_summary(request), "messages")
 
     @property
     def marked(self) -> bool:
