@@ -50,14 +50,17 @@ def test_counts_and_faults_are_those_of_the_whole_request(seed):
         assert linter.faults(body, lint_request) == lint_request(body)
 
 
-def test_the_work_follows_what_is_new():
+@pytest.mark.parametrize("model", [BINDING, MANUAL])
+def test_the_work_follows_what_is_new(model):
     counter, linter, history, seen = TokenCounter(load_specs()), Linter(load_specs()), [U("Go.")], []
-    for turn in range(50):
-        history += PLAIN[1](f"t{turn}")
-        body = request(*history, model=BINDING)
+    for turn in range(80):
+        call = use(f"t{turn}") | {"caller": {"type": "direct"}}
+        usual = [A(th(f"t{turn}"), call), U(res(f"t{turn}"))] if turn % 4 else PLAIN[2](f"t{turn}")
+        history += UNUSUAL[1](turn) if turn == 30 else usual
+        body = request(*history, model=model)
         counter.breakdown(body, lambda short: seen.append(len(short["messages"])) or token_breakdown(short))
         linter.faults(body, lambda short: seen.append(len(short["messages"])) or [])
-    assert max(seen) < 12
+    assert max(seen[-100:]) < 20
 
 
 @pytest.mark.parametrize("name", CALLS)

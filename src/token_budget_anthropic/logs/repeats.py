@@ -23,6 +23,7 @@ _PLAIN_ROLES = ("user", "assistant", "tool")
 _TEXT_AND_TOOLS = ("text", "tool_use", "tool_result", "toolUse", "toolResult", "json")
 _THINKING = ("thinking", "redacted_thinking", "reasoningContent")
 _LINKS = ("citations", "status", "caller")
+_DIRECT = {"type": "direct"}  # the `caller` of an ordinary call, which links it to nothing
 
 
 class _Plain(NamedTuple):
@@ -31,6 +32,7 @@ class _Plain(NamedTuple):
     types: tuple[str, ...]  # of its blocks
     without: tuple[str, ...]  # keys that neither it nor its blocks may have
     at_the_end: bool  # whether the turns after those that are left out must be plain too
+    drops_thinking: bool = False  # whether the user's words bear on the turns since the user last spoke
 
     def holds_for(self, message: Any) -> bool:
         return _role(message) in _PLAIN_ROLES and self._allows(message)
@@ -38,7 +40,7 @@ class _Plain(NamedTuple):
     def _allows(self, holder: Json) -> bool:
         """A block of Converse has no `type`, but one key that names it and holds its fields."""
         content = dig(holder.get("toolResult", holder), ("content",))
-        return not any(map(holder.get, self.without)) and all(
+        return not any(value and value != _DIRECT for value in map(holder.get, self.without)) and all(
             type(block) is dict
             and block.get("type", next(iter(block), None)) in self.types
             and self._allows(block)
@@ -46,14 +48,9 @@ class _Plain(NamedTuple):
         )
 
 
-# The API limits markers and images over the whole request. A compaction hides all before it from the count,
-# and on some models the user's next words hide the thinking.
+# The API limits markers and images over the whole request. A compaction hides all before it from the count.
 _FOR_LINT = _Plain(_TEXT_AND_TOOLS + _THINKING, (*_LINKS, "cache_control"), False)
 _FOR_COUNT = _Plain((*_TEXT_AND_TOOLS, *_THINKING, "image", "image_url", "cachePoint"), _LINKS, True)
-_FOR_COUNT_IF_THINKING_DROPS = _FOR_COUNT._replace(
-    types=tuple(set(_FOR_COUNT.types) - set(_THINKING)),
-    without=(*_LINKS, "thinking_blocks", "reasoning_details"),
-)
 
 
 class _Earlier(NamedTuple, Generic[T]):
@@ -132,10 +129,8 @@ class TokenCounter:
                 pass  # the whole request raises it again, with the right path
             return Counter(breakdown(request))
 
-        keeps_thinking = self._specs.models.find(_model(request)).keeps_thinking
-        return self._recent.judge(
-            request, _FOR_COUNT if keeps_thinking else _FOR_COUNT_IF_THINKING_DROPS, judge
-        )
+        drops_thinking = not self._specs.models.find(_model(request)).keeps_thinking
+        return self._recent.judge(request, _FOR_COUNT._replace(drops_thinking=drops_thinking), judge)
 
 
 class Converter:
@@ -184,24 +179,45 @@ def _kind(request: Json) -> tuple[object, ...]:
     return _model(request), request.keys()
 
 
+def _starts_turn(messages: list[Any], at: int) -> bool:
+    return _is_reply(messages[at]) and not _is_reply(messages[at - 1])
+
+
+def _user_speaks(messages: list[Any], at: int) -> bool:
+    """Return whether the message answers a reply, and not with a tool's result."""
+    content = dig(messages[at], ("content",))
+    blocks = content if type(content) is list else ()
+    has_result = any(dig(block, ("tool_use_id",)) or dig(block, ("toolResult",)) for block in blocks)
+    return _role(messages[at]) == "user" and _is_reply(messages[at - 1]) and not has_result
+
+
 def _shortened(
     earlier: _Earlier[T], request: Json, shared: int, new_special: list[int], plain: _Plain
 ) -> _Repeat[T] | None:
     """Leave out whole turns, each from a reply up to the next reply, and keep the last that is shared."""
-    messages = request["messages"]
+    both = old, new = earlier.request["messages"], request["messages"]
 
-    def starts_reply(at: int) -> bool:
-        return _is_reply(messages[at]) and not _is_reply(messages[at - 1])
+    def turn_at(at: int) -> int:
+        return next((start for start in range(at, 0, -1) if _starts_turn(new, start)), 0)
 
-    end = next(filter(starts_reply, range(shared - 1, 0, -1)), 0)
-    last_special = max(
-        (at for at in earlier.special + new_special if at < end or plain.at_the_end), default=0
-    )
-    start = next(filter(starts_reply, range(last_special + 1, end)), None)
-    if start is None or 2 * (end - start) < len(messages):
+    def turn_after(at: int) -> int:
+        return next((start for start in range(at + 1, end) if _starts_turn(new, start)), end)
+
+    last = shared - 1
+    if plain.drops_thinking and any(_user_speaks(m, at) for m in both for at in range(shared, len(m))):
+        last = next((at for at in range(last, 0, -1) if _user_speaks(new, at)), 0)
+    end = turn_at(last)
+    if not end or (plain.at_the_end and max(earlier.special + new_special, default=0) >= shared):
         return None
-    old, new = (
-        {**each, "messages": each["messages"][:start] + each["messages"][end:]}
-        for each in (earlier.request, request)
+    # A turn that is not plain stays, with the next, which may hold the result of its server tool.
+    kept = set(range(turn_after(0)))
+    for at in earlier.special:
+        kept.update(range(turn_at(at), turn_after(turn_after(at))) if at < end else ())
+    if 2 * (end - len(kept)) < len(new):
+        return None
+    start = [new[at] for at in sorted(kept)]
+    return _Repeat(
+        {**earlier.request, "messages": start + old[end:]},
+        {**request, "messages": start + new[end:]},
+        earlier.result,
     )
-    return _Repeat(old, new, earlier.result)
