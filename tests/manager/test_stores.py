@@ -243,6 +243,18 @@ def test_cuts_and_money_outlast_the_parsed_messages(monkeypatch):
     assert len(budgets._shared.lists._lists) < len(agents)
 
 
+def test_ended_chats_leave_the_memory_soon_and_long_ones_stay(monkeypatch):
+    monkeypatch.setattr(memory, "monotonic", lambda: now)
+    now = 0
+    budgets = BudgetMiddleware()
+    client, lists = Api().client(budgets), budgets._shared.lists._lists
+    for messages in ([U("Hello.")], [U("Task."), *loop(150)]):
+        create(client, model=BINDING, max_tokens=100, messages=messages)
+    for seconds, count in ((30, 2), (120, 1), (3601, 0)):
+        now = seconds
+        assert len(lists) == count
+
+
 @pytest.mark.parametrize("result", ["ok", prose(3000), "😀" + prose(3000)], ids=["short", "long", "emoji"])
 def test_the_stated_bound_on_memory_is_near_the_truth(result):
     budgets = BudgetMiddleware()

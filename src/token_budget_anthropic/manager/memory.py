@@ -8,9 +8,10 @@ from collections.abc import Hashable, Sequence
 from operator import itemgetter
 from sys import getsizeof
 from threading import Lock
+from time import monotonic
 from typing import Any, NamedTuple
 
-from cachetools import TTLCache
+from cachetools import TLRUCache
 
 from ..budget.following import MOST_TEMPORARY
 from ..budget.state import State
@@ -20,7 +21,8 @@ from ..model.message import Message
 from .entries import Checkpoint
 
 MOST_BYTES = 256 * 2**20  # past it, those that were used longest ago are dropped
-_LIFETIME = 3600  # seconds
+_SHORTEST_LIFE, _LONGEST_LIFE = 60, 3600  # seconds
+_BYTES_PER_SECOND = 2_000  # of life above the shortest
 # The bytes of the objects around the text, as tracemalloc measures them.
 _PER_LIST, _PER_MESSAGE, _PER_SIZE = 20_000, 2_200, 200
 # A list is filed under its message at a multiple of `_STEP`, and is looked for at so many of those.
@@ -41,8 +43,8 @@ class ParsedList(NamedTuple):
 
 class ParsedLists:
     def __init__(self) -> None:
-        self._lists: TTLCache[Key, tuple[Any, int]]  # each with its bytes
-        self._lists = TTLCache(MOST_BYTES, _LIFETIME, getsizeof=itemgetter(1))
+        self._lists: TLRUCache[Key, tuple[Any, int]]  # each with its bytes
+        self._lists = TLRUCache(MOST_BYTES, _expiry, monotonic, getsizeof=itemgetter(1))
         self._lock = Lock()
 
     def find(self, prefix: str, options: Hashable, messages: Sequence[Any]) -> tuple[Any, list[Key]]:
@@ -78,6 +80,11 @@ class ParsedLists:
             self._lists.expire()
             for key in [key for key in self._lists if key[0] == prefix]:
                 del self._lists[key]
+
+
+def _expiry(_: Key, held: tuple[Any, int], now: float) -> float:
+    """A short list is quick to parse again, so it goes sooner. Else ended chats would fill the memory."""
+    return now + min(_SHORTEST_LIFE + held[1] / _BYTES_PER_SECOND, _LONGEST_LIFE)
 
 
 def _hash(messages: Any) -> int:
