@@ -32,7 +32,7 @@ def test_it_prints_each_request_and_lets_a_stream_finish_at_sigterm(upstream, tm
         yield from events[1:]
 
     with (
-        command(upstream.url, output, "--max-tokens", 4000) as (process, url),
+        command(upstream.url, output, "--max-tokens", 4000, "--store", tmp_path / "store") as (process, url),
         httpx2.Client(base_url=url, headers=HEADERS, timeout=20) as client,
     ):
         client.post("/v1/messages?key=secret-key", json=HELLO | {"messages": long})
@@ -45,6 +45,7 @@ def test_it_prints_each_request_and_lets_a_stream_finish_at_sigterm(upstream, tm
             release.set()
             assert b"message_stop" in response.read()
         assert process.wait(20) == 0
+    assert [file.name for file in tmp_path.glob("store*")] == ["store"]  # a copy of it has every account
 
     printed = output.read_text()
     *opening, cut, refused, passed, streamed, total = printed.splitlines()

@@ -108,6 +108,7 @@ def serve(
         say(f"Sending requests on to {upstream}. Point your app here:\n\n  export ANTHROPIC_BASE_URL={url}\n")
         with access_log:
             server.run([listener])
+    gc.unfreeze()  # so that a SQLite store is closed at exit, which moves its journal into the file
 
 
 def _prepare_process() -> None:
