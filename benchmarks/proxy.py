@@ -35,6 +35,7 @@ from server.upstream import Handler, server_sent
 # By the mean count of messages: the turns of one conversation, and the conversations for delay and for rate.
 SIZES = {6: (4, 25, 80), 600: (20, 3, 8)}
 CLIENTS = 8  # at once, for the rate
+HUGE = 20_000  # messages, which make 28 MB
 KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM will not start without one of its own
 HEADERS = {"x-api-key": KEY, "anthropic-version": "2023-06-01", "content-type": "application/json"}
 seeds = count()
@@ -168,6 +169,18 @@ def rates(routes, size):
     return figures
 
 
+def longest_wait(url):
+    """Return the milliseconds of the slowest small request, while another client sends a huge one."""
+    small, waits = conversation(6, False)[0], []
+    huge = json.dumps(json.loads(small) | workloads.request(HUGE)).encode()
+    with ThreadPoolExecutor() as pool, connect(url) as first, connect(url) as second:
+        sending = pool.submit(post, first, huge)
+        while not sending.done():
+            waits.append(post(second, small)[1])
+        sending.result()
+    return max(waits)
+
+
 def processor_seconds(process):
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -199,6 +212,8 @@ def main(litellm=None):
                 ("processor ms a request", rate, 1),
             ):
                 print(f"{size:3} messages, {label:34}", *(f"{figures[name][at]:8.1f}" for name in proxies))
+        waits = (f"{longest_wait(routes[name][1]):8.1f}" for name in proxies)
+        print(f"{'longest wait in ms, beside a huge request':48}", *waits)
         print(f"The load average was {os.getloadavg()[0]:.1f}, on {os.cpu_count()} cores.")
 
 

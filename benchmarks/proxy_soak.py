@@ -4,7 +4,7 @@ Usage: python benchmarks/proxy_soak.py [SECONDS] [STREAMS]
 
 Each client has a key of its own and the same names as the others. It holds one chat after another, long
 enough to be cut, and hangs up on a tenth of its replies. The tests' stand-in server judges each request, and
-spreads each reply over a few seconds. The script fails if a reply is wrong, a request holds another client's
+spreads each reply over ten seconds. The script fails if a reply is wrong, a request holds another client's
 text, a bill differs from the server's, or memory keeps growing. Memory is read from /proc, so it needs Linux.
 """
 
@@ -27,8 +27,8 @@ from build import BINDING, A, U, prose, text
 from proxies import command, wait_for
 from server.upstream import serving
 
-BUDGET, TURNS = 3000, 12  # of one chat
-REPLY_SECONDS, HANG_UPS = 4, 0.1
+BUDGET, TURNS = 2000, 8  # of one chat
+REPLY_SECONDS, HANG_UPS = 10, 0.1
 MOST_GROWTH = 0.05  # of memory, over the second half of the run
 NAMES = {"token-budget-conversation": "chat", "token-budget-account": "account"}
 
