@@ -66,6 +66,7 @@ class Agent:
     def __init__(self, client, streams=False, size=300):
         self.client, self.streams, self.size, self.results = client, streams, size, {}
         self.messages, self.options = self.opening("Port the parser."), {}
+        self.vendor, self.model, self.thinking = "anthropic", BINDING, {"type": "adaptive"}
 
     def run(self, turns):
         for _ in range(turns):
@@ -87,12 +88,12 @@ class ConverseAgent(Agent):
             for t in TOOLS
         ]
         return {
-            "modelId": BEDROCK_MODEL,
+            "modelId": f"us.{self.vendor}.{self.model}",
             "system": [{"text": SYSTEM}],
             "messages": self.messages,
             "toolConfig": {"tools": [{"toolSpec": spec} for spec in specs]},
             "inferenceConfig": {"maxTokens": 2000},
-            "additionalModelRequestFields": {"thinking": {"type": "adaptive"}},
+            "additionalModelRequestFields": {"thinking": self.thinking} if self.thinking else {},
             **self.options,
         }
 
@@ -140,11 +141,11 @@ class ChatAgent(Agent):
             for t in TOOLS
         ]
         return {
-            "model": f"anthropic/{BINDING}",
+            "model": f"{self.vendor}/{self.model}",
             "messages": self.messages,
             "tools": [{"type": "function", "function": function} for function in functions],
             "max_completion_tokens": 2000,
-            "extra_body": {"thinking": {"type": "adaptive"}},
+            "extra_body": {"thinking": self.thinking} if self.thinking else {},
             **self.options,
         }
 

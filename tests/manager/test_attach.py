@@ -1,5 +1,6 @@
 """`BudgetManager.attach`, with a real boto3 client. The loops are in scenarios/test_other_clients.py."""
 
+import asyncio
 import base64
 import copy
 import json
@@ -14,7 +15,7 @@ from build import image, prose, text, th
 from other_clients import BEDROCK_MODEL, ConverseAgent, boto3_client, is_summary_request, keep_working
 from server import Refused
 
-from token_budget_anthropic import BudgetManager, InputError
+from token_budget_anthropic import BudgetManager, CostExceededError, InputError
 
 HELLO = {"modelId": BEDROCK_MODEL, "messages": [{"role": "user", "content": [{"text": "Hello."}]}]}
 
@@ -193,3 +194,30 @@ def test_a_summary_for_a_stream_keeps_the_guardrail(gateway):
     pairs = zip(gateway.received, gateway.requests, strict=True)
     summaries = [body["guardrailConfig"] for body, request in pairs if is_summary_request(request)]
     assert summaries[:1] == [guardrail]
+
+
+def strands(gateway):
+    package = pytest.importorskip("strands")
+    model = package.models.BedrockModel(model_id=BEDROCK_MODEL, endpoint_url=gateway.url)
+    return model.client, package.Agent(model, callback_handler=None)
+
+
+def langchain(gateway):
+    async def ask(words):
+        return [chunk async for chunk in model.astream(words)]
+
+    package = pytest.importorskip("langchain_aws")
+    model = package.ChatBedrockConverse(model=BEDROCK_MODEL, endpoint_url=gateway.url)
+    return model.client, lambda words: asyncio.run(ask(words))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("framework", [strands, langchain])
+def test_a_scope_and_its_cap_reach_a_frameworks_own_threads(gateway, manager, framework):
+    client, ask = framework(gateway)
+    manager.attach(client)
+    with manager.scope("chat", max_cost=0.0001):
+        ask("Hello.")
+        with pytest.raises(CostExceededError, match="'chat'"):
+            ask("And again.")
+    assert (manager.usage("chat").requests, len(gateway.received)) == (1, 1)

@@ -12,24 +12,29 @@ from agents import cache_share
 from build import BINDING, blocks_in, text, th, use
 from other_clients import ChatAgent, ConverseAgent, boto3_client, is_summary_request, keep_working
 from proxies import command, hosting
+from server import faults
 
 from token_budget_anthropic import BudgetManager, CostExceededError
 from token_budget_anthropic.proxy import BudgetProxy
 
-WAYS = ["boto3", "boto3 streamed", "openrouter", "litellm streamed"]
-WAYS += [pytest.param(way, marks=pytest.mark.slow) for way in ("openrouter streamed", "litellm")]
+SLOW_WAYS = ["boto3", "openrouter streamed", "litellm", "litellm streamed"]
+WAYS = ["boto3 streamed", "openrouter", *(pytest.param(way, marks=pytest.mark.slow) for way in SLOW_WAYS)]
 
 
 @pytest.fixture(params=WAYS)
 def agent_for(request, gateway, tmp_path):
-    """Returns an agent whose requests pass through a manager. With `flags`, the proxy is the real command."""
+    """Returns an agent whose requests pass through a manager with the given options.
+
+    The proxy runs in a thread or, with `as_command`, as `token-budget serve`, which takes longer to start.
+    """
     keep_working(gateway)
     gateway.kind, streams = request.param.split()[0], "streamed" in request.param
 
-    def build(flags=None, **options):
+    def build(as_command=False, **options):
         if gateway.kind == "boto3":
             return ConverseAgent(BudgetManager(**options).attach(boto3_client(gateway)), streams)
-        if flags:
+        if as_command:
+            flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
             _, url = stack.enter_context(command(gateway.url, tmp_path / "output", *flags))
         else:
             url = stack.enter_context(hosting(BudgetProxy(upstream=gateway.url, **options)))
@@ -48,12 +53,35 @@ def sizes(gateway):
     [(20, 12_000, 0.65), pytest.param(150, 40_000, 0.85, marks=pytest.mark.slow)],
 )
 def test_a_loop_is_valid_fits_and_is_cached(gateway, agent_for, turns, max_tokens, least_cached):
-    agent_for(turns == 150 and ["--max-tokens", max_tokens], max_tokens=max_tokens).run(turns)
+    agent_for(as_command=turns == 150, max_tokens=max_tokens).run(turns)
     assert (len(gateway.received), gateway.refusals) == (turns, [])
     assert 0.8 * max_tokens < max(sizes(gateway)) <= max_tokens
     assert cache_share(gateway) >= least_cached
     assert all("Port the parser." in json.dumps(request["messages"][0]) for request in gateway.requests)
     assert sum(bool(blocks_in(request["messages"], "thinking")) for request in gateway.requests) > 0.7 * turns
+
+
+def test_manual_thinking_still_opens_the_tool_loop_after_a_cut(gateway, agent_for):
+    agent = agent_for(max_tokens=8000)
+    agent.model, agent.thinking = "claude-sonnet-4-5", {"type": "enabled", "budget_tokens": 1024}
+    agent.run(10)
+    assert (len(gateway.received), gateway.refusals) == (10, [])
+    assert len(gateway.received[-1]["messages"]) < len(agent.messages) - 4
+
+
+def test_another_family_is_cut_but_gets_no_markers(gateway, agent_for):
+    gateway.script = lambda _: [use(f"t{len(gateway.log)}", input={"path": "a.py"})]
+    agent = agent_for(max_tokens=5000)
+    agent.vendor, agent.model, agent.thinking = "meta", "llama3-3-70b-instruct", None
+    agent.run(16)
+    assert (gateway.refusals, "cache" in json.dumps(gateway.received)) == ([], False)
+    assert sizes(gateway)[-1] < max(sizes(gateway)) <= 5000
+
+
+def test_markers_that_are_refused_are_withdrawn(gateway, agent_for):
+    gateway.faults = [faults.no_markers("Your request did not allow prompt caching.", 403)]
+    agent_for().run(4)
+    assert (len(gateway.log), len(gateway.refusals)) == (4, 1)
 
 
 def test_recall_finds_what_was_cut(gateway, agent_for):
