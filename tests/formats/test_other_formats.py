@@ -174,6 +174,28 @@ def test_a_request_in_the_wrong_format_names_the_right_one(real, asked):
     assert f'format="{real}"' in tba.lint_request(request, format=asked)[0].problem
 
 
+SYSTEM, HELLO = {"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello."}
+
+
+@pytest.mark.parametrize(
+    ("body", "asked", "real"),
+    [
+        ({"model": "gpt-5", "messages": [SYSTEM, HELLO]}, "anthropic", "openai"),
+        ({"model": CLAUDE["openai"], "messages": [SYSTEM, HELLO]}, "anthropic", "openai"),
+        ({"messages": [HELLO]}, "converse", "openai"),
+        (
+            {"messages": [{"role": "user", "content": [{"type": "text", "text": "Hi."}]}]},
+            "converse",
+            "anthropic",
+        ),
+        ({"messages": [{"role": "user", "content": [{"text": "Hi."}]}]}, "openai", "converse"),
+    ],
+)
+def test_so_does_a_request_of_plain_text(body, asked, real):
+    with pytest.raises(tba.InputError, match=f'format="{real}"'):
+        tba.fit_request(body, format=asked)
+
+
 def test_an_error_names_the_place_in_the_app_s_own_list():
     request = agent_run("openai", 2)
     request["messages"].append({"role": "user", "content": [{"type": "text", "text": 7}]})

@@ -7,12 +7,15 @@ roles: {system: system, developer: system, user: user, assistant: assistant, too
 
 message:
   reasoning_text: [reasoning, reasoning_content]
-  ignores: [provider_specific_fields, parsed]
+  ignores: [parsed]
   loses:
     name: No other format names a message's author.
     annotations: No other format has these notes on a reply's sources.
+    provider_specific_fields: No other format has LiteLLM's extra fields.
+    reasoning: No other format has a second form of a reply's thinking.
   lacks:
-    order: Thinking, text and calls are separate fields, so they are sent in that order.
+    order: Thinking comes before text, and text before calls. Results come before any other content.
+    marker: Only a part can carry a cache marker. One on a call moves to the reply's text, if there is any.
     is_error: A tool message has no flag for a failure. Its text is kept.
     result_media: A tool message holds only text, so its images and files follow in a user message.
 

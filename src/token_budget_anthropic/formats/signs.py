@@ -1,5 +1,6 @@
 """Telling a request's format by keys that only that format has."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -31,19 +32,44 @@ def format_shown_by(request: Any, specs: Specs) -> str | None:
         )
         if untagged or roles.intersection(table["roles"]):
             return name
-    return "anthropic" if "system" in keys["request"] else None
+    if "system" in keys["request"]:
+        return "anthropic"
+    return "openai" if _has_openai_prompt(request, specs) else None
 
 
-def _advice(shown: str, specs: Specs) -> str:
+def starts_with_system_message(request: Any) -> bool:
+    messages = dig(request, ("messages",))
+    return type(messages) is list and bool(messages) and dig(messages[0], ("role",)) == "system"
+
+
+def _has_openai_prompt(request: Any, specs: Specs) -> bool:
+    """A leading system message may be only a fault to repair, so the model's id must point there too."""
+    gateway_ids = f"^anthropic/|{specs.format('openai')['models']['other_ids']}"
+    return starts_with_system_message(request) and bool(re.search(gateway_ids, str(dig(request, ("model",)))))
+
+
+def _advice(request: Any, name: str, specs: Specs) -> str | None:
+    """Return what to tell a user who gave this format's name, or None if it may be right."""
+    shown = format_shown_by(request, specs)
+    if shown is None and name == "converse" and _has_typed_content(request):
+        return 'is not in the format of Bedrock\'s Converse. Give format="anthropic" or format="openai"'
+    if shown is None or shown == name:
+        return None
     if shown == "anthropic":
         return 'is in the format of Anthropic\'s Messages API. Give format="anthropic", which is the default'
     title = specs.format(shown)["title"]
     return f'is in the format of {title}. Give format="{shown}", or use `formats.{shown}`'
 
 
+def _has_typed_content(request: Any) -> bool:
+    """Tell whether a message holds a string or a block with a `type`, as both other formats allow."""
+    contents = (message.get("content") for message in _objects(dig(request, ("messages",))))
+    return any(type(each) is str or any("type" in block for block in _objects(each)) for each in contents)
+
+
 def refuse_other_format(request: Any, name: str, specs: Specs) -> None:
-    if (shown := format_shown_by(request, specs)) and shown != name:
-        raise InputError(_advice(shown, specs), "request")
+    if advice := _advice(request, name, specs):
+        raise InputError(advice, "request")
 
 
 @contextmanager
@@ -52,8 +78,8 @@ def naming_the_format(request: Any, name: str, specs: Specs) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if (shown := format_shown_by(request, specs)) and shown != name:
-            error.problem += f". The request {_advice(shown, specs)}"
+        if advice := _advice(request, name, specs):
+            error.problem += f". The request {advice}"
         raise
 
 

@@ -81,7 +81,7 @@ def _answered(
     waiting: dict[str, tuple[Message, Block]] = {}  # the caller's to answer; one of an unknown type may be
     for message in reply:
         for block in message.blocks:
-            if (block.spec.client or not block.spec.type) and (id := block.call):
+            if (block.spec.client or not block.spec.type) and (id := block.call) is not None:
                 waiting[id] = message, block
     given: dict[str | None, Block] = {}
     strays: dict[Block, list[Block]] = {}  # results that cannot stand, and what replaces each

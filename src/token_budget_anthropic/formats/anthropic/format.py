@@ -7,7 +7,7 @@ from ...core.errors import Fault
 from ...core.values import Json
 from ...specs import Specs
 from ..protocol import FindKnown, Format
-from ..signs import naming_the_format, refuse_other_format
+from ..signs import naming_the_format, refuse_other_format, starts_with_system_message
 from .stream import Accumulator
 
 ERROR_TYPES = {
@@ -54,8 +54,11 @@ class AnthropicFormat(Format):
 
     def read_request(self, request: Any, find_known: FindKnown | None = None) -> Unconverted:
         tools = request.get("tools") if type(request) is dict else None
-        if type(tools) is list and tools and type(tools[0]) is dict and "name" not in tools[0]:
-            refuse_other_format(request, self.name, self.specs)  # such tools raise no error of their own
+        has_nameless_tool = (
+            type(tools) is list and tools and type(tools[0]) is dict and "name" not in tools[0]
+        )
+        if has_nameless_tool or starts_with_system_message(request):  # neither raises an error of its own
+            refuse_other_format(request, self.name, self.specs)
         return Unconverted(request, self.specs)
 
     def read_reply(self, reply: Any) -> Any:

@@ -42,7 +42,8 @@ class ConverseAccumulator(NativeAccumulator):
                     pieces.setdefault(at, []).append(piece)
                     shown = piece if self._deltas.get(at, {}).get("shown") else shown
             elif kind == "contentBlockStart":
-                self._starts[_index(body, kind)] = expect(body.get("start") or {}, dict, kind, "start")
+                index = _index(body, kind)
+                self._starts[index] = expect(body.get("start") or {}, dict, kind, "start")
             elif kind in ("messageStop", "metadata"):
                 reply.update(expect(body, dict, kind))
         return shown

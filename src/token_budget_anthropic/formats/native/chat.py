@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Any
 
 from ...core.errors import InputError, under
-from ...core.values import Json, dig, expect, mistyped, omit, unwrap
+from ...core.values import Json, as_text, dig, expect, mistyped, omit, plain, unwrap
 from ...specs import Specs
 from ..anthropic.format import error_type
 from .chat_stream import ChatAccumulator
@@ -14,6 +14,8 @@ from .forms import MARKER
 from .parts import Conversion
 
 CALLS = "tool_calls"
+_MESSAGE_KEYS = {"role", "content", MARKER}
+_OLD_CALL = "function_call"
 _THINKING = ("reasoning_details", "thinking_blocks")  # new thinking is written to the first
 
 
@@ -24,7 +26,8 @@ class ChatFormat(NativeFormat):
         super().__init__(name, specs)
         self._lacks: dict[str, str] = self.table["message"]["lacks"]
         self._reasoning_keys = dict.fromkeys([*_THINKING, *self.table["message"]["reasoning_text"]])
-        self._known = {"role", "content", MARKER, CALLS, *self._reasoning_keys}
+        self._reply_keys = {*_MESSAGE_KEYS, CALLS, *self._reasoning_keys}
+        self._readable_thinking = self.tables.readers[_THINKING[0]]["reasoning.text"][0].type
         self._places = {kind: key for key in (_THINKING[0], CALLS) for kind in self.tables.writers[key]}
 
     def split(self, request: Json) -> tuple[Sequence[Any], Sequence[Any]]:
@@ -50,14 +53,16 @@ class ChatFormat(NativeFormat):
                 conversion.note_loss("message.role", "", item["role"])
         if len(item) == 2 and type(content) is str:
             return {"role": role, "content": content}
-        if not self._known.issuperset(item):
-            spare = [(key, value) for key, value in item.items() if key not in self._known]
-            conversion.note_spare("message", spare, self.message_fields)
+        known = self._reply_keys if role == "assistant" else _MESSAGE_KEYS
+        if not known.issuperset(item):
+            conversion.note_spare("message", omit(item, *known).items(), self.message_fields)
         blocks = self._read_content(content, role, conversion)
         if role == "assistant":
             if not self._reasoning_keys.keys().isdisjoint(item):
                 blocks = self._read_thinking(item, conversion) + blocks
             blocks += self._read_list(item, CALLS, conversion)
+            if not blocks and item.get(_OLD_CALL):  # or it would be dropped as an empty message
+                blocks = [self.specs.text(as_text(plain(item[_OLD_CALL])))]
             usual = item.get(CALLS) and "content" in item and len(item) == 3
             conversion.exact &= bool(usual and (content is None or (content and type(content) is str)))
         else:
@@ -86,12 +91,15 @@ class ChatFormat(NativeFormat):
 
     def _read_thinking(self, item: Json, conversion: Conversion) -> list[Json]:
         """Gateways give the same thinking under several keys, so only the fullest is read."""
-        for key in self._reasoning_keys:
-            if item.get(key) and key in _THINKING:
-                return self._read_list(item, key, conversion)
-            if item.get(key) and type(item[key]) is str:
-                return [conversion.read_part({self.specs.prose.prose: item[key]}, _THINKING[0])]
-        return []
+        blocks: list[Json] = []
+        for key in filter(item.get, self._reasoning_keys):
+            if key in _THINKING:
+                blocks = blocks or self._read_list(item, key, conversion)
+            elif not blocks and type(item[key]) is str:
+                blocks = [conversion.read_part({self.specs.prose.prose: item[key]}, _THINKING[0])]
+            elif all(block["type"] != self._readable_thinking for block in blocks):
+                conversion.note_loss(f"message.{key}", self.message_fields["reasoning"], item[key])
+        return blocks
 
     def _read_result(self, item: Json, conversion: Conversion) -> Json:
         id, content = item.get("tool_call_id"), item.get("content")
@@ -113,21 +121,34 @@ class ChatFormat(NativeFormat):
         item = omit(before, MARKER, CALLS) if before else {"role": role}
         if type(content) is str:
             return [{**(omit(item, *self._reasoning_keys) if before else item), "content": content}]
-        if role == "assistant":
-            return [self._write_reply(content, item, conversion)]
-        items, rest = [], []
-        for block in content:
+        try:
+            if role == "assistant":
+                return [self._write_reply(content, item, conversion)]
+            was_bare = type(before.get("content")) is str
+            items, parts = self._write_results(content, role, old, conversion)
+        except InputError as error:
+            error.steps = ("content",)  # the blocks were regrouped, so a position would mislead
+            raise
+        if parts:
+            items.append({**item, "content": (was_bare and self._bare_text(parts)) or parts})
+        return items
+
+    def _write_results(
+        self, blocks: list[Json], role: str, old: list[Json], conversion: Conversion
+    ) -> tuple[list[Json], list[Json]]:
+        """Return a tool message for each result, and the parts of the message that follows them."""
+        items: list[Json] = []
+        rest: list[Json] = []
+        for at, block in enumerate(blocks):
             if block["type"] == self.specs.result.type:
+                if at > len(items):
+                    conversion.note_loss("message.order", self._lacks["order"])
                 result, media = self._write_result(block, old, conversion)
                 items.append(result)
                 rest += media
             else:
                 rest.append(block)
-        if rest:
-            parts = conversion.write_held(rest, role)
-            was_bare = type(before.get("content")) is str
-            items.append({**item, "content": (was_bare and self._bare_text(parts)) or parts})
-        return items
+        return items, conversion.write_held(rest, role) if rest else []
 
     def _bare_text(self, parts: list[Json]) -> str | None:
         """Return the string that says all that these parts do, if there is one."""
@@ -144,8 +165,10 @@ class ChatFormat(NativeFormat):
             group.append(block)
         if blocks != thinking + spoken + calls:
             conversion.note_loss("message.order", self._lacks["order"])
-        if calls and MARKER in calls[-1] and spoken:  # only a part can carry it everywhere
-            spoken[-1] = {**spoken[-1], MARKER: calls[-1][MARKER]}
+        for call in calls:
+            if MARKER in call:  # only a part can carry it everywhere
+                conversion.note_loss("message.marker", self._lacks["marker"])
+                spoken[-1:] = [{**text, MARKER: call[MARKER]} for text in spoken[-1:]]
         parts = conversion.write_held(spoken, "assistant")
         if text := self._bare_text(parts):
             item["content"] = text
@@ -178,6 +201,8 @@ class ChatFormat(NativeFormat):
         if content and (marker or type(content) is list):
             content = conversion.write_held(content, "result")
             content[-1] = {**content[-1], MARKER: marker} if marker else content[-1]
+        elif marker:
+            conversion.note_loss("message.marker", self._lacks["marker"])
         item = omit(before, MARKER) if before else {"role": self.results_role, "tool_call_id": id}
         return {**item, "content": content}, media
 

@@ -103,8 +103,8 @@ def _call_continued_by(piece: Json, calls: list[Json]) -> Json | None:
     return None if call and piece.get("id") and call.get("id") not in (None, "", piece["id"]) else call
 
 
-def _thinking_continued_by(piece: Json, last: Json | None) -> Json | None:
-    if not last or "data" in last or any(last.get("signature", ())):
+def _thinking_continued_by(piece: Json, last: Any) -> Json | None:
+    if type(last) is not dict or "data" in last or _joined(last.get("signature")):
         return None
     return last if all(piece.get(key) in (None, last.get(key)) for key in ("type", "index")) else None
 

@@ -4,7 +4,8 @@ import json
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from math import isfinite
+from typing import TYPE_CHECKING, Any
 
 from ...core.errors import InputError
 from ...core.values import Json, as_text, describe, dig, plain
@@ -32,11 +33,13 @@ def _must_be(kind: type, value: Any, wanted: str) -> None:
         raise MismatchError(f"must be {wanted}, not {describe(value)}")
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(name)
+def _finite(text: str) -> float:
+    if not isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
 
 
-parse_json = json.JSONDecoder(parse_constant=_refuse_constant).decode
+parse_json = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
 
 
 def _read_json_text(text: Any, conversion: "Conversion") -> Any:

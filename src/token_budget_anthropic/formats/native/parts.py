@@ -63,7 +63,7 @@ class Conversion:
         self.exact = exact  # whether writing the blocks anew would give back just what was read
         self.losses: dict[str, str] = {}  # by field: why it may be lost, or "" if no spec says that it may
         self.lost: list[Any] = []  # the values of those fields
-        self.has_unconverted = False
+        self.has_foreign_part = False  # one that has no equivalent or no type, as another format's would
         self.pairs: list[tuple[Json, Json]] = []  # each block with its part. Writing reuses those parts.
 
     def note_loss(self, name: str, why: str, value: Any = None) -> None:
@@ -106,6 +106,8 @@ class Conversion:
 
     def read_part(self, part: Json, place: str) -> Json:
         kind = self.tables.type_of(part, place)
+        if kind is None and place in _CONTENT:
+            self.has_foreign_part = True
         mismatches: Sequence[MismatchError] = ()
         for form in self.tables.readers[place].get(kind, ()):
             try:
@@ -126,7 +128,7 @@ class Conversion:
 
     def _unconverted(self, part: Json, place: str, kind: str | None) -> Json:
         """Return a block that holds a part with no equivalent. As a file's source, its size is guessed."""
-        self.has_unconverted, self.exact = True, self.exact and place in _CONTENT
+        self.has_foreign_part, self.exact = True, self.exact and place in _CONTENT
         holder = {"type": self.tables.name, "part": to_json(omit(part, MARKER)), "place": place}
         if counts_as := self.tables.counts_as.get((place, kind)):
             return {"type": counts_as, "source": holder}

@@ -39,7 +39,7 @@ class ConvertedRequest:
             self.body["system"] = system
         self.body["messages"] = [source.message for source in self._sources]
         # What may show that the request is in another format, though it could be read.
-        self.is_unusual = conversion.has_unconverted or ("system" in native and not self._system)
+        self.is_unusual = conversion.has_foreign_part or ("system" in native and not self._system)
 
     def _system_prompt(self) -> Any:
         if len(self._system) == 1:

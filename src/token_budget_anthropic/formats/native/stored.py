@@ -33,7 +33,7 @@ def import_request(format: NativeFormat, request: Any) -> list[Json]:
         except InputError as error:
             error.steps = ("messages", sources[int(error.steps[1])].at, *error.steps[2:])
             raise
-    if conversion.has_unconverted or ("system" in native and not system):
+    if conversion.has_foreign_part or ("system" in native and not system):
         refuse_other_format(native, format.name, specs)
     for message, source in zip(done, system + sources, strict=True):
         message.setdefault("metadata", {})[SOURCE] = stored_source(format, source)

@@ -117,8 +117,10 @@ class Validity:
         steps, seen = path(rule["fields"][0]), set()
 
         def check(part: Json, kept: list[Json]) -> tuple[str, list[Json]] | None:
-            name = new = str(dig(part, steps))
-            number = 1
+            name = dig(part, steps)
+            if type(name) is not str:
+                return None
+            new, number = name, 1
             while new in seen:
                 new = f"{name[:190].rstrip()} ({(number := number + 1)})"
             seen.add(new)
