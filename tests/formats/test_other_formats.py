@@ -298,6 +298,22 @@ def test_a_broken_stream_stores_nothing_and_gives_what_arrived(format, fails):
     assert budget.get_messages() == []
 
 
+def test_bytes_that_a_log_holds_as_base64_are_decoded_piece_by_piece():
+    deltas = ({"reasoningContent": {"redactedContent": piece}} for piece in ("Ulg=", "WlI="))
+    events = [{"contentBlockDelta": {"contentBlockIndex": 0, "delta": delta}} for delta in deltas]
+    reply = converse.from_stream([*events, {"messageStop": {"stopReason": "end_turn"}}], tba.TokenBudget())
+    assert reply.content == [{"type": "redacted_thinking", "data": "RXZR"}]
+
+
+@pytest.mark.parametrize("spell", [int, float, str])
+def test_cached_tokens_are_not_billed_twice_however_an_export_spells_them(spell):
+    usage = {"prompt_tokens": spell(100), "prompt_tokens_details": {"cached_tokens": spell(90)}}
+    reply = openai.from_response(
+        {"choices": [{"message": {"content": "Hi."}}], "usage": usage}, tba.TokenBudget()
+    )
+    assert (reply.usage.input_tokens, reply.usage.cache_read_input_tokens) == (10, 90)
+
+
 def client_error(message):
     response = {"Error": {"Code": "ValidationException", "Message": message}}
     return ClientError(response | {"ResponseMetadata": {"HTTPStatusCode": 400}}, "Converse")

@@ -2,6 +2,7 @@
 
 import json
 from fnmatch import fnmatchcase
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 
@@ -28,10 +29,15 @@ from token_budget_anthropic.specs.validation import validate
 UNPROVED = {
     "It is a note for readers.": [
         "*: summary = *",
-        "*: title = *",
+        "*: title *",
         "*.remedy = *",
         "*: *loses.* = *",
         "*: *lacks.* = *",
+    ],
+    "A citation has no key that names its type.": ["citation: type = *"],
+    "Lists and bytes are joined whatever the `op`. `test_other_formats.py` gives base64, as a log has it.": [
+        "reasoningContent: deltas.reasoningContent.redactedContent*",
+        "toolResult: deltas.toolResult.op = parse",
     ],
 }
 
@@ -56,6 +62,12 @@ def test_the_fixtures_show_every_spec():
     assert list(coverage_problems(FIXTURES, SPECS)) == []
 
 
+@cache
+def is_green():
+    passed = all(run_format_fixture(fixture, SPECS).passed for fixture in FIXTURES)
+    return passed and not any(coverage_problems(FIXTURES, SPECS))
+
+
 def is_noticed(name, mutant, order):
     """Do what `check` does, but stop at the first fixture that fails, and try that one first next time."""
     try:
@@ -76,6 +88,7 @@ def is_noticed(name, mutant, order):
 
 def unnoticed(name, kind, path, chosen=lambda mutant: True):
     order = sorted((f for f in FIXTURES if f.format == name), key=lambda f: f.row != path.stem)
+    assert is_green(), "`token-budget check` fails, so every change would seem to be noticed"
     excuses = [pattern for patterns in UNPROVED.values() for pattern in patterns]
     tried = (m for m in mutants(kind, path) if chosen(m) and not any(fnmatchcase(str(m), e) for e in excuses))
     return [str(mutant) for mutant in tried if not is_noticed(name, mutant, order)]

@@ -36,6 +36,17 @@ def add_blocks(heading, run, guide=GUIDE):
     run(check)
 
 
+def add_converse_block(run, guide=GUIDE):
+    sample, draft, spec, fixture, check = code_blocks("Add a block of another format", guide)
+    Path(draft.split()[-1]).write_text(sample)
+    run(draft)
+    name = re.search(r"^type: (\w+)", spec, re.M)[1]
+    for folder, text in (("spec/formats/converse/blocks", spec), ("fixtures/formats/converse", fixture)):
+        assert "TODO" in Path(folder, f"{name}.yaml").read_text()
+        Path(folder, f"{name}.yaml").write_text(text)
+    run(check)
+
+
 def add_model(run):
     row, trial, check = code_blocks("Add a model")
     spec, facts = Path("spec/models.yaml"), Path("fixtures/facts/models.json")
@@ -68,6 +79,7 @@ def test_the_examples_pass_check_in_a_folder_of_ones_own(cli, tmp_path, monkeypa
     renamed = GUIDE.replace("guide", "own")  # the types stay new for someone who has just followed the guide
     add_blocks("Add a block type", run, renamed)
     add_blocks("Add a server tool's result", run, renamed)
+    add_converse_block(run, renamed)
     add_wording(run, renamed)
 
 
@@ -87,6 +99,7 @@ def test_following_every_recipe_ends_with_the_whole_suite_green(run):
     python_files = {path: path.read_bytes() for path in Path().rglob("*.py")}
     add_blocks("Add a block type", run)
     add_blocks("Add a server tool's result", run)
+    add_converse_block(run)
     add_model(run)
     add_wording(run)
     (last_steps,) = code_blocks("Before you open a pull request")
@@ -96,6 +109,7 @@ def test_following_every_recipe_ends_with_the_whole_suite_green(run):
     for name in ("guide_example", "guide_tool_result", "guide_reading"):
         assert re.search(rf"\| {name} \|.*exact", Path("docs/matrix/README.md").read_text("utf-8"))
         assert name in Path("docs/reference/mapping.md").read_text("utf-8")
+    assert re.search(r"\| converse:guideUpload \|.*exact", Path("docs/matrix/README.md").read_text("utf-8"))
     assert {path: path.read_bytes() for path in Path().rglob("*.py")} == python_files
 
 

@@ -48,7 +48,7 @@ models:
   # By the models that were recorded to take a request that breaks the rule.
   waived: {id: ".*", first: 'claude-[a-z]+-\d', media: claude-3}
   limits: {document: 5}
-  for_all: [pair, orphan, single, unique, surrogate, empty, blank-system, first, cite]
+  for_all: [surrogate, empty, blank-system, first, cite]
 
 nested: toolResult.content
 

@@ -69,7 +69,7 @@ models:
   other_ids: '^(gpt-|o\d\b|gemini-|(openai|google|meta-llama|mistralai|x-ai)/)'
   # A gateway moves system messages and drops unsigned thinking itself, and takes ids of any letters.
   waived: {system: ".*", think-edit: ".*", id: ".*"}
-  for_all: [pair, orphan, single, unique, surrogate]
+  for_all: [surrogate]
 
 rules:
   tool-order:

@@ -190,3 +190,11 @@ def digest(value: Any) -> str:
         )
     text = value if type(value) is str else _canonical_json(value)
     return sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:16]
+
+
+def count_at(entry: Json, path: str) -> int:
+    """Return the number at a dotted path, or 0 if it is missing or implausible."""
+    value = dig(entry, tuple(path.split(".")))
+    if type(value) is str and value.isdecimal():  # as some databases export numbers
+        value = float(value)
+    return int(value) if type(value) in (int, float) and 0 < value < 2**53 else 0

@@ -3,7 +3,7 @@
 from operator import add
 from typing import Any, NamedTuple
 
-from ..core.values import Json, dig
+from ..core.values import Json, count_at
 from ..specs import default_specs
 from .prices import Prices, Rates, find_rates, model_name
 
@@ -60,8 +60,8 @@ def price_usage(
     model = model or ""
     answering = _model_to_price(served, model, prices)
     total = Usage(
-        web_search_requests=_count(usage, "server_tool_use.web_search_requests"),
-        web_fetch_requests=_count(usage, "server_tool_use.web_fetch_requests"),
+        web_search_requests=count_at(usage, "server_tool_use.web_search_requests"),
+        web_fetch_requests=count_at(usage, "server_tool_use.web_fetch_requests"),
         requests=1,
     )
     scale = _BATCH_FACTOR if usage.get("service_tier") == "batch" else 1
@@ -87,13 +87,13 @@ def passes(usage: Json) -> list[Json]:
 
 def read_tokens(entry: Json) -> Usage:
     """Return the tokens of one pass. Cache writes with no stated lifetime count as five-minute ones."""
-    hour = _count(entry, "cache_creation.ephemeral_1h_input_tokens")
-    minutes = _count(entry, "cache_creation.ephemeral_5m_input_tokens")
-    written = max(_count(entry, "cache_creation_input_tokens"), hour + minutes)
+    hour = count_at(entry, "cache_creation.ephemeral_1h_input_tokens")
+    minutes = count_at(entry, "cache_creation.ephemeral_5m_input_tokens")
+    written = max(count_at(entry, "cache_creation_input_tokens"), hour + minutes)
     return Usage(
-        _count(entry, "input_tokens"),
-        _count(entry, "output_tokens"),
-        _count(entry, "cache_read_input_tokens"),
+        count_at(entry, "input_tokens"),
+        count_at(entry, "output_tokens"),
+        count_at(entry, "cache_read_input_tokens"),
         written,
         written - hour,
         hour,
@@ -122,11 +122,3 @@ def _cost(tokens: Usage, searches: int, rates: Rates, scale: float) -> float | N
     if any(amount and rate is None for amount, rate in bought):
         return None
     return sum(amount * (rate or 0) for amount, rate in bought)
-
-
-def _count(entry: Json, path: str) -> int:
-    """Return the number at a dotted path, or 0 if it is missing or implausible."""
-    value = dig(entry, tuple(path.split(".")))
-    if type(value) is str and value.isdecimal():  # as some databases export numbers
-        value = float(value)
-    return int(value) if type(value) in (int, float) and 0 < value < 2**53 else 0

@@ -6,6 +6,7 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.values import Json, dig
 from ..model.message import SOURCE
+from ..specs.blocks import path
 from ..specs.formats import OTHER_FORMATS
 
 
@@ -38,8 +39,8 @@ def _refuse_unconverted(blocks: Any, target: str, key: str = "content") -> None:
         try:
             if unconverted_in(block):
                 raise no_equivalent(block, target)
-            for inner in ("content", "citations"):
-                _refuse_unconverted(dig(block, (inner,)), target, inner)
+            for inner in ("content", "citations", "source.content"):
+                _refuse_unconverted(dig(block, path(inner)), target, inner)
         except InputError as error:
             raise error.under(key, at) from None
 

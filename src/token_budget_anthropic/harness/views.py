@@ -17,6 +17,7 @@ CLOSE_COUNT = f"within {TOLERANCE:.0%}"
 _FORMAT_ROWS = {
     "models": "Markers, windows and Claude's own rules go only to Claude.",
     "options": "A request's options are read, and can be written back.",
+    "signs": "A request in this format is told from the others.",
     "validity": "What the API would refuse is found and repaired.",
 }
 

@@ -6,7 +6,6 @@ forms:
     fields: {image_url.url: {to: source, as: image_url}}
   # As LiteLLM and older servers take it.
   - is: image
-    read_only: true
     fields: {image_url: {to: source, as: image_url}}
 loses:
   image_url.detail: Only OpenAI lets the caller choose a picture's resolution.

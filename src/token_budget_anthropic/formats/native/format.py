@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from ...core.errors import InputError, under
-from ...core.values import Json, dig, expect, mistyped, omit, unwrap
+from ...core.values import Json, count_at, dig, expect, mistyped, omit, unwrap
 from ...specs import Specs
 from ...specs.blocks import path
 from ..anthropic.format import error_body
@@ -173,8 +173,8 @@ class NativeFormat(Format):
             return None
         usage = self._usage.read(native)
         uncached, *cached = self.specs.api["usage"]["prompt"]
-        if self.table["usage"].get("includes_cache") and type(usage.get(uncached)) is int:
-            usage[uncached] -= sum(usage[key] for key in cached if type(usage.get(key)) is int)
+        if self.table["usage"].get("includes_cache") and uncached in usage:
+            usage[uncached] = count_at(usage, uncached) - sum(count_at(usage, key) for key in cached)
         return usage
 
     def read_error(self, status: int | None, body: Any, sent: Json | None = None) -> Json:

@@ -91,7 +91,7 @@ class Conversion:
                 if type(part) is not dict:
                     part, self.exact = unwrap(part), False
                 if markers and blocks and not markers.isdisjoint(part) and MARKER not in blocks[-1]:
-                    self.exact &= place in _TOP_LEVEL
+                    self.exact &= place in _TOP_LEVEL and MARKER not in part
                     blocks[-1] = {**blocks[-1], MARKER: self.read_part(part, "marker")}
                 elif MARKER in part:
                     self.exact &= bool(part[MARKER]) and place in _CONTENT and not markers
