@@ -108,4 +108,3 @@ rules:
 
 signs:
   request: [modelId, inferenceConfig, toolConfig, additionalModelRequestFields]
-  block: [toolUse, toolResult, reasoningContent, cachePoint]
