@@ -32,7 +32,7 @@ def test_it_prints_each_request_and_lets_a_stream_finish_at_sigterm(upstream, tm
         yield from events[1:]
 
     with (
-        command(upstream.url, output, "--max-tokens", 4000, "--store", tmp_path / "store") as (process, url),
+        command(upstream.url, output, "--max-tokens", 4000) as (process, url),
         httpx2.Client(base_url=url, headers=HEADERS, timeout=20) as client,
     ):
         client.post("/v1/messages?key=secret-key", json=HELLO | {"messages": long})
@@ -45,7 +45,6 @@ def test_it_prints_each_request_and_lets_a_stream_finish_at_sigterm(upstream, tm
             release.set()
             assert b"message_stop" in response.read()
         assert process.wait(20) == 0
-    assert [file.name for file in tmp_path.glob("store*")] == ["store"]  # a copy of it has every account
 
     printed = output.read_text()
     *opening, cut, refused, passed, streamed, total = printed.splitlines()
@@ -57,6 +56,14 @@ def test_it_prints_each_request_and_lets_a_stream_finish_at_sigterm(upstream, tm
     assert "cut" not in streamed and "broken off" not in streamed
     assert re.fullmatch(rf"Total: 4 requests, {sum(size for size, _ in upstream.log):,} in .* 1 cut", total)
     assert "secret" not in printed and "private" not in printed
+
+
+def test_a_store_is_one_whole_file_after_the_exit(upstream, tmp_path):
+    options = "--max-tokens", 1000, "--store", tmp_path / "store"
+    with command(upstream.url, tmp_path / "output", *options) as (_, url):
+        assert httpx2.post(f"{url}/v1/messages", json=HELLO).is_success
+        assert httpx2.post(f"{url}/v1/messages", json=HELLO | {"system": prose(2000)}).status_code == 400
+    assert [file.name for file in tmp_path.glob("store*")] == ["store"]
 
 
 def test_a_busy_port_gets_a_clear_error(cli, upstream):

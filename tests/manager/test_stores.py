@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+import weakref
 from contextlib import closing
 
 import pytest
@@ -241,6 +242,21 @@ def test_cuts_and_money_outlast_the_parsed_messages(monkeypatch):
                 agent.turn(client)
     assert (api.refusals, cache_share(api) > 0.7, budgets.usage("chat 0").requests) == ([], True, 25)
     assert len(budgets._shared.lists._lists) < len(agents)
+
+
+def test_a_replaced_list_is_freed_without_the_garbage_collector():
+    budgets, agent = BudgetMiddleware(), Agent("Task.")
+    client = working().client(budgets)
+    agent.turn(client)
+    ((parsed, _),) = budgets._shared.lists._lists.values()
+    state = weakref.ref(parsed.state)
+    del parsed
+    gc.disable()
+    try:
+        agent.turn(client)
+        assert state() is None
+    finally:
+        gc.enable()
 
 
 def test_ended_chats_leave_the_memory_soon_and_long_ones_stay(monkeypatch):
