@@ -29,7 +29,7 @@ from server.upstream import serving
 
 BUDGET, TURNS = 2000, 8  # of one chat
 REPLY_SECONDS, HANG_UPS = 10, 0.1
-MOST_GROWTH = 0.05  # of memory, over the second half of the run
+MOST_GROWTH = 0.05  # of memory, late in the run; it rises for three minutes, until ended chats expire
 NAMES = {"token-budget-conversation": "chat", "token-budget-account": "account"}
 
 
@@ -149,10 +149,10 @@ def main(seconds=300, streams=200):
             for key, bill in bills.items()
         ),
     }
-    growth = memory[-1] / memory[4] - 1
+    growth = memory[-1] / memory[6] - 1
     print(f"{counts['whole']:,} whole replies, {counts['hung up']:,} hang-ups, {cuts:,} cuts")
     print(", ".join(f"{count} {fault}" for fault, count in faults.items()))
-    print(f"Memory changed by {growth:+.1%} in the second half.")
+    print(f"Memory changed by {growth:+.1%} in the last {seconds * 0.3:.0f} seconds.")
     return any(faults.values()) or growth > MOST_GROWTH
 
 
