@@ -32,13 +32,17 @@ def convert(blocks: Iterable[Any], table: Table, specs: Specs) -> list[Json]:
             copy = {"type": mapping.type} if strict else {**block, "type": mapping.type}
             for old, new, kind in mapping.usual.get(len(block), _NEVER_MATCHES):
                 value = block.get(old)
-                if type(value) is not kind:
-                    copy = _convert_field_by_field(block, mapping, table, specs)
-                    break
                 try:
-                    copy[new] = value if kind is str else plain(value)
+                    if type(value) is kind:
+                        copy[new] = value if kind is str else plain(value)
+                        continue
+                    if type(value) is list and old in mapping.nested:
+                        copy[new] = _convert_field(old, value, mapping, table, specs)
+                        continue
                 except InputError as error:
                     raise error.under(old) from None
+                copy = _convert_field_by_field(block, mapping, table, specs)
+                break
             converted.append(copy)
     except InputError as error:
         raise error.under(len(converted)) from None

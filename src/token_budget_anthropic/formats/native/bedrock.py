@@ -37,19 +37,18 @@ class ConverseFormat(NativeFormat):
         if type(content) is list and role == "user":
             content = list(map(self._with_marker_outside, content))
         try:
-            return [
-                {**(old[0] if old else {}), "role": role, "content": conversion.write_held(content, role)}
-            ]
+            item = {"role": role, "content": conversion.write_held(content, role)}
         except InputError as error:
             raise error.under("content") from None
+        return [old[0] | item if old else item]
 
     def _with_marker_outside(self, block: Json) -> Json:
         """No cache point may stand inside a result, so a marker in one moves to the result."""
-        held = block.get("content")
-        if type(held) is not list or not any(MARKER in child for child in held):
-            return block
-        marker = next(child[MARKER] for child in reversed(held) if MARKER in child)
-        return {MARKER: marker, **block, "content": [omit(child, MARKER) for child in held]}
+        held: Any = block.get("content")
+        for child in reversed(held) if type(held) is list else ():
+            if MARKER in child:
+                return {MARKER: child[MARKER], **block, "content": [omit(each, MARKER) for each in held]}
+        return block
 
     def open_reply(self, reply: Json) -> tuple[Json, Any]:
         if "output" not in reply and reply.keys() & {"message", "Error"}:

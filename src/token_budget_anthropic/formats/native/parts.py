@@ -139,9 +139,8 @@ class Conversion:
         if type(blocks) is str:
             blocks = [self.specs.text(blocks)] if blocks else []
         parts: list[Json] = []
-        at = 0
         try:
-            for at, block in enumerate(blocks):  # noqa: B007
+            for block in blocks:
                 part = self.write_part(block, place)
                 if not (marker := block.get(MARKER)):
                     parts.append(part)
@@ -150,7 +149,7 @@ class Conversion:
                 else:
                     parts.append({**part, MARKER: marker})
         except InputError as error:
-            raise error.under(at) from None
+            raise error.under(blocks.index(block)) from None
         return parts
 
     def write_part(self, block: Json, place: str) -> Json:
@@ -163,9 +162,9 @@ class Conversion:
                     return omit(part, MARKER) if MARKER in part else part
                 if "id" in old and old["id"] == block.get("id"):
                     spelling = omit(part, MARKER)
-        problem = None
+        problem, keys = None, block.keys()
         for form in self.tables.writers[place].get(block.get("type"), ()):
-            if form.writer.needs <= block.keys():
+            if form.writer.needs <= keys:
                 try:
                     part = form.writer.apply(block, self)
                 except MismatchError as mismatch:
