@@ -23,6 +23,7 @@ LOGS = {  # words in each message, what goes wrong, and whether it is a chat wit
     "long results": (250, ""),
     "a clock in the system prompt": (50, "clock"),
     "a sliding window": (50, "sliding"),
+    "thinking that the model drops": (50, "thinking"),
     "refused from the tenth request": (50, "refused"),
 }
 
@@ -32,6 +33,7 @@ def exchanges(requests, words, fault, chat=False):
     rules = " ".join(rng.choices(WORDS, k=2000))
     for turn in range(requests):
         request = {"model": "claude-opus-5-6", "max_tokens": 1000, "cache_control": {"type": "ephemeral"}}
+        request["model"] = "claude-sonnet-4-5" if fault == "thinking" else request["model"]
         request["system"] = f"It is {turn if fault == 'clock' else 0} past noon. {rules}"
         request["messages"] = messages[:1] + messages[1:][-requests:] if fault == "sliding" else messages
         total = 2000 + len(request["messages"]) * (30 + words // 2)
@@ -42,8 +44,11 @@ def exchanges(requests, words, fault, chat=False):
             "cache_creation_input_tokens": total - read,
         }
         call = {"type": "tool_use", "id": f"toolu_{turn}", "name": "read", "input": {"path": f"{turn}.py"}}
+        call["caller"] = {"type": "direct"}
         said = " ".join(rng.choices(WORDS, k=words))
         content = [{"type": "text", "text": said} if chat else call]
+        if fault == "thinking":
+            content.insert(0, {"type": "thinking", "thinking": said, "signature": f"authored{turn}"})
         response = {"type": "message", "content": content, "usage": usage | {"output_tokens": 40}}
         if fault == "refused" and turn >= 9:
             error = {
@@ -55,7 +60,7 @@ def exchanges(requests, words, fault, chat=False):
         text, cached = " ".join(rng.choices(WORDS, k=words)), total
         result = {"type": "tool_result", "tool_use_id": call["id"], "content": text}
         messages += [
-            {"role": "assistant", "content": said if chat else [call]},
+            {"role": "assistant", "content": said if chat else content},
             {"role": "user", "content": text if chat else [result]},
         ]
 
@@ -74,18 +79,19 @@ def measure(*arguments):
     return min(runs)
 
 
-def main(requests=1000):
+def main(requests=600):
     print("| Log | File | Parse | `explain` | `count` | `lint` | Memory |\n|---|--:|--:|--:|--:|--:|--:|")
-    for name, shape in LOGS.items():
+    logs = {name: (requests, *shape) for name, shape in LOGS.items()}
+    for name, shape in (logs | {"ten requests": (10, 50, ""), "a hundred requests": (100, 250, "")}).items():
         with TemporaryDirectory() as folder:
             log = Path(folder, "log.jsonl")
             with log.open("w", encoding="utf-8") as file:
-                file.writelines(json.dumps(exchange) + "\n" for exchange in exchanges(requests, *shape))
+                file.writelines(json.dumps(exchange) + "\n" for exchange in exchanges(*shape))
             parse, _ = measure("-c", PARSE, log)
             runs = [measure("-m", "token_budget_anthropic", command, log) for command in COMMANDS]
             ratios = " | ".join(f"{seconds / parse:.1f}x" for seconds, _ in runs)
             size, memory = log.stat().st_size / 2**20, max(memory for _, memory in runs)
-            print(f"| {name} | {size:.0f} MB | {parse:.2f} s | {ratios} | {memory:.0f} MB |", flush=True)
+            print(f"| {name} | {size:.1f} MB | {parse:.2f} s | {ratios} | {memory:.0f} MB |", flush=True)
 
 
 if __name__ == "__main__":

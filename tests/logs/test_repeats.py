@@ -33,9 +33,11 @@ def requests(seed):
     rng, histories = random.Random(seed), [[U("One.")], [U("Two.")]]
     model = rng.choice([BINDING, MANUAL])
     for turn in range(50):
-        history = rng.choice(histories)
-        if rng.random() < 0.05:
+        history = rng.choices(histories, [5, 1])[0]
+        if rng.random() < 0.03:
             del history[rng.randrange(1, len(history) + 1) :]
+        if seed % 2 and len(history) > 40:  # a window slides, at times to the middle of a turn
+            del history[1 : rng.choice([2, 3, 3, 3, 5])]
         history += rng.choice(UNUSUAL if rng.random() < 0.08 else PLAIN[: 1 + seed % 3])(f"t{turn}")
         yield request(
             *history, U(text("Now.", cache_control=MARKER)), model=model, system=prose(turn // 7 + 9)
@@ -50,17 +52,18 @@ def test_counts_and_faults_are_those_of_the_whole_request(seed):
         assert linter.faults(body, lint_request) == lint_request(body)
 
 
-@pytest.mark.parametrize("model", [BINDING, MANUAL])
-def test_the_work_follows_what_is_new(model):
+@pytest.mark.parametrize(("model", "window"), [(BINDING, 999), (MANUAL, 999), (BINDING, 70)])
+def test_the_work_follows_what_is_new(model, window):
     counter, linter, history, seen = TokenCounter(load_specs()), Linter(load_specs()), [U("Go.")], []
     for turn in range(80):
         call = use(f"t{turn}") | {"caller": {"type": "direct"}}
         usual = [A(th(f"t{turn}"), call), U(res(f"t{turn}"))] if turn % 4 else PLAIN[2](f"t{turn}")
         history += UNUSUAL[1](turn) if turn == 30 else usual
+        del history[1:-window]
         body = request(*history, model=model)
         counter.breakdown(body, lambda short: seen.append(len(short["messages"])) or token_breakdown(short))
         linter.faults(body, lambda short: seen.append(len(short["messages"])) or [])
-    assert max(seen[-100:]) < 20
+    assert max(seen[-60:]) < 25
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -7,7 +7,7 @@ turns nor make them faulty, so they are left out, and the library's own function
 import marshal
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from itertools import compress, count, islice
+from itertools import chain, compress, count, islice
 from operator import ne
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -19,6 +19,7 @@ from ..specs import Specs
 T = TypeVar("T")
 
 _REMEMBERED = 16  # conversations that may take turns
+_NEAR_THE_END = 32  # messages among which those of the last request are looked for, if the start has changed
 _PLAIN_ROLES = ("user", "assistant", "tool")
 _TEXT_AND_TOOLS = ("text", "tool_use", "tool_result", "toolUse", "toolResult", "json")
 _THINKING = ("thinking", "redacted_thinking", "reasoningContent")
@@ -59,6 +60,17 @@ class _Earlier(NamedTuple, Generic[T]):
     result: T
 
 
+class _Overlap(NamedTuple):
+    """A stretch of a request's messages that an earlier request had too, `shift` positions further on."""
+
+    start: int
+    end: int
+    shift: int
+
+    def length(self) -> int:
+        return self.end - self.start
+
+
 class _Repeat(NamedTuple, Generic[T]):
     """Two requests without the plain turns that they share, and the result for the earlier one in full."""
 
@@ -78,14 +90,16 @@ class _Recent(Generic[T]):
         if type(messages) is not list:
             return judge(None)
         alike = [each for each in self._requests if _kind(each.request) == _kind(request)]
-        lengths = [common_length(each.request["messages"], messages) for each in alike]
-        shared, repeat = max(lengths, default=0), None
-        special = [at for at in range(shared, len(messages)) if not plain.holds_for(messages[at])]
-        if shared:
-            earlier = alike[lengths.index(shared)]
+        overlaps = [_overlap(each.request["messages"], messages) for each in alike]
+        shared, repeat = max(overlaps, key=_Overlap.length, default=_Overlap(0, 0, 0)), None
+        unseen = chain(range(shared.start), range(shared.end, len(messages)))
+        special = [at for at in unseen if not plain.holds_for(messages[at])]
+        if shared.length():
+            earlier = alike[overlaps.index(shared)]
+            moved = (at - shared.shift for at in earlier.special)
+            special += [at for at in moved if shared.start <= at < shared.end]
             repeat = _shortened(earlier, request, shared, special, plain)
-            special = [at for at in earlier.special if at < shared] + special
-            if 2 * shared >= len(earlier.request["messages"]):  # it is the same conversation
+            if 2 * shared.length() >= len(earlier.request["messages"]):  # it is the same conversation
                 self._requests = deque((each for each in self._requests if each is not earlier), _REMEMBERED)
         result = judge(repeat)
         self._requests.append(_Earlier({**request, "messages": messages[:]}, special, result))
@@ -191,33 +205,48 @@ def _user_speaks(messages: list[Any], at: int) -> bool:
     return _role(messages[at]) == "user" and _is_reply(messages[at - 1]) and not has_result
 
 
+def _overlap(old: list[Any], new: list[Any]) -> _Overlap:
+    """Return their common start or, where a window has slid or an old message changed, what follows."""
+    prefix = _Overlap(0, common_length(old, new), 0)
+    anchor = len(old) - 4  # the very last messages often differ by a cache marker
+    if 2 * prefix.end >= len(old) or anchor < 0 or old[anchor] not in new[-_NEAR_THE_END:]:
+        return prefix
+    at = new.index(old[anchor], -_NEAR_THE_END)
+    before, after = common_length(old[:anchor][::-1], new[:at][::-1]), common_length(old[anchor:], new[at:])
+    return max(prefix, _Overlap(at - before, at + after, anchor - at), key=_Overlap.length)
+
+
 def _shortened(
-    earlier: _Earlier[T], request: Json, shared: int, new_special: list[int], plain: _Plain
+    earlier: _Earlier[T], request: Json, shared: _Overlap, special: list[int], plain: _Plain
 ) -> _Repeat[T] | None:
     """Leave out whole turns, each from a reply up to the next reply, and keep the last that is shared."""
-    both = old, new = earlier.request["messages"], request["messages"]
+    old, new = earlier.request["messages"], request["messages"]
+    start, old_start, old_end = shared.start, shared.start + shared.shift, shared.end + shared.shift
 
     def turn_at(at: int) -> int:
-        return next((start for start in range(at, 0, -1) if _starts_turn(new, start)), 0)
+        return next((first for first in range(at, start, -1) if _starts_turn(new, first)), start)
 
     def turn_after(at: int) -> int:
-        return next((start for start in range(at + 1, end) if _starts_turn(new, start)), end)
+        return next((first for first in range(at + 1, end) if _starts_turn(new, first)), end)
 
-    last = shared - 1
-    if plain.drops_thinking and any(_user_speaks(m, at) for m in both for at in range(shared, len(m))):
-        last = next((at for at in range(last, 0, -1) if _user_speaks(new, at)), 0)
+    last, ends = shared.end - 1, ((old, old_end), (new, shared.end))
+    speaks_anew = any(_user_speaks(each, at) for each, first in ends for at in range(first, len(each)))
+    if plain.drops_thinking and (speaks_anew or start or old_start):
+        spoke = (at for at in range(last, start, -1) if _user_speaks(new, at))
+        last = next(spoke, start if speaks_anew else last)
     end = turn_at(last)
-    if not end or (plain.at_the_end and max(earlier.special + new_special, default=0) >= shared):
+    ends_plainly = max(earlier.special, default=0) < old_end and max(special, default=0) < shared.end
+    if end == start or (plain.at_the_end and not ends_plainly):
         return None
     # A turn that is not plain stays, with the next, which may hold the result of its server tool.
-    kept = set(range(turn_after(0)))
-    for at in earlier.special:
-        kept.update(range(turn_at(at), turn_after(turn_after(at))) if at < end else ())
-    if 2 * (end - len(kept)) < len(new):
+    kept = set(range(start, turn_after(turn_after(start))))
+    for at in special:
+        kept.update(range(turn_at(at), turn_after(turn_after(at))) if start <= at < end else ())
+    if 2 * (end - start - len(kept)) < len(new):
         return None
-    start = [new[at] for at in sorted(kept)]
+    middle = [new[at] for at in sorted(kept)]
     return _Repeat(
-        {**earlier.request, "messages": start + old[end:]},
-        {**request, "messages": start + new[end:]},
+        {**earlier.request, "messages": old[:old_start] + middle + old[end + shared.shift :]},
+        {**request, "messages": new[:start] + middle + new[end:]},
         earlier.result,
     )
