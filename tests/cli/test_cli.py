@@ -146,7 +146,7 @@ def test_lint_exits_with_1_on_a_fault(cli):
 def test_fit_writes_the_whole_file_or_none(cli, tmp_path):
     body, file = request(U("Task.\x9b"), *loop(40)), tmp_path / "request.json"
     file.write_text(json.dumps(body))
-    assert cli("fit", file, "--window", 150, "-o", file).exit_code == 2
+    assert cli("fit", file, "--window", 10, "-o", file).exit_code == 2
     assert json.loads(file.read_bytes()) == body
     printed = cli("fit", file, "--window", 3000).stdout
     file.chmod(0o600)
