@@ -113,7 +113,8 @@ def test_keys_in_another_order_are_told_from_a_lost_entry():
     for entry in log:
         entry["time"] = 1798891200
         entry["request"]["tools"][0]["input_schema"] = {"type": "object", "properties": {}}
-    assert causes(explain(log)) == ["expired"]
+    report = explain(log)  # the times rule out expiry, so nothing is evidence of a cause
+    assert (report["causes"], [miss["requests"] for miss in report["unexplained"]]) == ([], [[5]])
     for entry in log[4:]:
         entry["request"]["tools"][0]["input_schema"] = {"properties": {}, "type": "object"}
     assert causes(explain(log)) == ["tools-changed"]

@@ -160,6 +160,8 @@ def test_a_broken_body_is_reported_as_broken_and_is_no_all_clear(content, part):
         ({"level": "info", "msg": "started"}, "its keys are level, msg"),
         ({"type": "progress", "sessionId": "s"}, "holds no request"),
         ({"messages": [{"from": "human", "value": "Hi"}]}, "its keys are from, value"),
+        ({"role": "user", "parts": [{"text": "Hi"}]}, "Gemini"),
+        ({"role": "user", "id": "a"}, "its keys are role, id"),
     ],
 )
 @pytest.mark.parametrize("command", [["explain"], ["replay"]])
@@ -320,6 +322,23 @@ def test_count_sums_a_log(cli):
     counted = json.loads(cli("count", "--json", input=lines({"request": short}, {"request": long})).stdout)
     assert [each["total"] for each in counted["requests"]] == sizes
     assert counted["total"] == sum(counted["parts"].values()) == sum(sizes)
+
+
+def test_count_passes_over_a_malformed_request_only_if_the_api_refused_it(cli):
+    good, bad = {"request": request(U("Go."))}, {"request": request("Go.")}
+    result = cli("count", input=lines(good, bad | {"status": 400, "response": ERROR}))
+    assert result.exit_code == 0
+    assert "Read 1 request, and passed over 1 record that the API refused" in result.stderr
+    result = cli("count", input=lines(good, bad))
+    assert (result.exit_code, "standard input:2" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("asked", [[], [U("Go.")]])
+def test_replies_whose_usage_cannot_be_read_are_no_all_clear(cli, asked):
+    reply = A(text("Done.")) | {"usage": {"input": 5, "cacheWrite": 9000}}
+    result = cli("explain", input=lines(*asked, reply, *asked, reply))
+    assert result.exit_code == 1
+    assert result.stdout.startswith("No usage could be read for 2 requests, so the log cannot be judged.")
 
 
 def test_lint_does_not_pass_what_the_api_refused(cli):

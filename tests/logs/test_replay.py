@@ -4,10 +4,10 @@ import json
 import re
 
 import pytest
-from build import BINDING, A, U, loop, prose, request, res, text, th, use
+from build import BINDING, A, U, found, loop, prose, request, res, search, text, th, use
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reports import lines, replay, rows_of
+from reports import explain, lines, replay, rows_of
 from runs import MARKER, SYSTEM, Recorder, agent, run
 from server import Server, check
 
@@ -57,6 +57,18 @@ def test_the_apps_own_request_is_replayed_where_the_log_has_it(log):
         del entry["response"]["usage"]
     report = replay(json.dumps(entries), 6000)
     assert report["untrimmed"]["largest"] > 6000 >= report["windows"][0]["largest"]
+
+
+def test_the_logs_own_bill_includes_its_summaries(log):
+    entries = [json.loads(line) for line in log.splitlines()[:5]]
+    entries.insert(3, entries[2] | {"purpose": "summary"})
+    assert replay(entries, 50_000)["billed"] == explain(entries)["usage"]
+
+
+def test_it_says_that_the_passes_of_server_tools_are_not_simulated():
+    reply = A(search("srvtoolu_a"), found("srvtoolu_a")) | {"usage": {"input_tokens": 90_000}}
+    (note,) = replay([{"request": request(U("Go.")), "response": reply}])["notes"]
+    assert "several passes over 1 request" in note
 
 
 def test_interleaved_conversations_get_a_budget_each():
@@ -139,8 +151,8 @@ def test_a_transcripts_system_prompt_and_tools_are_in_the_bill_and_not_in_a_prin
     sizes = {at: 20_000 + count_request_tokens(request(*messages[:at])) for at in range(1, 41, 2)}
     replies = [{"index": at, "usage": {"input_tokens": size}} for at, size in sizes.items()]
     log = lines({"model": BINDING, "messages": messages, "replies": replies})
-    found = [row["total_input_tokens"] for row in rows_of(replay(log, 23_000)["untrimmed"])]
-    assert found == pytest.approx([*sizes.values()], rel=0.01)
+    sent = [row["total_input_tokens"] for row in rows_of(replay(log, 23_000)["untrimmed"])]
+    assert sent == pytest.approx([*sizes.values()], rel=0.01)
     assert replay(log, 15_000, status=1)["windows"][0]["not_sent"] == 20
     assert "system" not in json.loads(cli("replay", "--window", 23_000, "--turn", 20, input=log).stdout)
 
@@ -166,6 +178,18 @@ def test_a_turn_shows_what_the_cut_wrote_as_text(cli, log):
     assert notes
     assert all("".join(note.split()) in "".join(quoted.split()) for note in notes)
     assert cli("replay", "--window", 6000, "--turn", turn, "--json", input=log).stderr == ""
+
+
+def test_a_long_shortened_result_shows_the_line_that_the_cut_put_in(cli):
+    output = "\n".join(f"{number}: {prose(12, number)}" for number in range(2000))
+    log = lines(request(U("Go."), A(use("a")), U(res("a", output))))
+    result = cli("replay", "--window", 6000, "--turn", 2, input=log)
+    sent = json.loads(result.stdout)["messages"][-1]["content"][0]["content"].splitlines()
+    added = [line for line in sent[2:-1] if line not in output]
+    assert added
+    assert all(line[:40] in result.stderr for line in added)
+    assert re.search(r"SHORTENED from [\d,]+, ", result.stderr)
+    assert len(result.stderr.splitlines()) < 30
 
 
 def test_the_demo_shows_what_a_cut_wrote(cli):

@@ -3,7 +3,7 @@
 import shutil
 import textwrap
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
@@ -23,8 +23,8 @@ _PROBLEMS = 8  # of refusals, and again of misses
 _CONVERSATIONS = 8
 _CHARTS = 2
 _MARKS = 6
-_RESULT_LINES = 3  # of a shortened result
-_DEMO_LINES = 16  # of a note, in the demo
+_SHORT_RESULT = 8  # lines: a longer one shows its ends, and what the cut put into it
+_DEMO_LINES = 40  # of the last cut
 
 _BILL_WIDTH = 38  # the least for each of the bill's two tables
 
@@ -58,6 +58,9 @@ def show_replay(report: Json, everything: bool, with_cut: bool) -> None:
     if choice := report["recommended"]:
         say(f"\n    {choice['code']}\n")
         _prose(choice["reason"])
+    else:
+        for item in report["advice"]:
+            _prose(f"{item['summary']} That saves another {dollars(item['saving'])}.")
     if report["windows"][1:] or not report["chosen_by_user"]:
         _plot(report)
     say("")
@@ -73,29 +76,43 @@ def show_replay(report: Json, everything: bool, with_cut: bool) -> None:
     _ending(report, [each for run in runs for each in run["conversations"]], everything)
     if (cut := report["last_cut"]) and with_cut:
         _heading("What the last cut wrote")
-        show_outline(cut, everything, note_lines=_DEMO_LINES)
+        say("\n".join(_outline_lines(cut, everything)[: None if everything else _DEMO_LINES]))
+        say(f"\nTo see the whole request, add: --turn {cut['request']}")
     elif cut:
         _prose(f"To see what a cut wrote, add: --window {cut['window']} --turn {cut['request']}")
 
 
-def show_outline(outline: Json, everything: bool, err: bool = False, note_lines: int | None = None) -> None:
-    """Quoted text stands behind a bar, so that none of it can pass for a line of ours."""
+def show_outline(outline: Json, everything: bool, err: bool = False) -> None:
+    say("\n".join(_outline_lines(outline, everything)), err=err)
+
+
+def _outline_lines(outline: Json, everything: bool) -> list[str]:
+    """Quoted text stands behind a solid bar, so that none of it can pass for a line of ours."""
     lines, width, is_clipped = [wording.outline_heading(outline), *outline["marks"], ""], _width(), False
     lines.append(f"{'tokens':>7}  block")
     for block in wording.outline_rows(outline, everything):
-        name = {"note": "NOTE", "shortened": f"SHORTENED {block['name']}"}.get(block["state"], block["name"])
+        was = f" from {block['tokens_given']:,}" if "tokens_given" in block else ""
+        names = {"note": "NOTE", "shortened": f"SHORTENED{was}, {block['name']}"}
+        name = names.get(block["state"], block["name"])
         label = f"{name}: {block['excerpt']}" if block["excerpt"] and block["state"] != "note" else name
         lines.append(_clipped(f"{block['tokens']:>7,}  {label}", width))
-        quoted = [
-            piece
-            for line in harmless(block.get("text", "")).splitlines()
-            for piece in textwrap.wrap(line, width - 11, break_on_hyphens=False) or [""]
-        ]
-        most = None if everything else note_lines if block["state"] == "note" else _RESULT_LINES
-        if most and len(quoted) > most + 1:
-            quoted[most - 1 : -1], is_clipped = [f"… {len(quoted) - most:,} more lines"], True
-        lines += [f"{'│':>10} {line}" for line in quoted]
-    say("\n".join(lines + ["", "--all shows every line."] * is_clipped), err=err)
+        text = block.get("text", "").splitlines()
+        is_whole = everything or block["state"] == "note" or len(text) <= _SHORT_RESULT
+        telling = {0, 1, *block.get("new_lines", [])[:_SHORT_RESULT], len(text) - 1}
+        shown = range(len(text)) if is_whole else telling
+        for is_shown, run in groupby(range(len(text)), shown.__contains__):
+            if is_shown:
+                pieces = (piece for at in run for piece in _wrapped(text[at], width - 11, is_whole))
+                lines += [f"{'│':>10} {piece}" for piece in pieces]
+            else:
+                lines.append(f"{'┆':>10} ({counted(len(list(run)), 'more line')})")
+                is_clipped = True
+    return lines + ["", "--all shows every line."] * is_clipped
+
+
+def _wrapped(line: str, width: int, is_whole: bool) -> list[str]:
+    most = None if is_whole else _SHORT_RESULT
+    return textwrap.wrap(harmless(line), width, break_on_hyphens=False, max_lines=most) or [""]
 
 
 def _problems(problems: list[Json], everything: bool) -> None:
@@ -234,8 +251,12 @@ def _prose(text: str, indent: int = 0, style: str = "") -> None:
 
 
 def _clipped(text: str, width: int, pad: bool = False) -> str:
+    """A path at the end loses its start, since the file's name says the most."""
     text = _one_line(text)
     if cell_len(text) > width:
+        words, _, path = text.rpartition(" ")
+        if "/" in path and path.isascii() and (room := width - cell_len(words) - 2) > 5:
+            return f"{words} …{path[-room:]}"
         return set_cell_size(text, max(width - 1, 0)) + "…"
     return set_cell_size(text, width) if pad else text
 

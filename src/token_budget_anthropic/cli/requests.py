@@ -10,13 +10,15 @@ from typing import Any
 import click
 
 from .. import Specs, fit_request
+from ..core.errors import InputError
 from ..core.values import omit
 from ..counting.request_tokens import token_breakdown
 from ..formats.native.codecs import on_the_wire
 from ..formats.protocol import FORMATS
+from ..logs import wording
 from ..logs.calls import format_of, native_request
 from ..logs.output import harmless_json, write_whole
-from ..logs.readers import FileError, Sample, name_of, sound
+from ..logs.readers import FileError, Sample, Tally, name_of, sound
 from ..logs.rejections import lint_sample
 from ..logs.repeats import Linter, TokenCounter
 from .reading import progress_bar, samples_of
@@ -45,15 +47,24 @@ def count(
 
     FILE defaults to standard input.
     """
-    specs, summed, sizes = specs_in(folders), Counter[str](), []
+    specs, summed, sizes, tally = specs_in(folders), Counter[str](), [], Tally()
     counter, breakdown = (
         TokenCounter(specs),
         partial(token_breakdown, tokenizer="exact" if exact else None, specs=specs),
     )
-    for sample, request in _requests([file], model, format, specs):
-        own = counter.breakdown(request, partial(breakdown, format=sample.format))
+    for sample, request in _requests([file], model, format, specs, tally):
+        try:
+            own = counter.breakdown(request, partial(breakdown, format=sample.format))
+        except InputError as error:
+            if not sample.refused:
+                raise FileError(f"{sample.name}: {error}") from None
+            tally.passed_over["that the API refused"] += 1
+            continue
         summed.update(own)
         sizes.append((sample.name, sum(own.values())))
+    if not sizes:
+        raise FileError(f"{name_of(file)}: holds only malformed requests, which the API refused")
+    _say_passed_over(len(sizes), tally)
     parts = dict(summed.most_common())
     total, most = sum(parts.values()), max(parts.values())
     if as_json:
@@ -79,12 +90,13 @@ def lint(
 ) -> None:
     """List what the API would refuse in requests. FILE defaults to standard input."""
     specs = specs_in(folders)
-    linter = Linter(specs)
+    linter, tally = Linter(specs), Tally()
     faults = [
         (sample.name, fault)
-        for sample, request in _requests(files or [Path("-")], model, format, specs)
+        for sample, request in _requests(files or [Path("-")], model, format, specs, tally)
         for fault in lint_sample(sample, request, linter)
     ]
+    _say_passed_over(tally.read, tally)
     if as_json:
         say_json([{"file": name, **fault._asdict()} for name, fault in faults])
     else:
@@ -120,15 +132,16 @@ def fit(
 
 
 def _requests(
-    files: Sequence[Path], model: str | None, format: str | None, specs: Specs
+    files: Sequence[Path], model: str | None, format: str | None, specs: Specs, tally: Tally
 ) -> Iterator[tuple[Sample, Any]]:
     """Yield each request with its sample, whose `format` is settled."""
     with progress_bar() as progress:
         for file in files:
             found = False
-            for sample in samples_of([file], progress):
+            for sample in samples_of([file], progress, tally):
                 if "request" in sound([sample])[0].parts:
                     body, found = sample.parts["request"], True
+                    tally.read += 1
                     sample = sample._replace(format=format or format_of(sample, specs))
                     if model and type(body) is dict:
                         body = {**omit(body, "modelId"), "model": model}
@@ -137,8 +150,16 @@ def _requests(
                 raise FileError(f"{name_of(file)}: holds a reply, not a request")
 
 
+def _say_passed_over(read: int, tally: Tally) -> None:
+    if tally.passed_over or tally.other_files:
+        from ..logs.report import notes_on_reading, records_json
+
+        reading = wording.reading(records_json(tally) | {"read": read})
+        say(" ".join([reading, *notes_on_reading(tally, [])]), err=True)
+
+
 def _only(file: Path, model: str | None, format: str | None, specs: Specs) -> tuple[Sample, Any]:
-    requests = _requests([file], model, format, specs)
+    requests = _requests([file], model, format, specs, Tally())
     first = next(requests)
     if more := sum(1 for _ in requests):
         raise FileError(f"{name_of(file)}: holds {more + 1:,} requests; give one, or use `replay --turn`")

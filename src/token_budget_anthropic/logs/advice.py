@@ -12,7 +12,7 @@ from .wording import dollars
 
 Tokens = tuple[int, int, int, int]  # read, written for an hour, written for five minutes, and fresh
 
-_WORTH_TELLING = 0.001  # of the bill
+WORTH_TELLING = 0.001  # of the bill
 
 
 class Change(NamedTuple):
@@ -105,7 +105,7 @@ _CHANGES = [
 def advise(rows: list[Row]) -> tuple[list[Json], dict[str, str]]:
     """Return the changes that pay, best first; and by cause, a remedy that says how its trial ended."""
     causes = {mark.cause for row in rows for mark in row.marks}
-    least = _WORTH_TELLING * sum(row.usage.cost or 0 for row in rows)
+    least = WORTH_TELLING * sum(row.usage.cost or 0 for row in rows)
     advice, remedies = [], {}
     for change in _CHANGES:
         if change.cause and change.cause not in causes:

@@ -50,11 +50,19 @@ class Call(NamedTuple):
         if not self.usage:
             return None
         first, *more = passes(self.usage)
-        content = dig(self.reply, ("content",))
-        blocks = content if type(content) is list else []
-        if more or not any(str(dig(block, ("type",))).endswith("_tool_result") for block in blocks):
+        if more or not self._has_server_result:
             return first
         return self.first_usage if type(self.first_usage) is dict else None
+
+    @property
+    def has_several_passes(self) -> bool:
+        return bool(self.usage and (passes(self.usage)[1:] or self._has_server_result))
+
+    @property
+    def _has_server_result(self) -> bool:
+        content = dig(self.reply, ("content",))
+        blocks = content if type(content) is list else []
+        return any(str(dig(block, ("type",))).endswith("_tool_result") for block in blocks)
 
     @property
     def model(self) -> str:
@@ -137,6 +145,8 @@ def _read_call(
         reply, first_usage = _read_reply(sample, format, specs)
     except InputError as error:
         failures.append(f"{sample.name}: the reply cannot be read: {error}")
+    if not request and reply and (model := dig(native, ("model",)) or dig(native, ("modelId",))):
+        reply = {"model": model, **reply}  # so that it is priced all the same
     call = _call(sample, request, reply)._replace(original=original, first_usage=first_usage, format=format)
     if not call.refused:  # or else the server's own words say what is wrong
         problems += failures[:1]
@@ -171,6 +181,10 @@ def _read_request(request: Any, convert: Callable[[Json], Json]) -> Json | None:
         raise InputError(f"it has no list of `messages`; {unknown_shape(request)}")
     if type(first := next(iter(request["messages"]), None)) is dict and "role" not in first:
         raise InputError(f"its first message has no `role`; {unknown_shape(first)}")
+    if type(first) is dict and not any(
+        "content" in each for each in request["messages"] if type(each) is dict
+    ):
+        raise InputError(f"its messages have no `content`; {unknown_shape(first)}")
     return _without_billing_line(convert(request))
 
 

@@ -143,12 +143,13 @@ class Comparison:
             return finding
         if self.now.read >= 0.9 * self.before.cached:
             return None  # a lost entry costs more than this
-        gap = pause(self.before, self.now)
-        when = "the log gives no times" if gap is None else f"only {duration(gap)} passed"
-        finding = miss("expired", f"nothing changed, yet the cache's entry was gone; {when}")
-        return finding._replace(
-            remedy="An entry serves only one workspace, and only once its reply has begun."
-        )
+        remedy = "An entry serves only one workspace, and only once its reply has begun."
+        if (gap := pause(self.before, self.now)) is None:
+            summary = "nothing changed, yet the cache's entry was gone; the log gives no times"
+            return Finding("miss", "expired", summary, remedy)
+        unknown = unknown_miss(self.before, self.now)
+        summary = f"{unknown.summary}; yet nothing changed, and only {duration(gap)} passed"
+        return unknown._replace(summary=summary, remedy=remedy)
 
     def _no_marker(self) -> Finding | None:
         if (pause(self.before, self.now) or 0) > HOUR:

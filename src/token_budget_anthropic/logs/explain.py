@@ -66,8 +66,9 @@ def explain(calls: Iterable[Call], specs: Specs, prices: Prices | None, tally: T
     problems = _problems(rows, remedies)
     lost = [problem["lost"] for problem in problems]
     notes = [_NOTES[what].format(counted(number, "request")) for what, number in (+judge.lacking).items()]
+    unjudged = sum(row.state == "no usage" for row in rows)
     return {
-        "ok": not problems and len(tally.problems) < tally.read,
+        "ok": not problems and len(tally.problems) + unjudged < tally.read - unjudged,
         "causes": [problem for problem in problems if problem["cause"]],
         "unexplained": [problem for problem in problems if not problem["cause"]],
         "lost": None if None in lost else rounded(sum(lost)),
@@ -77,6 +78,7 @@ def explain(calls: Iterable[Call], specs: Specs, prices: Prices | None, tally: T
         "records": records_json(tally),
         "failed": judge.lacking["error"],
         "unread": len(tally.problems),
+        "without_usage": unjudged,
         "notes": notes + notes_on_reading(tally, rows),
         "accounts": accounts_json(rows),
         "conversations": conversations_json(rows),

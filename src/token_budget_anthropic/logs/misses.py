@@ -14,7 +14,7 @@ from .differences import difference
 from .findings import Finding, changed, miss
 from .prompts import FIVE_MINUTES, Prompt, Prompts
 from .repeats import common_length
-from .wording import counted, duration
+from .wording import duration
 
 _DIAGNOSES = {
     "model_changed": "model-changed",
@@ -100,10 +100,10 @@ def blame_client(unknown: Finding, read: int, at_turns: int, misses: int, share:
     )
     if chance > (_MAX_CHANCE_AFTER_A_READ if read else _MAX_CHANCE) or (at_turns == 1 and not read):
         return unknown
+    which = "the miss" if misses == 1 else f"{at_turns} of {misses} such misses"
     summary = (
-        f"the client changed something that the transcript omits; {unknown.summary}. The entry had not "
-        f"expired, and {at_turns} of the conversation's {counted(misses, 'such miss')} came just as the user "
-        f"spoke, as only {share:.0%} of its requests did"
+        f"the client changed something that the transcript omits: {unknown.summary}. The entry had not "
+        f"expired, and {which} came just as the user spoke, as only {share:.0%} of the requests did"
     )
     return miss("prefix-changed", summary, unknown.path)._replace(tokens=unknown.tokens, lost=unknown.lost)
 

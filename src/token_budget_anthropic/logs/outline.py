@@ -8,10 +8,13 @@ from .trial import Outcome
 
 
 def outline(outcome: Outcome, prompts: Prompts, sizes: Sizes) -> Json:
-    """Each block is the app's own ("kept"), one that was "shortened", or a "note" of the budget's."""
+    """Each block is the app's own ("kept"), one that was "shortened", or a "note" of the budget's.
+
+    A shortened result has `new_lines`: the positions of the lines that the whole result lacks.
+    """
     turn, _, sent, row = outcome
     own, tokens = set(turn.prompt.keys), sizes.of(sent)
-    entries = []
+    results, entries = {part.call: part for part in turn.prompt.history if part.call}, []
     for part, size in zip(sent.history, tokens[sent.head :], strict=True):
         name, excerpt = describe(prompts, part)
         state = (
@@ -22,7 +25,12 @@ def outline(outcome: Outcome, prompts: Prompts, sizes: Sizes) -> Json:
             else "shortened"
         )
         text = "" if state == "kept" else _text_of(prompts, part)
-        entries.append({"state": state, "name": name, "excerpt": excerpt, "tokens": size, "text": text})
+        entry = {"state": state, "name": name, "excerpt": excerpt, "tokens": size, "text": text}
+        if state == "shortened" and (whole := results.get(part.call)):
+            lines = set(_text_of(prompts, whole).splitlines())
+            entry["tokens_given"] = sizes.of_keys([whole.key], sent.model)[0]
+            entry["new_lines"] = [at for at, line in enumerate(text.splitlines()) if line not in lines]
+        entries.append(entry)
     return {
         "request": turn.number,
         "tokens_given": sum(sizes.of(turn.prompt)),

@@ -26,6 +26,7 @@ Track = Callable[[Sequence[Turn], str], Iterable[Turn]]  # shows the progress of
 _ROUND_WINDOWS = [step * 10**power for power in range(2, 6) for step in (10, 15, 20, 30, 40, 50, 60, 80)]
 _MOST_WINDOWS = 6  # that are tried, where the user names none
 _LEAST_ROOM = 0.1  # of the longest history: the smallest window that is tried has room for so much
+_SMALLEST = 10_000  # tokens that are recommended where no cut pays, so that a short log sets no trap
 _WORTH_A_CUT = 0.05  # of the bill: for a smaller saving, nothing should be left out
 
 
@@ -38,13 +39,21 @@ def replay(
     track: Track,
 ) -> Json:
     """With no `windows`, it tries a range."""
+    paid: list[Usage] = []  # for every call, also those that cannot be replayed
+
+    def billing() -> Iterator[Call]:
+        for call in calls:
+            paid.extend([priced(call.usage, call, prices)] if call.usage else [])
+            yield call
+
     with open_prompts(specs) as prompts:
         sizes = Sizes(prompts)
-        turns = list(read_turns(calls, prompts, sizes))
+        turns = list(read_turns(billing(), prompts, sizes))
 
         def tried(window: int | None, cache: Any = True) -> Trial:
             trial = Trial(window, prompts, sizes, prices, cache)
-            for turn in track(turns, f"Window {window:,}" if window else "Untrimmed"):
+            name = f"Window {window:,}" if window else "Untrimmed"
+            for turn in track(turns, name if cache is True else f"{name}, cached for an hour"):
                 with suppress(TokenBudgetError):  # it is in the trial's rows
                     trial.run(turn)
             return trial
@@ -56,13 +65,13 @@ def replay(
         results = [trial.to_json(untrimmed["usage"]["cost"]) for trial in trials.values()]
         choice = _recommend(results, untrimmed) if len(set(windows)) != 1 else None
         shown = trials.get(choice["window"] if choice else min(trials, default=0))
+        advice = _window_advice(choice)
         last_cut = outline(shown.last_cut, prompts, sizes) if shown and shown.last_cut else None
-    billed = sum((priced(t.call.usage, t.call, prices) for t in turns if t.call.usage), Usage())
     return {
         "ok": all(map(_is_sound, results)) if windows else bool(choice),
         "recommended": choice,
-        "advice": _advice(choice),
-        "billed": usage_json(billed) if billed.requests else None,
+        "advice": sorted(advice, key=lambda item: -item["saving"]),
+        "billed": usage_json(sum(paid, Usage())) if paid else None,
         "untrimmed": untrimmed,
         "windows": results,
         "chosen_by_user": bool(windows),
@@ -132,7 +141,7 @@ def _recommend(results: list[Json], untrimmed: Json) -> Json | None:
             "Of the windows tried, it best balances what is saved and what is kept.",
         )
     else:  # a tenth to spare, since the manager cuts a little before the window is full
-        roomy = (window for window in _ROUND_WINDOWS if window >= 1.1 * untrimmed["largest"])
+        roomy = (window for window in _ROUND_WINDOWS if window >= max(1.1 * untrimmed["largest"], _SMALLEST))
         chosen, window = untrimmed, next(roomy, _ROUND_WINDOWS[-1])
         reason = "No window that was tried saves a twentieth of the bill, and this one holds the whole run."
     cost, before = chosen["usage"]["cost"], untrimmed["usage"]["cost"]
@@ -156,7 +165,7 @@ def _weight(result: Json) -> float:
     return float(cached + usage["input_tokens"] + 5 * usage["output_tokens"])
 
 
-def _advice(choice: Json | None) -> list[Json]:
+def _window_advice(choice: Json | None) -> list[Json]:
     if not choice or not choice["saving"]:
         return []
     return [{"code": "max-tokens", "saving": choice["saving"], "summary": f"Use `{choice['code']}`."}]
@@ -169,6 +178,11 @@ def _notes(turns: list[Turn], tally: Tally) -> list[str]:
         notes.append(
             f"The log lacks the system prompt and tools. Its `usage` shows that they had about {size} "
             "tokens, and every window and bill here includes them."
+        )
+    if several := sum(turn.call.has_several_passes for turn in turns):
+        notes.append(
+            f"The server made several passes over {counted(several, 'request')}, as it does for its own "
+            "tools. The simulated bills have only the input of the first."
         )
     if (passed := tally.read - len(turns)) > 0:
         notes.append(f"{counted(passed, 'request')} cannot be replayed: errors, summaries or bare replies.")

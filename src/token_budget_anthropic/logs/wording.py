@@ -64,8 +64,10 @@ def reading(records: Json) -> str:
 def verdict(report: Json) -> str:
     problems, unread = report["causes"] + report["unexplained"], report["unread"]
     buts = [f"{counted(unread, 'record')} could not be read"] * bool(unread)
+    if without := report["without_usage"]:
+        buts.append(f"no usage could be read for {counted(without, 'request')}")
     if not problems and not report["ok"]:
-        return f"{buts[0]}, so the log cannot be judged."
+        return f"{listed(buts).capitalize()}, so the log cannot be judged."
     buts += [f"{counted(report['failed'], 'request')} failed"] * bool(report["failed"])
     if report["ok"]:
         return f"No refusal and no cache miss was found{f', but {listed(buts)}' if buts else ''}."
@@ -142,7 +144,8 @@ def answer(report: Json) -> str:
 
 
 def basis(report: Json) -> str:
-    billed = f" The log's own usage comes to {dollars(report['billed']['cost'])}." if report["billed"] else ""
+    cost = report["billed"] and report["billed"]["cost"]
+    billed = f" The log's own usage comes to {dollars(cost)}." if cost else ""
     return f"Every bill is simulated, with the manager's own cache markers and the log's pauses.{billed}"
 
 

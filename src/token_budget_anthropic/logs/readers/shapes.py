@@ -10,7 +10,7 @@ _CONVERSE_EVENTS |= {"messageStop", "metadata"}
 
 # Records that users are likely to bring, and that we cannot read, by the keys that they all have.
 _FOREIGN = {
-    "Google's Gemini API": [{"contents"}, {"candidates"}],
+    "Google's Gemini API": [{"contents"}, {"candidates"}, {"role", "parts"}],
     "OpenAI's Responses API": [{"model", "input"}, {"object", "output"}],
     "a Codex session": [{"type", "payload"}],
     "an OpenTelemetry trace": [{"resourceSpans"}, {"attributes", "context"}],
