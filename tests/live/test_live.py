@@ -27,6 +27,7 @@ REFUSED = (anthropic.APIStatusError, openai.APIStatusError)
 
 pytestmark = [pytest.mark.live, pytest.mark.skipif(not URL, reason="TOKEN_BUDGET_LIVE_URL is not set")]
 both_apis = pytest.mark.parametrize("api", ["messages", "chat"])
+streamed_and_not = pytest.mark.parametrize("streams", [False, True], ids=["whole", "streamed"])
 
 
 @pytest.fixture(scope="module")
@@ -137,7 +138,7 @@ def signatures_in(*messages):
 
 
 @both_apis
-@pytest.mark.parametrize("streams", [False, True], ids=["whole", "streamed"])
+@streamed_and_not
 def test_requests_are_accepted_after_a_cut_and_fit(live, api, streams):
     live.require_api(api)
     sent = live.run(live.agent(api, {"max_tokens": live.max_tokens}, streams=streams), 9)
@@ -208,7 +209,8 @@ def test_a_summary_is_written_and_sent(live, api):
 
 
 @both_apis
-def test_an_overflow_is_recovered_from(live, api):
+@streamed_and_not
+def test_an_overflow_is_recovered_from(live, api, streams):
     """Under an alias the library cannot know the window. Where we do not either, requests grow.
 
     The excess is a pasted text, which goes whole. A result would be shortened, and the retry still be costly.
@@ -216,7 +218,7 @@ def test_an_overflow_is_recovered_from(live, api):
     live.require_api(api)
     facts = live.server.facts
     for size in [int(facts.window * 1.4)] if facts.name else (2500 * 4**n for n in range(6)):
-        agent = live.agent(api, {"max_tokens": 10_000_000}, model=ALIAS, size=20)
+        agent = live.agent(api, {"max_tokens": 10_000_000}, model=ALIAS, size=20, streams=streams)
         agent.add_paste(sentences(size))
         live.run(agent, 1)
         if refusals := live.server.refusals:

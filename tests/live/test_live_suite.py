@@ -39,7 +39,7 @@ def test_it_sends_nothing_without_its_own_url(api):
 @pytest.mark.slow
 def test_it_passes_within_its_default_cap_where_the_rules_hold(url):
     output = run_live("-k", "not chat and not first_count", URL=url, MODEL=BINDING, KEY="unused")
-    assert re.search(r"^9 passed, \d+ deselected", output, re.M), output
+    assert re.search(r"^10 passed, \d+ deselected", output, re.M), output
 
 
 @pytest.mark.slow
