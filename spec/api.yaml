@@ -26,6 +26,9 @@ options:
 written_sources: {text: document, content: document}
 
 cache_lookback: 20
+cache:
+  written: cache_creation_input_tokens
+  ignored_line: "x-anthropic-billing-header:"
 
 costs:
   image_patch: 28
@@ -39,7 +42,15 @@ sources:
   plain_labels: [text/, application/json]
 
 resuming: [resumption, fallback_credit_token]
+resume_tokens: [resumption.token, fallback_credit_token]
 trimming: [context_management, compaction]
+compacting: compaction
+task_budget: output_config.task_budget
+
+server_edits:
+  path: context_management.edits
+  in_tokens: input_tokens
+  default_triggers: {clear_tool_uses_20250919: 100000, compact_20260112: 150000}
 
 openai:
   roles: [tool, function, developer]

@@ -4,7 +4,13 @@ import pytest
 from build import BINDING, A, U, budget_of, loop, prose, request, res, text, th, use
 from server import Server
 
-from token_budget_anthropic import TokenBudget, from_anthropic_response, lint_request, to_anthropic_messages
+from token_budget_anthropic import (
+    InputError,
+    TokenBudget,
+    from_anthropic_response,
+    lint_request,
+    to_anthropic_messages,
+)
 
 SHORT, LONG = {"type": "ephemeral"}, {"type": "ephemeral", "ttl": "1h"}
 TOOLS = [{"name": "read"}, {"name": "later", "defer_loading": True}]
@@ -17,8 +23,8 @@ def markers(body):
     return {name: item["cache_control"].get("ttl", "5m") for name, item in holders if "cache_control" in item}
 
 
-def fitted(*messages, **more):
-    body = TokenBudget(cache=True).fit(
+def fitted(*messages, cache=True, **more):
+    body = TokenBudget(cache=cache).fit(
         request(*messages, model=BINDING, system="Be brief.", tools=TOOLS, **more)
     )
     assert lint_request(body) == []
@@ -62,3 +68,25 @@ def test_a_budget_that_holds_the_conversation_marks_it_and_leaves_room_for_one_m
     assert markers(body) == dict.fromkeys(["system", 0, 4], "5m")
     assert server.log[2][1] == server.log[1][0]
     assert "cache_control" not in str(budget.serialize())
+
+
+def test_markers_of_an_hour_come_before_any_of_five_minutes():
+    assert set(fitted(U("Go."), *loop(2), cache="1h").values()) == {"1h"}
+    own = [U(text("Go.", cache_control=SHORT)), *loop(2)]
+    assert fitted(*own, cache="1h") == {"tools": "1h", "system": "1h", 0: "5m", 4: "5m"}
+    with pytest.raises(InputError, match="cache"):
+        TokenBudget(cache="2h")
+
+
+@pytest.mark.parametrize(
+    "toolset",
+    [
+        {"type": "mcp_toolset", "mcp_server_name": "a", "default_config": {"defer_loading": True}},
+        {"type": "browser_toolset_20260801", "configs": {"find": {"defer_loading": True}}},
+    ],
+)
+def test_a_deferred_toolset_is_never_marked(toolset):
+    tools = TokenBudget(cache=True).fit(request(U("Go."), *loop(2), tools=[{"name": "read"}, toolset]))[
+        "tools"
+    ]
+    assert tools == [{"name": "read", "cache_control": SHORT}, toolset]

@@ -25,6 +25,7 @@ def events_of(reply):
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         events.append({"type": "content_block_stop", "index": index})
     stop = {"stop_reason": reply["stop_reason"], "stop_sequence": None}
+    stop |= {"stop_details": reply["stop_details"]} if "stop_details" in reply else {}
     return [
         *events,
         {"type": "message_delta", "delta": stop, "usage": reply["usage"]},

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple, Self, get_args, overload
+from typing import Any, Literal, NamedTuple, Self, get_args, overload
 
 from ..core.errors import InputError, TokenBudgetError
 from ..core.events import Change, Event, Kind
@@ -22,6 +22,7 @@ from . import editing
 from .context import Context, mending_of, next_context, to_anthropic_messages
 from .following import follow
 from .operations import Committed, Learned, Removed
+from .payoff import Caching
 from .saving.state import load, save
 from .state import State
 
@@ -56,7 +57,7 @@ class TokenBudget:
         strategy: Chooses what a cut keeps, in place of the default. See `strategies`.
         keep_tools: Names of tools whose results should outlast a cut, such as a to-do list.
         max_result_tokens: Shorten any tool result that is larger, even if the budget has room.
-        cache: Whether to add `cache_control` markers for prompt caching.
+        cache: Whether to add `cache_control` markers for prompt caching. With "1h", they last an hour.
         max_cost: Raise `CostExceededError` once the replies have cost this many dollars.
         prices: Your own prices by model id, in dollars per million tokens.
         tokenizer: "exact", or a function from text to its token count. The default is a fast estimate.
@@ -74,7 +75,7 @@ class TokenBudget:
         strategy: Strategy | None = None,
         keep_tools: Iterable[str] = (),
         max_result_tokens: int | None = None,
-        cache: bool = False,
+        cache: bool | Literal["1h"] = False,
         max_cost: float | None = None,
         prices: Json | None = None,
         tokenizer: Tokenizer = None,
@@ -203,6 +204,7 @@ class TokenBudget:
         state.apply(Committed())
         lessons = state.lessons._replace(full=False, misses=0, last_prompt=0)
         state.apply(Learned(lessons, Calibration(), answered=state.sent))
+        state.apply(Caching(state.caching.recent))
 
     def get_messages(self) -> list[MessageView]:
         """Return every stored message as it was added, evicted ones too."""

@@ -1,6 +1,7 @@
 """Building the context that `get_context` hands out, and turning it into a request."""
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from itertools import islice
 from typing import Any, Self, cast
 
@@ -18,6 +19,8 @@ from ..formats.losses import check_leaving
 from ..model.message import Message, order_of
 from ..rules.mending import Finding, Mending
 from ..specs import Specs, chosen
+from .features import spent_in_loop, unreachable_triggers, with_remaining
+from .marking import is_resume, plan_markers
 from .operations import NEVER, Learned, Sent
 from .recovery.trial import begin_request, guessed_limit, loosen
 from .state import State
@@ -84,11 +87,6 @@ def sent_as(context: Context | None, state: State) -> Sent | None:
     return context._sent if context else state.sent
 
 
-def _has_history(messages: list[Message]) -> bool:
-    """Calls or thinking show that there were earlier requests, where a few examples of answers do not."""
-    return any(block.spec.link or block.spec.bound for message in messages for block in message.blocks)
-
-
 def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | None = None) -> Request:
     """Return the `system` and `messages` arguments of a request, as a new dict that you may change.
 
@@ -123,6 +121,8 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
     While a summariser is at work, other tasks may change the budget. `restore` is called if they have.
     """
     state.spending.check(state.settings)
+    if is_resume(state):
+        return _repeat_last_request(state)
     begin_request(state)
     events: list[Event] = []
     revision, context, error = state.handed_out
@@ -156,6 +156,13 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
     return cast(Context, context)
 
 
+def _repeat_last_request(state: State) -> Context:
+    """The API resumes a reply only behind the very same history, so nothing is cut or brought back."""
+    draft = state.draft = state.engine().draft(state.history.live, state.draft)
+    draft.mending.refuse_unmended()
+    return _hand_out(state, draft, state.handed_out[1], [])
+
+
 def without_refused_thinking(state: State) -> list[Message]:
     first = state.settings.learned.get("no_thinking_from", NEVER)
     return [
@@ -177,7 +184,9 @@ def _adopt_steps(state: State, live: list[Message], steps: list[Step], after: fl
     events: list[Event] = []
     learned, guess = _learned_limit_passed(state, live) if steps else None, guessed_limit(state.lessons)
     for step in steps:
-        events += state.adopt(live, step, after, guess if learned else "")
+        events += state.adopt(
+            live, step, after, guess if learned else "", spent_in_loop(state, live, step.messages)
+        )
         live = step.messages
     if not learned:
         return events
@@ -221,9 +230,16 @@ def _only_added_to(before: list[Message], now: list[Message]) -> bool:
 
 def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[Event]) -> Context:
     used, prefix = state.calibration.used(draft.count), draft.prefix
-    mending = _marked(state, draft.mending)
-    request = state.history.newest, state.settings.model_id, used, prefix.hash(), prefix.source_digests()
-    sent = Sent(*request, marked=_differs(mending, draft.mending))
+    if not (state.caching.last or state.caching.pending):
+        events += unreachable_triggers(state.settings)
+    places = plan_markers(state, draft)
+    mending = with_markers(draft.mending, places) if places else copy(draft.mending)
+    mending.options = with_remaining(state, mending.options)
+    # The app joins a resumed reply to the part that the request ends with.
+    is_joined = state.settings.resumes and draft.messages[-1].side == "assistant"
+    written_for = prefix.hash(len(draft.messages) - is_joined)
+    request = state.history.newest, state.settings.model_id, used, written_for, prefix.source_digests()
+    sent = Sent(*request, marked=bool(places))
     state.apply(sent)
     if (full := used >= NEARLY_FULL * state.settings.limit) != state.lessons.full:
         state.apply(Learned(state.lessons._replace(full=full)))
@@ -233,16 +249,6 @@ def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[
     if mending.findings and (state.listens_to("mend") or state.settings.learned):
         events += _new_mends(mending, mending_of(earlier).findings if earlier else [])
     return Context(state, mending, sent)
-
-
-def _marked(state: State, mending: Mending) -> Mending:
-    """A lone request is not marked, since writing the cache would only make it dearer."""
-    marks = state.settings.places_markers and (state.spending.replies or _has_history(mending.messages))
-    return with_markers(mending, state.ending) if marks else mending
-
-
-def _differs(one: Mending, other: Mending) -> bool:
-    return one.tools is not other.tools or (one.system, one.messages) != (other.system, other.messages)
 
 
 def _new_mends(mending: Mending, earlier: list[Finding]) -> list[Event]:

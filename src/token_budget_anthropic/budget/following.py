@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..core.errors import InputError
 from ..core.values import Json, digest, omit
 from ..counting.settings import Settings, read_tools, told_by
+from ..engine.tools import in_order, order_of_tools
 from ..formats.anthropic.loading import load_content, load_system
 from ..formats.anthropic.messages import first_id, read_message, refuse_openai_blocks
 from ..model.frozen import derived
@@ -18,6 +19,8 @@ from ..model.notes import noted
 from ..model.origins import needs_origin
 from ..specs import Specs
 from . import editing
+from .marking import settle
+from .operations import Undone
 from .state import State
 
 # An app may end each request with temporary messages, such as retrieved text, the time and a prefill.
@@ -79,6 +82,10 @@ def apply_update(state: State, update: ListUpdate, origins: Mapping[str, Origin]
     dropped_ending = sent and _dropped_ending(int(sent.after) + 1, kept, replies, len(items))
     origins = {reply_key(m): m.origin for m in stored[kept:] if m.origin} | {**origins}
 
+    if sent:
+        _note_what_is_continued(state, update, int(sent.after) + 1, dropped_ending is not None)
+    if settings.compacts and not state.settings.compacts and state.history.cuts:
+        state.apply(Undone(0))
     if settings is not state.settings:
         state.apply(settings)
     editing.remove(state, stored[kept:])
@@ -105,6 +112,18 @@ def reply_key(reply: Message) -> str:
     if len(signature) < _SHORTEST_SIGNATURE:
         return digest(signature + _words_and_calls(reply))
     return digest(" ".join([signature, *_call_ids(reply)]))
+
+
+def _note_what_is_continued(state: State, update: ListUpdate, last_length: int, has_reply: bool) -> None:
+    """Keep what is known of the last request's markers only if this list is of the same conversation."""
+    if update.settings.resumes or not update.kept == last_length == len(update.items):  # that may be a retry
+        settle(state)
+    if not (last := state.caching.last) or update.settings.resumes or update.kept >= last_length:
+        return
+    in_common = update.kept - sum(message.top_level for message in update.messages[:1])
+    is_edited = in_common > 1 and last.payoff.is_established
+    if not (is_edited or (in_common > 0 and has_reply)):
+        state.apply(state.caching._replace(last=None))
 
 
 def _dropped_ending(last_length: int, kept: int, replies: Sequence[int], length: int) -> int | None:
@@ -189,7 +208,7 @@ def _settings_for(body: Json, old: Settings) -> Settings:
     if told["model"] == old.options.get("model"):  # a reply may have told what the request's id stands for
         told["model"] = old.model_id
     if told["tools"] is not None and told["tools"] != old.tools:
-        told["tools"] = read_tools(told["tools"])
+        told["tools"] = in_order(read_tools(told["tools"]), order_of_tools(old.tools))
     if (told["model"], told["tools"], told["request"]) == (old.model_id, old.tools, old.request):
         return old
     return old.changed(**told).checked()

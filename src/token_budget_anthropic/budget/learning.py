@@ -13,6 +13,7 @@ from ..formats.anthropic.reply import ParsedReply, read_reply
 from ..model.message import NO_HINTS, Label, Message
 from . import editing
 from .lessons import Lessons
+from .marking import cause_of_misses, settle
 from .operations import Cut, Learned, Sent
 from .recovery.retry import learn_from_refusal
 from .recovery.trial import accept
@@ -20,8 +21,6 @@ from .spending import ReplyView, bill_of
 from .state import State
 
 MISSES = 3  # replies in a row that miss the cache, before a warning
-_ADVICE = "send cache markers (`cache=True` places them), and keep the tools and the system prompt the same"
-_CACHE_MISS = Event("warning", "cache_miss", f"{MISSES} replies in a row missed the prompt cache; {_ADVICE}")
 
 
 def store_reply(state: State, sent: Sent | None, response: Any, first_usage: Any = None) -> ReplyView:
@@ -50,7 +49,9 @@ def store_reply(state: State, sent: Sent | None, response: Any, first_usage: Any
         state.apply(Learned(state.lessons._replace(model="")))
         state.apply(settings)
         state.apply(Learned(state.lessons._replace(model=learned_for)))
-    lessons, events = _watch_cache(state.lessons, reply, settings)
+    lessons, events = _watch_cache(state, reply)
+    if sent == state.sent:
+        settle(state, reply)
     state.apply(Learned(lessons, calibration, sizes, bill=bill))
     message = editing.add(state, message, sent)
     if message.has_signed_restart:
@@ -100,10 +101,14 @@ def _served_by(model: str | None, settings: Settings) -> Settings:
     return settings.changed(model=model, platform=platform.name if platform.mark else settings.platform)
 
 
-def _watch_cache(lessons: Lessons, reply: ParsedReply, settings: Settings) -> tuple[Lessons, list[Event]]:
+def _watch_cache(state: State, reply: ParsedReply) -> tuple[Lessons, list[Event]]:
     """A reply misses if it read from the cache less than half of the request before it."""
+    lessons, settings = state.lessons, state.settings
     if not reply.prompt:
         return lessons, []
     missed = lessons.last_prompt >= settings.model.cache_minimum and reply.cached < lessons.last_prompt / 2
     lessons = lessons._replace(misses=lessons.misses + 1 if missed else 0, last_prompt=reply.prompt)
-    return lessons, [_CACHE_MISS] if lessons.misses == MISSES else []
+    if lessons.misses != MISSES:
+        return lessons, []
+    told = f"{MISSES} replies in a row missed the prompt cache: {cause_of_misses(state)}"
+    return lessons, [Event("warning", "cache_miss", told)]

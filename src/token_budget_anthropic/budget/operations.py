@@ -7,6 +7,7 @@ from ..counting.count import Sizes
 from ..counting.settings import Settings
 from ..model.message import Message
 from .lessons import Lessons
+from .payoff import Caching
 from .spending import Bill, Spending
 
 ALWAYS = -2.0  # as a cut's `after`: it comes before every message, so no rewind undoes it
@@ -25,6 +26,7 @@ class Cut(NamedTuple):
     after: float  # the order of the newest message then; the cut is undone if the conversation ends before it
     strategy: str | None = None
     guess: str = ""  # the name of the guess that it was made for; it is undone when that no longer applies
+    spent: list[float] | None = None  # for a task budget: the order at which the loop began, and its tokens
 
 
 class Undone(NamedTuple):
@@ -61,5 +63,5 @@ class Learned(NamedTuple):
     bill: Bill | None = None
 
 
-# A message is added, or replaces the one with its id. Settings and spending replace the old ones.
-Record = Message | Removed | Cut | Undone | Committed | Sent | Learned | Settings | Spending
+# A message is added, or replaces the one with its id. Settings, spending and caching replace the old.
+Record = Message | Removed | Cut | Undone | Committed | Sent | Learned | Settings | Spending | Caching

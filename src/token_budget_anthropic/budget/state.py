@@ -18,6 +18,7 @@ from ..model.origins import Prefix
 from .history import History
 from .lessons import Lessons
 from .operations import NEVER, Committed, Cut, Learned, Record, Removed, Sent, Undone
+from .payoff import Caching
 from .spending import Spending
 
 
@@ -31,6 +32,7 @@ class State:
         self.sizes: Sizes = {}
         self.lessons = Lessons()
         self.spending = Spending()
+        self.caching = Caching()
         self.sent: Sent | None = None  # the last context, while it awaits its reply
 
         # What the user has given, which cannot be saved.
@@ -71,6 +73,8 @@ class State:
                 self.sizes.update(sizes or {})
             case Spending():
                 self.spending = record
+            case Caching():
+                self.caching = record
             case Sent():
                 self.sent = record
             case Removed(id):
@@ -113,12 +117,19 @@ class State:
     def listens_to(self, kind: Kind) -> bool:
         return any(kind == each for each, _ in self.listeners.values())
 
-    def adopt(self, before: list[Message], step: Step, after: float, guess: str = "") -> list[Event]:
+    def adopt(
+        self,
+        before: list[Message],
+        step: Step,
+        after: float,
+        guess: str = "",
+        spent: list[float] | None = None,
+    ) -> list[Event]:
         """Apply the cut that turns these live messages into the step's. Return the events that tell of it."""
         old, new = ({message.id: message for message in messages} for messages in (before, step.messages))
         versions = {id: new.get(id) for id in old | new if new.get(id) is not old.get(id)}
         if versions:
-            self.apply(Cut(versions, step.reason, after, step.strategy, guess))
+            self.apply(Cut(versions, step.reason, after, step.strategy, guess, spent))
         changed = [id for id in versions if id in old and id in self.history.messages]
         kinds = {
             "evicted": [id for id in changed if id not in new],

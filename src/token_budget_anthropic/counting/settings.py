@@ -5,10 +5,11 @@ from operator import attrgetter
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.values import Json, at_least, copied, expect, names_in, plain
+from ..core.values import Json, at_least, copied, dig, expect, names_in, plain
 from ..formats.anthropic.messages import is_omitted
 from ..model.frozen import derived_property
 from ..specs import Specs, chosen
+from ..specs.blocks import path
 from ..specs.formats import FORMAT_OPTION
 from .estimator import Tokenizer, estimator_for
 from .prices import check_prices
@@ -56,7 +57,9 @@ class Settings:
         self.max_result_tokens = (
             None if max_result_tokens is None else at_least(100, max_result_tokens, "max_result_tokens")
         )
-        self.cache = expect(cache, bool, "cache")
+        if not (type(cache) is bool or cache == "1h"):
+            raise InputError(f'must be True, False or "1h", not {cache!r:.60}', "cache")
+        self.cache: bool | str = cache
         if max_cost is not None and not (type(max_cost) in (int, float) and 0 <= max_cost < 1e12):
             raise InputError(f"must be dollars, as a number from 0 up, not {max_cost!r:.60}", "max_cost")
         self.max_cost: float | None = max_cost
@@ -67,11 +70,19 @@ class Settings:
         self.learned: Json = {}  # facts that refusals have shown, which outrank the model's
         self.limit_is_learned = False  # whether such a fact has lowered `limit`
         self.is_request = request is not None  # if not, a final assistant turn is the caller's to judge
+        self.resumes = any(map(self.options.get, self.specs.api["resume_tokens"]))
+        self.compacts = bool(self.options.get(self.specs.api["compacting"]))
+        self.warms_cache = self.options.get("max_tokens") == 0
 
         # While the model is unknown, `max_tokens` is trusted to leave it room for a reply.
         trusted = None if self.model.name else self.max_tokens
         self.window = self.model.window if self.model.name else trusted or self.model.assumed_window
         budget = min(self.max_tokens or self.window, self.window) - self.reserve
+        if self.compacts:  # the server's summary is to cover all that it can read
+            self.window = (
+                self.model.window if self.model.name else max(self.window, self.model.assumed_window)
+            )
+            budget, trusted = self.window, None
         self.limit = budget if trusted else min(budget, self.window - self.reply_tokens)  # a request's tokens
 
     def to_dict(self) -> Json:
@@ -151,8 +162,10 @@ class Settings:
 def told_by(body: Json, specs: Specs) -> Json:
     """Return the settings that a request gives. One with no `model` is a fragment, and may lack its tools."""
     keys = specs.api["options"]
-    options = plain({key: body[key] for key in (*keys["kept"], FORMAT_OPTION) if body.get(key) is not None})
+    kept = (*keys["kept"], *specs.api["trimming"], FORMAT_OPTION)
+    options = plain({key: body[key] for key in kept if body.get(key) is not None})
     options |= {key: True for key in keys["noted"] if body.get(key)}
+    options |= {key: True for key in specs.api["resume_tokens"] if dig(body, path(key))}
     tools = [] if body.get("tools") is None and "model" in body else body.get("tools")
     return {"model": options.get("model"), "tools": tools, "request": options}
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..core.errors import RequestError
-from ..core.values import Json, copied, omit
+from ..core.values import Json, copied, omit, plain
 from ..counting.estimator import Tokenizer
 from ..counting.settings import Settings, told_by
 from ..formats.anthropic.assemble import assemble_messages
@@ -53,8 +53,10 @@ def write_request(body: Json, mending: Mending, conversation: Any = None) -> Jso
     done = omit(body, "system", "messages", "tools")
     if body.get("tools") is not None:
         done["tools"] = copied(mending.tools, list)
-    if mending.options is not mending.settings.options:
-        done["cache_control"] = dict(mending.options["cache_control"])
+    if (options := mending.options) is not mending.settings.options:
+        done |= plain(
+            {key: value for key, value in options.items() if value != mending.settings.options[key]}
+        )
     done = {
         **mend_surrogates(done),
         **(conversation or assemble_messages(mending.system + mending.messages, mending.specs)),

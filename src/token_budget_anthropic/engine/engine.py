@@ -64,7 +64,11 @@ class Engine(NamedTuple):
         steps: list[Step] = []
         strategy = self.strategy
         most = self.settings.max_result_tokens
-        if most and (short := cap_each_result(messages, most, self.settings)) != messages:
+        if (
+            most
+            and not self.settings.compacts
+            and (short := cap_each_result(messages, most, self.settings)) != messages
+        ):
             messages = short
             steps.append(Step(messages, f"its result was over max_result_tokens, {most:,}"))
         while True:

@@ -1,91 +1,130 @@
-"""Placing cache markers where they pay: at the end, at the stable head, and across a wide turn."""
+"""Where cache markers can go in a request, and putting them there. `budget/marking.py` decides how far."""
 
+from collections.abc import Iterable, Iterator
 from copy import copy
 
 from ..core.values import Json, dig
 from ..formats.anthropic.assemble import assemble_messages
 from ..model.block import Block, walk
-from ..model.frozen import derived
 from ..model.message import NO_HINTS, Message
 from ..rules.mending import Mending
+from .tools import is_deferred
+
+# The end of a block or of a tool: a message's position, or `TOOLS` or `SYSTEM`, and a position within that.
+Place = tuple[int, int]
+TOOLS, SYSTEM = -2, -1
+START: Place = (TOOLS, -1)  # before all
 
 _SHORT: Json = {"type": "ephemeral"}
 _LONG: Json = {**_SHORT, "ttl": "1h"}
-_NOWHERE, _TOOLS, _SYSTEM = -3, -2, -1  # places, like the positions of messages
 
 
-def with_markers(mending: Mending, ending: int) -> Mending:
-    """Add markers around the app's, as far as the API allows. The last `ending` messages will not be kept."""
-    settings, tools, system, messages = mending.settings, mending.tools, mending.system, mending.messages[:]
-    own = _own_markers(mending)
+def end_of_history(mending: Mending, ending: int = 0) -> Place | None:
+    """Return the last place that the next request will share, if the app drops the last `ending` messages."""
+    messages = mending.messages
+    kept = range(len(messages) - 1 - ending, -1, -1)
+    ends = (end_of(mending, at) for at in kept if ending or messages[at].side == "user")
+    return next(filter(None, ends), None)
+
+
+def end_of(mending: Mending, part: int) -> Place | None:
+    """Return the last place that can take a marker in a message, the system prompt or the tools."""
+    return max(places_in(mending, part), default=None)
+
+
+def places_in(mending: Mending, part: int) -> list[Place]:
+    if part == TOOLS:
+        tools = mending.tools if mending.tools and mending.settings.is_request else ()
+        return [(TOOLS, at) for at, tool in enumerate(tools) if not is_deferred(tool)]
+    blocks = enumerate(blocks_of(mending, part))
+    return [(part, at) for at, b in blocks if b.spec.type and b.spec.cacheable and b.text != ""]
+
+
+def blocks_of(mending: Mending, part: int) -> list[Block]:
+    if part == SYSTEM:
+        return _joined(mending.system).blocks if mending.system else []
+    return mending.messages[part].blocks
+
+
+def own_markers(mending: Mending) -> dict[Place, bool]:
+    """Return the places of the app's own markers, and whether each lasts an hour."""
+    return {place: dig(marker, ("ttl",)) == "1h" for place, marker in _own_markers(mending)}
+
+
+def choose_places(mending: Mending, end: Place | None, repeated: Place | None = None) -> list[Place]:
+    """Return the places to mark, as many as the API allows beside the app's own.
+
+    Only the last marker costs anything. It is at the `end` of the history, or else where the `repeated` start
+    of the request ends. The others are there for the day when something before it changes.
+    """
+    if not (last := end or repeated):
+        return []
+    wanted = [end, end and _out_of_reach(mending, end), repeated, end_of(mending, SYSTEM)]
+    wanted.append(end_of(mending, TOOLS))
+    if end and mending.settings.is_request:  # the app may add text to its last message, and take it out again
+        wanted.append(_last_end(mending, end[0], "assistant"))
+    if end and mending.messages[0].side == "user":  # the task outlasts every cut
+        wanted.append(end_of(mending, 0))
+    own, settings = [place for place, _ in _own_markers(mending)], mending.settings
     free = settings.specs.models.limits["cache_markers"] - len(own) - (not settings.is_request)
-    taken = {place for place, _ in own if place < 0 or _ends_marked(messages[place])}
-    taken |= {len(messages) - 1} if mending.options.get("cache_control") else set()
-    last_long = max((place for place, marker in own if dig(marker, ("ttl",)) == "1h"), default=_NOWHERE)
-    for place in [place for place in _places(mending, ending) if place not in taken][: max(free, 0)]:
-        long = place < last_long  # a 1h marker may not follow a 5m one
-        if place == _TOOLS and tools:
-            at = max(at for at, tool in enumerate(tools) if not tool.get("defer_loading"))
-            tools = [*tools[:at], {**tools[at], "cache_control": _LONG if long else _SHORT}, *tools[at + 1 :]]
-        elif place == _SYSTEM:
-            system = [_marked(_joined(system))[long]]
-        else:
-            messages[place] = _marked(messages[place])[long]
-    marked = copy(mending)
-    marked.tools, marked.system, marked.messages = tools, system, messages
+    places = dict.fromkeys(place for place in wanted if place and place <= last and place not in own)
+    return [*places][: max(free, 0)]
+
+
+def with_markers(mending: Mending, places: Iterable[Place]) -> Mending:
+    """Return a copy with markers at these places. A 1h marker may not follow a 5m one."""
+    own, marked = own_markers(mending), copy(mending)
+    marked.messages = mending.messages[:]
+    for place in places:
+        if place in own or place[0] >= len(mending.messages) or place not in places_in(mending, place[0]):
+            continue  # the places of an earlier request, which a resume repeats
+        follows_short = any(other < place and not is_long for other, is_long in own.items())
+        precedes_long = any(other > place and is_long for other, is_long in own.items())
+        is_long = precedes_long or (mending.settings.cache == "1h" and not follows_short)
+        _mark(marked, *place, _LONG if is_long else _SHORT)
     return marked
 
 
-def _own_markers(mending: Mending) -> list[tuple[int, object]]:
-    """Return the place of each marker that the request has. The top-level one stands for the end."""
-    holders = [(_TOOLS, tool) for tool in mending.tools or ()] + [
-        (len(mending.messages) - 1, mending.options)
-    ]
+def _mark(mending: Mending, part: int, at: int, marker: Json) -> None:
+    if part == TOOLS:
+        tools = mending.tools = [*(mending.tools or ())]
+        tools[at] = {**tools[at], "cache_control": marker}
+        return
+    message = _joined(mending.system) if part == SYSTEM else mending.messages[part]
+    blocks = message.blocks[:]
+    blocks[at] = blocks[at].marked(marker)
+    if part == SYSTEM:
+        mending.system = [message.rewritten(blocks)]
+    else:
+        mending.messages[part] = message.rewritten(blocks)
+
+
+def _own_markers(mending: Mending) -> Iterator[tuple[Place, object]]:
+    """Yield each marker that the request has, with its place. The top-level one stands for the end."""
+    holders = [((TOOLS, at), tool) for at, tool in enumerate(mending.tools or ())]
     if "marker" in mending.traits:
-        placed = [*((_SYSTEM, message) for message in mending.system), *enumerate(mending.messages)]
-        holders += [(at, b.data) for at, m in placed if "marker" in m.traits for b in walk(m.blocks)]
-    return [(place, holder["cache_control"]) for place, holder in holders if holder.get("cache_control")]
+        parts = [SYSTEM, *(at for at, message in enumerate(mending.messages) if "marker" in message.traits)]
+        blocks = (((part, at), block) for part in parts for at, block in enumerate(blocks_of(mending, part)))
+        holders += [(place, inner.data) for place, block in blocks for inner in walk([block])]
+    if mending.options.get("cache_control") and mending.messages:
+        last = len(mending.messages) - 1
+        holders.append((end_of(mending, last) or (last, 0), mending.options))
+    return ((place, holder["cache_control"]) for place, holder in holders if holder.get("cache_control"))
 
 
-def _places(mending: Mending, ending: int) -> list[int]:
-    """Return the places worth marking, best first. The first request of a conversation has none."""
-    messages, settings = mending.messages, mending.settings
-    end = _last_user_message(messages, len(messages))
-    reply = next((at for at in range(end, -1, -1) if messages[at].side == "assistant"), None)
-    if reply is None:
-        return []
-    before = _last_user_message(messages, reply)  # where the last request ended
-    wide = sum(len(m.blocks) for m in messages[before + 1 : end + 1]) >= settings.specs.api["cache_lookback"]
-    loaded = settings.is_request and any(not tool.get("defer_loading") for tool in settings.tools or ())
-    kept = max(len(messages) - 1 - ending, 0)
-    wanted = [
-        (kept, ending and _last_cacheable(messages[kept])),
-        (end, True),
-        (before, before >= 0 and wide),
-        (_SYSTEM, mending.system and _last_cacheable(mending.system[-1])),
-        (_TOOLS, loaded),
-        # An app may add the time or retrieved text to its last message alone, and take it out again.
-        (reply, settings.is_request and _last_cacheable(messages[reply])),
-        (0, messages[0].side == "user" and _last_cacheable(messages[0])),  # the task outlasts every cut
-    ]
-    return [*dict.fromkeys(place for place, worth in wanted if worth)]
+def _out_of_reach(mending: Mending, end: Place) -> Place | None:
+    """Return where the last request ended, if a marker at `end` cannot look back so far."""
+    side = mending.messages[end[0]].side
+    between = _last_end(mending, end[0], "user" if side == "assistant" else "assistant")
+    if not (before := between and _last_end(mending, between[0], side)):
+        return None
+    blocks = sum(len(message.blocks) for message in mending.messages[before[0] + 1 : end[0] + 1])
+    return before if blocks >= mending.specs.api["cache_lookback"] else None
 
 
-def _last_user_message(messages: list[Message], end: int) -> int:
-    markable = (
-        at for at in range(end - 1, -1, -1) if messages[at].side == "user" and _last_cacheable(messages[at])
-    )
-    return next(markable, _NOWHERE)
-
-
-def _last_cacheable(message: Message) -> Block | None:
-    return next(
-        (b for b in reversed(message.blocks) if b.spec.type and b.spec.cacheable and b.text != ""), None
-    )
-
-
-def _ends_marked(message: Message) -> bool:
-    return any(block.data.get("cache_control") for block in walk(filter(None, [_last_cacheable(message)])))
+def _last_end(mending: Mending, before: int, side: str) -> Place | None:
+    ends = (end_of(mending, at) for at in range(before - 1, -1, -1) if mending.messages[at].side == side)
+    return next(filter(None, ends), None)
 
 
 def _joined(system: list[Message]) -> Message:
@@ -94,13 +133,3 @@ def _joined(system: list[Message]) -> Message:
         return system[0]
     whole = assemble_messages(system, system[0].specs)["system"]
     return Message(system[0].label, whole, NO_HINTS, system[0].specs, system[0].order)
-
-
-@derived
-def _marked(message: Message) -> list[Message]:
-    """Return it with a short marker, and with a long one."""
-    last = _last_cacheable(message)
-    return [
-        message.rewritten([b.marked(marker) if b is last else b for b in message.blocks])
-        for marker in (_SHORT, _LONG)
-    ]

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 from ..budget.following import MOST_TEMPORARY, ListUpdate, apply_update, read_update, reply_key
 from ..budget.lessons import Lessons, server_facts, with_server_facts
+from ..budget.marking import is_resume
 from ..budget.operations import ALWAYS, Cut, Learned
+from ..budget.payoff import Caching, Payoff, loaded_request
 from ..budget.spending import Spending
 from ..core.errors import InputError
 from ..core.values import Json, digest
 from ..counting.calibration import Calibration
 from ..counting.settings import Settings
-from ..counting.usage import Usage
 from ..engine.cut import summary
 from ..engine.recall.pages import page_size
 from ..engine.recall.tool import with_recalls
@@ -39,12 +40,14 @@ from .entries import (
     unpacked_sizes,
 )
 from .memory import ParsedList, ParsedLists
+from .orders import with_stored_order
 from .scope import Scope
 
 _OVERLAP = MOST_TEMPORARY + 2  # prefixes that are looked up again, since a later request may file under them
 _TURNS_IN_ENTRY = 3  # a side call or a regenerated reply shares its key with another turn
 _SERVER_FACTS_LAST = 24 * 3600  # seconds; a server may be restarted with other limits
 _SHORT_KEY = 11  # characters of the hash in the keys of entries that hold no text
+_MODEL_HASH = 3  # characters
 _KEPT_DEEP = 2  # earlier checkpoints that are kept for edits and rewinds, besides the one just before
 
 
@@ -52,6 +55,7 @@ class FoundTurn(NamedTuple):
     turn: Turn
     dropped: int  # how many messages at the end of its request are not in this list
     has_reply: bool  # whether its reply is
+    key: str  # of its entry
 
 
 class Conversation:
@@ -71,12 +75,14 @@ class Conversation:
             messages=with_recalls(update.messages, update.kept, page_size(options.settings.max_tokens))
         )
         self._messages = update.messages[self._has_system :]
-        self._model = str(body.get("model"))
+        self._model, self._resumes = str(body.get("model")), update.settings.resumes
+        self._model_hash = digest(self._model)[:_MODEL_HASH]
         self._budget = _budget_of(update.settings, self._has_system)
         # A summary may quote the system prompt, which can be all that tells two unnamed users apart.
         may_summarize = (options.summarize or options.strategy) and scope.conversation is None
         self._system = digest(update.messages[0].digest) if may_summarize and self._has_system else ""
         self._server_key = f"tb:server:{digest([server, self._model])}"
+        self._orders_key, self._recent_key = f"{self._key_prefix}tools", recent_prompts_key(scope)
 
         unchanged = self._hash_prefixes(earlier)
         self._look_up(update, earlier, max(unchanged - _OVERLAP, 1))
@@ -108,7 +114,8 @@ class Conversation:
         turn_keys = [self._turn_key(at) for at in positions]
         checkpoint_keys = [self._checkpoint_key(at, self._system) for at in positions]
         origin_keys = [self._origin_key(name) for name in replies]
-        found = self._cache.read([*turn_keys, *checkpoint_keys, *origin_keys, self._server_key])
+        overwritten = self._server_key, self._orders_key, self._recent_key
+        found = self._cache.read([*turn_keys, *checkpoint_keys, *origin_keys, *overwritten])
 
         self._turns = {key: [Turn(*turn) for turn in found[key]] for key in turn_keys if key in found}
         self._last_turn = self._newest_turn()
@@ -120,21 +127,30 @@ class Conversation:
             for name, key in zip(replies, origin_keys, strict=True)
             if key in found
         }
+        self._recent = {name: Payoff(*payoff) for name, payoff in found.get(self._recent_key, {}).items()}
+        settings, orders = with_stored_order(update.settings, found.get(self._orders_key, {}))
+        self._new_orders = orders if orders != found.get(self._orders_key, {}) else None
         cuts_before = len(self.state.history.cuts)
         is_same_checkpoint = self._checkpoint == (earlier and earlier.checkpoint)
-        apply_update(self.state, update, origins)
+        apply_update(self.state, update._replace(settings=settings), origins)
         if not is_same_checkpoint or len(self.state.history.cuts) != cuts_before:
             self._apply_checkpoint()
         self._apply_turns()
 
     def _newest_turn(self) -> FoundTurn | None:
-        """Return the latest exchange that this list continues, or repeats."""
-        for turn in (turn for turns in reversed(self._turns.values()) for turn in reversed(turns)):
+        """Return the latest exchange that this list continues, or repeats.
+
+        It is one with the same model, unless this request hands its reply over to a fallback model.
+        """
+        turns = ((key, turn) for key, each in reversed(self._turns.items()) for turn in reversed(each))
+        for key, turn in turns:
+            if turn.model != self._model_hash and not self._resumes:
+                continue
             kept = turn.shared_with(self._prefixes)
             replies = (m for m in self._messages[kept : turn.length + 1] if m.side == "assistant")
             has_reply = any(not names_of(reply).isdisjoint(turn.reply) for reply in replies)
             if has_reply or kept == turn.length:
-                return FoundTurn(turn, turn.length - kept, has_reply)
+                return FoundTurn(turn, turn.length - kept, has_reply, key)
         return None
 
     def _find_checkpoint(
@@ -168,6 +184,13 @@ class Conversation:
         state, last = self.state, self._last_turn
         sizes = unpacked_sizes(chain.from_iterable(self._turns.values()), state.history.live)
         lessons, calibration = Lessons(), Calibration()
+        marking = last and last.turn.marking
+        if last and self._resumes and last.turn.length < len(self._messages) - 1:
+            marking = None  # the request before this one is unknown
+        state.apply(Caching(self._recent, loaded_request(marking) if marking else None))
+        state.ending = last.dropped if last else 0
+
+        last = last if last and last.turn.model == self._model_hash else None
         served = last.turn.served if last and last.turn.served else state.settings.options.get("model")
         if served != state.settings.model_id:
             state.apply(state.settings.changed(model=served))
@@ -177,8 +200,7 @@ class Conversation:
                 calibration = calibration._replace(anchored=False)
         new_sizes = {name: size for name, size in sizes.items() if state.sizes.get(name) != size}
         state.apply(Learned(with_server_facts(lessons, self._server_facts), calibration, new_sizes))
-        state.apply(Spending(Usage(requests=int(last is not None))))  # markers go only on a later request
-        state.ending = last.dropped if last else 0
+        state.apply(Spending())  # the accounts have it
 
     def _apply_checkpoint(self) -> None:
         state = self.state = self.state.copy(with_cuts=False)
@@ -230,11 +252,13 @@ class Conversation:
     def save(self, reply: Message | None) -> None:
         """File what the exchange has taught, and keep the parsed messages for the next request."""
         self.save_cuts()
-        state, checkpoint, turn = self.state, self._checkpoint, self._turn(reply)
-        entries: Json = {}
-        for key in map(self._turn_key, self._turn_positions()):
-            entries[key] = [*self._turns.get(key, [])[1 - _TURNS_IN_ENTRY :], turn]
-            turn = turn._replace(sizes={})
+        state, checkpoint = self.state, self._checkpoint
+        # A resume is part of the exchange that it repeats, so the next request continues that one.
+        entries = {} if is_resume(state) else self._turn_entries(reply)
+        if state.caching.recent != self._recent:
+            entries[self._recent_key] = state.caching.recent
+        if self._new_orders:
+            entries[self._orders_key] = self._new_orders
         if reply and reply.origin:
             entries[self._origin_key(reply_key(reply))] = reply.origin.prefix, reply.origin.sources
         if (facts := server_facts(state.lessons)) != self._server_facts:
@@ -245,19 +269,43 @@ class Conversation:
         key = self._key_of(checkpoint) if checkpoint else ""
         self._lists.put(self._list_keys, ParsedList(state, self._prefixes, self._system, checkpoint, key))
 
+    def _turn_entries(self, reply: Message | None) -> Json:
+        entries, turn = self._revised_last_turn(), self._turn(reply)
+        for key in map(self._turn_key, self._turn_positions()):
+            entries[key] = [*(entries.get(key) or self._turns.get(key, []))[1 - _TURNS_IN_ENTRY :], turn]
+            turn = turn._replace(sizes={})
+        return entries
+
+    def _revised_last_turn(self) -> Json:
+        """Return the last turn's entry, if it must tell of writes that did not pay.
+
+        An app that keeps its first messages and its last few continues the same old turn every time.
+        """
+        last, now = self._last_turn, self.state.caching.last
+        if not (last and last.turn.marking and now):
+            return {}
+        before = loaded_request(last.turn.marking)
+        if now.payoff.loss <= before.payoff.loss and now.payoff.wait == before.payoff.wait:
+            return {}
+        revised = last.turn._replace(marking=[*before._replace(payoff=now.payoff)])
+        return {last.key: [revised if turn is last.turn else turn for turn in self._turns[last.key]]}
+
     def _turn(self, reply: Message | None) -> Turn:
         state, checkpoint, last = self.state, self._checkpoint, self._messages[-1:]
         prefill = next((message for message in last if message.side == "assistant"), None)
+        saved = self._saved_sizes
         return Turn(
             len(self._messages),
             last_prefixes(self._prefixes),
             names_to_expect(reply, prefill) if reply else [],
+            self._model_hash,
             state.settings.model_id if state.settings.model_id != self._model else None,
             _hash_of_tools(state.settings),
             [round(value, 4) if type(value) is float else value for value in state.calibration],
             packed_lessons(state.lessons),
-            packed_sizes(dict(state.sizes.items() - self._saved_sizes.items())),
+            packed_sizes({name: size for name, size in state.sizes.items() if saved.get(name) != size}),
             [checkpoint.position, checkpoint.system] if checkpoint and checkpoint.system else None,
+            [*state.caching.last] if state.caching.last else None,
         )
 
     def _turn_positions(self) -> list[int]:
@@ -268,7 +316,7 @@ class Conversation:
         return sorted({max(length - MOST_TEMPORARY, min(length, 1)), length}, reverse=True)
 
     def _turn_key(self, position: int) -> str:
-        return self._key_prefix + digest(f"turn {self._model} {self._prefixes[position]}")[:_SHORT_KEY]
+        return self._key_prefix + digest(f"turn {self._prefixes[position]}")[:_SHORT_KEY]
 
     def _origin_key(self, reply_key: str) -> str:
         return self._key_prefix + reply_key[:_SHORT_KEY]
@@ -280,11 +328,16 @@ class Conversation:
         return self._checkpoint_key(checkpoint.position, checkpoint.system)
 
 
+def recent_prompts_key(scope: Scope) -> str:
+    """All of a caller's names share this entry, as they share the API's cache. It holds only hashes."""
+    return f"{scope._replace(conversation=None, account=None).key_prefix}prompts"
+
+
 def _budget_of(settings: Settings, has_system: bool) -> str:
     """Name what a cut depends on besides the messages. A system prompt shifts every message's id."""
     window = settings.specs.models.find(settings.options.get("model"), settings.platform).window
     budget = min(settings.max_tokens or window, window) - settings.reserve
-    return f"{budget} {settings.max_result_tokens} {settings.keep_tools} {has_system}"
+    return f"{budget} {settings.max_result_tokens} {settings.keep_tools} {has_system} {settings.compacts}"
 
 
 @derived

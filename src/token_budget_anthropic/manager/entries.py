@@ -5,6 +5,9 @@ Each fact is filed under a hash of what it depends on, as in the API's prompt ca
 - a `Checkpoint`, which holds the cuts so far, under the messages that they were made from;
 - a `Turn`, which holds what one exchange taught, under the messages that it sent;
 - a reply's `Origin`, under its signature.
+
+Two more entries are overwritten in place: the order of a name's tools (`orders.py`), and the hashes of the
+prompts that a caller has lately sent under any name (`budget/payoff.py`).
 """
 
 import json
@@ -17,6 +20,7 @@ from typing import Any, NamedTuple
 from ..budget.following import MOST_TEMPORARY
 from ..budget.lessons import Lessons
 from ..budget.operations import ALWAYS, Cut
+from ..budget.payoff import LastRequest, Payoff
 from ..budget.saving.messages import loaded_cut, saved_cut
 from ..budget.state import State
 from ..core.values import Json, digest
@@ -38,12 +42,14 @@ class Turn(NamedTuple):
     length: int  # of the request's list
     last_prefixes: str  # a few characters of the hash of each of its longest prefixes
     reply: list[str]  # names by which its reply is recognised in a later list
+    model: str  # a hash of the request's model
     served: str | None  # the model that answered, where the request's id does not tell
     tools: str  # a hash of the tools that were counted
     calibration: list[Any]
     lessons: Json  # see `packed_lessons`
     sizes: dict[str, str]  # of the blocks that it measured; see `packed_sizes`
     checkpoint: list[Any] | None  # the position and the system prompt under which its cuts are filed
+    marking: list[Any] | None  # a `LastRequest`
 
     def shared_with(self, prefixes: list[str]) -> int:
         """Return how many of its request's messages a list starts with, given the hashes of its prefixes."""
@@ -73,7 +79,8 @@ class Checkpoint(NamedTuple):
 
 
 # It is part of each checksum, so an entry of another version is a miss.
-_VERSION = digest([3, Turn._fields, Checkpoint._fields, Cut._fields, Lessons._fields, Calibration._fields])
+_STORED = (Turn, Checkpoint, Cut, Lessons, Calibration, LastRequest, Payoff)
+_VERSION = digest([3, *(kind._fields for kind in _STORED)])
 
 
 def packed_lessons(lessons: Lessons) -> Json:
@@ -141,6 +148,7 @@ def _as_one(cuts: list[Cut], state: State) -> Cut:
     return cuts[-1]._replace(
         versions={id: each for id, each in versions.items() if each or id in state.history.messages},
         strategy=next((cut.strategy for cut in reversed(cuts) if cut.strategy), None),
+        spent=next((cut.spent for cut in reversed(cuts) if cut.spent), None),
     )
 
 

@@ -188,7 +188,7 @@ class Exchange:
         assert isinstance(self._followed, Followed)
         converted, body, state = self._followed
         try:
-            request, tokens = summary_request(history, body, state.settings)
+            request, tokens = summary_request(history, body, state)
             step = Send(converted.write(request), is_summary=True)
             answer: Answer = await _ask_driver(step)
         except Exception:

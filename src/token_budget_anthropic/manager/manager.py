@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from os import PathLike
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from weakref import WeakSet
 
 from ..core.errors import InputError
@@ -19,6 +19,7 @@ from .accounts import Accounts, failing_as
 from .bedrock import attach
 from .cache import Cache
 from .call import SHARED_ACCOUNT, Call, Shared
+from .conversations import recent_prompts_key
 from .log import Log
 from .memory import ParsedLists
 from .scope import Options, Scope, check_name
@@ -37,7 +38,7 @@ class BudgetManager:
 
     Args:
         max_tokens: The most that a request's input may take. The default is the model's window.
-        cache: Whether to place cache markers.
+        cache: Whether to place cache markers. With "1h", they last an hour.
         summarize: Whether to ask the model, at each cut, for a summary of what goes.
         store: What workers share: the path of a SQLite file, a Redis URL or client, or a mapping.
         log: A file to which each exchange is appended, as a line of JSON.
@@ -49,7 +50,7 @@ class BudgetManager:
         self,
         max_tokens: int | None = None,
         *,
-        cache: bool = True,
+        cache: bool | Literal["1h"] = True,
         summarize: bool = False,
         store: Any = None,
         log: str | PathLike[str] | None = None,
@@ -114,6 +115,7 @@ class BudgetManager:
             owners.append(self._named(conversation=check_name(conversation, "conversation")))
         if account is not None:
             owners.append(self._named(account=check_name(account, "account")))
+        self._shared.cache.write({}, [recent_prompts_key(self._scope.get())])
         for owner in owners:
             self._erase(owner.key_prefix)
             if owner.account is not None and owner.payer is not None:

@@ -1,26 +1,28 @@
 """The request with which `summarize=True` asks for a summary. `engine/cut/model_summaries.py` says when."""
 
+from ..budget.features import with_remaining
+from ..budget.state import State
 from ..core.values import Json, dig, omit
-from ..counting.settings import Settings
 from ..engine.body import write_request
 from ..engine.draft import Draft
-from ..engine.markers import with_markers
+from ..engine.markers import choose_places, end_of_history, with_markers
 from ..formats.anthropic.loading import load_messages, load_system
 
 # Options that would shape or cut short the summary, or that belong to the app's own reply.
-_DROPPED = ("stream", "stop_sequences", "output_format", "compaction", "diagnostics")
+_DROPPED = ("stream", "stop_sequences", "output_format", "diagnostics")
 # How the types of tools start that the app runs itself. The server may run a tool of any other type.
 _CLIENT_TOOLS = ("custom", "bash_2", "text_editor_2", "computer_", "browser_", "memory_", "wait_")
 
 
-def summary_request(history: Json, body: Json, settings: Settings) -> tuple[Json, int]:
+def summary_request(history: Json, body: Json, state: State) -> tuple[Json, int]:
     """Return the request for a summary, and its estimated tokens.
 
     `history` holds the messages, the last of which is the question, and `max_tokens`. The other options are
     those of the app's `body`, since changing one may miss the cache.
     """
-    specs = settings.specs
-    request = omit(body, "system", *_DROPPED, *specs.api["resuming"]) | history
+    settings, specs, last = state.settings, state.settings.specs, state.caching.last
+    dropped = (*_DROPPED, specs.api["compacting"], *specs.api["resuming"])
+    request = omit(with_remaining(state, body), "system", *dropped) | history
     if dig(request, ("output_config", "format")):
         config = omit(request.pop("output_config"), "format")
         request |= {"output_config": config} if config else {}
@@ -31,7 +33,10 @@ def summary_request(history: Json, body: Json, settings: Settings) -> tuple[Json
 
     messages = load_system(request.get("system"), specs) + load_messages(request["messages"], specs)
     draft = Draft(messages, settings, {})
-    mending = with_markers(draft.mending, ending=1) if settings.places_markers else draft.mending
+    # The question is left out of the cache, and so is a history that the last request did not write there.
+    is_cached = settings.places_markers and last and any(part >= 0 for part, _ in last.places)
+    places = choose_places(draft.mending, end_of_history(draft.mending, ending=1)) if is_cached else []
+    mending = with_markers(draft.mending, places)
     return write_request(request, mending), draft.count.read()[0]
 
 

@@ -1,5 +1,6 @@
 """Saving a budget's state as JSON, and loading it. `spec/schemas/budget.json` describes the format."""
 
+from json import dumps, loads
 from typing import Any
 
 from ...core.errors import InputError, under
@@ -13,6 +14,7 @@ from ...specs import default_specs
 from ...specs.saved import check_saved
 from ..lessons import Lessons
 from ..operations import Committed, Learned, Sent
+from ..payoff import Caching, Payoff, Pending, loaded_request
 from ..spending import Spending
 from ..state import State
 from . import format1, format2
@@ -37,6 +39,7 @@ def save(state: State) -> Json:
         "committed": {"freed": history.freed, "strategy": history.strategy},
         **saved_learning(state, state.sizes),
         "sent": state.sent and plain(state.sent._asdict()),
+        "caching": loads(dumps(state.caching._asdict())),
     }
 
 
@@ -85,6 +88,16 @@ def _apply(saved: Json, state: State) -> None:
     apply_learned(saved, state)
     if saved["sent"]:
         state.apply(Sent(**plain(saved["sent"])))
+    if "caching" in saved:
+        state.apply(_loaded_caching(**plain(saved["caching"])))
+
+
+def _loaded_caching(recent: Json, last: Any, pending: Any) -> Caching:
+    return Caching(
+        {name: Payoff(*payoff) for name, payoff in recent.items()},
+        last and loaded_request(last),
+        pending and Pending(loaded_request(pending[0]), *pending[1:]),
+    )
 
 
 def apply_learned(saved: Json, state: State, same_model: bool = True) -> None:

@@ -1,0 +1,146 @@
+"""Whether cache writes pay, judged by whether they are read. `marking.py` says what is worth writing at all.
+
+A write costs more than plain input, and a read costs much less. So each prefix of a request, and each
+conversation, has a `Payoff`: the balance of the two. When that has been bad for a few requests, our markers
+are suspended, and later they are tried again. The cause may be one that no request shows, such as long
+pauses, or a gateway that spreads requests over several accounts.
+
+Something that is sent for the first or the second time has no balance yet. It goes by a shared one, which
+tells how such first writes have fared in this app. Nothing here is text of a conversation.
+"""
+
+from collections.abc import Mapping
+from math import ceil
+from typing import Any, NamedTuple
+
+from ..engine.markers import Place
+
+
+class Lifetime(NamedTuple):
+    minutes: int
+    surcharge: float  # of a write, as a share of the price of plain input
+
+
+FIVE_MINUTES, ONE_HOUR = Lifetime(5, 0.25), Lifetime(60, 1.0)
+
+# A balance is measured in prompts: 1 is the plain price of all that the markers cover.
+_SAVING = 0.9  # of a read; some models save more
+_MOST_LOSS = 0.7  # besides the first write: three more that last five minutes, or one that lasts an hour
+_MOST_GAIN = 1.0  # that is set against later losses, so that an app whose habits change is soon noticed
+_COST_OF_TRYING = 0.016  # for each request while markers are suspended; a try takes two writes
+_WAIT_AFTER_PAUSES = 2  # requests in a row that must come within the lifetime, if pauses were the cause
+
+_ESTABLISHED = 2  # earlier requests after which something goes by its own balance
+_MOST_RECENT = 128  # balances of prefixes; past it, those that were sent longest ago are dropped
+_ALL_WRITTEN = 0.75  # a larger share counts as all, since it rests on an estimate
+
+
+class Payoff(NamedTuple):
+    """How the writes of one prefix, or of one conversation's history, have fared."""
+
+    age: int = 0  # how often it has been sent, counted only as far as that matters
+    loss: float = 0  # what the writes have cost, less what the reads have saved
+    wait: int = 0  # requests until markers are tried again; 0 unless they are suspended
+    minute: int = 0  # when it was last sent
+
+    @property
+    def is_established(self) -> bool:
+        return self.age >= _ESTABLISHED
+
+    def after(self, written: float | None, lifetime: Lifetime, minute: int) -> "Payoff":
+        """Add a request that wrote this share and read the rest. With None, it did neither."""
+        loss, wait = self.loss, self.wait
+        has_expired = self.age > 0 and minute - self.minute >= lifetime.minutes
+        if written is None:
+            wait = max(wait, _WAIT_AFTER_PAUSES) if wait and has_expired else max(wait - 1, 0)
+        else:
+            loss, wait = max(loss + written * lifetime.surcharge - (1 - written) * _SAVING, -_MOST_GAIN), 0
+            if loss >= _MOST_LOSS + lifetime.surcharge:
+                loss = _MOST_LOSS - lifetime.surcharge / 2  # which leaves room for a write, and for its read
+                wait = _WAIT_AFTER_PAUSES if has_expired else ceil(2 * lifetime.surcharge / _COST_OF_TRYING)
+        return Payoff(min(self.age + 1, _ESTABLISHED + 1), round(loss, 2), wait, minute)
+
+
+class LastRequest(NamedTuple):
+    """What a conversation's next request needs to know of the one before it."""
+
+    payoff: Payoff  # of the conversation's history
+    prompt: str  # a hash of the tools and the system prompt
+    changes: int  # requests in a row for which those were new
+    places: list[Place]  # of our markers, for a resume to repeat
+
+
+class Pending(NamedTuple):
+    """A request that awaits its reply. Its shares are of its tokens, and 0 where we add no write."""
+
+    request: LastRequest  # its payoff is still that of the request before
+    prefixes: list[str]  # the hashes of its opening prefixes, shortest first
+    marked: int  # how many of those end at or before a marker that is there since they repeat
+    prefix_share: float  # what that marker covers
+    history_share: float  # what a marker at the end of the history covers beyond it
+    changed: str  # the part of the tools or the system prompt that is new, in words for a warning
+
+
+class CacheUse(NamedTuple):
+    """Tokens, by a reply's `usage`."""
+
+    total: int = 0
+    read: int = 0
+    written: int = 0
+
+    def written_share(self, share: float) -> float | None:
+        """Return how much was written of the last `share` of the marked tokens, if `usage` tells."""
+        if not (share and (self.read or self.written)):
+            return None
+        written = self.written / (share * self.total)
+        return 1 if written > _ALL_WRITTEN or not self.read else written
+
+
+class Caching(NamedTuple):
+    """All that a budget knows of the prompt cache."""
+
+    recent: Mapping[str, Payoff] = {}  # by a prefix's hash or a shared balance's name; it never changes
+    last: LastRequest | None = None  # None unless the next request continues a conversation
+    pending: Pending | None = None
+
+    def pays_for_prefix(self, prefix: str) -> bool:
+        return prefix in self.recent and self._pays("prefix", self.recent[prefix])
+
+    def pays_for_history(self) -> bool:
+        return self._pays("history", self.last.payoff if self.last else Payoff())
+
+    def _pays(self, kind: str, own: Payoff) -> bool:
+        return not (own if own.is_established else self.recent.get(f"{kind} {own.age}", Payoff())).wait
+
+    def settled(self, use: CacheUse, lifetime: Lifetime, minute: int) -> "Caching":
+        """Return it with the pending request as the last one, and with what its reply has shown."""
+        if not (pending := self.pending):
+            return self
+        history = use.written_share(pending.history_share)
+        anything_read = None if not (use.read or use.written) else float(not use.read)
+        outcomes = dict.fromkeys(pending.prefixes) | dict.fromkeys(
+            pending.prefixes[: pending.marked], anything_read
+        )
+        if pending.prefix_share and not pending.history_share:
+            outcomes[pending.prefixes[pending.marked - 1]] = use.written_share(pending.prefix_share)
+
+        ages = [("prefix", self.recent[name].age, outcomes[name]) for name in outcomes if name in self.recent]
+        for kind, age, written in [*ages, ("history", pending.request.payoff.age, history)]:
+            if age < _ESTABLISHED and outcomes.get(f"{kind} {age}") is None:
+                outcomes[f"{kind} {age}"] = written
+            if 0 < age <= _ESTABLISHED and written is not None and written < 1:  # the write before was read
+                outcomes[f"{kind} {age - 1}"] = 0
+
+        recent = {**self.recent}
+        for name, written in outcomes.items():
+            # A shared balance holds only first writes, so it has no allowance for one.
+            start = Payoff(loss=0 if name in pending.prefixes else lifetime.surcharge)
+            recent[name] = recent.pop(name, start).after(written, lifetime, minute)
+        last = pending.request._replace(payoff=pending.request.payoff.after(history, lifetime, minute))
+        return Caching(dict([*recent.items()][-_MOST_RECENT:]), last)
+
+
+def loaded_request(saved: list[Any]) -> LastRequest:
+    """Return a `LastRequest` from its JSON."""
+    payoff, prompt, changes, places = saved
+    return LastRequest(Payoff(*payoff), prompt, changes, [(part, at) for part, at in places])
