@@ -55,15 +55,22 @@ class BudgetMiddleware(BudgetManager, anthropic.Middleware):
         if not _is_message(request):
             return await call_next(_without_names(request))
 
+        responses = []
+
         async def send(step: Send) -> Answer:
             sent = _request_for(step, request)
-            response = await call_next(sent)
+            responses.append(response := await call_next(sent))
             if step.is_summary or not response.http_response.is_success:
                 await response.http_response.aread()
             return answer_of(response.http_response, response, sent.stream)
 
         call = self._call_for(request, call_next)
-        answer = await call.arun(send)
+        try:
+            answer = await call.arun(send)
+        except BaseException:  # the SDK will never see a stream that has just opened, so it cannot close it
+            for response in responses:
+                await response.http_response.aclose()
+            raise
         if rest := _tap(answer, call, request.stream):
             await call.afinish(**rest)
         return answer.response

@@ -177,7 +177,9 @@ def test_sqlite_is_private_and_its_conversations_expire_but_not_its_accounts(tmp
     assert budgets.usage("old").requests == 1
     assert {file.stat().st_mode & 0o777 for file in tmp_path.iterdir()} == {0o600}
     with closing(sqlite3.connect(path)) as db:
-        assert len({key.split(":")[1] for (key,) in db.execute("SELECT key FROM token_budget_entries")}) == 2
+        assert (
+            sum(key.endswith("status") for (key,) in db.execute("SELECT key FROM token_budget_entries")) == 2
+        )
 
 
 def check_goes_on_without(store, break_it=lambda: None):

@@ -169,7 +169,7 @@ def test_workers_on_one_store_share_cuts_and_accounts(proxy, upstream, tmp_path)
     for turn in range(4):
         reply = workers[turn % 2].post("/v1/messages", json=request).json()
         request["messages"] += [A(*reply["content"]), U("Go on.")]
-    assert all(read / total > 0.9 for total, read in upstream.log[2:])
+    assert all(read / total > 0.9 for total, read in upstream.log[2:]), upstream.log
     assert [usage(worker)["requests"] for worker in workers] == [4, 4]
 
 

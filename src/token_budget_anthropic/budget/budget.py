@@ -260,7 +260,8 @@ class TokenBudget:
     def commit(self) -> None:
         """Make the cuts so far permanent, and free the memory of the messages that they evicted.
 
-        It does nothing if you use `fit`, since your own list holds every message anyway.
+        It does nothing if you use `fit`, since your own list holds every message anyway. Nor does it while
+        a cut rests on a limit that was guessed from an error, and that has yet to be tested.
         """
         state, history = self._state, self._state.history
         if history.cuts and not state.settings.is_request:

@@ -95,7 +95,7 @@ def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | Non
     """
     if isinstance(source, Context):
         mending = source._mending
-        if "converted" in mending.traits:
+        if "converted" in mending.traits and not mending.settings.is_request:
             for message in mending.system + mending.messages:
                 check_leaving(message.wire, message.label.metadata, "anthropic", message.id)
         request = assemble(((m.role, plain(m.wire), m.hints) for m in mending.system), mending.specs)

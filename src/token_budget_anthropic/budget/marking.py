@@ -133,7 +133,7 @@ def _has_history(messages: list[Message]) -> bool:
 def _prompt_prefixes(draft: Draft) -> list[_Prefix]:
     """Return the prefixes that end with the tools, and with each block of the system prompt."""
     mending, ignored = draft.mending, draft.settings.specs.api["cache"]["ignored_line"]
-    prefixes = [_Prefix(end_of(mending, TOOLS), _hash_of_tools(draft.settings), "the tools")]
+    prefixes = [_Prefix(end_of(mending, TOOLS), _hash_of_cached_tools(draft.settings), "the tools")]
     places, blocks = places_in(mending, SYSTEM), blocks_of(mending, SYSTEM)
     for at, block in enumerate(blocks):
         text = block.text or ""
@@ -192,7 +192,7 @@ def _hash(*parts: str) -> str:
 
 
 @derived
-def _hash_of_tools(settings: Settings) -> str:
+def _hash_of_cached_tools(settings: Settings) -> str:
     """Each model has a cache of its own."""
     loaded = [omit(tool, "cache_control") for tool in settings.tools or () if not tool.get("defer_loading")]
     return _hash(settings.asked_model, digest(loaded))

@@ -6,7 +6,7 @@ from time import time
 from typing import Any
 
 from ..core.errors import CostExceededError, InputError
-from ..core.values import Json
+from ..core.values import Json, dig, omit
 from ..counting.prices import find_rates
 from ..counting.settings import Settings
 from ..counting.usage import Usage, price_usage
@@ -90,12 +90,19 @@ def bill_of(reply: ParsedReply, settings: Settings) -> Bill:
 
 
 def bill_for(usage: Any, asked: str | None, served: str | None, settings: Settings) -> Bill:
-    """`asked` is the model that the request named. It prices a reply whose own model has no price."""
+    """`asked` is the model that the request named. It prices a reply that names a model with no price."""
     platform = settings.model.platform.name
-    price = partial(price_usage, usage, asked, platform=platform, time=time(), prices=settings.prices)
+    price = partial(price_usage, platform=platform, time=time(), prices=settings.prices)
 
     def bill() -> Usage:
-        priced = price(served=served)
-        return price() if priced.cost is None else priced
+        priced = price(usage, asked, served=served)
+        return price(_without_models(usage), asked) if priced.cost is None else priced
 
     return bill
+
+
+def _without_models(usage: Any) -> Any:
+    """Return a `usage` whose passes, such as an advisor's, name no model of their own."""
+    if type(passes := dig(usage, ("iterations",))) is not list:
+        return usage
+    return {**usage, "iterations": [omit(each, "model") if type(each) is dict else each for each in passes]}

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from secrets import token_hex
-from threading import Lock
+from threading import RLock
 from urllib.parse import quote
 
 from ..budget.spending import Bill, Spending
@@ -29,7 +29,7 @@ class Accounts:
         self._store = store or MappingStore({})
         self._unnamed = Spending()
         self._unrecorded: dict[str, dict[str, Usage]] = {}  # charges not yet stored, by account and id
-        self._lock = Lock()
+        self._lock = RLock()  # the garbage collector may close a stream, and so come back here
 
     def charge(self, account: str | None, bill: Bill) -> None:
         """Add a reply's cost. If the store fails, it is kept here, and added with a later one."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import Any
 
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 
 from ..core.values import Json
 from .entries import decode, encode
@@ -14,6 +14,7 @@ from .stores import MappingStore, Store
 
 MOST_BYTES = 128 * 2**20  # of entries in memory; past it, those that were used longest ago are dropped
 _PER_ENTRY = 300  # bytes around an entry's text
+_STAND_IN_LIFETIME = 3600  # seconds in memory for what a store could not take; `forget` may run elsewhere
 _REST = 5  # seconds for which a store is left alone after it has failed slowly
 _SLOW = 0.25  # seconds
 
@@ -24,27 +25,39 @@ class Cache:
     """Entries go to the store. Memory takes them if there is no store, or while it fails."""
 
     def __init__(self, store: Store | None) -> None:
-        self._store, self._resting_until = store, 0.0
-        self._held: LRUCache[str, str] = LRUCache(MOST_BYTES, lambda entry: len(entry) + _PER_ENTRY)
-        self._memory = MappingStore(self._held)
+        self._store, self._failures, self._resting_until = store, 0, 0.0
+        self._is_memory_used = store is None
+        self._memory = MappingStore(
+            TTLCache(MOST_BYTES, _STAND_IN_LIFETIME, getsizeof=_bytes_of)
+            if store
+            else LRUCache(MOST_BYTES, _bytes_of)
+        )
 
     def read(self, keys: Sequence[str]) -> Json:
         """Return the value of each entry that exists and is sound."""
-        entries: dict[str, str] = {}
+        entries = self._memory.read(keys) if self._is_memory_used else {}
         if keys and self._store and monotonic() >= self._resting_until:
             with self._tolerating_failure():
-                entries = self._store.read(keys)
-        entries |= self._memory.read([key for key in keys if key in self._held])
+                entries |= self._store.read(keys)
         values = {key: decode(entry) for key, entry in entries.items()}
         return {key: value for key, value in values.items() if value is not None}
+
+    def has_lost(self, key: str) -> bool:
+        """Tell whether an entry that was written has gone. While the store fails, that is not known."""
+        failures = self._failures
+        return (
+            key not in self.read([key]) and failures == self._failures and monotonic() >= self._resting_until
+        )
 
     def write(self, values: Mapping[str, Any], outdated: Sequence[str]) -> None:
         entries = {key: encode(value) for key, value in values.items()}
         if self._store and monotonic() >= self._resting_until:
             with self._tolerating_failure():
                 self._store.write(entries, outdated)
-                entries, outdated = {}, [key for key in (*entries, *outdated) if key in self._held]
-        self._memory.write({k: e for k, e in entries.items() if len(e) + _PER_ENTRY <= MOST_BYTES}, outdated)
+                entries, outdated = {}, [*entries, *outdated]
+        if entries or self._is_memory_used:
+            self._is_memory_used = True
+            self._memory.write({k: e for k, e in entries.items() if _bytes_of(e) <= MOST_BYTES}, outdated)
 
     def erase(self, prefix: str) -> None:
         """Unlike the other methods, this raises if the store fails."""
@@ -58,6 +71,11 @@ class Cache:
         try:
             yield
         except Exception as error:
+            self._failures += 1
             logger.warning("the store failed, which may cost a cache miss: %s", type(error).__name__)
             if monotonic() - began > _SLOW:
                 self._resting_until = monotonic() + _REST
+
+
+def _bytes_of(entry: str) -> int:
+    return len(entry) + _PER_ENTRY

@@ -5,8 +5,10 @@ A driver makes a `Call`, and gives it a function that sends. Sync and async driv
 
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from concurrent.futures import Future
 from functools import partial
 from inspect import isawaitable, iscoroutinefunction
+from threading import Lock, RLock
 from typing import Any, NamedTuple, TypeVar
 
 from ..budget.spending import check_priced
@@ -48,7 +50,6 @@ class Call:
     def __init__(self, request: Json, format: Format, scope: Scope, server: str, shared: Shared) -> None:
         self.scope = scope
         self.events: list[Event] = []  # those that are yet to be told
-        self.is_forgotten = False  # if so, it files nothing more
         self._request, self._format, self._server, self._shared = request, format, server, shared
         self._is_async = False
         self._status = 0  # of the answer that was handed back
@@ -57,6 +58,9 @@ class Call:
         self._conversation: Conversation | None = None
         self._exchange: Exchange | None = None
         self._sends = 0
+        self._filing = RLock()  # held while it writes to the store, so that `forget` can wait for that
+        self._is_forgotten = False  # if so, it files nothing more
+        self._has_left_entry = False  # see `_may_file`
 
     def run(self, send: Callable[[Send], Answer]) -> Answer:
         """Return the answer for the app. If its body is `UNREAD`, call `finish` once the app has read it."""
@@ -76,15 +80,32 @@ class Call:
     async def afinish(self, body: Any = None, events: Iterable[Any] | None = None) -> None:
         await self._work(partial(self._receive, body, events))
 
+    def abandon(self, body: Any = None, events: Iterable[Any] | None = None) -> None:
+        """Like `finish`, for a reply that the app will never close. It tells no events."""
+        if self._exchange and self._status:
+            self._receive(body, events)
+
+    def forget(self) -> None:
+        """Make it file nothing more. When this returns, no write of its own is under way."""
+        with self._filing:
+            self._is_forgotten = True
+
     async def _run(self, send: Callable[[Send], Any]) -> Answer:
-        step = await self._work(self._start)
-        while not isinstance(step, Answer):
-            try:
-                result = await self._awaited(step.function() if isinstance(step, Callback) else send(step))
-            except BaseException as error:  # the exchange files what it has, and as a rule raises it again
-                result = error
-            step = await self._work(partial(self._advance, result))
+        try:
+            step = await self._work(self._start)
+            while not isinstance(step, Answer):
+                step = await self._work(partial(self._advance, await self._result_of(step, send)))
+        except BaseException:  # such as a cancellation, just as the answer came
+            self.abandon()
+            self._close()
+            raise
         return step
+
+    async def _result_of(self, step: Send | Callback, send: Callable[[Send], Any]) -> Any:
+        try:
+            return await self._awaited(step.function() if isinstance(step, Callback) else send(step))
+        except BaseException as error:  # the exchange files what it has, and as a rule raises it again
+            return error
 
     async def _work(self, function: Callable[[], T]) -> T:
         """Do blocking work, and then tell its events. Even a call that is cancelled is billed."""
@@ -141,8 +162,8 @@ class Call:
             self._empty_outbox()
             while isinstance(step, Send) and (error := self._reason_to_stop()):
                 step = self._exchange.next_step(error)  # which takes back an untested guess, and raises
-            if isinstance(step, Send):
-                self._before_sending(step)
+            if not isinstance(step, Answer):
+                self._file_before(step)
         except BaseException:
             self._close()
             raise
@@ -162,13 +183,32 @@ class Call:
             return error
         return None
 
-    def _before_sending(self, step: Send) -> None:
-        if step.is_summary or self.is_forgotten or not self._exchange:
-            return
-        if self._conversation and not self._exchange.is_retry:  # a retry's cuts are guesses, as yet
-            self._conversation.save_cuts()
-        if self.scope.conversation is not None:
-            self._shared.cache.write({status_key(self.scope): self._current_status().packed()}, ())
+    def _file_before(self, step: Send | Callback) -> None:
+        """Store the cuts and the status of a request that is about to go out."""
+        entries: Json = {}
+        with self._filing:
+            if not (self._exchange and self._may_file()):
+                return
+            if isinstance(step, Send) and not step.is_summary:
+                if self._conversation and not self._exchange.is_retry:  # a retry's cuts are guesses, as yet
+                    self._conversation.save_cuts()
+                entries[status_key(self.scope)] = self._current_status().packed()
+            if self.scope.conversation is not None:
+                self._shared.cache.write(entries | {self._in_use_key: True}, ())
+                self._has_left_entry = True
+
+    def _may_file(self) -> bool:
+        """Tell whether the conversation has not been forgotten meanwhile, here or on another worker.
+
+        A named call leaves an entry before it waits for anything. If that has gone, it must store no text.
+        """
+        if self._has_left_entry and self._conversation and self._conversation.has_unsaved_cuts:
+            self._is_forgotten |= self._shared.cache.has_lost(self._in_use_key)
+        return not self._is_forgotten
+
+    @property
+    def _in_use_key(self) -> str:
+        return self.scope.key_prefix + "in-use"
 
     def _current_status(self) -> Status:
         assert self._exchange
@@ -191,12 +231,12 @@ class Call:
     def _close(self) -> None:
         """File all that is left, and let go of the conversation: the app may keep its response for long."""
         self._empty_outbox()
-        if self._conversation and self._exchange and not self.is_forgotten:
-            self._conversation.save(self._exchange.reply)
-            if self._known_keys and self._converted:
-                self._shared.lists.put_known(
-                    self._known_keys, self._converted.known, self._conversation.state
-                )
+        with self._filing:
+            if self._conversation and self._exchange and self._may_file():
+                self._conversation.save(self._exchange.reply)
+                if self._known_keys and self._converted:
+                    state = self._conversation.state
+                    self._shared.lists.put_known(self._known_keys, self._converted.known, state)
         self._conversation = self._exchange = self._converted = None
         self._request = {}
 
@@ -231,11 +271,26 @@ class Call:
 
 
 async def _in_thread(function: Callable[[], T]) -> T:
+    """Run a function in a worker thread. It runs to its end even if the task is cancelled."""
     from anyio import CancelScope, to_thread  # every async client depends on it
 
-    with CancelScope(shield=True):
-        result = await to_thread.run_sync(function)
-    return result  # noqa: RET504  for the type checker, since a scope may swallow a cancellation
+    outcome: Future[T] = Future()
+    unclaimed = Lock()
+
+    def run_once() -> None:
+        if unclaimed.acquire(blocking=False):
+            try:
+                outcome.set_result(function())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    try:
+        with CancelScope(shield=True):
+            await to_thread.run_sync(run_once)
+    finally:  # no shield stops asyncio's own `cancel`, so the thread may not have started, or not finished
+        run_once()
+        outcome.exception()
+    return outcome.result()
 
 
 def _checked(body: Json, scope: Scope) -> Json:

@@ -16,7 +16,7 @@ from ..budget.operations import ALWAYS, Cut, Learned
 from ..budget.payoff import Caching, Payoff, loaded_request
 from ..budget.spending import Spending
 from ..core.errors import InputError
-from ..core.values import Json, digest
+from ..core.values import Json, digest, omit
 from ..counting.calibration import Calibration
 from ..counting.settings import Settings
 from ..engine.cut import summary
@@ -78,9 +78,7 @@ class Conversation:
         self._model, self._resumes = str(body.get("model")), update.settings.resumes
         self._model_hash = digest(self._model)[:_MODEL_HASH]
         self._budget = _budget_of(update.settings, self._has_system)
-        # A summary may quote the system prompt, which can be all that tells two unnamed users apart.
-        may_summarize = (options.summarize or options.strategy) and scope.conversation is None
-        self._system = digest(update.messages[0].digest) if may_summarize and self._has_system else ""
+        self._audience = _audience_of(update, scope, self._has_system)
         self._server_key = f"tb:server:{digest([server, self._model])}"
         self._orders_key, self._recent_key = f"{self._key_prefix}tools", recent_prompts_key(scope)
 
@@ -92,6 +90,10 @@ class Conversation:
     def removed(self) -> list[int]:
         """The positions in the request's list of the messages that are left out."""
         return sorted(int(message.order) - self._has_system for message in self.state.history.evicted)
+
+    @property
+    def has_unsaved_cuts(self) -> bool:
+        return self.state.history.cuts != self._saved_cuts
 
     def _hash_prefixes(self, earlier: ParsedList | None) -> int:
         """Hash each prefix of the messages. Return how many messages were hashed for an earlier request."""
@@ -112,7 +114,7 @@ class Conversation:
         positions = range(start, len(self._prefixes))
         replies = [reply_key(message) for message in update.messages[update.kept :] if needs_origin(message)]
         turn_keys = [self._turn_key(at) for at in positions]
-        checkpoint_keys = [self._checkpoint_key(at, self._system) for at in positions]
+        checkpoint_keys = [self._checkpoint_key(at, self._audience) for at in positions]
         origin_keys = [self._origin_key(name) for name in replies]
         overwritten = self._server_key, self._orders_key, self._recent_key
         found = self._cache.read([*turn_keys, *checkpoint_keys, *origin_keys, *overwritten])
@@ -157,23 +159,26 @@ class Conversation:
         self, recent: Iterable[list[Json] | None], earlier: ParsedList | None, start: int
     ) -> Checkpoint | None:
         """Return the checkpoint under the longest prefix. `recent` are the entries from `start` on."""
-        # One made under another system prompt passes only to a list with a reply that was written for it.
+        # One made for another audience passes only to a list with a reply that was written for it.
         last = self._last_turn
-        position, system = (last.turn.checkpoint if last and last.has_reply else None) or (0, self._system)
+        position, audience = (last.turn.checkpoint if last and last.has_reply else None) or (
+            0,
+            self._audience,
+        )
         candidates = [Checkpoint._make(entry) for entry in recent if entry]
         known = earlier.checkpoint if earlier else None
-        if earlier and known and known.system in (self._system, system) and self._holds(known, earlier):
+        if earlier and known and known.audience in (self._audience, audience) and self._holds(known, earlier):
             candidates.insert(0, known)
 
         more = []
         suitable = [each for each in candidates if each.suits(len(self._messages))]
-        if not suitable and earlier and (known or earlier.system != self._system):
-            more = [self._checkpoint_key(at, self._system) for at in range(1, start)]
+        if not suitable and earlier and (known or earlier.audience != self._audience):
+            more = [self._checkpoint_key(at, self._audience) for at in range(1, start)]
         if max((each.position for each in suitable), default=0) < position < len(self._prefixes):
-            more.insert(0, self._checkpoint_key(position, system))
+            more.insert(0, self._checkpoint_key(position, audience))
         suitable += [Checkpoint._make(entry) for entry in self._cache.read(more).values()]
         suitable = [each for each in reversed(suitable) if each.suits(len(self._messages))]
-        return max(suitable, key=lambda each: (each.position, each.system == self._system), default=None)
+        return max(suitable, key=lambda each: (each.position, each.audience == self._audience), default=None)
 
     def _holds(self, checkpoint: Checkpoint, earlier: ParsedList) -> bool:
         """Tell whether an earlier request's checkpoint is filed under a prefix of this one too."""
@@ -213,22 +218,22 @@ class Conversation:
 
     def save_cuts(self) -> None:
         """File the state's cuts, if they have changed, and delete the checkpoints that this outdates."""
-        cuts, before = self.state.history.cuts, self._checkpoint
-        if cuts == self._saved_cuts:
+        if not self.has_unsaved_cuts:
             return
+        cuts, before = self.state.history.cuts, self._checkpoint
         new = [cut for cut in cuts if cut not in self._saved_cuts]
         length = len(self._messages)
         last_changed = max([before.last_changed if before else 0, *map(self._last_changed_by, new)])
         position = max(length - MOST_TEMPORARY, last_changed, 1, *map(self._last_read_by, new))
         position = min(max(position, before.position if before else 0), length)
-        key = self._checkpoint_key(position, self._system)
+        key = self._checkpoint_key(position, self._audience)
 
         links = [*before.earlier, [self._key_of(before), before.is_deep]] if before else []
         is_deep = any(cut.strategy for cut in new) or [key, True] in links
         links = [link for link in links if link[0] != key]
         kept = [link for link in links[:-1] if link[1]][-_KEPT_DEEP:] + links[-1:]
         self._checkpoint = Checkpoint(
-            position, self._system, length, last_changed, saved_cuts(self.state), is_deep, kept
+            position, self._audience, length, last_changed, saved_cuts(self.state), is_deep, kept
         )
         self._cache.write({key: self._checkpoint}, [link[0] for link in links if link not in kept])
         self._saved_cuts = cuts[:]
@@ -267,7 +272,7 @@ class Conversation:
 
         state.listeners = {}
         key = self._key_of(checkpoint) if checkpoint else ""
-        self._lists.put(self._list_keys, ParsedList(state, self._prefixes, self._system, checkpoint, key))
+        self._lists.put(self._list_keys, ParsedList(state, self._prefixes, self._audience, checkpoint, key))
 
     def _turn_entries(self, reply: Message | None) -> Json:
         entries, turn = self._revised_last_turn(), self._turn(reply)
@@ -304,7 +309,7 @@ class Conversation:
             [round(value, 4) if type(value) is float else value for value in state.calibration],
             packed_lessons(state.lessons),
             packed_sizes({name: size for name, size in state.sizes.items() if saved.get(name) != size}),
-            [checkpoint.position, checkpoint.system] if checkpoint and checkpoint.system else None,
+            [checkpoint.position, checkpoint.audience] if checkpoint and checkpoint.audience else None,
             [*state.caching.last] if state.caching.last else None,
         )
 
@@ -321,16 +326,33 @@ class Conversation:
     def _origin_key(self, reply_key: str) -> str:
         return self._key_prefix + reply_key[:_SHORT_KEY]
 
-    def _checkpoint_key(self, position: int, system: str) -> str:
-        return self._key_prefix + digest(f"cuts {self._budget} {system} {self._prefixes[position]}")
+    def _checkpoint_key(self, position: int, audience: str) -> str:
+        return self._key_prefix + digest(f"cuts {self._budget} {audience} {self._prefixes[position]}")
 
     def _key_of(self, checkpoint: Checkpoint) -> str:
-        return self._checkpoint_key(checkpoint.position, checkpoint.system)
+        return self._checkpoint_key(checkpoint.position, checkpoint.audience)
 
 
 def recent_prompts_key(scope: Scope) -> str:
     """All of a caller's names share this entry, as they share the API's cache. It holds only hashes."""
     return f"{scope._replace(conversation=None, account=None).key_prefix}prompts"
+
+
+def _audience_of(update: ListUpdate, scope: Scope, has_system: bool) -> str:
+    """Name what, besides the messages, tells whom a summary is for. It is empty if none can be written.
+
+    A summary may quote the system prompt and the tools, which can be all that tells two unnamed users apart.
+    """
+    if not (scope.options.summarize or scope.options.strategy):
+        return ""
+    if scope.conversation is not None:
+        return digest([scope.account])
+    return digest([has_system and update.messages[0].digest, _hash_of_tool_set(update.settings)])
+
+
+@derived
+def _hash_of_tool_set(settings: Settings) -> str:
+    return digest(sorted(digest(omit(tool, "cache_control")) for tool in settings.tools or ()))
 
 
 def _budget_of(settings: Settings, has_system: bool) -> str:

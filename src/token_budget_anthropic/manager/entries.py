@@ -48,7 +48,7 @@ class Turn(NamedTuple):
     calibration: list[Any]
     lessons: Json  # see `packed_lessons`
     sizes: dict[str, str]  # of the blocks that it measured; see `packed_sizes`
-    checkpoint: list[Any] | None  # the position and the system prompt under which its cuts are filed
+    checkpoint: list[Any] | None  # the position and the audience under which its cuts are filed
     marking: list[Any] | None  # a `LastRequest`
 
     def shared_with(self, prefixes: list[str]) -> int:
@@ -66,7 +66,7 @@ class Checkpoint(NamedTuple):
     """The cuts so far. No other entry holds text. This has notes, and what is left of shortened messages."""
 
     position: int  # the length of the prefix under which it is filed
-    system: str  # the hash of the system prompt, if that is part of its key
+    audience: str  # where it may hold a summary, a hash of the account, or of the system prompt and the tools
     length: int  # of the list that was cut
     last_changed: int  # the length of the shortest prefix that has every message that a cut changed
     cuts: list[Json]

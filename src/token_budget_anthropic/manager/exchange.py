@@ -189,7 +189,7 @@ class Exchange:
         converted, body, state = self._followed
         try:
             request, tokens = summary_request(history, body, state)
-            step = Send(converted.write(request), is_summary=True)
+            step = Send(converted.write_summary(request), is_summary=True)
             answer: Answer = await _ask_driver(step)
         except Exception:
             return None

@@ -1,6 +1,7 @@
 """Reading an httpx2 response in passing, without holding up the app. Only drivers import this."""
 
 import json
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from typing import Any
@@ -63,16 +64,26 @@ class _Tap(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
     def close(self) -> None:
         call, self._call = self._call, None
-        self._source.close()
-        if call:
-            call.finish(**self._arrived())
+        try:
+            self._source.close()
+        finally:
+            if call:
+                call.finish(**self._arrived())
 
     async def aclose(self) -> None:
         call, self._call = self._call, None
         with anyio.CancelScope(shield=True):  # a reply that was cancelled has its cost all the same
-            await self._source.aclose()
-            if call:
-                await call.afinish(**self._arrived())
+            try:
+                await self._source.aclose()
+            finally:
+                if call:
+                    await call.afinish(**self._arrived())
+
+    def __del__(self) -> None:
+        """Bill a response that the app has dropped without closing it."""
+        call, self._call = self._call, None
+        if call and not sys.is_finalizing():
+            call.abandon(**self._arrived())
 
     def _arrived(self) -> dict[str, Any]:
         content, self._chunks = b"".join(self._chunks), []

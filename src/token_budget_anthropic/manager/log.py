@@ -5,7 +5,7 @@ import logging
 import os
 from base64 import b64encode
 from pathlib import Path
-from threading import Lock
+from threading import RLock
 from time import time
 from typing import BinaryIO
 
@@ -19,7 +19,7 @@ class Log:
     """The file holds whole conversations, so only its owner may read it. It gets no header and no key."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._lock = Lock()
+        self._lock = RLock()
         try:
             self._path = Path(path).absolute()
             self._open().close()

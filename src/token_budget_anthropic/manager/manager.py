@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 from os import PathLike
-from threading import Lock
+from threading import RLock
 from typing import Any, Literal, TypeVar
 from weakref import WeakSet
 
@@ -22,7 +21,7 @@ from .call import SHARED_ACCOUNT, Call, Shared
 from .conversations import recent_prompts_key
 from .log import Log
 from .memory import ParsedLists
-from .scope import Options, Scope, check_name
+from .scope import OpenScopes, Options, Scope, check_name
 from .status import Status, status_key, unpacked
 from .stores import MappingStore, open_store
 
@@ -56,10 +55,10 @@ class BudgetManager:
         log: str | PathLike[str] | None = None,
         **options: Any,
     ) -> None:
-        self._unnamed = Scope(
+        unnamed = Scope(
             Options({"max_tokens": max_tokens, "cache": cache, "summarize": summarize, **options})
         )
-        self._scope: ContextVar[Scope] = ContextVar("scope", default=self._unnamed)
+        self._scopes = OpenScopes(unnamed)
         opened = None if store is None else open_store(store)
         self._shared = Shared(
             Cache(opened), ParsedLists(), Accounts(opened), None if log is None else Log(log)
@@ -67,7 +66,7 @@ class BudgetManager:
         self._is_atomic = not isinstance(opened, MappingStore)
         self._calls: WeakSet[Call] = WeakSet()
         self._warned: set[str] = set()
-        self._lock = Lock()
+        self._lock = RLock()
 
     def attach(self, client: Client) -> Client:
         """Fit each `converse` and `converse_stream` of a boto3 `bedrock-runtime` client, and return it.
@@ -85,12 +84,10 @@ class BudgetManager:
         Their cost goes to `account`, which defaults to that of an outer scope, or else to `conversation`.
         Options, such as `max_tokens` and `max_cost`, override the manager's.
         """
-        outer = self._scope.get()
-        self._scope.set(outer.inner(check_name(conversation, "conversation"), account, options))
-        try:
+        with self._scopes.entered(
+            self._scopes.current.inner(check_name(conversation, "conversation"), account, options)
+        ):
             yield
-        finally:
-            self._scope.set(outer)  # `reset` fails in a generator that is resumed in another context
 
     def usage(self, account: str | None = None) -> Usage:
         """Return an account's tokens and dollars so far. With no name, those of requests outside a scope."""
@@ -115,7 +112,7 @@ class BudgetManager:
             owners.append(self._named(conversation=check_name(conversation, "conversation")))
         if account is not None:
             owners.append(self._named(account=check_name(account, "account")))
-        self._shared.cache.write({}, [recent_prompts_key(self._scope.get())])
+        self._shared.cache.write({}, [recent_prompts_key(self._scopes.current)])
         for owner in owners:
             self._erase(owner.key_prefix)
             if owner.account is not None and owner.payer is not None:
@@ -126,7 +123,7 @@ class BudgetManager:
             calls = [*self._calls]
         for call in calls:
             if call.scope.key_prefix == key_prefix:
-                call.is_forgotten = True
+                call.forget()
         self._shared.lists.erase(key_prefix)
         forget_words()
         re.purge()  # of the patterns that `recall` has made from queries
@@ -134,16 +131,13 @@ class BudgetManager:
             self._shared.cache.erase(key_prefix)
 
     def _named(self, conversation: str | None = None, account: str | None = None) -> Scope:
-        return self._scope.get()._replace(conversation=conversation, account=account)
+        return self._scopes.current._replace(conversation=conversation, account=account)
 
     @contextmanager
     def _caller(self, caller: str) -> Iterator[None]:
         """Make names count only for one caller, in requests and in `usage`, `status` and `forget`."""
-        token = self._scope.set(self._scope.get()._replace(caller=caller))
-        try:
+        with self._scopes.entered(self._scopes.current._replace(caller=caller)):
             yield
-        finally:
-            self._scope.reset(token)
 
     def _begin(
         self,
@@ -153,7 +147,7 @@ class BudgetManager:
         server: str = "",
     ) -> Call:
         """Return the call for a request, in the current scope. This is where each driver starts."""
-        scope = self._scope.get().named_by(headers or {})
+        scope = self._scopes.current.named_by(headers or {})
         call = Call(request, find_format(format, scope.options.settings.specs), scope, server, self._shared)
         warnings = {}
         if scope.options.max_cost is not None and scope.payer is None:

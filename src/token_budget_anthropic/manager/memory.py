@@ -7,7 +7,7 @@ import marshal
 from collections.abc import Hashable, Sequence
 from operator import itemgetter
 from sys import getsizeof
-from threading import Lock
+from threading import RLock
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -36,7 +36,7 @@ class ParsedList(NamedTuple):
 
     state: State
     prefixes: list[str]  # the hash of each prefix of its messages, by length
-    system: str  # as in `Checkpoint`
+    audience: str  # as in `Checkpoint`
     checkpoint: Checkpoint | None  # the one that holds the state's cuts
     checkpoint_key: str = ""
 
@@ -45,7 +45,7 @@ class ParsedLists:
     def __init__(self) -> None:
         self._lists: TLRUCache[Key, tuple[Any, int]]  # each with its bytes
         self._lists = TLRUCache(MOST_BYTES, _expiry, monotonic, getsizeof=itemgetter(1))
-        self._lock = Lock()
+        self._lock = RLock()
 
     def find(self, prefix: str, options: Hashable, messages: Sequence[Any]) -> tuple[Any, list[Key]]:
         """Return the list that these messages most likely continue, and the keys tried, newest first.

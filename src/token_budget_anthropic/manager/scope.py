@@ -1,6 +1,10 @@
 """Whose request it is, and the options that hold for it."""
 
-from collections.abc import Callable, Mapping
+from base64 import urlsafe_b64encode
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -9,6 +13,7 @@ from ..budget.state import State
 from ..core.errors import InputError
 from ..core.events import Event
 from ..core.values import Json, describe, digest, expect, omit
+from ..formats.anthropic.messages import is_omitted
 
 CONVERSATION_HEADER, ACCOUNT_HEADER = "token-budget-conversation", "token-budget-account"
 NAME_HEADERS = (CONVERSATION_HEADER, ACCOUNT_HEADER)
@@ -64,19 +69,51 @@ class Scope(NamedTuple):
 
     def named_by(self, headers: Mapping[str, Any]) -> "Scope":
         """Return the scope that a request's headers name within this one."""
-        names = {name.lower(): value for name, value in headers.items() if isinstance(value, str)}
+        names = {name.lower(): value for name, value in headers.items() if not is_omitted(value)}
         return self.inner(names.get(CONVERSATION_HEADER), names.get(ACCOUNT_HEADER), {})
 
     @property
     def key_prefix(self) -> str:
         """What the keys of its entries in a store start with. No text crosses from one prefix to another."""
         owner = [self.caller, self.conversation, None if self.conversation else self.account]
-        return f"tb:{digest(owner)}:"  # short, since a store holds two keys for each reply
+        short_hash = urlsafe_b64encode(bytes.fromhex(digest(owner))).decode().rstrip("=")
+        return f"tb:{short_hash}:"  # short, since a store holds two keys for each reply
 
     @property
     def payer(self) -> str | None:
         """The name under which its spending is recorded. A caller that gives no name pays for itself."""
         return f"{self.caller}/{self.account or ''}" if self.caller else self.account
+
+
+@dataclass(eq=False)
+class _Entry:
+    scope: Scope
+    has_ended_elsewhere: bool = False
+
+
+class OpenScopes:
+    """The scopes that the current thread or task is inside.
+
+    One in a generator may end after a later one has begun, or in another thread. That must not bring back a
+    scope that has ended, or end one that has not.
+    """
+
+    def __init__(self, outermost: Scope) -> None:
+        self._entries = ContextVar[tuple[_Entry, ...]]("scopes", default=(_Entry(outermost),))
+
+    @property
+    def current(self) -> Scope:
+        return next(entry.scope for entry in reversed(self._entries.get()) if not entry.has_ended_elsewhere)
+
+    @contextmanager
+    def entered(self, scope: Scope) -> Iterator[None]:
+        own = _Entry(scope)
+        self._entries.set((*self._entries.get(), own))
+        try:
+            yield
+        finally:
+            own.has_ended_elsewhere = own not in self._entries.get()
+            self._entries.set(tuple(entry for entry in self._entries.get() if entry is not own))
 
 
 def check_name(name: object, what: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequenc
 from contextlib import contextmanager, suppress
 from json import dumps
 from pathlib import Path
-from threading import Lock, RLock
+from threading import RLock
 from time import sleep, time
 from typing import Any, Protocol
 
@@ -45,6 +45,8 @@ def open_store(store: Any) -> Store:
         return RedisStore(_redis_client(store))
     if isinstance(store, str) and "://" in store:
         raise InputError(f"must be a path, or a URL that starts with {', '.join(_REDIS_URLS)}", "store")
+    if store == ":memory:":
+        raise InputError("must be a file; to keep everything in memory, give no store", "store")
     if isinstance(store, str | os.PathLike):
         return SQLiteStore(Path(store))
     if hasattr(store, "mget") and hasattr(store, "transaction"):
@@ -62,7 +64,8 @@ class MappingStore:
     _records_lock = RLock()  # several managers may share a mapping
 
     def __init__(self, mapping: MutableMapping[str, Any]) -> None:
-        self._mapping, self._lock = mapping, Lock()
+        self._mapping = mapping
+        self._lock = RLock()  # the garbage collector may close a stream, and so come back here
 
     def read(self, keys: Sequence[str]) -> dict[str, str]:
         found = {}
@@ -159,7 +162,7 @@ class SQLiteStore:
     """The file holds text from conversations, so only its owner may read it. Its journal inherits that."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._lock, self._next_purge = path.expanduser().absolute(), Lock(), 0.0
+        self._path, self._lock, self._next_purge = path.expanduser().absolute(), RLock(), 0.0
         self._connections: dict[int, sqlite3.Connection] = {}  # by process, since one must not cross a fork
         try:
             with suppress(FileExistsError):  # to open and close it would drop this process's locks on it
@@ -235,9 +238,10 @@ class SQLiteStore:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._connection() as db, db:
+        with self._connection() as db:
             db.execute("BEGIN IMMEDIATE")
-            yield db
+            with db:
+                yield db
 
     def _connect(self) -> sqlite3.Connection:
         """Workers that start together race to set up a new file. SQLite fails the losers without waiting."""

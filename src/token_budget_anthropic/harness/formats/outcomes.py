@@ -173,7 +173,7 @@ class OfRequest(Outcomes):
     def for_summary(self) -> Json:
         converted = self._format.read_request(self.given)
         history = {"messages": converted.body["messages"], "max_tokens": 500}
-        request, _ = summary_request(history, converted.body, state_of(self._fitted[0]).settings)
+        request, _ = summary_request(history, converted.body, state_of(self._fitted[0]))
         return omit(converted.write_summary(request), "messages")
 
     @property
