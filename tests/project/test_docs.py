@@ -76,6 +76,11 @@ def test_a_pages_links_lead_to_files_and_headings(page):
     assert [link for link in links if not leads_somewhere(link)] == []
 
 
+def test_every_page_is_listed_in_the_readme():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name}" not in readme] == []
+
+
 def test_every_exported_error_and_warning_is_explained():
     exported = [
         getattr(module, name) for module in (token_budget_anthropic, formats) for name in module.__all__
