@@ -138,6 +138,46 @@ def test_it_predicts_what_the_middleware_then_costs():
     assert predicted["usage"]["cost"] == pytest.approx(budgets.usage().cost, rel=0.05)
 
 
+def unmarked_with_pauses(at):
+    def change(recorder):
+        def each_turn(turn, _):
+            recorder.server.now += 600 * (turn in at)
+            return {"cache_control": None}
+
+        return each_turn
+
+    return change
+
+
+def cost_under(budgets, change):
+    recorder = Recorder(middleware=[budgets])
+    list(agent(recorder, change(recorder), turns=20))
+    return budgets.usage().cost
+
+
+def test_markers_that_last_an_hour_are_tried_through_the_manager():
+    often, once = unmarked_with_pauses(range(0, 20, 2)), unmarked_with_pauses([2])
+    report = replay(run(often, turns=20).text())
+    choice = report["recommended"]
+    usual, long = (cost_under(b, often) for b in (BudgetMiddleware(choice["window"]), eval(choice["code"])))
+    assert (choice["cache"], choice["cost"]) == ("1h", pytest.approx(long, rel=0.05))
+    savings = {item["code"]: item["saving"] for item in report["advice"]}
+    assert savings["cache-1h"] == pytest.approx(usual - long, rel=0.1)
+    assert replay(run(once, turns=20).text(), 50_000)["advice"] == []
+
+
+def test_explains_savings_are_what_the_manager_then_saves():
+    often, never = unmarked_with_pauses(range(0, 20, 2)), unmarked_with_pauses([])
+    bare, managed = explain(run(never, turns=20)), Recorder(middleware=[BudgetMiddleware()])
+    list(agent(managed, often(managed), turns=20))
+    for report, code, after in [
+        (bare, "add-markers", cost_under(BudgetMiddleware(), never)),
+        (explain(managed), "cache-1h", cost_under(BudgetMiddleware(cache="1h"), often)),
+    ]:
+        savings = {item["code"]: item["saving"] for item in report["advice"]}
+        assert savings[code] == pytest.approx(report["usage"]["cost"] - after, rel=0.05)
+
+
 def test_claude_codes_billing_line_costs_nothing(log):
     entries = [json.loads(line) for line in log.splitlines()]
     for number, entry in enumerate(entries):

@@ -1,7 +1,9 @@
 """Running a log through budgets, to see what each window would cost and keep, and which one to set."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, pairwise
 from typing import Any
 
 from ..core.errors import TokenBudgetError
@@ -10,16 +12,18 @@ from ..counting.prices import Prices
 from ..counting.usage import Usage
 from ..formats.protocol import find_format
 from ..specs import Specs
+from .advice import WORTH_TELLING
 from .bill import priced
 from .calls import Call, native_request
+from .conversations import Conversation
 from .outline import outline
-from .prompts import open_prompts
+from .prompts import FIVE_MINUTES, HOUR, open_prompts
 from .readers import Tally
 from .report import notes_on_reading, records_json, rounded, total, usage_json
 from .sizes import Sizes
 from .trial import Trial
 from .turns import Turn, read_turns
-from .wording import counted
+from .wording import counted, dollars
 
 Track = Callable[[Sequence[Turn], str], Iterable[Turn]]  # shows the progress of a trial with this name
 
@@ -28,6 +32,7 @@ _MOST_WINDOWS = 6  # that are tried, where the user names none
 _LEAST_ROOM = 0.1  # of the longest history: the smallest window that is tried has room for so much
 _SMALLEST = 10_000  # tokens that are recommended where no cut pays, so that a short log sets no trap
 _WORTH_A_CUT = 0.05  # of the bill: for a smaller saving, nothing should be left out
+_LONG_MARKERS = 'Add `cache="1h"`, so that the cache outlasts the pauses.'
 
 
 def replay(
@@ -66,6 +71,11 @@ def replay(
         choice = _recommend(results, untrimmed) if len(set(windows)) != 1 else None
         shown = trials.get(choice["window"] if choice else min(trials, default=0))
         advice = _window_advice(choice)
+        if (choice or shown) and _has_long_pause(turns):
+            usual = shown or whole
+            saving = _saving(usual, tried(usual.window, "1h"))
+            advice += [{"code": "cache-1h", "saving": saving, "summary": _LONG_MARKERS}] * bool(saving)
+            choice = _with_long_markers(choice, saving) if choice and saving else choice
         last_cut = outline(shown.last_cut, prompts, sizes) if shown and shown.last_cut else None
     return {
         "ok": all(map(_is_sound, results)) if windows else bool(choice),
@@ -169,6 +179,35 @@ def _window_advice(choice: Json | None) -> list[Json]:
     if not choice or not choice["saving"]:
         return []
     return [{"code": "max-tokens", "saving": choice["saving"], "summary": f"Use `{choice['code']}`."}]
+
+
+def _has_long_pause(turns: list[Turn]) -> bool:
+    """Return whether markers that last an hour could be read where the usual ones have expired."""
+    times: dict[Conversation, list[float]] = defaultdict(list)
+    for turn in turns:
+        if turn.call.time is not None:
+            times[turn.conversation].append(turn.call.time)
+    everywhere = sorted(chain(*times.values()))  # conversations may share a system prompt
+    pauses = (now - before for each in (everywhere, *times.values()) for before, now in pairwise(each))
+    return any(FIVE_MINUTES <= pause < HOUR for pause in pauses)
+
+
+def _saving(usual: Trial, changed: Trial) -> float:
+    """Return what the change saves, or 0 if that is unknown or not worth telling."""
+    before, after = total(usual.rows).cost, total(changed.rows).cost
+    if before is None or after is None or before - after <= WORTH_TELLING * before:
+        return 0
+    return round(before - after, 9)
+
+
+def _with_long_markers(choice: Json, saving: float) -> Json:
+    return choice | {
+        "cache": "1h",
+        "cost": rounded(choice["cost"] - saving),
+        "saving": rounded(choice["saving"] + saving),
+        "code": f'BudgetMiddleware(max_tokens={choice["window"]:_}, cache="1h")',
+        "reason": f"{choice['reason']} Markers that last an hour give {dollars(saving)} of the saving.",
+    }
 
 
 def _notes(turns: list[Turn], tally: Tally) -> list[str]:
