@@ -2,16 +2,18 @@
 
 import json
 import re
+from unittest.mock import patch
 
 import pytest
 from build import BINDING, A, U, found, loop, prose, request, res, search, text, th, use
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reports import explain, lines, replay, rows_of
-from runs import MARKER, SYSTEM, Recorder, agent, run
+from runs import MARKER, START, SYSTEM, Recorder, agent, run
 from server import Server, check
 
 from token_budget_anthropic import count_request_tokens, load_specs
+from token_budget_anthropic.budget import marking
 from token_budget_anthropic.logs.cache import PromptCache
 from token_budget_anthropic.logs.prompts import open_prompts
 from token_budget_anthropic.middleware import BudgetMiddleware
@@ -149,21 +151,30 @@ def unmarked_with_pauses(at):
     return change
 
 
-def cost_under(budgets, change):
+def cost_under(budgets, change, turns=20):
     recorder = Recorder(middleware=[budgets])
-    list(agent(recorder, change(recorder), turns=20))
+    with patch.object(marking, "time", lambda: START + recorder.server.now):
+        list(agent(recorder, change(recorder), turns=turns))
     return budgets.usage().cost
 
 
 def test_markers_that_last_an_hour_are_tried_through_the_manager():
     often, once = unmarked_with_pauses(range(0, 20, 2)), unmarked_with_pauses([2])
-    report = replay(run(often, turns=20).text())
-    choice = report["recommended"]
-    usual, long = (cost_under(b, often) for b in (BudgetMiddleware(choice["window"]), eval(choice["code"])))
-    assert (choice["cache"], choice["cost"]) == ("1h", pytest.approx(long, rel=0.05))
-    savings = {item["code"]: item["saving"] for item in report["advice"]}
-    assert savings["cache-1h"] == pytest.approx(usual - long, rel=0.1)
+    log = run(often, turns=20).text()
+    choice = replay(log)["recommended"]
+    assert choice["cache"] == "1h"
+    assert choice["cost"] == pytest.approx(cost_under(eval(choice["code"]), often), rel=0.05)
+    usual, long = (cost_under(BudgetMiddleware(50_000, cache=cache), often) for cache in (True, "1h"))
+    (item,) = replay(log, 50_000)["advice"]
+    assert (item["code"], item["saving"]) == ("cache-1h", pytest.approx(usual - long, rel=0.05))
     assert replay(run(once, turns=20).text(), 50_000)["advice"] == []
+
+
+def test_the_manager_sees_the_logs_pauses():
+    """It stops writing what expires unread, and starts again as soon as the pauses end."""
+    at_first = unmarked_with_pauses(range(10))
+    predicted = replay(run(at_first, turns=24).text(), 50_000)["untrimmed"]["usage"]["cost"]
+    assert predicted == pytest.approx(cost_under(BudgetMiddleware(), at_first, 24), rel=0.05)
 
 
 def test_explains_savings_are_what_the_manager_then_saves():

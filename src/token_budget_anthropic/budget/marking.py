@@ -6,6 +6,7 @@ marked only while that pays; see `payoff.py`.
 """
 
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from itertools import takewhile
 from time import time
 from typing import NamedTuple
@@ -31,6 +32,9 @@ from ..model.frozen import derived
 from ..model.message import Message
 from .payoff import FIVE_MINUTES, ONE_HOUR, CacheUse, LastRequest, Payoff, Pending
 from .state import State
+
+# While a log is replayed, its times stand in for the clock.
+replayed_time: ContextVar[float | None] = ContextVar("replayed_time", default=None)
 
 _HASH = 6  # characters
 _MOST_SYSTEM_BLOCKS = 8  # of which the prefixes are remembered, besides the whole system prompt
@@ -89,7 +93,7 @@ def settle(state: State, reply: ParsedReply | None = None) -> None:
         use = CacheUse(reply.prompt, reply.cached, max(written, 0) if type(written) is int else 0)
     if state.caching.pending:
         lifetime = ONE_HOUR if settings.cache == "1h" else FIVE_MINUTES
-        state.apply(state.caching.settled(use, lifetime, int(time() // 60)))
+        state.apply(state.caching.settled(use, lifetime, int((replayed_time.get() or time()) // 60)))
 
 
 def cause_of_misses(state: State) -> str:

@@ -1,8 +1,10 @@
 """One trial of a replay: a log's turns go through a manager to a simulated server."""
 
 from collections import Counter
+from contextvars import copy_context
 from typing import Any, NamedTuple
 
+from ..budget.marking import replayed_time
 from ..core.errors import TokenBudgetError
 from ..core.values import Json, dig
 from ..counting.prices import Prices
@@ -73,9 +75,13 @@ class Trial:
             prompt = self._prompts.read(step.body)
             return Answer(200, self._reply(turn, prompt, row), Outcome(turn, step.body, prompt, row))
 
-        with self._manager.scope(str(turn.conversation.number)):
-            outcome: Outcome = self._manager._begin(turn.call.request or {}).run(send).response
-        return outcome
+        def exchange() -> Outcome:
+            replayed_time.set(turn.call.time)
+            with self._manager.scope(str(turn.conversation.number)):
+                outcome: Outcome = self._manager._begin(turn.call.request or {}).run(send).response
+            return outcome
+
+        return copy_context().run(exchange)
 
     def _reply(self, turn: Turn, sent: Prompt, row: Row) -> Json:
         """Bill the row, and return the logged reply with the `usage` that the API would give for `sent`."""
