@@ -101,6 +101,8 @@ def cause_of_misses(state: State) -> str:
     pending = state.caching.pending
     if pending and pending.changed:
         return f"{pending.changed} changed each time; put what changes at the end of the last message"
+    if state.settings.cache and not state.settings.places_markers:
+        return "this server or model takes no cache markers"
     if state.settings.cache:
         return 'the cause may be pauses (see `cache="1h"`), or a change to old messages or to `tool_choice`'
     return "send cache markers (`cache=True` places them), and keep the tools and the system prompt the same"
