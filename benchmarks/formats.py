@@ -14,10 +14,16 @@ import token_budget_anthropic as tba
 from token_budget_anthropic.formats import converse, openai
 from token_budget_anthropic.formats.protocol import find_format
 from token_budget_anthropic.harness.peers import installed_format_peers
+from token_budget_anthropic.manager.exchange import Answer
 
 FUNCTIONS = {"openai": openai, "converse": converse}
 TOOLS = [{"name": "read", "description": "Read a file.", "input_schema": {"type": "object"}}]
 WINDOW = 100_000
+REPLIES = {
+    "anthropic": {"role": "assistant", "content": [{"type": "text", "text": "Done."}]},
+    "openai": {"choices": [{"message": {"content": "Done."}}]},
+    "converse": {"output": {"message": {"content": [{"text": "Done."}]}}},
+}
 
 
 def in_format(name, request):
@@ -53,26 +59,37 @@ def round_trip(peer, request):
     )
 
 
-def loop(name, size):
+def fit_with_budget(name):
+    budget = tba.TokenBudget(WINDOW, cache=True)
+    return lambda request: budget.fit(request, format=name)
+
+
+def fit_with_manager(name):
+    """This is the path of the middleware, the proxy and `attach`, with no client."""
+    manager = tba.BudgetManager(WINDOW)
+    return lambda request: manager._begin(request, name).run(lambda step: Answer(200, REPLIES[name]))
+
+
+def loop(fitter, name, size):
     """Return a job that fits a list at each turn, as it grows to this many messages."""
     request = in_format(name, workloads.request(size))
     messages = request["messages"]
     ends = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
 
     def job():
-        budget = tba.TokenBudget(WINDOW, cache=True)
+        fit = fitter(name)
         for end in ends:
-            budget.fit({**request, "messages": messages[:end]}, format=name)
+            fit({**request, "messages": messages[:end]})
 
     return job
 
 
 def loops(sizes):
-    names = ("anthropic", *FUNCTIONS)
-    print(f"\n| `fit` in a loop, ms a turn | {' | '.join(names)} |\n|---|---|---|---|")
-    for size in sizes:
-        times = best(*(loop(name, size) for name in names))
-        print(f"| up to {size:,} messages | {' | '.join(f'{each * 2e3 / size:.2f}' for each in times)} |")
+    print(f"\n| A loop, ms a turn | Messages | {' | '.join(REPLIES)} |\n|---|---|---|---|---|")
+    for title, fitter in (("`budget.fit`", fit_with_budget), ("The manager", fit_with_manager)):
+        for size in sizes:
+            times = best(*(loop(fitter, name, size) for name in REPLIES))
+            print(f"| {title} | {size:,} | {' | '.join(f'{each * 2e3 / size:.2f}' for each in times)} |")
 
 
 if __name__ == "__main__":

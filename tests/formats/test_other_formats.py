@@ -2,9 +2,11 @@
 
 import asyncio
 import copy
+import gc
 import json
 import random
 import warnings
+from unittest.mock import ANY
 
 import pytest
 from botocore.exceptions import ClientError
@@ -13,9 +15,11 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 import token_budget_anthropic as tba
 from token_budget_anthropic.formats import LossWarning, converse, openai
+from token_budget_anthropic.formats.native.source import Source
 from token_budget_anthropic.formats.protocol import find_format, guess_format
 from token_budget_anthropic.harness.formats.fixtures import find_format_fixtures
 from token_budget_anthropic.harness.formats.outcomes import conversation_in, with_bytes
+from token_budget_anthropic.manager.exchange import Answer
 
 FUNCTIONS = {"openai": openai, "converse": converse}
 CLAUDE = {"openai": "anthropic/claude-sonnet-4.6", "converse": "us.anthropic.claude-sonnet-4-6"}
@@ -138,6 +142,74 @@ def test_changed_options_are_written_in_the_spelling_that_the_request_used():
     body = {key: value for key, value in converted.body.items() if not key.startswith("st")}
     sent = converted.write(body | {"max_tokens": 500, "tool_choice": {"type": "none"}})
     assert sent == agent_run("openai", 0) | {"max_tokens": 500, "tool_choice": "none"}
+
+
+def reply_in(format, item):
+    if format == "openai":
+        return {"choices": [{"message": item, "finish_reason": "stop"}]}
+    return {"output": {"message": item}, "stopReason": "end_turn"}
+
+
+def said(format, role, text):
+    return {"role": role, "content": text if format == "openai" else [{"text": text}]}
+
+
+@both
+def test_a_request_for_a_summary_is_valid_and_has_no_option_of_the_app_s_reply(format):
+    request, steps = agent_run(format, 40), []
+    if format == "openai":
+        options = {"stream": True, "stream_options": {"include_usage": True}, "n": 2, "stop": "END"}
+        options |= {"response_format": {"type": "json_object"}, "tool_choice": "required"}
+        expected = request | {"max_completion_tokens": ANY}
+    else:
+        options = {"toolConfig": request["toolConfig"] | {"toolChoice": {"any": {}}}}
+        options |= {"inferenceConfig": {"stopSequences": ["END"]}}
+        expected = request | {"inferenceConfig": {"maxTokens": ANY}}
+
+    def send(step):
+        steps.append(step)
+        return Answer(200, reply_in(format, said(format, "assistant", "It was a typo.")))
+
+    tba.BudgetManager(10_000, summarize=True)._begin(request | options, format).run(send)
+    summary, *_, own = steps
+    assert summary.is_summary and tba.lint_request(summary.body, format=format) == []
+    assert summary.body == expected | {
+        key: ANY for key in ("messages", "tools", "toolConfig") if key in request
+    }
+    assert "toolChoice" not in repr(summary.body)
+    assert "It was a typo." in repr(own.body) and own.body.keys() >= options.keys()
+
+
+@both
+def test_forget_erases_what_was_converted(format):
+    def held():
+        gc.collect()
+        return sum(type(each) is Source and "secret" in repr(each.items) for each in gc.get_objects())
+
+    manager = tba.BudgetManager()
+    with manager.scope("chat"):
+        request = agent_run(format, 0) | {"messages": [said(format, "user", "A secret.")]}
+        reply = Answer(200, reply_in(format, said(format, "assistant", "Safe.")))
+        manager._begin(request, format).run(lambda step: reply)
+    assert held() == 1
+    manager.forget("chat")
+    assert held() == 0
+
+
+@both
+def test_fit_goes_on_after_a_reply_that_only_its_own_format_can_hold(format):
+    reply = said(format, "assistant", "Hi.")
+    if format == "openai":
+        reply["reasoning_details"] = [
+            {"type": "reasoning.encrypted", "data": "x", "format": "openai-responses-v1"}
+        ]
+    else:
+        reply["content"].append({"hologram": 7})
+    budget, request = tba.TokenBudget(), agent_run(format, 0, OTHER[format])
+    budget.fit(request, format=format)
+    FUNCTIONS[format].from_response(reply_in(format, reply), budget)
+    request["messages"] += [reply, said(format, "user", "Go on.")]
+    assert budget.fit(request, format=format) == request
 
 
 def test_converse_is_cut_to_five_documents():

@@ -1,5 +1,6 @@
 """Joins the chunks of a chat completion."""
 
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import InputError
@@ -20,6 +21,7 @@ class ChatAccumulator(NativeAccumulator):
         super().__init__(format)
         self._reply: Json = {}
         self._message: Json | None = None
+        self._content: list[Any] = []  # pieces of text, and whole parts
         self._finish: Any = None
 
     @property
@@ -30,10 +32,19 @@ class ChatAccumulator(NativeAccumulator):
     def native_reply(self) -> Json | None:
         if self._message is None:
             return None
-        message = _joined(self._message)
+        message = {**_joined(self._message), "content": self._joined_content()}
         if message.get("tool_calls"):
             message["tool_calls"] = [omit(call, "index") for call in message["tool_calls"]]
         return {**self._reply, "choices": [{"message": message, "finish_reason": self._finish}]}
+
+    def _joined_content(self) -> Any:
+        """Some servers, such as Mistral's, send parts in some chunks and bare text in others."""
+        if all(type(piece) is str for piece in self._content):
+            return "".join(self._content)
+        parts: list[Any] = []
+        for is_text, pieces in groupby(self._content, lambda piece: type(piece) is str):
+            parts += [self.format.specs.text("".join(pieces))] if is_text else plain([*pieces])
+        return parts
 
     def take(self, event: Json) -> str | None:
         if event.get("error"):
@@ -49,9 +60,11 @@ class ChatAccumulator(NativeAccumulator):
                 delta = expect(choice.get("delta") or {}, dict, "choices", 0, "delta")
                 expect(delta.get("tool_calls") or [], list, "choices", 0, "delta", "tool_calls")
                 self._message = self._message or {}
-                _extend(self._message, delta)
+                if content := delta.get("content"):
+                    self._content += content if type(content) is list else [content]
+                _extend(self._message, omit(delta, "content"))
                 self._finish = choice.get("finish_reason") or self._finish
-                return delta["content"] if type(delta.get("content")) is str else None
+                return content if type(content) is str else None
         return None
 
 
