@@ -1,6 +1,6 @@
 """The public class."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, Self, get_args, overload
 
@@ -63,6 +63,8 @@ class TokenBudget:
         tokenizer: "exact", or a function from text to its token count. The default is a fast estimate.
         specs: The result of `load_specs`, to use specs of your own.
     """
+
+    _converted: Mapping[str, Sequence[Any]] = {}  # by format: what `fit` need not convert again
 
     def __init__(
         self,
@@ -199,7 +201,7 @@ class TokenBudget:
 
     def clear(self) -> None:
         """Remove every message, pinned ones too. The settings and the listeners stay."""
-        state = self._state
+        state, self._converted = self._state, {}
         editing.remove(state, [*state.history.messages.values()])
         state.apply(Committed())
         lessons = state.lessons._replace(full=False, misses=0, last_prompt=0)
@@ -236,7 +238,9 @@ class TokenBudget:
         return await self._fit(request, format, can_wait=True)
 
     async def _fit(self, request: Any, format: str, can_wait: bool) -> Json:
-        converted = find_format(format, self._state.settings.specs).read_request(request)
+        reader = find_format(format, self._state.settings.specs)
+        converted = reader.read_request(request, lambda _: self._converted.get(format, ()))
+        self._converted = {format: converted.known}
         with converted.locating_errors():
             fitted = await self._fit_body(converted.body, can_wait)
         return converted.write(fitted, copy=True)

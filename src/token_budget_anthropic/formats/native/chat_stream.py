@@ -42,8 +42,9 @@ class ChatAccumulator(NativeAccumulator):
         if all(type(piece) is str for piece in self._content):
             return "".join(self._content)
         parts: list[Any] = []
-        for is_text, pieces in groupby(self._content, lambda piece: type(piece) is str):
-            parts += [self.format.specs.text("".join(pieces))] if is_text else plain([*pieces])
+        for is_text, run in groupby(self._content, lambda piece: type(piece) is str):
+            pieces = [*run]
+            parts += [self.format.specs.text("".join(pieces))] if is_text else plain(pieces)
         return parts
 
     def take(self, event: Json) -> str | None:
