@@ -93,7 +93,8 @@ def settle(state: State, reply: ParsedReply | None = None) -> None:
         use = CacheUse(reply.prompt, reply.cached, max(written, 0) if type(written) is int else 0)
     if state.caching.pending:
         lifetime = ONE_HOUR if settings.cache == "1h" else FIVE_MINUTES
-        state.apply(state.caching.settled(use, lifetime, int((replayed_time.get() or time()) // 60)))
+        now = time() if (logged := replayed_time.get()) is None else logged
+        state.apply(state.caching.settled(use, lifetime, int(now // 60)))
 
 
 def cause_of_misses(state: State) -> str:

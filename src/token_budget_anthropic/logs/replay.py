@@ -206,7 +206,8 @@ def _with_long_markers(choice: Json, saving: float) -> Json:
         "cost": rounded(choice["cost"] - saving),
         "saving": rounded(choice["saving"] + saving),
         "code": f'BudgetMiddleware(max_tokens={choice["window"]:_}, cache="1h")',
-        "reason": f"{choice['reason']} Markers that last an hour give {dollars(saving)} of the saving.",
+        "reason": f"{choice['reason']} Markers that last an hour take another {dollars(saving)} off its bill "
+        "below.",
     }
 
 
