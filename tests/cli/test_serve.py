@@ -49,6 +49,7 @@ def test_it_prints_each_request_and_lets_a_stream_finish_at_sigterm(upstream, tm
     printed = output.read_text()
     *opening, cut, refused, passed, streamed, total = printed.splitlines()
     assert f"  export ANTHROPIC_BASE_URL={url}" in opening and url.startswith("http://127.0.0.1:")
+    assert f"For an OpenAI client, the base URL is {url}/v1" in opening
     assert re.search(
         rf"200 .* \[chat]  {upstream.log[0][0]:,} in \(0% cached\), 6 out, \$0\.0\d+  cut: \d+ ", cut
     )

@@ -18,6 +18,7 @@ from ..core.errors import TokenBudgetError
 from ..counting.prices import find_rates
 from .terminal import prices_in, prices_option, say, specs_in, specs_option
 
+_DEFAULT_UPSTREAM = "https://api.anthropic.com"
 _CACHE_OPTIONS = {"5m": True, "1h": "1h", "off": False}
 _ANY_MODEL = "claude-opus-5-6"
 _KEEP_ALIVE = 120  # seconds; longer than clients keep an idle connection, or they would reuse a closing one
@@ -29,7 +30,7 @@ _BACKLOG = 2048  # connections that may wait to be accepted
 @click.command()
 @click.option(
     "--upstream",
-    default="https://api.anthropic.com",
+    default=_DEFAULT_UPSTREAM,
     show_default=True,
     metavar="URL",
     help="The API's base URL.",
@@ -105,10 +106,18 @@ def serve(
         server = uvicorn.Server(config)
         for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn passes the signal on once it has stopped
             signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
-        say(f"Sending requests on to {upstream}. Point your app here:\n\n  export ANTHROPIC_BASE_URL={url}\n")
+        say(_greeting(upstream, url))
         with access_log:
             server.run([listener])
     gc.unfreeze()  # so that a SQLite store is closed at exit, which moves its journal into the file
+
+
+def _greeting(upstream: str, url: str) -> str:
+    text = f"Sending requests on to {upstream}. Point your app here:\n\n  export ANTHROPIC_BASE_URL={url}\n"
+    if upstream == _DEFAULT_UPSTREAM:
+        return text
+    version = "" if upstream.rstrip("/").endswith("/v1") else "/v1"  # OpenAI's clients do not add it
+    return f"{text}\nFor an OpenAI client, the base URL is {url}{version}\n"
 
 
 def _prepare_process() -> None:
