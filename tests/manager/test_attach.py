@@ -41,8 +41,9 @@ def test_the_app_gets_what_boto3_gives(gateway, client):
     plain = boto3_client(gateway)
     ours, theirs = client.converse(**HELLO), plain.converse(**HELLO)
     assert (ours.keys(), ours["output"]) == (theirs.keys(), theirs["output"])
-    assert [*client.converse_stream(**HELLO)["stream"]] == [*plain.converse_stream(**HELLO)["stream"]]
-    assert gateway.received == [gateway.received[0]] * 4
+    other = HELLO | {"messages": [{"role": "user", "content": [{"text": "Hi."}]}]}  # a repeat would be marked
+    assert [*client.converse_stream(**other)["stream"]] == [*plain.converse_stream(**other)["stream"]]
+    assert gateway.received[::2] == gateway.received[1::2]
 
 
 def test_only_that_client_is_attached_and_only_once(gateway, manager, client):
