@@ -20,7 +20,7 @@ from .core.errors import (
 )
 from .core.events import Change, Event
 from .counting.usage import Usage
-from .engine.repair import lint_request, repair_request
+from .engine.lint import lint_request, repair_request
 from .formats.anthropic.conversion import from_anthropic_context
 from .formats.anthropic.view import MessageView as Message
 from .specs import Specs, load_specs

@@ -7,8 +7,8 @@ import httpx2
 import pytest
 
 from token_budget_anthropic import SpecError, load_specs
-from token_budget_anthropic.formats.anthropic.errors import read_refusal
-from token_budget_anthropic.harness.refusals import refusal_problems
+from token_budget_anthropic.formats.anthropic.errors import read_rejection
+from token_budget_anthropic.harness.rejections import refusal_problems
 from token_budget_anthropic.specs import default_specs
 from token_budget_anthropic.specs.files import shipped
 
@@ -17,7 +17,7 @@ BODY = {"type": "error", "error": {"type": "invalid_request_error", "message": T
 
 
 def read(*error):
-    return read_refusal(default_specs(), *error)
+    return read_rejection(default_specs(), *error)
 
 
 def sdk_error(status, body):
@@ -86,8 +86,8 @@ def test_a_user_adds_a_wording_with_no_python(tmp_path):
     fixture = "- {means: {cause: too-long, limits: window}, errors: [{error: %s, size: 9, limit: 8}]}"
     specs, problems = own_specs(tmp_path, entry, fixture % "'9 Tokens, erlaubt sind 8'")
     assert problems == []
-    assert read_refusal(specs, "Zu lang: 5,000 Tokens, erlaubt sind 4,000.").limit == 4000
-    assert read_refusal(specs, BODY).limit == 200_000
+    assert read_rejection(specs, "Zu lang: 5,000 Tokens, erlaubt sind 4,000.").limit == 4000
+    assert read_rejection(specs, BODY).limit == 200_000
 
 
 @pytest.mark.parametrize(

@@ -66,9 +66,9 @@ def test_the_interpreter_names_no_block_type():
             assert node.value not in types, f"{file} names {node.value}"
 
 
-def test_no_two_derived_functions_share_a_name_and_so_a_place_in_the_cache():
+def test_no_two_memoized_functions_share_a_name_and_so_a_place_in_the_cache():
     functions = [node for layer in LAYERS for _, node in nodes(layer, ast.FunctionDef)]
-    names = [node.name for node in functions if "derived" in map(ast.unparse, node.decorator_list)]
+    names = [node.name for node in functions if "memoized" in map(ast.unparse, node.decorator_list)]
     assert len(names) == len({*names}) > 5
 
 

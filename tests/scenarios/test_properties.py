@@ -318,7 +318,7 @@ SHORTCUTS = [
     ("engine.limits._WORST_ESCAPE", 10**9),
     ("rules._first_new_exchange", lambda *_: 0),
     ("engine.draft.continues", lambda *_: False),
-    ("formats.anthropic.stencil.shared", lambda *_: 0),
+    ("formats.anthropic.copier.shared", lambda *_: 0),
     ("budget.following.shared", lambda *_: 0),
 ]
 exchanges = st.one_of(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple, Self, get_args, overload
 
+from ..core.coroutines import run_without_waiting
 from ..core.errors import InputError, TokenBudgetError
 from ..core.events import Change, Event, Kind
 from ..core.values import Json, copied, describe, plain
@@ -12,14 +13,14 @@ from ..counting.estimator import Tokenizer
 from ..counting.settings import Settings
 from ..counting.usage import Usage
 from ..engine.body import read_options, write_request
-from ..engine.cut.window import Strategy, finish
+from ..engine.cut.window import Strategy
 from ..engine.recall.pages import answer, page_size
 from ..formats.anthropic.view import MessageView
 from ..formats.protocol import find_format
 from ..model.message import HINTS, Label, Message
 from ..specs import Specs
 from . import editing
-from .context import Context, mending_of, next_context, to_anthropic_messages
+from .context import Context, next_context, repair_of, to_anthropic_messages
 from .following import follow
 from .operations import Committed, Learned, Removed
 from .payoff import Caching
@@ -219,7 +220,7 @@ class TokenBudget:
             BudgetExceededError: The messages that must stay do not fit.
             RequestError: The conversation has a fault that cannot be repaired.
         """
-        return finish(next_context(self._state, can_wait=False))
+        return run_without_waiting(next_context(self._state, can_wait=False))
 
     async def aget_context(self) -> Context:
         """Like `get_context`, for a strategy or a summariser that is async."""
@@ -231,7 +232,7 @@ class TokenBudget:
         Pass the whole history each time. The budget remembers its earlier cuts, so the start of the request
         stays the same and the prompt cache keeps working. `format` may also be "openai" or "converse".
         """
-        return finish(self._fit(request, format, can_wait=False))
+        return run_without_waiting(self._fit(request, format, can_wait=False))
 
     async def afit(self, request: Any, *, format: str = "anthropic") -> Json:
         """Like `fit`, for a strategy or a summariser that is async."""
@@ -257,7 +258,7 @@ class TokenBudget:
         state.fitting = True
         try:
             context = await next_context(state, can_wait, restore)
-            return write_request(body, mending_of(context), to_anthropic_messages(context))
+            return write_request(body, repair_of(context), to_anthropic_messages(context))
         finally:
             state.fitting, state.ending = False, 0
 
@@ -303,16 +304,16 @@ class TokenBudget:
         return self._state.spending.totals()[0]
 
     def explain(self) -> list[Change]:
-        """Say which messages are evicted, shortened or mended on their way into the request, and why."""
+        """Say which messages are evicted, shortened or repaired on their way into the request, and why."""
         changes = [
             Change(message.id, "shortened" if cut.versions[message.id] else "evicted", cut.reason)
             for message, cut in self._state.history.changes()
         ]
-        mending = self._state.rendered().mending
-        for finding in mending.findings:
-            if isinstance(finding.where, Message) and finding.mended:
-                rule = finding.fault(mending.specs).rule
-                changes.append(Change(finding.id, "mended", f"{finding.problem} [{rule}]"))
+        repair = self._state.rendered().repair
+        for violation in repair.violations:
+            if isinstance(violation.where, Message) and violation.repaired:
+                rule = violation.fault(repair.specs).rule
+                changes.append(Change(violation.id, "mended", f"{violation.problem} [{rule}]"))
         return changes
 
     def on(self, event: Kind, listener: Callable[[Event], object]) -> Callable[[], object]:

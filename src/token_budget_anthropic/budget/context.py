@@ -17,7 +17,7 @@ from ..formats.anthropic.conversion import parts_of
 from ..formats.anthropic.view import MessageView
 from ..formats.losses import check_leaving
 from ..model.message import Message, order_of
-from ..rules.mending import Finding, Mending
+from ..rules.repair import Repair, Violation
 from ..specs import Specs, chosen
 from .features import spent_in_loop, unreachable_triggers, with_remaining
 from .marking import is_resume, plan_markers
@@ -29,19 +29,19 @@ from .state import State
 class Context:
     """A snapshot of the conversation to send: valid, and within the budget. `get_context` returns one."""
 
-    __slots__ = ("_evicted", "_figures", "_mending", "_sent", "_stencil", "_tokens")
+    __slots__ = ("_copier", "_evicted", "_figures", "_repair", "_sent", "_tokens")
 
-    def __init__(self, state: State, mending: Mending, sent: Sent) -> None:
+    def __init__(self, state: State, repair: Repair, sent: Sent) -> None:
         """:meta private:"""
-        self._mending = mending
+        self._repair = repair
         self._figures = sent.used, state.settings.limit - sent.used, state.history.strategy_applied
         self._sent, self._evicted = sent, state.history.evicted
-        self._stencil, self._tokens = state.stencil, state.tokens
+        self._copier, self._tokens = state.copier, state.tokens
 
     @property
     def messages(self) -> list[MessageView]:
-        """The messages as they are sent, which may be mended or shortened. System messages come first."""
-        return [MessageView(m, self._tokens) for m in self._mending.system + self._mending.messages]
+        """The messages as they are sent, which may be repaired or shortened. System messages come first."""
+        return [MessageView(m, self._tokens) for m in self._repair.system + self._repair.messages]
 
     @property
     def tokens_used(self) -> int:
@@ -72,12 +72,12 @@ class Context:
         return self  # it never changes
 
     def __repr__(self) -> str:
-        return f"<Context of {len(self._mending.messages)} messages, {self.tokens_used} tokens>"
+        return f"<Context of {len(self._repair.messages)} messages, {self.tokens_used} tokens>"
 
 
-def mending_of(context: Context) -> Mending:
+def repair_of(context: Context) -> Repair:
     """Return what a context was made from, for the library's own use."""
-    return context._mending
+    return context._repair
 
 
 def sent_as(context: Context | None, state: State) -> Sent | None:
@@ -94,12 +94,12 @@ def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | Non
     it is not cut to fit.
     """
     if isinstance(source, Context):
-        mending = source._mending
-        if "converted" in mending.traits and not mending.settings.is_request:
-            for message in mending.system + mending.messages:
+        repair = source._repair
+        if "converted" in repair.traits and not repair.settings.is_request:
+            for message in repair.system + repair.messages:
                 check_leaving(message.wire, message.label.metadata, "anthropic", message.id)
-        request = assemble(((m.role, plain(m.wire), m.hints) for m in mending.system), mending.specs)
-        request["messages"] = source._stencil.copy(mending.messages)
+        request = assemble(((m.role, plain(m.wire), m.hints) for m in repair.system), repair.specs)
+        request["messages"] = source._copier.copy(repair.messages)
         return request
     specs = chosen(specs)
     return assemble(parts_of(listed(source), specs), specs)
@@ -130,7 +130,12 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
     while revision != state.revision:
         if "no_thinking_from" in state.settings.learned:
             events += _drop_refused_thinking(state)
-        started, settings, live, after = state.revision, state.settings, state.history.live[:], _date(state)
+        started, settings, live, after = (
+            state.revision,
+            state.settings,
+            state.history.live[:],
+            _position_of_cut(state),
+        )
         strategy, tries = state.strategy if tries < _TRIES else None, tries + 1
         try:
             steps, draft = await state.engine(strategy, can_wait).prepare(live, state.draft)
@@ -159,7 +164,7 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
 def _repeat_last_request(state: State) -> Context:
     """The API resumes a reply only behind the very same history, so nothing is cut or brought back."""
     draft = state.draft = state.engine().draft(state.history.live, state.draft)
-    draft.mending.refuse_unmended()
+    draft.repair.raise_if_unrepaired()
     return _hand_out(state, draft, state.handed_out[1], [])
 
 
@@ -211,7 +216,7 @@ def _left_out(evictions: list[Event], why: str) -> list[Event]:
     return [Event("warning", "left_out", f"in {len(ids)} of the messages, {why}", ids)] if ids else []
 
 
-def _date(state: State) -> float:
+def _position_of_cut(state: State) -> float:
     """Return the order of the message with whose removal a cut that is made now is undone.
 
     In an app's list, that is the last one that will be kept as it is. A prefill will not be.
@@ -233,8 +238,8 @@ def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[
     if not (state.caching.last or state.caching.pending):
         events += unreachable_triggers(state.settings)
     places = plan_markers(state, draft)
-    mending = with_markers(draft.mending, places) if places else copy(draft.mending)
-    mending.options = with_remaining(state, mending.options)
+    repair = with_markers(draft.repair, places) if places else copy(draft.repair)
+    repair.options = with_remaining(state, repair.options)
     # The app joins a resumed reply to the part that the request ends with.
     is_joined = state.settings.resumes and draft.messages[-1].side == "assistant"
     written_for = prefix.hash(len(draft.messages) - is_joined)
@@ -246,23 +251,23 @@ def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[
         if full:
             told = f"the conversation takes {used:,} of {state.settings.limit:,} tokens"
             events.append(Event("warning", "nearly_full", told))
-    if mending.findings and (state.listens_to("mend") or state.settings.learned):
-        events += _new_mends(mending, mending_of(earlier).findings if earlier else [])
-    return Context(state, mending, sent)
+    if repair.violations and (state.listens_to("mend") or state.settings.learned):
+        events += _new_repairs(repair, repair_of(earlier).violations if earlier else [])
+    return Context(state, repair, sent)
 
 
-def _new_mends(mending: Mending, earlier: list[Finding]) -> list[Event]:
+def _new_repairs(repair: Repair, earlier: list[Violation]) -> list[Event]:
     """Tell the rule and the place. The problem may quote the conversation, so only `explain` tells that."""
-    old = {(finding.rule, finding.id) for finding in earlier}
-    faults = {(f.rule, f.id): f.fault(mending.specs) for f in mending.findings if (f.rule, f.id) not in old}
+    old = {(violation.rule, violation.id) for violation in earlier}
+    faults = {(f.rule, f.id): f.fault(repair.specs) for f in repair.violations if (f.rule, f.id) not in old}
     events = [
-        Event("mend", fault.rule, f"{fault.path} broke the rule {fault.rule}, and was mended", (id,))
+        Event("mend", fault.rule, f"{fault.path} broke the rule {fault.rule}, and was repaired", (id,))
         for (_, id), fault in faults.items()
     ]
-    known = {(finding.id, finding.problem) for finding in earlier}
-    refused = {(f.id, f.problem): f for f in mending.findings if f.rule == "refused"}  # these quote nothing
+    known = {(violation.id, violation.problem) for violation in earlier}
+    refused = {(f.id, f.problem): f for f in repair.violations if f.rule == "refused"}  # these quote nothing
     return events + [
-        Event("warning", "left_out", f"{f.fault(mending.specs).path} {f.problem}; that is left out", (f.id,))
+        Event("warning", "left_out", f"{f.fault(repair.specs).path} {f.problem}; that is left out", (f.id,))
         for key, f in refused.items()
         if key not in known
     ]

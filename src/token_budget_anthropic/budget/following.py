@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from ..core.errors import InputError
 from ..core.values import Json, digest, omit
-from ..counting.settings import Settings, read_tools, told_by
+from ..counting.settings import Settings, read_tools, settings_in
 from ..engine.tools import in_order, order_of_tools
 from ..formats.anthropic.loading import load_content, load_system
 from ..formats.anthropic.messages import first_id, read_message, refuse_openai_blocks
-from ..model.frozen import derived
+from ..model.frozen import memoized
 from ..model.message import HINTS, NO_HINTS, Content, Label, Message, Origin, shared
 from ..model.notes import noted
 from ..model.origins import needs_origin
@@ -105,7 +105,7 @@ def apply_update(state: State, update: ListUpdate, origins: Mapping[str, Origin]
     state.followed = stored, copies
 
 
-@derived
+@memoized
 def reply_key(reply: Message) -> str:
     """Name a reply by what an app or a framework leaves as it is: its signature, or else what it says."""
     signature = next((str(b.data.get(b.spec.bound, "")) for b in reply.blocks if b.spec.bound), "")
@@ -204,7 +204,7 @@ def _copy_of(item: Any, stored: Message) -> Any:
 
 
 def _settings_for(body: Json, old: Settings) -> Settings:
-    told = told_by(body, old.specs)
+    told = settings_in(body, old.specs)
     if told["model"] == old.options.get("model"):  # a reply may have told what the request's id stands for
         told["model"] = old.model_id
     if told["tools"] is not None and told["tools"] != old.tools:

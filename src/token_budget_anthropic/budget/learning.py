@@ -8,14 +8,14 @@ from ..counting.count import Count, Sizes
 from ..counting.plausibility import is_believable, reported_size
 from ..counting.settings import Settings
 from ..engine.draft import Draft
-from ..formats.anthropic.errors import read_refusal
+from ..formats.anthropic.errors import read_rejection
 from ..formats.anthropic.reply import ParsedReply, read_reply
 from ..model.message import NO_HINTS, Label, Message
 from . import editing
 from .lessons import Lessons
 from .marking import cause_of_misses, settle
 from .operations import Cut, Learned, Sent
-from .recovery.retry import learn_from_refusal
+from .recovery.retry import learn_from_rejection
 from .recovery.trial import accept
 from .spending import ReplyView, bill_of
 from .state import State
@@ -35,7 +35,7 @@ def store_reply(state: State, sent: Sent | None, response: Any, first_usage: Any
     calibration, sizes, size = _sizes_taught(state, settings, reply, message, sent)
 
     stop = (
-        read_refusal(settings.specs, reply.stop_reason)
+        read_rejection(settings.specs, reply.stop_reason)
         if reply.stop_reason in settings.specs.cut_short
         else None
     )
@@ -43,7 +43,7 @@ def store_reply(state: State, sent: Sent | None, response: Any, first_usage: Any
     if reply.blocks or not is_full:
         accept(state, size or (sent.used if sent else 0))
     if stop and is_full:
-        learn_from_refusal(state, sent, stop)
+        learn_from_rejection(state, sent, stop)
     if settings is not state.settings:  # the reply has told what the id stands for, so the lessons stay
         learned_for = state.lessons.model and settings.asked_model
         state.apply(Learned(state.lessons._replace(model="")))

@@ -28,7 +28,7 @@ from ..engine.markers import (
 )
 from ..formats.anthropic.reply import ParsedReply
 from ..model.block import Block
-from ..model.frozen import derived
+from ..model.frozen import memoized
 from ..model.message import Message
 from .payoff import FIVE_MINUTES, ONE_HOUR, CacheUse, LastRequest, Payoff, Pending
 from .state import State
@@ -49,7 +49,7 @@ class _Prefix(NamedTuple):
 
 def plan_markers(state: State, draft: Draft) -> list[Place]:
     """Return the places for our markers, and note what is needed to learn from the reply."""
-    settings, mending, caching = state.settings, draft.mending, state.caching
+    settings, repair, caching = state.settings, draft.repair, state.caching
     if not (settings.cache or settings.is_request):
         return []
     if is_resume(state):
@@ -69,12 +69,12 @@ def plan_markers(state: State, draft: Draft) -> list[Place]:
     marked = max(paying, default=0) if settings.places_markers and not _is_too_short(draft) else 0
     repeated = prefixes[marked - 1].end if marked else None
 
-    own = max(own_markers(mending), default=START)
+    own = max(own_markers(repair), default=START)
     if settings.warms_cache and settings.places_markers and own == START:
         shared_with_later = max((each.end for each in prefixes if each.end), default=None)
-        places, shares = choose_places(mending, None, shared_with_later), (0.0, 0.0)
+        places, shares = choose_places(repair, None, shared_with_later), (0.0, 0.0)
     else:
-        places = choose_places(mending, end, repeated)
+        places = choose_places(repair, end, repeated)
         shares = (
             _share(draft, own, repeated) if repeated in places else 0,
             _share(draft, max(own, repeated or START), end) if end in places else 0,
@@ -124,7 +124,7 @@ def _end_to_mark(state: State, draft: Draft) -> Place | None:
         if draft.count.read()[0] > (settings.max_tokens or settings.window):
             return None  # the last request was cut, and this one is not
         ending += 1 + sum(1 for _ in takewhile(lambda m: m.side != "assistant", reversed(messages)))
-    return end_of_history(draft.mending, ending)
+    return end_of_history(draft.repair, ending)
 
 
 def _is_too_short(draft: Draft) -> bool:
@@ -139,9 +139,9 @@ def _has_history(messages: list[Message]) -> bool:
 
 def _prompt_prefixes(draft: Draft) -> list[_Prefix]:
     """Return the prefixes that end with the tools, and with each block of the system prompt."""
-    mending, ignored = draft.mending, draft.settings.specs.api["cache"]["ignored_line"]
-    prefixes = [_Prefix(end_of(mending, TOOLS), _hash_of_cached_tools(draft.settings), "the tools")]
-    places, blocks = places_in(mending, SYSTEM), blocks_of(mending, SYSTEM)
+    repair, ignored = draft.repair, draft.settings.specs.api["cache"]["ignored_line"]
+    prefixes = [_Prefix(end_of(repair, TOOLS), _hash_of_cached_tools(draft.settings), "the tools")]
+    places, blocks = places_in(repair, SYSTEM), blocks_of(repair, SYSTEM)
     for at, block in enumerate(blocks):
         text = block.text or ""
         if not (text.startswith(ignored) and "\n" not in text.strip()):
@@ -153,12 +153,12 @@ def _prompt_prefixes(draft: Draft) -> list[_Prefix]:
 
 def _message_prefixes(draft: Draft, prompt: str) -> Iterator[_Prefix]:
     """Yield the prefixes that lone requests tend to share: a document, or examples, before a question."""
-    mending, last = draft.mending, len(draft.messages) - 1
+    repair, last = draft.repair, len(draft.messages) - 1
     if last < 0:
         return
-    before_question = places_in(mending, last)[:-1]
-    opening = places_in(mending, 0) if last else before_question
-    examples = places_in(mending, last - 1) if last else []
+    before_question = places_in(repair, last)[:-1]
+    opening = places_in(repair, 0) if last else before_question
+    examples = places_in(repair, last - 1) if last else []
     for part, at in sorted({*opening[:1], *opening[-2:], *examples[-1:], *before_question[-1:]}):
         blocks = [block.digest for block in draft.messages[part].blocks[: at + 1]]
         yield _Prefix((part, at), _hash(prompt, draft.prefix.hash(part) if part else "", *blocks))
@@ -169,7 +169,7 @@ def _share(draft: Draft, start: Place, end: Place | None) -> float:
     if not end or end <= start:
         return 0
     draft.count.read()
-    shown, overhead, mending = draft.count.shown, draft.settings.overhead, draft.mending
+    shown, overhead, repair = draft.count.shown, draft.settings.overhead, draft.repair
 
     def tokens(blocks: Iterable[Block]) -> int:
         return sum(shown.get(block, 0) for block in blocks)
@@ -178,7 +178,7 @@ def _share(draft: Draft, start: Place, end: Place | None) -> float:
         """This sums from the nearer end, since places are near one end or the other."""
         part, at = place
         if part == TOOLS:
-            return overhead * (at + 1) // max(len(mending.tools or ()), 1)
+            return overhead * (at + 1) // max(len(repair.tools or ()), 1)
         if part == SYSTEM:
             return overhead + tokens(_blocks(draft.system)[: at + 1])
         blocks = draft.messages[part].blocks
@@ -198,7 +198,7 @@ def _hash(*parts: str) -> str:
     return digest(" ".join(parts))[:_HASH]
 
 
-@derived
+@memoized
 def _hash_of_cached_tools(settings: Settings) -> str:
     """Each model has a cache of its own."""
     loaded = [omit(tool, "cache_control") for tool in settings.tools or () if not tool.get("defer_loading")]

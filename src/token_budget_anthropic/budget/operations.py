@@ -54,7 +54,7 @@ class Sent(NamedTuple):
 
 
 class Learned(NamedTuple):
-    """What a reply or a refusal taught. `answered` is the context that no longer awaits its reply."""
+    """What a reply or a rejection taught. `answered` is the context that no longer awaits its reply."""
 
     lessons: Lessons | None = None
     calibration: Calibration | None = None
@@ -64,4 +64,4 @@ class Learned(NamedTuple):
 
 
 # A message is added, or replaces the one with its id. Settings, spending and caching replace the old.
-Record = Message | Removed | Cut | Undone | Committed | Sent | Learned | Settings | Spending | Caching
+Operation = Message | Removed | Cut | Undone | Committed | Sent | Learned | Settings | Spending | Caching

@@ -12,12 +12,12 @@ from ..counting.settings import Settings
 from ..engine.cut.window import Strategy
 from ..engine.draft import Draft
 from ..engine.engine import Engine, Step
-from ..formats.anthropic.stencil import Stencil
+from ..formats.anthropic.copier import RequestCopier
 from ..model.message import Message
 from ..model.origins import Prefix
 from .history import History
 from .lessons import Lessons
-from .operations import NEVER, Committed, Cut, Learned, Record, Removed, Sent, Undone
+from .operations import NEVER, Committed, Cut, Learned, Operation, Removed, Sent, Undone
 from .payoff import Caching
 from .spending import Spending
 
@@ -48,21 +48,21 @@ class State:
         self.draft: Draft | None = None  # the latest, for the next to build on
         self.followed: tuple[list[Message], list[Any]] = [], []  # the last list, as stored and as it came
         self.handed_out: tuple[int, Any, Any] = -1, None, None  # a revision, its context and its overflow
-        self.stencil = Stencil()
+        self.copier = RequestCopier()
         self._prefix: Prefix | None = None  # of the live messages
 
-    def apply(self, record: Record) -> None:
+    def apply(self, operation: Operation) -> None:
         """Every change passes through here."""
         history, prefix, self._prefix = self.history, self._prefix, None
         self.revision += 1
-        match record:
-            case Message() if record.id in history.messages:
-                history.edit(record)
+        match operation:
+            case Message() if operation.id in history.messages:
+                history.edit(operation)
             case Message():
-                if prefix is not None and not (record.top_level or history.since(record.order)):
+                if prefix is not None and not (operation.top_level or history.since(operation.order)):
                     self._prefix = prefix
-                    prefix.extend([record])
-                history.add(record)
+                    prefix.extend([operation])
+                history.add(operation)
             case Learned(lessons, calibration, sizes, answered, bill):
                 if bill:
                     self.spending.add(bill)
@@ -72,18 +72,18 @@ class State:
                     self.draft = None  # its count may have summed the old sizes
                 self.sizes.update(sizes or {})
             case Spending():
-                self.spending = record
+                self.spending = operation
             case Caching():
-                self.caching = record
+                self.caching = operation
             case Sent():
-                self.sent = record
+                self.sent = operation
             case Removed(id):
                 history.remove(id)
                 if self.sent and history.newest < self.sent.after:
                     self.sent = self.sent._replace(after=NEVER)
                 self.calibration = self.calibration._replace(cleared=0)
             case Cut():
-                history.cut(record)
+                history.cut(operation)
                 self.calibration = self.calibration._replace(cleared=0)
             case Undone(position):
                 history.undo(position)
@@ -91,12 +91,12 @@ class State:
             case Committed() if {cut.guess for cut in history.cuts} & self.lessons.doubtful():
                 pass  # what was cut may soon have to come back
             case Committed():
-                history.commit(record)
+                history.commit(operation)
                 self.sizes, self.draft = self.live_sizes() if self.sizes else {}, None
             case Settings():
-                self.calibration = self.calibration.carried_over(self.settings, record)
-                self.settings = record
-        if isinstance(record, Learned | Settings):
+                self.calibration = self.calibration.carried_over(self.settings, operation)
+                self.settings = operation
+        if isinstance(operation, Learned | Settings):
             self.lessons = self.lessons.for_model(self.settings.asked_model)
             if self.settings.learned != (learned := self.lessons.learned()):
                 self.settings = self.settings.taught(learned)
@@ -107,7 +107,7 @@ class State:
         state.history, state.sizes = self.history.copy(with_cuts), self.sizes.copy()
         state.spending = self.spending.copy()
         state.revision, state._prefix = self.revision + 1, None
-        self.stencil = Stencil()  # the copy is the one that goes on, so it takes the old one
+        self.copier = RequestCopier()  # the copy is the one that goes on, so it takes the old one
         return state
 
     def live_sizes(self) -> Sizes:

@@ -80,8 +80,8 @@ def _show(report: Json, noun: str, unloaded: Path | None) -> None:
     if ignored := report["ignored"]:
         more = f" and {len(ignored) - 1} more" if ignored[1:] else ""
         say(f"Not traffic, so passed over: {ignored[0]}{more}")
-    for refusal in report["refused"]:
-        say(f"Refused, as it was by the API: {refusal['name']}: {refusal['reason']}")
+    for rejection in report["refused"]:
+        say(f"Refused, as it was by the API: {rejection['name']}: {rejection['reason']}")
     for failure in report["failures"]:
         say(f"FAILED {failure['problem']}\n{indent(failure['diff'], '    ')}".rstrip())
     total, problems = report["total"], len(report["failures"])

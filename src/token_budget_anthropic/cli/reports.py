@@ -19,7 +19,7 @@ from .terminal import is_terminal, say, say_rich, say_table
 _LISTED_REQUESTS = 60
 _BILL_ROWS = 7
 _ITEMS = 5
-_PROBLEMS = 8  # of refusals, and again of misses
+_PROBLEMS = 8  # of rejections, and again of misses
 _CONVERSATIONS = 8
 _CHARTS = 2
 _MARKS = 6

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..core.values import dig
 from ..model.block import Block, walk
-from ..model.frozen import derived
+from ..model.frozen import memoized
 
 _HEADER_LENGTH = 8192  # characters of base64 that hold most images' header
 _SAMPLED_PAGES = 16
@@ -26,7 +26,7 @@ class Media(NamedTuple):
     pages: int = 0
 
 
-@derived
+@memoized
 def media_of(block: Block) -> Media | None:
     """Return what is known of a block's image or PDF, or None if it holds neither."""
     if not block.spec.media or block.is_written:
@@ -57,7 +57,7 @@ def _is_unreadable(block: Block) -> bool:
     return media is not None and not (media.width or media.pages)
 
 
-@derived
+@memoized
 def page_texts(block: Block) -> list[str]:
     """Return the text of a sample of a PDF's pages."""
     texts = []

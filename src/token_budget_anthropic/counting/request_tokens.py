@@ -12,7 +12,7 @@ from ..model.message import Label, Message
 from ..specs import Specs, chosen
 from .count import Count, framing
 from .estimator import Tokenizer
-from .settings import Settings, told_by
+from .settings import Settings, settings_in
 
 
 def count_request_tokens(
@@ -56,6 +56,6 @@ def _count(request: Any, format: str, tokenizer: Tokenizer, specs: Specs) -> tup
     converted = find_format(format, specs).read_request(request)
     with converted.locating_errors():
         body, system, given = read_body(converted.body)
-        settings = Settings(specs, tokenizer=tokenizer, **told_by(body, specs))
+        settings = Settings(specs, tokenizer=tokenizer, **settings_in(body, specs))
         messages = load_system(system, specs) + load_messages(given, specs)
     return Count(settings, {}, messages), messages

@@ -7,7 +7,7 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.values import Json, at_least, copied, dig, expect, names_in, plain
 from ..formats.anthropic.messages import is_omitted
-from ..model.frozen import derived_property
+from ..model.frozen import memoized_property
 from ..specs import Specs, chosen
 from ..specs.blocks import path
 from ..specs.formats import FORMAT_OPTION
@@ -67,7 +67,7 @@ class Settings:
         self.request = request
         self.options = request or {}
         self.reply_tokens = at_least(0, self.options.get("max_tokens", 0), "max_tokens")
-        self.learned: Json = {}  # facts that refusals have shown, which outrank the model's
+        self.learned: Json = {}  # facts that rejections have shown, which outrank the model's
         self.limit_is_learned = False  # whether such a fact has lowered `limit`
         self.is_request = request is not None  # if not, a final assistant turn is the caller's to judge
         self.resumes = any(map(self.options.get, self.specs.api["resume_tokens"]))
@@ -132,24 +132,24 @@ class Settings:
             raise InputError(f"is {tokens}, which leaves nothing of a window of {window} tokens", name)
         return self
 
-    @derived_property
+    @memoized_property
     def binds(self) -> bool:
         """Whether the API is known to refuse thinking whose prefix has changed."""
         known = self.model.binds_thinking and not self.specs.asks_for("server_drops_stale", self.options)
         known = known and not self.learned.get("unsigned_thinking")
         return known or bool(self.learned.get("binds_thinking"))
 
-    @derived_property
+    @memoized_property
     def bytes(self) -> int:
         """The size of the tools and options as JSON."""
         return len(dumps([self.tools, self.request]))
 
-    @derived_property
+    @memoized_property
     def surroundings(self) -> dict[str, int]:
         """The tokens outside the system prompt and the messages, by cause."""
         return self.estimator.surroundings(self.model, self.tools or [], self.options)
 
-    @derived_property
+    @memoized_property
     def overhead(self) -> int:
         return sum(self.surroundings.values())
 
@@ -159,7 +159,7 @@ class Settings:
         return next((tool for tool in tools if tool.get("defer_loading") and tool.get("name") == name), None)
 
 
-def told_by(body: Json, specs: Specs) -> Json:
+def settings_in(body: Json, specs: Specs) -> Json:
     """Return the settings that a request gives. One with no `model` is a fragment, and may lack its tools."""
     keys = specs.api["options"]
     kept = (*keys["kept"], *specs.api["trimming"], FORMAT_OPTION)

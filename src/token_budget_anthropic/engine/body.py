@@ -6,15 +6,15 @@ from typing import Any
 from ..core.errors import RequestError
 from ..core.values import Json, copied, omit, plain
 from ..counting.estimator import Tokenizer
-from ..counting.settings import Settings, told_by
+from ..counting.settings import Settings, settings_in
 from ..formats.anthropic.assemble import assemble_messages
 from ..formats.anthropic.loading import load_messages, load_system
 from ..formats.anthropic.messages import read_body
 from ..formats.protocol import find_format
 from ..model.message import Message
-from ..rules.blocks import mend_surrogates
-from ..rules.mending import Finding, Mending
+from ..rules.blocks import repair_surrogates
 from ..rules.order import prefill
+from ..rules.repair import Repair, Violation
 from ..specs import Specs, chosen
 
 
@@ -32,7 +32,7 @@ def read_request(
     """Return a request's body, its settings, and its system prompt and messages."""
     specs = chosen(specs)
     body = read_options(request, specs)
-    settings = Settings(specs, tokenizer=tokenizer, **told_by(body, specs))
+    settings = Settings(specs, tokenizer=tokenizer, **settings_in(body, specs))
     return body, settings, load_system(body.get("system"), specs) + load_messages(body["messages"], specs)
 
 
@@ -42,23 +42,21 @@ def read_options(request: Any, specs: Specs) -> Json:
     body |= copied(omit(body, "system", "messages", "tools"), dict)
     if specs.asks_for("continues_thread", body):
         problem = "continues a thread whose history is on the server, where it cannot be checked or cut"
-        raise RequestError([Finding("thread", problem, "thread").fault(specs)])
+        raise RequestError([Violation("thread", problem, "thread").fault(specs)])
     return body
 
 
-def write_request(body: Json, mending: Mending, conversation: Any = None) -> Json:
+def write_request(body: Json, repair: Repair, conversation: Any = None) -> Json:
     """Return the body with what the rules made of it. Give the `conversation` if it is assembled."""
-    if found := prefill(mending):
-        raise RequestError([found[0].fault(mending.specs)])
+    if found := prefill(repair):
+        raise RequestError([found[0].fault(repair.specs)])
     done = omit(body, "system", "messages", "tools")
     if body.get("tools") is not None:
-        done["tools"] = copied(mending.tools, list)
-    if (options := mending.options) is not mending.settings.options:
-        done |= plain(
-            {key: value for key, value in options.items() if value != mending.settings.options[key]}
-        )
+        done["tools"] = copied(repair.tools, list)
+    if (options := repair.options) is not repair.settings.options:
+        done |= plain({key: value for key, value in options.items() if value != repair.settings.options[key]})
     done = {
-        **mend_surrogates(done),
-        **(conversation or assemble_messages(mending.system + mending.messages, mending.specs)),
+        **repair_surrogates(done),
+        **(conversation or assemble_messages(repair.system + repair.messages, repair.specs)),
     }
     return {key: done.get(key) for key in body if key in done or body[key] is None}

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.values import Json, dig
 from ..model.block import Block
-from ..model.frozen import derived
+from ..model.frozen import memoized
 from ..model.message import Message
 
 _LONGEST_SUBJECT = 200  # characters
@@ -29,11 +29,11 @@ def with_arguments(call: Block, arguments: Json) -> Block:
     return (
         call
         if arguments == arguments_of(call)
-        else call.mended({**call.data, call.spec.arguments: arguments})
+        else call.repaired({**call.data, call.spec.arguments: arguments})
     )
 
 
-@derived
+@memoized
 def subjects_of(call: Block) -> list[str]:
     """Return the arguments that say what a call is about: a file, a URL, an address or an id."""
     found: list[str] = []
@@ -84,7 +84,7 @@ def speech(message: Message) -> Message | None:
     return message if not traffic else _beside_traffic(message) if traffic < len(message.blocks) else None
 
 
-@derived
+@memoized
 def _beside_traffic(message: Message) -> Message | None:
     said = [block for block in message.blocks if not block.spec.link and not block.spec.bound]
     # A picture alone beside a result is most likely the tool's.

@@ -1,12 +1,12 @@
-"""A conversation as it would be sent: mended and measured."""
+"""A conversation as it would be sent: repaired and measured."""
 
 from ..counting.count import Count, Sizes
 from ..counting.settings import Settings
-from ..model.frozen import derived_property
+from ..model.frozen import memoized_property
 from ..model.message import Message, continues, shared
 from ..model.origins import Prefix, is_stale
-from ..rules import mend
-from ..rules.mending import Mending
+from ..rules import repair_messages
+from ..rules.repair import Repair
 from .limits import Totals
 
 
@@ -24,9 +24,9 @@ class Draft:
         self.given: list[Message] = given[:]
         self.settings: Settings = settings
         self.sizes: Sizes = sizes
-        self.mending: Mending = mend(given, settings, earlier.mending if earlier else None)
-        self.system: list[Message] = self.mending.system
-        self.messages: list[Message] = self.mending.messages
+        self.repair: Repair = repair_messages(given, settings, earlier.repair if earlier else None)
+        self.system: list[Message] = self.repair.system
+        self.messages: list[Message] = self.repair.messages
         self._fresh: int = 0  # how many of the messages are known to have no stale thinking
         same = shared(self.messages, earlier.messages) if earlier else 0
         if earlier and self.system == earlier.system and continues(self.messages, earlier.messages, same):
@@ -42,11 +42,11 @@ class Draft:
         else:
             self.totals = Totals().extended(self.system + self.messages)
 
-    @derived_property
+    @memoized_property
     def count(self) -> Count:
         return Count(self.settings, self.sizes, self.system + self.messages)
 
-    @derived_property
+    @memoized_property
     def prefix(self) -> Prefix:
         return Prefix(self.settings.tools, self.system + self.messages)
 

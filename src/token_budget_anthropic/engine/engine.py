@@ -1,4 +1,4 @@
-"""Makes a conversation valid and small enough, by the gentlest step that helps: mend, shorten, cut."""
+"""Makes a conversation valid and small enough, by the gentlest step that helps: repair, shorten, cut."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -73,7 +73,7 @@ class Engine(NamedTuple):
             steps.append(Step(messages, f"its result was over max_result_tokens, {most:,}"))
         while True:
             more, draft = self.render(messages, draft)
-            draft.mending.refuse_unmended()
+            draft.repair.raise_if_unrepaired()
             steps += more
             if not (over := self.excess(draft)):
                 return steps, draft
@@ -108,8 +108,8 @@ class Engine(NamedTuple):
             return Step(changed, f"its call was too large for {limit}")
         if (changed := shrink_large_turns(messages, limit, used, recall)) != messages:
             return Step(changed, f"its result was too large for {limit}")
-        mends = max(used - limit.of_all(messages), 0)
-        step = await self.cut(messages, limit._replace(fixed=limit.fixed + mends), strategy)
+        repairs = max(used - limit.of_all(messages), 0)
+        step = await self.cut(messages, limit._replace(fixed=limit.fixed + repairs), strategy)
         if step.messages != messages:
             return step
         if (changed := shrink_protected_results(messages, limit, used, recall)) != messages:

@@ -12,7 +12,7 @@ from ..counting.count import Count, framing, size_of
 from ..counting.media import is_image, media_of
 from ..counting.settings import Settings
 from ..model.block import Block, walk
-from ..model.frozen import derived
+from ..model.frozen import memoized
 from ..model.message import Message
 
 _WORST_ESCAPE = 6  # bytes of JSON for one byte of text
@@ -124,7 +124,7 @@ def _summing(unit: str, limit: int, of_block: Callable[[Block], int]) -> Limit:
     return Limit(unit, limit, 0, of_block, lambda message: sum(map(of_block, message.blocks)))
 
 
-@derived
+@memoized
 def _bytes(block: Block) -> int:
     """No fewer than any client would send: with spaces, and with every letter beyond ASCII escaped."""
     return len(dumps(block.data)) + 2

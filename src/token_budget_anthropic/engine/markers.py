@@ -7,7 +7,7 @@ from ..core.values import Json, dig
 from ..formats.anthropic.assemble import assemble_messages
 from ..model.block import Block, walk
 from ..model.message import NO_HINTS, Message
-from ..rules.mending import Mending
+from ..rules.repair import Repair
 from .tools import is_deferred
 
 # The end of a block or of a tool: a message's position, or `TOOLS` or `SYSTEM`, and a position within that.
@@ -19,39 +19,39 @@ _SHORT: Json = {"type": "ephemeral"}
 _LONG: Json = {**_SHORT, "ttl": "1h"}
 
 
-def end_of_history(mending: Mending, ending: int = 0) -> Place | None:
+def end_of_history(repair: Repair, ending: int = 0) -> Place | None:
     """Return the last place that the next request will share, if the app drops the last `ending` messages."""
-    messages = mending.messages
+    messages = repair.messages
     kept = range(len(messages) - 1 - ending, -1, -1)
-    ends = (end_of(mending, at) for at in kept if ending or messages[at].side == "user")
+    ends = (end_of(repair, at) for at in kept if ending or messages[at].side == "user")
     return next(filter(None, ends), None)
 
 
-def end_of(mending: Mending, part: int) -> Place | None:
+def end_of(repair: Repair, part: int) -> Place | None:
     """Return the last place that can take a marker in a message, the system prompt or the tools."""
-    return max(places_in(mending, part), default=None)
+    return max(places_in(repair, part), default=None)
 
 
-def places_in(mending: Mending, part: int) -> list[Place]:
+def places_in(repair: Repair, part: int) -> list[Place]:
     if part == TOOLS:
-        tools = mending.tools if mending.tools and mending.settings.is_request else ()
+        tools = repair.tools if repair.tools and repair.settings.is_request else ()
         return [(TOOLS, at) for at, tool in enumerate(tools) if not is_deferred(tool)]
-    blocks = enumerate(blocks_of(mending, part))
+    blocks = enumerate(blocks_of(repair, part))
     return [(part, at) for at, b in blocks if b.spec.type and b.spec.cacheable and b.text != ""]
 
 
-def blocks_of(mending: Mending, part: int) -> list[Block]:
+def blocks_of(repair: Repair, part: int) -> list[Block]:
     if part == SYSTEM:
-        return _joined(mending.system).blocks if mending.system else []
-    return mending.messages[part].blocks
+        return _joined(repair.system).blocks if repair.system else []
+    return repair.messages[part].blocks
 
 
-def own_markers(mending: Mending) -> dict[Place, bool]:
+def own_markers(repair: Repair) -> dict[Place, bool]:
     """Return the places of the app's own markers, and whether each lasts an hour."""
-    return {place: dig(marker, ("ttl",)) == "1h" for place, marker in _own_markers(mending)}
+    return {place: dig(marker, ("ttl",)) == "1h" for place, marker in _own_markers(repair)}
 
 
-def choose_places(mending: Mending, end: Place | None, repeated: Place | None = None) -> list[Place]:
+def choose_places(repair: Repair, end: Place | None, repeated: Place | None = None) -> list[Place]:
     """Return the places to mark, as many as the API allows beside the app's own.
 
     Only the last marker costs anything. It is at the `end` of the history, or else where the `repeated` start
@@ -59,71 +59,71 @@ def choose_places(mending: Mending, end: Place | None, repeated: Place | None = 
     """
     if not (last := end or repeated):
         return []
-    wanted = [end, end and _out_of_reach(mending, end), repeated, end_of(mending, SYSTEM)]
-    wanted.append(end_of(mending, TOOLS))
-    if end and mending.settings.is_request:  # the app may add text to its last message, and take it out again
-        wanted.append(_last_end(mending, end[0], "assistant"))
-    if end and mending.messages[0].side == "user":  # the task outlasts every cut
-        wanted.append(end_of(mending, 0))
-    own, settings = [place for place, _ in _own_markers(mending)], mending.settings
+    wanted = [end, end and _out_of_reach(repair, end), repeated, end_of(repair, SYSTEM)]
+    wanted.append(end_of(repair, TOOLS))
+    if end and repair.settings.is_request:  # the app may add text to its last message, and take it out again
+        wanted.append(_last_end(repair, end[0], "assistant"))
+    if end and repair.messages[0].side == "user":  # the task outlasts every cut
+        wanted.append(end_of(repair, 0))
+    own, settings = [place for place, _ in _own_markers(repair)], repair.settings
     free = settings.specs.models.limits["cache_markers"] - len(own) - (not settings.is_request)
     places = dict.fromkeys(place for place in wanted if place and place <= last and place not in own)
     return [*places][: max(free, 0)]
 
 
-def with_markers(mending: Mending, places: Iterable[Place]) -> Mending:
+def with_markers(repair: Repair, places: Iterable[Place]) -> Repair:
     """Return a copy with markers at these places. A 1h marker may not follow a 5m one."""
-    own, marked = own_markers(mending), copy(mending)
-    marked.messages = mending.messages[:]
+    own, marked = own_markers(repair), copy(repair)
+    marked.messages = repair.messages[:]
     for place in places:
-        if place in own or place[0] >= len(mending.messages) or place not in places_in(mending, place[0]):
+        if place in own or place[0] >= len(repair.messages) or place not in places_in(repair, place[0]):
             continue  # the places of an earlier request, which a resume repeats
         follows_short = any(other < place and not is_long for other, is_long in own.items())
         precedes_long = any(other > place and is_long for other, is_long in own.items())
-        is_long = precedes_long or (mending.settings.cache == "1h" and not follows_short)
+        is_long = precedes_long or (repair.settings.cache == "1h" and not follows_short)
         _mark(marked, *place, _LONG if is_long else _SHORT)
     return marked
 
 
-def _mark(mending: Mending, part: int, at: int, marker: Json) -> None:
+def _mark(repair: Repair, part: int, at: int, marker: Json) -> None:
     if part == TOOLS:
-        tools = mending.tools = [*(mending.tools or ())]
+        tools = repair.tools = [*(repair.tools or ())]
         tools[at] = {**tools[at], "cache_control": marker}
         return
-    message = _joined(mending.system) if part == SYSTEM else mending.messages[part]
+    message = _joined(repair.system) if part == SYSTEM else repair.messages[part]
     blocks = message.blocks[:]
     blocks[at] = blocks[at].marked(marker)
     if part == SYSTEM:
-        mending.system = [message.rewritten(blocks)]
+        repair.system = [message.rewritten(blocks)]
     else:
-        mending.messages[part] = message.rewritten(blocks)
+        repair.messages[part] = message.rewritten(blocks)
 
 
-def _own_markers(mending: Mending) -> Iterator[tuple[Place, object]]:
+def _own_markers(repair: Repair) -> Iterator[tuple[Place, object]]:
     """Yield each marker that the request has, with its place. The top-level one stands for the end."""
-    holders = [((TOOLS, at), tool) for at, tool in enumerate(mending.tools or ())]
-    if "marker" in mending.traits:
-        parts = [SYSTEM, *(at for at, message in enumerate(mending.messages) if "marker" in message.traits)]
-        blocks = (((part, at), block) for part in parts for at, block in enumerate(blocks_of(mending, part)))
+    holders = [((TOOLS, at), tool) for at, tool in enumerate(repair.tools or ())]
+    if "marker" in repair.traits:
+        parts = [SYSTEM, *(at for at, message in enumerate(repair.messages) if "marker" in message.traits)]
+        blocks = (((part, at), block) for part in parts for at, block in enumerate(blocks_of(repair, part)))
         holders += [(place, inner.data) for place, block in blocks for inner in walk([block])]
-    if mending.options.get("cache_control") and mending.messages:
-        last = len(mending.messages) - 1
-        holders.append((end_of(mending, last) or (last, 0), mending.options))
+    if repair.options.get("cache_control") and repair.messages:
+        last = len(repair.messages) - 1
+        holders.append((end_of(repair, last) or (last, 0), repair.options))
     return ((place, holder["cache_control"]) for place, holder in holders if holder.get("cache_control"))
 
 
-def _out_of_reach(mending: Mending, end: Place) -> Place | None:
+def _out_of_reach(repair: Repair, end: Place) -> Place | None:
     """Return where the last request ended, if a marker at `end` cannot look back so far."""
-    side = mending.messages[end[0]].side
-    between = _last_end(mending, end[0], "user" if side == "assistant" else "assistant")
-    if not (before := between and _last_end(mending, between[0], side)):
+    side = repair.messages[end[0]].side
+    between = _last_end(repair, end[0], "user" if side == "assistant" else "assistant")
+    if not (before := between and _last_end(repair, between[0], side)):
         return None
-    blocks = sum(len(message.blocks) for message in mending.messages[before[0] + 1 : end[0] + 1])
-    return before if blocks >= mending.specs.api["cache_lookback"] else None
+    blocks = sum(len(message.blocks) for message in repair.messages[before[0] + 1 : end[0] + 1])
+    return before if blocks >= repair.specs.api["cache_lookback"] else None
 
 
-def _last_end(mending: Mending, before: int, side: str) -> Place | None:
-    ends = (end_of(mending, at) for at in range(before - 1, -1, -1) if mending.messages[at].side == side)
+def _last_end(repair: Repair, before: int, side: str) -> Place | None:
+    ends = (end_of(repair, at) for at in range(before - 1, -1, -1) if repair.messages[at].side == side)
     return next(filter(None, ends), None)
 
 

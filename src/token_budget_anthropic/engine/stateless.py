@@ -4,6 +4,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
+from ..core.coroutines import run_without_waiting
 from ..core.errors import BudgetExceededError, InputError, RequestError
 from ..core.values import Json, at_least
 from ..counting.estimator import Tokenizer
@@ -13,7 +14,6 @@ from ..specs import Specs
 from .body import in_format, read_request, write_request
 from .cut.oversize import replace_oversized_input
 from .cut.placeholders import can_recall
-from .cut.window import finish
 from .draft import Draft
 from .engine import Engine
 
@@ -51,8 +51,8 @@ def _fitted(request: Json, window: int | None, tokenizer: Tokenizer, specs: Spec
         raise InputError(f"is {reply}, which leaves nothing of the window", "max_tokens")
     engine = Engine(settings, {})
     draft = _draft_if_it_fits(engine, messages) or _replay_cuts(engine, messages)
-    draft.mending.refuse_unmended()
-    return write_request(body, draft.mending)
+    draft.repair.raise_if_unrepaired()
+    return write_request(body, draft.repair)
 
 
 def _draft_if_it_fits(engine: Engine, messages: list[Message]) -> Draft | None:
@@ -64,7 +64,7 @@ def _draft_if_it_fits(engine: Engine, messages: list[Message]) -> Draft | None:
         messages = [message.without_thinking() for message in messages]  # signed for a list that was cut
     draft = engine.draft(messages)
     # Origins are costly to hash. They matter only to citations, and to thinking that follows a repair.
-    if draft.system + draft.messages != messages or "cites" in draft.mending.traits:
+    if draft.system + draft.messages != messages or "cites" in draft.repair.traits:
         draft = engine.render(with_origins(messages, engine.settings.tools, engine.settings.binds))[1]
     return None if engine.excess(draft) else draft
 
@@ -83,7 +83,7 @@ def _replay_cuts(engine: Engine, messages: list[Message]) -> Draft:
     kept, draft = messages[:start], None
     if far_over:
         limit = engine.token_limit(kept)
-        kept = finish(
+        kept = run_without_waiting(
             engine.cut(replace_oversized_input(kept, limit, can_recall(engine.settings)), limit)
         ).messages
 
@@ -95,9 +95,9 @@ def _replay_cuts(engine: Engine, messages: list[Message]) -> Draft:
             m.traits - {"marker"} for m in messages[first:end]
         ):
             with suppress(BudgetExceededError, RequestError):  # that request failed, but this one may not
-                draft = finish(engine.prepare(kept, draft))[1]
+                draft = run_without_waiting(engine.prepare(kept, draft))[1]
                 kept, size = draft.given, engine.calibration.needed(draft.count)
-    return finish(engine.prepare(kept + messages[max([start, *replies]) :], draft))[1]
+    return run_without_waiting(engine.prepare(kept + messages[max([start, *replies]) :], draft))[1]
 
 
 def _is_far_too_large(engine: Engine, messages: list[Message], newest: int = _NEWEST) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 from typing import Any, cast
 
 from ..budget.budget import TokenBudget, state_of
-from ..budget.context import Context, listed, mending_of, sent_as
+from ..budget.context import Context, listed, repair_of, sent_as
 from ..budget.editing import edit
 from ..budget.learning import store_reply
 from ..budget.operations import Sent
@@ -35,7 +35,7 @@ def from_context(name: str, request: Any, specs: Specs | None) -> list[Json]:
 def to_messages(name: str, source: Any, specs: Specs | None) -> Request:
     model = None
     if isinstance(source, Context):
-        settings = mending_of(source).settings
+        settings = repair_of(source).settings
         source, specs, model = source.messages, settings.specs, settings.model_id or ""
     format, messages = _native(name, specs), [*listed(source)]
     parts = parts_of(messages, format.specs, name)

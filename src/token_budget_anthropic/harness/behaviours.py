@@ -67,7 +67,7 @@ def _placeholder_for_missing_result(trial: Trial) -> str | None:
     try:
         cut = trial.fit(trial.size(trial.request) // 2, messages)
         return _result_text(_by_id(cut.kept, "tool_result", "tool_use_id")[missing["tool_use_id"]])
-    except Exception:  # no adapter has to mend such a request
+    except Exception:  # no adapter has to repair such a request
         return None
 
 

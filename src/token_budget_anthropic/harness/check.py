@@ -21,7 +21,7 @@ from .formats.fixtures import (
 from .formats.traffic import Checked, checked_sample
 from .invariants import Trip, blocks_in, take_trip
 from .proofs import proof_failures
-from .refusals import refusal_problems
+from .rejections import rejection_problems
 from .results import Result
 
 Track = Callable[[Sequence[Path]], Iterable[Path]]
@@ -117,7 +117,7 @@ def check_fixtures(specs: Specs, folders: Sequence[Path], shipped: Specs) -> Rep
     runs = [(fixture, run_fixture(fixture, specs)) for fixture in ours + own]
     for fixture, trip in runs:
         report.add_fixture(fixture, trip)
-    for problem in (*corpus_problems(runs, specs, strict), *refusal_problems(specs, folders)):
+    for problem in (*corpus_problems(runs, specs, strict), *rejection_problems(specs, folders)):
         report.fail(problem)
     _check_other_formats(report, folders)
     return report

@@ -66,7 +66,7 @@ def fixture_folders(spec_folders: Sequence[Path]) -> list[Path]:
 
 
 def find_fixtures(folder: Path | None = None) -> list[Fixture]:
-    """Return a folder's samples of traffic. Facts, refusals and other formats are not among them."""
+    """Return a folder's samples of traffic. Facts, rejections and other formats are not among them."""
     folder = folder or shipped("fixtures")
     apart = ("facts", "refusals") if folder.resolve() == shipped("fixtures").resolve() else ()
     others = {path for name in OTHER_FORMATS for path in folder.glob(f"formats/{name}/*.y*ml")}

@@ -20,7 +20,7 @@ _MAX_TIMEOUTS = 3  # timeouts in a row, after which it is not started again
 
 
 class ProtocolError(Exception):
-    """The program did not keep to the protocol. The suite reports this as an error, not as a refusal."""
+    """The program did not keep to the protocol. The suite reports this as an error, not as a rejection."""
 
 
 class ProcessAdapter(Adapter):

@@ -25,7 +25,7 @@ from .invariants import Trip, blocks_in, take_trip
 from .proofs.behaviour import KEYS, Behaviour, block_of
 from .proofs.conversations import conversation_of
 from .proofs.trials import outcome, path_of
-from .refusals import draft_entry, draft_fixture, error_in
+from .rejections import draft_entry, draft_fixture, error_in
 
 
 class Part(NamedTuple):
@@ -53,7 +53,7 @@ def scaffold(samples: list[Sample], into: Path) -> list[Path]:
         files |= draft_files(its_samples, format, into, specs)
     amendable = [*own_specs, *(into / "fixtures").glob("formats/*/*.yaml")]
     if samples[-1].refused or not files:
-        files |= _refusal_files(samples[-1], into, folders, specs)
+        files |= _rejection_files(samples[-1], into, folders, specs)
     if not files:
         raise TokenBudgetError(f"{samples[-1].name}: holds no request, reply or error to make a fixture of")
     if taken := [file for file in files if file not in amendable and (file.exists() or file.is_symlink())]:
@@ -80,7 +80,7 @@ def _block_files(parts: list[Part], into: Path, folders: list[Path], specs: Spec
     return files
 
 
-def _refusal_files(sample: Sample, into: Path, folders: list[Path], specs: Specs) -> dict[Path, str]:
+def _rejection_files(sample: Sample, into: Path, folders: list[Path], specs: Specs) -> dict[Path, str]:
     """Return a fixture for the sample's error and, if its wording is new, a longer `refusals.yaml`."""
     error = cleaned("", error_in(sample))
     if not error:

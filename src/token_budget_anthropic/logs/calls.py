@@ -9,7 +9,7 @@ from ..core.values import Json, dig, omit
 from ..counting.usage import passes, read_tokens
 from ..formats.protocol import find_format, guess_format
 from ..specs import Specs
-from .readers import FileError, Sample, Tally, is_refusal
+from .readers import FileError, Sample, Tally, is_rejection
 from .readers.shapes import reply_format, unknown_shape
 from .repeats import Converter
 
@@ -42,7 +42,7 @@ class Call(NamedTuple):
 
     @property
     def refused(self) -> bool:
-        return self.failed and is_refusal(self.status, self.error)
+        return self.failed and is_rejection(self.status, self.error)
 
     @property
     def first_pass(self) -> Json | None:

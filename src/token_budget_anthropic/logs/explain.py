@@ -27,7 +27,7 @@ from .misses import (
 )
 from .prompts import FIVE_MINUTES, HOUR, Prompt, Prompts, open_prompts
 from .readers import Tally
-from .rejections import broken_stream, error_type, foreseen, refusal, with_change
+from .rejections import broken_stream, error_type, foreseen, rejection, with_change
 from .repeats import Linter
 from .report import (
     Row,
@@ -116,7 +116,7 @@ class _Judge:
         if call.failed:
             row.state = f"error {call.status or ''}".strip()
             if call.refused:
-                row.marks.append(self._refusal(call, conversation, prompt))
+                row.marks.append(self._rejection(call, conversation, prompt))
         elif not call.reply and (finding := self._foreseen(call, prompt)):
             row.state, row.marks = "no reply", [finding]
         elif call.usage or (prompt and not prompt.is_partial and (not before or before.estimated)):
@@ -144,11 +144,11 @@ class _Judge:
         size = sum(self._sizes.of(prompt)) if prompt else 0
         return foreseen(call, self._linter, fits=size < self._specs.models.find(call.model).window)
 
-    def _refusal(self, call: Call, conversation: Conversation, prompt: Prompt | None) -> Finding:
+    def _rejection(self, call: Call, conversation: Conversation, prompt: Prompt | None) -> Finding:
         """A bad block, once saved, fails every later request in the same words. It is looked into once."""
         words = str(call.error.get("error") if type(call.error) is dict else call.error)
         if conversation not in self._refused or self._refused[conversation][0] != words:
-            finding, before = refusal(call, self._specs), self._last.get(conversation)
+            finding, before = rejection(call, self._specs), self._last.get(conversation)
             if finding.cause == "stale-thinking" and prompt and before and before.prompt:
                 finding = with_change(finding, self._prompts, before.prompt, prompt)
             self._refused[conversation] = (words, finding)

@@ -6,7 +6,7 @@ from typing import Any
 from .. import lint_request
 from ..core.errors import Fault, format_path
 from ..core.values import dig
-from ..formats.anthropic.errors import read_refusal
+from ..formats.anthropic.errors import read_rejection
 from ..formats.protocol import find_format
 from ..specs import Specs
 from .calls import Call, native_request
@@ -44,7 +44,7 @@ def lint_sample(sample: Sample, request: Any, linter: Linter) -> list[Fault]:
     if faults or not sample.refused or not is_as_logged:
         return faults
     error = format.read_error(sample.status, sample.parts.get("response"))
-    told = refusal(
+    told = rejection(
         Call(sample.name, format.read_request(request).body, error=error, status=sample.status), specs
     )
     return [Fault(told.cause or "refused", told.path or "request", told.summary, told.remedy)]
@@ -58,9 +58,9 @@ def foreseen(call: Call, linter: Linter, fits: bool) -> Finding | None:
     return _from_fault(faults[0], "the API would refuse it") if faults else None
 
 
-def refusal(call: Call, specs: Specs) -> Finding:
+def rejection(call: Call, specs: Specs) -> Finding:
     """The API's words give the cause. Lint gives the place, and the cause where the words are new to us."""
-    told = read_refusal(specs, call.error or "", call.status)
+    told = read_rejection(specs, call.error or "", call.status)
     words = " ".join(told.message.split())[:_LONGEST] or f"status {call.status}"
     said = f'the API answered "{words}"'
     faults = [] if told.cause in ("too-long", "stale-thinking") else faults_of(call, specs)
@@ -72,7 +72,7 @@ def refusal(call: Call, specs: Specs) -> Finding:
 
 
 def broken_stream(call: Call, specs: Specs) -> Finding:
-    words = " ".join(read_refusal(specs, call.error).message.split())[:_LONGEST] if call.error else ""
+    words = " ".join(read_rejection(specs, call.error).message.split())[:_LONGEST] if call.error else ""
     summary = "the stream ended early, and the log gives no error: the user may have stopped it"
     if call.error:
         summary = f'the stream broke off with {error_type(call) or "the error"} "{words}"'
@@ -88,7 +88,7 @@ def error_type(call: Call) -> str:
 
 
 def with_change(finding: Finding, prompts: Prompts, old: Prompt, new: Prompt) -> Finding:
-    """Add to a refusal of stale thinking the change since the last request that was accepted."""
+    """Add to a rejection of stale thinking the change since the last request that was accepted."""
     same = common_length(old.keys, new.keys)
     if same == len(old.keys):
         return finding

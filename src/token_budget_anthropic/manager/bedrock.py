@@ -91,9 +91,9 @@ class _Sender:
             return answer
         reader = _Reader(answer.response["stream"], self._client_error)
         response = {**answer.response, "stream": reader}
-        if refusal := reader.read_first().get("validationException"):
+        if rejection := reader.read_first().get("validationException"):
             reader.close_connection()
-            return Answer(400, refusal, response)
+            return Answer(400, rejection, response)
         return Answer(answer.status, UNREAD, response)
 
     def _answer(self, method: Callable[..., Json], request: Json) -> Answer:

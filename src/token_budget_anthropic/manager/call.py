@@ -12,13 +12,13 @@ from threading import Lock, RLock
 from typing import Any, NamedTuple, TypeVar
 
 from ..budget.spending import check_priced
+from ..core.coroutines import run_without_waiting
 from ..core.errors import CostExceededError, InputError, RequestError, TokenBudgetError
 from ..core.events import Event
 from ..core.values import Json
 from ..engine.body import read_options
-from ..engine.cut.window import finish
 from ..formats.protocol import Converted, Format
-from ..rules.mending import Finding
+from ..rules.repair import Violation
 from .accounts import Accounts
 from .cache import Cache
 from .conversations import Conversation
@@ -66,7 +66,7 @@ class Call:
         """Return the answer for the app. If its body is `UNREAD`, call `finish` once the app has read it."""
         if iscoroutinefunction(self.scope.options.on_event):
             raise _needs_async_client()
-        return finish(self._run(send))
+        return run_without_waiting(self._run(send))
 
     async def arun(self, send: Callable[[Send], Awaitable[Answer]]) -> Answer:
         """Like `run`. The manager's own work leaves the event loop."""
@@ -75,7 +75,7 @@ class Call:
 
     def finish(self, body: Any = None, events: Iterable[Any] | None = None) -> None:
         """Give the body of the answer that was handed back unread, or as many of its events as arrived."""
-        finish(self.afinish(body, events))
+        run_without_waiting(self.afinish(body, events))
 
     async def afinish(self, body: Any = None, events: Iterable[Any] | None = None) -> None:
         await self._work(partial(self._receive, body, events))
@@ -298,7 +298,7 @@ def _checked(body: Json, scope: Scope) -> Json:
     specs = scope.options.settings.specs
     if body.get("thread"):
         problem = "keeps the history on the server, where it cannot be checked or cut"
-        raise RequestError([Finding("thread", problem, "thread").fault(specs)])
+        raise RequestError([Violation("thread", problem, "thread").fault(specs)])
     return read_options(body, specs)
 
 

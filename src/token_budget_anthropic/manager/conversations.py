@@ -22,7 +22,7 @@ from ..counting.settings import Settings
 from ..engine.cut import summary
 from ..engine.recall.pages import page_size
 from ..engine.recall.tool import with_recalls
-from ..model.frozen import derived
+from ..model.frozen import memoized
 from ..model.message import Message, Origin, shared
 from ..model.origins import needs_origin
 from .cache import Cache
@@ -350,7 +350,7 @@ def _audience_of(update: ListUpdate, scope: Scope, has_system: bool) -> str:
     return digest([has_system and update.messages[0].digest, _hash_of_tool_set(update.settings)])
 
 
-@derived
+@memoized
 def _hash_of_tool_set(settings: Settings) -> str:
     return digest(sorted(digest(omit(tool, "cache_control")) for tool in settings.tools or ()))
 
@@ -362,6 +362,6 @@ def _budget_of(settings: Settings, has_system: bool) -> str:
     return f"{budget} {settings.max_result_tokens} {settings.keep_tools} {has_system} {settings.compacts}"
 
 
-@derived
+@memoized
 def _hash_of_tools(settings: Settings) -> str:
     return digest(settings.tools)[:4]

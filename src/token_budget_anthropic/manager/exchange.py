@@ -11,7 +11,7 @@ from json import dumps
 from types import coroutine
 from typing import Any, NamedTuple, get_args
 
-from ..budget.context import mending_of, next_context
+from ..budget.context import next_context, repair_of
 from ..budget.learning import store_reply
 from ..budget.recovery.retry import learn_from_error
 from ..budget.spending import Bill
@@ -27,7 +27,7 @@ from ..formats.anthropic.errors import is_transient
 from ..formats.anthropic.view import message_of
 from ..formats.protocol import Converted, Format
 from ..model.message import Message
-from ..rules.mending import Mending
+from ..rules.repair import Repair
 from .billing import bill_for_reply
 from .scope import Options
 from .summaries import summary_request
@@ -149,7 +149,7 @@ class Exchange:
         return answer
 
     async def _fit_or_pass_on(self) -> None:
-        """A request that cannot be read, mended or fitted is for the server to judge."""
+        """A request that cannot be read, repaired or fitted is for the server to judge."""
         try:
             await self._fit()
         except (InputError, RequestError, BudgetExceededError) as error:
@@ -169,7 +169,7 @@ class Exchange:
         try:
             with converted.locating_errors():
                 context = await next_context(state, self._can_wait)
-                fitted = _written(body, mending_of(context))
+                fitted = _written(body, repair_of(context))
         finally:
             state.fitting, state.strategy = False, None
         self._sent = Send(converted.write(fitted))
@@ -251,10 +251,10 @@ class Exchange:
             self.outbox.append(bill)
 
 
-def _written(body: Json, mending: Mending) -> Json:
+def _written(body: Json, repair: Repair) -> Json:
     """Return the request to send. It shares its content with the state, since a driver only encodes it."""
-    parts = ((message.role, message.wire, message.hints) for message in mending.system + mending.messages)
-    return write_request(body, mending, assemble(parts, mending.specs))
+    parts = ((message.role, message.wire, message.hints) for message in repair.system + repair.messages)
+    return write_request(body, repair, assemble(parts, repair.specs))
 
 
 def model_of(request: Json) -> str | None:

@@ -16,7 +16,7 @@ from cachetools import TLRUCache
 from ..budget.following import MOST_TEMPORARY
 from ..budget.state import State
 from ..core.values import plain
-from ..model.frozen import derived
+from ..model.frozen import memoized
 from ..model.message import Message
 from .entries import Checkpoint
 
@@ -103,7 +103,7 @@ def _bytes_of_list(parsed: ParsedList) -> int:
     return _PER_LIST + messages + _PER_SIZE * len(parsed.state.sizes) + 3 * parsed.state.settings.bytes
 
 
-@derived
+@memoized
 def _bytes_of_message(message: Message) -> int:
     return _PER_MESSAGE + _bytes_of(message.wire)
 

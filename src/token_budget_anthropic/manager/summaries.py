@@ -35,9 +35,9 @@ def summary_request(history: Json, body: Json, state: State) -> tuple[Json, int]
     draft = Draft(messages, settings, {})
     # The question is left out of the cache, and so is a history that the last request did not write there.
     is_cached = settings.places_markers and last and any(part >= 0 for part, _ in last.places)
-    places = choose_places(draft.mending, end_of_history(draft.mending, ending=1)) if is_cached else []
-    mending = with_markers(draft.mending, places)
-    return write_request(request, mending), draft.count.read()[0]
+    places = choose_places(draft.repair, end_of_history(draft.repair, ending=1)) if is_cached else []
+    repair = with_markers(draft.repair, places)
+    return write_request(request, repair), draft.count.read()[0]
 
 
 def _has_server_tools(request: Json) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from ..core.values import Json, dig, digest, omit, put
 from ..specs import Specs
 from ..specs.blocks import BlockSpec
-from .frozen import Frozen, derived_property, set_field
+from .frozen import Frozen, memoized_property, set_field
 
 
 class Block(Frozen):
@@ -87,7 +87,7 @@ class Block(Frozen):
         """The value of the field that may hold nested blocks, such as a tool result's `content`."""
         return dig(self.data, self.spec.holds) if self.spec.holds else None
 
-    @derived_property
+    @memoized_property
     def digest(self) -> str:
         """A hash of its content, ignoring `cache_control`."""
         data = omit(self.data, "cache_control") if "cache_control" in self.data else self.data
@@ -101,14 +101,14 @@ class Block(Frozen):
         at, kind = self.spec.media or ((), "")
         return kind == "pages" and str(dig(self.data, (*at, "type"))) in self.specs.api["written_sources"]
 
-    def mended(self, data: Json) -> "Block":
+    def repaired(self, data: Json) -> "Block":
         """Return a copy with other JSON."""
         same_children = self.children and dig(data, self.spec.holds) is self.held
         return Block(data, self.specs, self.at, self.children if same_children else ())
 
     def marked(self, marker: Json) -> "Block":
         """Return a copy with this `cache_control`."""
-        return self.mended({**self.data, "cache_control": marker})
+        return self.repaired({**self.data, "cache_control": marker})
 
     def holding(self, held: "str | list[Block]") -> "Block":
         """Return a copy whose nested content is this text or these blocks."""

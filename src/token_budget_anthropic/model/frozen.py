@@ -20,7 +20,7 @@ F = TypeVar("F")
 T = TypeVar("T")
 
 
-class derived_property(Generic[F, T]):
+class memoized_property(Generic[F, T]):
     """Like `cached_property`, which before Python 3.12 makes all threads wait on one lock."""
 
     def __init__(self, function: Callable[[F], T]) -> None:
@@ -33,7 +33,7 @@ class derived_property(Generic[F, T]):
         return result
 
 
-def derived(function: Callable[[F], T]) -> Callable[[F], T]:
+def memoized(function: Callable[[F], T]) -> Callable[[F], T]:
     """Cache a function of one `Frozen` object on that object, so that the result is freed with it."""
     key = function.__name__
 

@@ -9,7 +9,7 @@ from ..core.values import Json, digest
 from ..specs import Specs
 from ..specs.compiled import Role
 from .block import Block, walk
-from .frozen import Frozen, derived_property, set_field
+from .frozen import Frozen, memoized_property, set_field
 from .text import transcript_of
 
 Content = str | list[Json]
@@ -103,13 +103,13 @@ class Message(Frozen):
         set_field(self, "origin", origin)
         set_field(self, "specs", specs)
 
-    @derived_property
+    @memoized_property
     def digest(self) -> str:
         """A string that is equal for two messages exactly when the model is shown the same."""
         fields = digest(self.hints["fields"]) if "fields" in self.hints else ""
         return " ".join([self.side, fields, *[block.digest for block in self.blocks]])
 
-    @derived_property
+    @memoized_property
     def traits(self) -> frozenset[str]:
         """Tags for its unusual features, such as "media". Most rules skip messages without their tag."""
         found = {"inline"} if self.side == "system" and not self.top_level else set()

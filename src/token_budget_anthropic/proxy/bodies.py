@@ -1,7 +1,7 @@
 """JSON bodies to and from bytes. With the standard module, this is half of a long request's delay.
 
 pydantic-core refuses half of a surrogate pair, which JavaScript writes where an app slices an emoji. The
-manager mends those, so the standard module takes such a body.
+manager repairs those, so the standard module takes such a body.
 """
 
 import json

@@ -9,18 +9,18 @@ from ..formats.anthropic.interpreter import sendable
 from ..model.block import Block
 from ..specs.blocks import Link
 from .media import checked_source
-from .mending import rewrite_nested
+from .repair import rewrite_nested
 from .results import Report, tidy_result
 
 UNNAMED = "unnamed"
 
 
 def tidy_block(block: Block, side: str, report: Report, keep_ids: bool) -> list[Block]:
-    """Return the block mended, followed by anything that had to be taken out of it."""
+    """Return the block repaired, followed by anything that had to be taken out of it."""
     spec = block.spec
-    if (data := mend_surrogates(block.data)) is not block.data:
+    if (data := repair_surrogates(block.data)) is not block.data:
         report("surrogate", "holds a lone surrogate")
-        block = block.mended(data)
+        block = block.repaired(data)
     if len(block.data) == 2 and spec.prose:  # plain text
         return [block]
     block = _tidy_fields(block, report)
@@ -30,30 +30,30 @@ def tidy_block(block: Block, side: str, report: Report, keep_ids: bool) -> list[
         block = _tidy_source(block, report)
     if spec.name_length and not 0 < len(name := block.data.get(spec.call_name, UNNAMED)) <= spec.name_length:
         report("name", f"has a name of {len(name)} characters; the API takes 1 to {spec.name_length}")
-        block = block.mended({**block.data, spec.call_name: name[: spec.name_length] or UNNAMED})
+        block = block.repaired({**block.data, spec.call_name: name[: spec.name_length] or UNNAMED})
     if spec.link and not keep_ids:
         block = _tidy_ids(block, spec.link, report)
     if spec.cites and side == "user" and block.data.get(spec.cites):
         report("cite", "has citations, which only a reply may have")
-        block = block.mended(omit(block.data, spec.cites))
+        block = block.repaired(omit(block.data, spec.cites))
     return tidy_result(block, report) if spec.error else [block]
 
 
 def _tidy_fields(block: Block, report: Report) -> Block:
     if (data := sendable(block.data, block.specs)) is not block.data:
         report("extra", "has a field that only the SDK knows, or a null that the API refuses")
-        block = block.mended(data)
+        block = block.repaired(data)
     if block.spec.type and (strays := block.specs.strays[block.spec.type].intersection(data)):
         report("extra", f"has `{min(strays)}`, which a block of type {block.spec.type} lacks")
-        block = block.mended(omit(data, *strays))
+        block = block.repaired(omit(data, *strays))
     if not block.spec.cacheable and "cache_control" in block.data:
         report("cache-4", "cannot carry a cache marker")
-        block = block.mended(omit(block.data, "cache_control"))
+        block = block.repaired(omit(block.data, "cache_control"))
     return block
 
 
 def _tidy_child(child: Block, report: Report, ours: bool) -> Block | None:
-    """Media are mended only if they are `ours`: what a server tool returned goes back as it came."""
+    """Media are repaired only if they are `ours`: what a server tool returned goes back as it came."""
     if child.text == "":
         report("empty", "holds an empty text block")
         return None
@@ -78,7 +78,7 @@ def _tidy_ids(block: Block, link: Link, report: Report) -> Block:
     data = {**block.data, field: _allowed_id(id, link)}
     if block.caller and not link.client:
         data = put(data, block.spec.refers, _allowed_id(block.caller, link))
-    return block.mended(data)
+    return block.repaired(data)
 
 
 def _allowed_id(id: str, link: Link) -> str:
@@ -86,12 +86,12 @@ def _allowed_id(id: str, link: Link) -> str:
     return id if link.allows(id) else f"{link.prefix}{re.sub('[^a-zA-Z0-9]', '_', id)}_{digest(id)[:6]}"
 
 
-def mend_surrogates(value: Any) -> Any:
+def repair_surrogates(value: Any) -> Any:
     """Return the value with lone surrogates replaced: itself, if it has none."""
     if b"\xed" not in marshal.dumps(value, 2):  # the byte that starts a surrogate; a fast first look
         return value
-    mended = _without_surrogates(value)
-    return value if mended == value else mended
+    repaired = _without_surrogates(value)
+    return value if repaired == value else repaired
 
 
 def _without_surrogates(value: Any) -> Any:

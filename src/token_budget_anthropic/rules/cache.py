@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from ..core.values import Json, dig, omit
 from ..model.block import Block, walk
-from ..model.frozen import derived
+from ..model.frozen import memoized
 from ..model.message import Message
-from .mending import Finding, Mending, rewrite_nested
+from .repair import Repair, Violation, rewrite_nested
 
 
 class Marker(NamedTuple):
@@ -18,27 +18,27 @@ class Marker(NamedTuple):
     def long(self) -> bool:
         return bool(dig(self.holder, ("cache_control", "ttl")) == "1h")
 
-    def too_many(self) -> Finding:
-        return Finding("cache-4", "is one cache marker too many", self.where, self.block)
+    def too_many(self) -> Violation:
+        return Violation("cache-4", "is one cache marker too many", self.where, self.block)
 
 
-def cache_markers(mending: Mending) -> None:
-    top = [Marker(mending.options, "cache_control")] if mending.options.get("cache_control") else []
+def cache_markers(repair: Repair) -> None:
+    top = [Marker(repair.options, "cache_control")] if repair.options.get("cache_control") else []
     # A budget that is told of no request cannot see the top-level marker, so it leaves room for one.
-    is_request = mending.settings.is_request
-    most = mending.specs.models.limits["cache_markers"] - (len(top) if is_request else 1)
-    tools = [Marker(t, f"tools[{at}]") for at, t in enumerate(mending.tools or ()) if t.get("cache_control")]
+    is_request = repair.settings.is_request
+    most = repair.specs.models.limits["cache_markers"] - (len(top) if is_request else 1)
+    tools = [Marker(t, f"tools[{at}]") for at, t in enumerate(repair.tools or ()) if t.get("cache_control")]
     new: dict[int, Json] = {}  # by the identity of what holds the marker
     for marker in [marker for marker in tools if marker.holder.get("defer_loading")]:
-        mending.report("cache-place", "is deferred, so it cannot carry a cache marker", marker.where)
+        repair.report("cache-place", "is deferred, so it cannot carry a cache marker", marker.where)
         new[id(marker.holder)] = omit(marker.holder, "cache_control")
         tools.remove(marker)
-    system, messages = _markers(mending.system), _markers(_newest_marked(mending, most))
+    system, messages = _markers(repair.system), _markers(_newest_marked(repair, most))
 
     markers = tools + system + messages
     spare = messages[:-1] + system[:-1] + (tools if is_request else []) + system[-1:] + messages[-1:]
     for marker in spare[: max(len(markers) - most, 0)]:
-        mending.findings.append(marker.too_many())
+        repair.violations.append(marker.too_many())
         new[id(marker.holder)] = omit(marker.holder, "cache_control")
 
     short = False
@@ -46,7 +46,7 @@ def cache_markers(mending: Mending) -> None:
         if id(marker.holder) in new:
             continue
         if marker.long and short:
-            mending.report("cache-ttl", "has a 1h marker after a 5m one", marker.where, marker.block)
+            repair.report("cache-ttl", "has a 1h marker after a 5m one", marker.where, marker.block)
             new[id(marker.holder)] = {
                 **marker.holder,
                 "cache_control": omit(marker.holder["cache_control"], "ttl"),
@@ -54,13 +54,13 @@ def cache_markers(mending: Mending) -> None:
         short = short or not marker.long
 
     last = messages[-1] if top and messages and id(messages[-1].holder) not in new else None
-    if last and _is_last(last, mending) and last.long and not top[0].long:
-        mending.report("cache-ttl", "has another ttl than the top-level marker", last.where, last.block)
+    if last and _is_last(last, repair) and last.long and not top[0].long:
+        repair.report("cache-ttl", "has another ttl than the top-level marker", last.where, last.block)
         new[id(last.holder)] = omit(last.holder, "cache_control")
     if new:
-        mending.rewrite("marker", lambda _, block: _changed(block, new))
-        mending.tools = mending.tools and [new.get(id(tool), tool) for tool in mending.tools]
-        mending.options = new.get(id(mending.options), mending.options)
+        repair.rewrite("marker", lambda _, block: _changed(block, new))
+        repair.tools = repair.tools and [new.get(id(tool), tool) for tool in repair.tools]
+        repair.options = new.get(id(repair.options), repair.options)
 
 
 def marked_like(version: Message, whole: Message) -> Message:
@@ -74,20 +74,20 @@ def marked_like(version: Message, whole: Message) -> Message:
     return bare.rewritten([b.marked(markers[name(b)]) if name(b) in markers else b for b in bare.blocks])
 
 
-def _newest_marked(mending: Mending, most: int) -> list[Message]:
+def _newest_marked(repair: Repair, most: int) -> list[Message]:
     """Return the last `most` messages with markers. Earlier ones have too many, and lose them."""
-    if "marker" not in mending.traits:
+    if "marker" not in repair.traits:
         return []
-    messages = mending.messages = mending.messages[:]
+    messages = repair.messages = repair.messages[:]
     marked = [at for at, message in enumerate(messages) if "marker" in message.traits]
     for at in marked[:-most]:
-        messages[at], findings = _unmarked(messages[at])
-        mending.findings += findings
+        messages[at], violations = _unmarked(messages[at])
+        repair.violations += violations
     return [messages[at] for at in marked[-most:]]
 
 
-@derived
-def _unmarked(message: Message) -> tuple[Message, list[Finding]]:
+@memoized
+def _unmarked(message: Message) -> tuple[Message, list[Violation]]:
     markers = _markers([message])
     new = {id(marker.holder): omit(marker.holder, "cache_control") for marker in markers}
     return message.rewritten([_changed(b, new) for b in message.blocks]), [m.too_many() for m in markers]
@@ -103,13 +103,13 @@ def _markers(messages: list[Message]) -> list[Marker]:
     ]
 
 
-def _is_last(marker: Marker, mending: Mending) -> bool:
-    blocks = mending.messages[-1].blocks
+def _is_last(marker: Marker, repair: Repair) -> bool:
+    blocks = repair.messages[-1].blocks
     return bool(blocks) and blocks[-1].data is marker.holder
 
 
 def _changed(outer: Block, new: dict[int, Json]) -> Block:
     def change(block: Block) -> Block:
-        return block.mended(new[id(block.data)]) if id(block.data) in new else block
+        return block.repaired(new[id(block.data)]) if id(block.data) in new else block
 
     return rewrite_nested(change(outer), change)

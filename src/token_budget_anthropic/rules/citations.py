@@ -6,17 +6,17 @@ from ..core.values import omit
 from ..model.block import Block
 from ..model.message import Message
 from ..model.origins import Sources, cited, gather, source_key
-from .mending import Mending
+from .repair import Repair
 
 
-def citations(mending: Mending) -> None:
+def citations(repair: Repair) -> None:
     sources: Sources = {}
-    mended = []
-    for message in mending.messages:
+    repaired = []
+    for message in repair.messages:
         if "cites" in message.traits:
             blocks = []
             for block in message.blocks:  # a block cites only what stands before it
-                blocks.append(_follow(mending, message, block, sources))
+                blocks.append(_follow(repair, message, block, sources))
                 gather([block], sources)
             new = message.rewritten(blocks)
             if new is not message and new.origin:  # its positions are now those of this request
@@ -24,19 +24,21 @@ def citations(mending: Mending) -> None:
             message = new
         elif "citable" in message.traits:
             gather(message.blocks, sources)
-        mended.append(message)
-    mending.messages = mended
+        repaired.append(message)
+    repair.messages = repaired
 
 
-def _follow(mending: Mending, message: Message, block: Block, sources: Sources) -> Block:
+def _follow(repair: Repair, message: Message, block: Block, sources: Sources) -> Block:
     old = block.data.get(block.spec.cites) if block.spec.cites else None
     if not old:
         return block
     new = [kept for citation in old if (kept := _followed(citation, message, sources)) is not None]
     if new == old:
         return block
-    mending.report("cite", "cites a source that has moved, or is not in the request", message, block)
-    return block.mended({**block.data, block.spec.cites: new} if new else omit(block.data, block.spec.cites))
+    repair.report("cite", "cites a source that has moved, or is not in the request", message, block)
+    return block.repaired(
+        {**block.data, block.spec.cites: new} if new else omit(block.data, block.spec.cites)
+    )
 
 
 def _followed(citation: Any, message: Message, sources: Sources) -> Any:

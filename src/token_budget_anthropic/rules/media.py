@@ -7,16 +7,16 @@ from contextlib import suppress
 from ..core.values import Json, dig, omit, put
 from ..counting.media import is_image, media_of
 from ..model.block import Block
-from ..model.frozen import derived
+from ..model.frozen import memoized
 from ..model.message import Message
-from .mending import Mending, removed, rewrite_nested
+from .repair import Repair, removed, rewrite_nested
 
 
-def media(mending: Mending) -> None:
+def media(repair: Repair) -> None:
     """A marker stands in for each. What the user has just attached is the user's to fix."""
-    settings = mending.settings
+    settings = repair.settings
     learned = settings.learned
-    edge: int = mending.specs.models.limits["image_edge"]
+    edge: int = repair.specs.models.limits["image_edge"]
     most = settings.model.platform.image_bytes
 
     def fault(block: Block) -> tuple[str, str] | None:
@@ -34,15 +34,15 @@ def media(mending: Mending) -> None:
         def checked(block: Block) -> Block:
             if not (block.spec.media and (found := fault(block))):
                 return block
-            attached = _is_attached(outer, message, mending.given)
+            attached = _is_attached(outer, message, repair.given)
             if attached and found[0] == "refused":  # the server may have changed, so it is left to judge
                 return block
-            mending.report(*found, message, outer, mended=not attached)
+            repair.report(*found, message, outer, repaired=not attached)
             return block if attached else removed(block, f"it {found[1]}")
 
         return outer if outer.spec.server else checked(rewrite_nested(outer, checked))
 
-    mending.rewrite("media", change)
+    repair.rewrite("media", change)
 
 
 def _over_limits(block: Block, edge: int, most: int) -> str:
@@ -56,7 +56,7 @@ def _over_limits(block: Block, edge: int, most: int) -> str:
 
 
 def _is_attached(block: Block, message: Message, given: list[Message]) -> bool:
-    """Tell whether the last message brought it. A mend may have taken it out of a result there."""
+    """Tell whether the last message brought it. A repair may have taken it out of a result there."""
     last = next((each for each in reversed(given) if each.side != "system"), None)
     if not last or (message.id, last.side) != (last.id, "user") or block.is_result:
         return False
@@ -70,7 +70,7 @@ _DATA_URL = re.compile(r"\s*data:([^;,]*)[^,]{0,200};base64,")
 _STANDARD = str.maketrans("-_", "+/", " \t\r\n=")  # from base64 for URLs, or in lines
 
 
-@derived
+@memoized
 def checked_source(block: Block) -> tuple[str, Block | None] | None:
     """Return what is wrong with a block's source, and the block put right if its content is plain."""
     if not (block.spec.formats and block.spec.media):
@@ -106,7 +106,7 @@ def _checked_data(block: Block, given: object, label: str) -> tuple[str, Block |
             source = {"type": kinds["encoded"], "media_type": real, "data": data}
             if spec is not block.spec:
                 common = omit(block.data, *block.spec.fields) | {"type": spec.type}
-                return f"is {real}, which needs a block of type {spec.type}", block.mended(
+                return f"is {real}, which needs a block of type {spec.type}", block.repaired(
                     put(common, spec.media[0], source)
                 )
             if data is given and label == real:
@@ -135,4 +135,4 @@ def _decoded(given: str) -> tuple[str, bytes]:
 
 def _with_source(block: Block, source: Json) -> Block:
     assert block.spec.media
-    return block.mended(put(block.data, block.spec.media[0], source))
+    return block.repaired(put(block.data, block.spec.media[0], source))

@@ -6,23 +6,23 @@ from collections.abc import Iterator
 from ..core.values import dig
 from ..model.block import Block, text_block
 from ..model.message import Message
-from .mending import Mending
+from .repair import Repair
 from .results import as_user_block
 
 INTERRUPTED = "The tool call was interrupted and returned no result."
 
 
-def pair(mending: Mending, start: int) -> None:
+def pair(repair: Repair, start: int) -> None:
     """Check each exchange from message `start` on."""
     done: list[Message] = []
     running: dict[str, Block] = {}
-    for reply, user_turn in _exchanges(mending.messages[start:]):
-        if user_turn or mending.judges_ending:
-            reply, user_turn = _renamed(mending, reply, user_turn)
-            user_turn = _answered(mending, reply, user_turn, running)
+    for reply, user_turn in _exchanges(repair.messages[start:]):
+        if user_turn or repair.judges_ending:
+            reply, user_turn = _renamed(repair, reply, user_turn)
+            user_turn = _answered(repair, reply, user_turn, running)
         done += reply + user_turn
-    if done != mending.messages[start:]:
-        mending.messages = mending.messages[:start] + done
+    if done != repair.messages[start:]:
+        repair.messages = repair.messages[:start] + done
 
 
 def _exchanges(messages: list[Message]) -> Iterator[tuple[list[Message], list[Message]]]:
@@ -39,7 +39,7 @@ def _exchanges(messages: list[Message]) -> Iterator[tuple[list[Message], list[Me
 
 
 def _renamed(
-    mending: Mending, reply: list[Message], user_turn: list[Message]
+    repair: Repair, reply: list[Message], user_turn: list[Message]
 ) -> tuple[list[Message], list[Message]]:
     """Give each repeated id a new name. Results are taken to come in the order of their calls."""
     ids = [
@@ -55,16 +55,18 @@ def _renamed(
         if block.spec.link and (id := block.call) is not None:
             name, uses[id] = id, uses.get(id, 0) + 1
             if uses[id] > 1:
-                mending.report("unique", f"repeats the id {id}", message, block)
+                repair.report("unique", f"repeats the id {id}", message, block)
                 name = f"{id}_{uses[id]}"
                 while name in taken:
                     name += "_"
                 taken.add(name)
             names.setdefault(id, deque()).append(name)
-            return block if name == id else block.mended({**block.data, block.spec.call_id: name})
+            return block if name == id else block.repaired({**block.data, block.spec.call_id: name})
         if waiting := names.get(block.answer or ""):
             name = waiting.popleft()
-            return block if name == block.answer else block.mended({**block.data, block.spec.answer_id: name})
+            return (
+                block if name == block.answer else block.repaired({**block.data, block.spec.answer_id: name})
+            )
         return block
 
     messages = [
@@ -75,7 +77,7 @@ def _renamed(
 
 
 def _answered(
-    mending: Mending, reply: list[Message], user_turn: list[Message], running: dict[str, Block]
+    repair: Repair, reply: list[Message], user_turn: list[Message], running: dict[str, Block]
 ) -> list[Message]:
     """Return the user turn with one result for each call, ahead of everything else."""
     waiting: dict[str, tuple[Message, Block]] = {}  # the caller's to answer; one of an unknown type may be
@@ -94,20 +96,20 @@ def _answered(
                 given[id] = block
                 if block.is_running:
                     running[id] = call
-                    _check_async(mending, message, block, call)
+                    _check_async(repair, message, block, call)
                 if spoken:
-                    mending.report("pair", "comes after a block that is not a result", message, block)
+                    repair.report("pair", "comes after a block that is not a result", message, block)
                     late = True
             elif block.is_result:
                 rule, problem = ("single", "is a second result") if id in given else ("orphan", "has no call")
-                mending.report(rule, f"{problem} for the id {id}", message, block)
+                repair.report(rule, f"{problem} for the id {id}", message, block)
                 strays[block] = [] if id in given and given[id].data == block.data else _as_text(block)
             else:
                 spoken = True
     missing = []
     for id, (message, call) in waiting.items():
         if call.spec.client:
-            mending.report("pair", f"has no result for the id {id} in the next message", message, call)
+            repair.report("pair", f"has no result for the id {id} in the next message", message, call)
             missing.append(_interrupted(id, call))
     return _reordered(reply, user_turn, strays, missing) if late or strays or missing else user_turn
 
@@ -153,17 +155,17 @@ def _interrupted(id: str, call: Block) -> Block:
     return Block(data | {spec.error: True} if spec.error else data, specs)
 
 
-def _check_async(mending: Mending, message: Message, result: Block, call: Block) -> None:
-    if mending.tools is None:
+def _check_async(repair: Repair, message: Message, result: Block, call: Block) -> None:
+    if repair.tools is None:
         return
-    wait = mending.specs.models.limits["async_tool"]
+    wait = repair.specs.models.limits["async_tool"]
     name = dig(call.data, (call.spec.call_name,))
     defined = (
-        dig(b.data, b.spec.defines_tool) for t in mending.messages for b in t.blocks if b.spec.defines_tool
+        dig(b.data, b.spec.defines_tool) for t in repair.messages for b in t.blocks if b.spec.defines_tool
     )
-    if not any(str(tool.get("type")).startswith(wait) for tool in mending.tools):
-        mending.report(
-            "async", "is still running, but `tools` has no wait tool", message, result, mended=False
+    if not any(str(tool.get("type")).startswith(wait) for tool in repair.tools):
+        repair.report(
+            "async", "is still running, but `tools` has no wait tool", message, result, repaired=False
         )
-    elif name not in [tool.get("name") for tool in mending.tools] and name not in defined:
-        mending.report("async", f"is still running, but `tools` lacks {name}", message, result, mended=False)
+    elif name not in [tool.get("name") for tool in repair.tools] and name not in defined:
+        repair.report("async", f"is still running, but `tools` lacks {name}", message, result, repaired=False)

@@ -1,6 +1,6 @@
 """What is sent in place of blocks that the server has refused.
 
-`Settings.learned` names each by its digest, and gives the cause of the refusal: `refused_blocks` are
+`Settings.learned` names each by its digest, and gives the cause of the rejection: `refused_blocks` are
 replaced, `refused_calls` are results whose calls go as text, and `refused_fields` are `digest.field`.
 """
 
@@ -11,7 +11,7 @@ from ..core.values import Json, omit
 from ..model.block import Block, text_block, walk
 from ..model.message import Message
 from ..model.text import transcript_of
-from .mending import Finding, Mending, kept_apart, removed
+from .repair import Repair, Violation, kept_apart, removed
 
 FACTS = frozenset({"refused_blocks", "refused_calls", "refused_fields"})
 WHY = "the API refused it"
@@ -32,11 +32,11 @@ def places_in(messages: list[Message]) -> Iterator[Place]:
             yield from (Place(message, outer, block) for block in walk([outer]))
 
 
-def replace_refused_blocks(mending: Mending) -> None:
+def replace_refused_blocks(repair: Repair) -> None:
     """Change each as little as can be."""
-    blocks, calls, fields = (mending.settings.learned.get(name, {}) for name in sorted(FACTS))
+    blocks, calls, fields = (repair.settings.learned.get(name, {}) for name in sorted(FACTS))
     causes: Json = {name.partition(".")[0]: cause for name, cause in (fields | calls | blocks).items()}
-    messages = mending.messages
+    messages = repair.messages
     last = next((message for message in reversed(messages) if message.side != "system"), None)
     new: dict[Block, Block | None] = {}
     for message, outer, block in places_in(messages):
@@ -47,13 +47,13 @@ def replace_refused_blocks(mending: Mending) -> None:
         if block.digest in blocks and _may_be_replaced(block, outer, message, message is last):
             new |= _replacements(block, outer, message, messages)
         elif spare := [field for field in block.data if f"{block.digest}.{field}" in fields]:
-            new[block] = block.mended(omit(block.data, *spare))
+            new[block] = block.repaired(omit(block.data, *spare))
         elif block.digest not in calls:
             continue
         cause = causes[block.digest] or "unknown"
         problem = f"holds a block of type {block.data['type']} that the API refused [{cause}]"
-        mending.findings.append(Finding("refused", problem, message, outer))
-    mending.messages = [_rewritten(message, new) for message in messages]
+        repair.violations.append(Violation("refused", problem, message, outer))
+    repair.messages = [_rewritten(message, new) for message in messages]
 
 
 def _may_be_replaced(block: Block, outer: Block, message: Message, is_last: bool) -> bool:

@@ -11,12 +11,12 @@ Report = Callable[[str, str], None]  # takes the rule and the problem
 
 
 def tidy_result(block: Block, report: Report) -> list[Block]:
-    """Return the result mended, followed by anything that had to be taken out of it."""
+    """Return the result repaired, followed by anything that had to be taken out of it."""
     spec, data = block.spec, block.data
     failed = block.has_failed
     if spec.error in data and spec.status in data:
         report("is-error", f"has both `{spec.error}` and `{spec.status}`")
-        block = block.mended(omit(data, spec.error) | ({spec.status: "failed"} if failed else {}))
+        block = block.repaired(omit(data, spec.error) | ({spec.status: "failed"} if failed else {}))
     others: list[Block] = []
     if type(block.held) is list:
         block = _markers_placed(block, report)
@@ -38,7 +38,7 @@ def _markers_placed(result: Block, report: Report) -> Block:
     report("cache-place", "holds a cache marker in its content")
     result = result.marked(own or marked[-1].data["cache_control"])
     return result.holding(
-        [c.mended(omit(c.data, "cache_control")) if c in marked else c for c in result.children]
+        [c.repaired(omit(c.data, "cache_control")) if c in marked else c for c in result.children]
     )
 
 
@@ -60,5 +60,5 @@ def _not_alike(result: Block, report: Report) -> list[Block]:
 def as_user_block(block: Block) -> Block:
     """Return a block from inside a result in a form that may stand in a user message."""
     if block.spec.cites and block.data.get(block.spec.cites):
-        return block.mended(omit(block.data, block.spec.cites))
+        return block.repaired(omit(block.data, block.spec.cites))
     return block if "user" in block.spec.roles else text_block(as_text(block.data), block.specs)

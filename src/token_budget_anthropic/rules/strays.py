@@ -1,30 +1,30 @@
-"""Fields that a refusal has shown the API not to take."""
+"""Fields that a rejection has shown the API not to take."""
 
 from typing import Any
 
 from ..model.block import Block
 from ..model.message import HINTS, Message
-from .mending import Mending, rewrite_nested
+from .repair import Repair, rewrite_nested
 
 
-def strays(mending: Mending) -> None:
+def strays(repair: Repair) -> None:
     """Each is named by a block's type and a path, such as `text.shade`. A message's own have no type."""
     paths: dict[str, list[list[str]]] = {}
-    for name in mending.settings.learned["strays"]:
+    for name in repair.settings.learned["strays"]:
         type, *path = name.split(".")
         paths.setdefault(type, []).append(path)
 
     def without(value: Any, type: str, message: Message, block: Block | None) -> Any:
         for path in paths.get(type, ()):
             if (less := _without(value, path)) is not value:
-                mending.report("refused", f"has `{'.'.join(path)}`, which the API refused", message, block)
+                repair.report("refused", f"has `{'.'.join(path)}`, which the API refused", message, block)
                 value = less
         return value
 
     def tidied(message: Message) -> Message:
         def change(block: Block) -> Block:
             data = without(block.data, block.data["type"], message, outer)
-            return block if data is block.data else block.mended(data)
+            return block if data is block.data else block.repaired(data)
 
         blocks = []
         for outer in message.blocks:
@@ -36,7 +36,7 @@ def strays(mending: Mending) -> None:
         label = new.label._replace(metadata={**(new.label.metadata or {}), HINTS: hints})
         return Message(label, new.wire, hints, new.specs, new.order, new.origin, blocks=new.blocks)
 
-    mending.messages = [*map(tidied, mending.messages)]
+    repair.messages = [*map(tidied, repair.messages)]
 
 
 def _without(value: Any, path: list[str]) -> Any:

@@ -4,38 +4,38 @@ from collections.abc import Container
 
 from ..core.values import as_text, dig
 from ..model.block import Block, text_block
-from ..model.frozen import derived
+from ..model.frozen import memoized
 from ..model.message import Message
-from .blocks import mend_surrogates, tidy_block
-from .mending import Finding, Mending, kept_apart
+from .blocks import repair_surrogates, tidy_block
+from .repair import Repair, Violation, kept_apart
 
-Tidied = tuple[list[Message], list[Finding]]
+Tidied = tuple[list[Message], list[Violation]]
 
 
-def tidy(mending: Mending, start: int) -> bool:
+def tidy(repair: Repair, start: int) -> bool:
     """Tidy the system prompt, and the messages from `start` on. Return whether anything was found."""
-    messages, before = mending.messages, len(mending.findings)
-    system, rest = _all_tidied(mending, mending.system, 0), _all_tidied(mending, messages, start)
-    if found := len(mending.findings) > before:
-        mending.system, mending.messages = system, messages[:start] + rest
+    messages, before = repair.messages, len(repair.violations)
+    system, rest = _all_tidied(repair, repair.system, 0), _all_tidied(repair, messages, start)
+    if found := len(repair.violations) > before:
+        repair.system, repair.messages = system, messages[:start] + rest
     return found
 
 
-def _all_tidied(mending: Mending, messages: list[Message], start: int) -> list[Message]:
+def _all_tidied(repair: Repair, messages: list[Message], start: int) -> list[Message]:
     done: list[Message] = []
-    waived = mending.waived | ({"think-edit"} if mending.settings.learned.get("unsigned_thinking") else set())
+    waived = repair.waived | ({"think-edit"} if repair.settings.learned.get("unsigned_thinking") else set())
     for at, message in enumerate(messages[start:], start):
         if message.side == "assistant" and message is messages[-1]:  # it is judged more leniently
-            mended = None if mending.resumes else _tidy(message, True, mending.settings.is_request, waived)
-        elif (mended := _tidied(message)) and waived:
-            mended = _tidy(message, False, False, waived)
-        if not mended:
+            repaired = None if repair.resumes else _tidy(message, True, repair.settings.is_request, waived)
+        elif (repaired := _tidied(message)) and waived:
+            repaired = _tidy(message, False, False, waived)
+        if not repaired:
             done.append(message)
             continue
-        done += mended[0]
-        if not mended[0] and _answers_a_reply(done or messages[:start], messages[at : at + 2]):
-            done.append(mending.filler(message))
-        mending.findings += mended[1]
+        done += repaired[0]
+        if not repaired[0] and _answers_a_reply(done or messages[:start], messages[at : at + 2]):
+            done.append(repair.filler(message))
+        repair.violations += repaired[1]
     return done
 
 
@@ -49,7 +49,7 @@ def _answers_a_reply(before: list[Message], rest: list[Message]) -> bool:
     )
 
 
-@derived
+@memoized
 def _tidied(message: Message) -> Tidied | None:
     return _tidy(message, False, False)
 
@@ -59,13 +59,13 @@ def _tidy(message: Message, final: bool, is_request: bool, waived: Container[str
 
     `waived` are the rules that the server does not have.
     """
-    findings: list[Finding] = []
+    violations: list[Violation] = []
     kept: list[Block] = []
     moved: list[Block] = []  # to a user message of their own
     lifted: list[Block] = []  # out of results, to stand behind them
 
     def report(rule: str, problem: str) -> None:
-        findings.append(Finding(rule, problem, message, block))
+        violations.append(Violation(rule, problem, message, block))
 
     block: Block | None
     voided = _voided(message.blocks)
@@ -80,15 +80,15 @@ def _tidy(message: Message, final: bool, is_request: bool, waived: Container[str
             report("blank-system", "is white space alone")
         elif message.side in block.spec.roles:
             keep_ids = (final and not is_request) or "id" in waived
-            mended, *rest = tidy_block(block, message.side, report, keep_ids)
-            kept.append(mended)
+            repaired, *rest = tidy_block(block, message.side, report, keep_ids)
+            kept.append(repaired)
             lifted += rest
         else:
             report("role", f"{block.spec.type} cannot be in a message of role {message.side}")
             if message.side == "assistant" and "user" in block.spec.roles:
                 moved.append(block)
             elif not block.spec.bound:
-                kept.append(text_block(as_text(mend_surrogates(block.data)), message.specs))
+                kept.append(text_block(as_text(repair_surrogates(block.data)), message.specs))
     if lifted:
         end = max(at for at, each in enumerate(kept) if each.is_result) + 1
         kept[end:end] = lifted
@@ -97,15 +97,15 @@ def _tidy(message: Message, final: bool, is_request: bool, waived: Container[str
         report("think-last", "ends its message")
 
     block, is_empty = None, _blank(kept) and not _may_be_empty(message, final and is_request)
-    if is_empty and not findings:
+    if is_empty and not violations:
         report("empty", "has no content, or only white space")
-    if all(finding.rule in waived for finding in findings):
+    if all(violation.rule in waived for violation in violations):
         return None
     messages = [] if is_empty else [message.rewritten(kept_apart(message.blocks, kept))]
     if moved:
         apart = message.followed_by("moved", moved)
         messages += (_tidy(apart, False, is_request) or ([apart], []))[0]
-    return messages, findings
+    return messages, violations
 
 
 def _blank(blocks: list[Block]) -> bool:

@@ -3,10 +3,10 @@
 from ..core.values import Json, dig, omit
 from ..model.block import Block, walk
 from ..model.message import Message
-from .mending import Mending, removed, rewrite_nested
+from .repair import Repair, removed, rewrite_nested
 
 
-def server_calls(mending: Mending) -> None:
+def server_calls(repair: Repair) -> None:
     """A server call may wait for its result, but only while the user sends nothing but results."""
     pending: dict[str, tuple[Message, Block]] = {}
     dropped: list[Block] = []
@@ -14,11 +14,11 @@ def server_calls(mending: Mending) -> None:
     def abandon(ids: list[str], problem: str) -> None:
         for message, call in map(pending.pop, ids):
             if call.spec.link:
-                mending.report("server", problem, message, call)
+                repair.report("server", problem, message, call)
                 dropped.append(call)
 
-    open_ended = not mending.judges_ending and mending.messages[-1].side == "assistant"
-    for message in mending.messages:
+    open_ended = not repair.judges_ending and repair.messages[-1].side == "assistant"
+    for message in repair.messages:
         if message.side == "user":
             if pending and any(block.answer is None for block in message.blocks):
                 abandon(list(pending), "has no result before the user's next message")
@@ -27,68 +27,68 @@ def server_calls(mending: Mending) -> None:
             if block.spec.client:
                 continue
             if block.answer is not None and not pending.pop(block.answer, None) and block.spec.link:
-                mending.report("orphan", f"has no call for the id {block.answer}", message, block)
+                repair.report("orphan", f"has no call for the id {block.answer}", message, block)
                 dropped.append(block)
-            if block.call is not None and open_ended and message is mending.messages[-1]:
+            if block.call is not None and open_ended and message is repair.messages[-1]:
                 break  # the open turn's own calls may still get their results
             if block.call is not None:
                 pending[block.call] = (message, block)
     if not open_ended:
-        undeclared = [id for id, (_, call) in pending.items() if not _declared(mending, call)]
+        undeclared = [id for id, (_, call) in pending.items() if not _declared(repair, call)]
         abandon(undeclared, "awaits its result, but `tools` lacks the tool")
-        _check_waiting_code(mending, set(pending))
+        _check_waiting_code(repair, set(pending))
     if dropped:
-        _drop(mending, set(dropped))
+        _drop(repair, set(dropped))
 
 
-def _declared(mending: Mending, call: Block) -> bool:
+def _declared(repair: Repair, call: Block) -> bool:
     """One tool can make calls of several names, each of which holds its own."""
     name = str(call.data.get(call.spec.call_name, ""))
-    if mending.tools is None or not name or any("loads" in message.traits for message in mending.messages):
+    if repair.tools is None or not name or any("loads" in message.traits for message in repair.messages):
         return True
-    names = [tool.get("name") for tool in mending.tools]
-    implicit = mending.specs.models.limits["implicit_tool"] in name
+    names = [tool.get("name") for tool in repair.tools]
+    implicit = repair.specs.models.limits["implicit_tool"] in name
     return implicit or any(declared and declared in name for declared in names)
 
 
-def _drop(mending: Mending, dropped: set[Block]) -> None:
+def _drop(repair: Repair, dropped: set[Block]) -> None:
     gone = {block.call for block in dropped} - {None}
 
     def change(_: Message, block: Block) -> Block | None:
         if block in dropped:
             return None
-        return block.mended(omit(block.data, block.spec.refers[0])) if block.caller in gone else block
+        return block.repaired(omit(block.data, block.spec.refers[0])) if block.caller in gone else block
 
-    mending.rewrite("server", change)
+    repair.rewrite("server", change)
 
 
-def _check_waiting_code(mending: Mending, pending: set[str]) -> None:
+def _check_waiting_code(repair: Repair, pending: set[str]) -> None:
     """Code that has called the caller's tools is suspended in a container, and takes only text."""
     calls = {
         b.call
-        for message in mending.messages
+        for message in repair.messages
         if pending
         for b in message.blocks
         if b.spec.client and b.caller in pending
     }
-    if calls and "model" in mending.options and not mending.options.get("container"):
-        mending.report("code", "is missing, while code waits for a tool", "container", mended=False)
+    if calls and "model" in repair.options and not repair.options.get("container"):
+        repair.report("code", "is missing, while code waits for a tool", "container", repaired=False)
 
     def change(message: Message, block: Block) -> Block:
         if not (block.is_result and block.answer in calls) or all(
             child.spec.prose for child in block.children
         ):
             return block
-        mending.report("code", "answers code with more than text", message, block)
+        repair.report("code", "answers code with more than text", message, block)
         return block.holding([child if child.spec.prose else removed(child) for child in block.children])
 
     if calls:
-        mending.rewrite(None, change)
+        repair.rewrite(None, change)
 
 
-def definitions(mending: Mending) -> None:
+def definitions(repair: Repair) -> None:
     """No two tools share a name. Where their definitions differ, only the user can say which is meant."""
-    tools = mending.tools or []
+    tools = repair.tools or []
     names = [tool["name"] for tool in tools if "name" in tool]
     if len(set(names)) == len(names):
         return
@@ -96,18 +96,18 @@ def definitions(mending: Mending) -> None:
     for at, tool in enumerate(tools):
         if (earlier := first.setdefault(tool.get("name", at), tool)) is not tool:
             same = omit(earlier, "cache_control") == omit(tool, "cache_control")
-            mending.report("name", f"repeats the name {tool['name']}", f"tools[{at}]", mended=same)
+            repair.report("name", f"repeats the name {tool['name']}", f"tools[{at}]", repaired=same)
             first[tool["name"]] = earlier | tool
-    mending.tools = [*first.values()]
+    repair.tools = [*first.values()]
 
 
-def references(mending: Mending) -> None:
+def references(repair: Repair) -> None:
     """A result may load only tools that the request declares."""
-    tools = mending.tools
+    tools = repair.tools
     if tools is None or any("name" not in tool for tool in tools):  # a toolset's members are not listed
         return
     loading = [
-        block for message in mending.messages if "loads" in message.traits for block in walk(message.blocks)
+        block for message in repair.messages if "loads" in message.traits for block in walk(message.blocks)
     ]
     names = [tool["name"] for tool in tools]
     names += [dig(block.data, block.spec.defines_tool) for block in loading if block.spec.defines_tool]
@@ -117,9 +117,9 @@ def references(mending: Mending) -> None:
             name = dig(child.data, child.spec.loads_tool) if child.spec.loads_tool else None
             if name is None or name in names or block.spec.restarts:
                 return child
-            mending.report("ref", f"refers to the tool {name}, which is not in `tools`", message, block)
+            repair.report("ref", f"refers to the tool {name}, which is not in `tools`", message, block)
             return None
 
         return rewrite_nested(block, declared)
 
-    mending.rewrite("loads", change)
+    repair.rewrite("loads", change)

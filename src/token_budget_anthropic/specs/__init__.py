@@ -20,7 +20,7 @@ def load_specs(*folders: str | PathLike[str]) -> Specs:
     """Validate and compile the shipped specs together with those in your own folders.
 
     A block, a delta or a rule of yours replaces a shipped one of the same name. A `roles.yaml`, a
-    `models.yaml` or an `api.yaml` replaces the whole shipped file. Your refusals are added. The specs of
+    `models.yaml` or an `api.yaml` replaces the whole shipped file. Your rejections are added. The specs of
     other formats go in `formats/openai` and `formats/converse`.
     """
     from .validation import validate

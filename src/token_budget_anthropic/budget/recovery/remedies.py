@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...core.values import Json, digest
 from ...engine.draft import Draft
 from ...engine.limits import byte_limit, media_limit
-from ...formats.anthropic.errors import Refusal, is_transient
+from ...formats.anthropic.errors import Rejection, is_transient
 from ...rules.refused import Place, places_in
 from ..lessons import Guess
 from ..operations import Sent
@@ -30,7 +30,7 @@ class Case(NamedTuple):
     """An error, and the request that it answered."""
 
     state: State
-    refusal: Refusal
+    rejection: Rejection
     sent: Sent | None
     draft: Draft
     named: list[Named]  # what each of the error's paths leads to; never empty
@@ -46,29 +46,29 @@ class Case(NamedTuple):
         return trial["guesses"] if trial else []
 
     def guess(self, facts: Json, refusals: int = 1) -> Guess:
-        return new_guess(digest(facts), self.refusal.cause, facts, refusals)
+        return new_guess(digest(facts), self.rejection.cause, facts, refusals)
 
     def lasting(self, facts: Json) -> Guess:
         return {**self.guess(facts), "lasting": True}
 
     def speaks_of(self, words: str) -> bool:
-        return bool(re.search(words, self.refusal.message, re.IGNORECASE))
+        return bool(re.search(words, self.rejection.message, re.IGNORECASE))
 
 
-def may_be_our_fault(refusal: Refusal) -> bool:
+def may_be_our_fault(rejection: Rejection) -> bool:
     """Tell whether a change to the request might help."""
-    about_caching = refusal.status != 429 and re.search(_MARKERS, refusal.message, re.IGNORECASE)
-    return bool(refusal.cause or refusal.paths or refusal.status in _BAD_REQUEST or about_caching)
+    about_caching = rejection.status != 429 and re.search(_MARKERS, rejection.message, re.IGNORECASE)
+    return bool(rejection.cause or rejection.paths or rejection.status in _BAD_REQUEST or about_caching)
 
 
 def remedies(case: Case) -> list[Remedy]:
     """What helped before comes first, then undoing our own edits, then what loses least."""
-    refusal, lifted = case.refusal, reinstated(case.state.lessons)
-    same_cause = [guess for guess in lifted if guess["cause"] == refusal.cause]
-    if refusal.limits and not refusal.blocks:
-        return [same_cause, *_lower_limits(case, refusal.limits), lifted]
+    rejection, lifted = case.rejection, reinstated(case.state.lessons)
+    same_cause = [guess for guess in lifted if guess["cause"] == rejection.cause]
+    if rejection.limits and not rejection.blocks:
+        return [same_cause, *_lower_limits(case, rejection.limits), lifted]
     likely, unlikely = _without_own_edits(case)
-    if not (refusal.cause or refusal.paths or refusal.status in _BAD_REQUEST):
+    if not (rejection.cause or rejection.paths or rejection.status in _BAD_REQUEST):
         return likely
     return [same_cause, *likely, *_for_content(case), lifted, *unlikely, *_one_smaller_try(case)]
 
@@ -76,15 +76,15 @@ def remedies(case: Case) -> list[Remedy]:
 def _without_own_edits(case: Case) -> tuple[list[Remedy], list[Remedy]]:
     """Return the remedies for edits that the error may be about, and for those that it seems not to be."""
     edits = []
-    if any(finding.rule == "think-edit" for finding in case.draft.mending.findings):
+    if any(violation.rule == "think-edit" for violation in case.draft.repair.violations):
         edits.append((case.speaks_of("thinking|reasoning"), case.lasting({"unsigned_thinking": True})))
     if case.sent and case.sent.marked:
         named, facts = case.speaks_of(_MARKERS), {"cache_markers": False}
-        is_stated = named and not is_transient(case.refusal.status or 400)
+        is_stated = named and not is_transient(case.rejection.status or 400)
         edits.append((named, case.lasting(facts) if is_stated else case.guess(facts)))
-    others = [[guess] for named, guess in edits if not named and case.refusal.status in _BAD_REQUEST]
+    others = [[guess] for named, guess in edits if not named and case.rejection.status in _BAD_REQUEST]
     likely = [[guess] for named, guess in edits if named]
-    return (likely, others) if case.refusal.cause else (likely + others, [])
+    return (likely, others) if case.rejection.cause else (likely + others, [])
 
 
 def _lower_limits(case: Case, name: str, below: int = 0) -> Iterator[Remedy]:
@@ -99,7 +99,9 @@ def _lower_limits(case: Case, name: str, below: int = 0) -> Iterator[Remedy]:
         (guess["refusals"] for guess in case.state.lessons.guesses if guess["name"] == fact), default=1
     )
     for most in (limit, size / _JUST_OVER):
-        yield [{**new_guess(fact, case.refusal.cause, {fact: max(int(most), 1)}, earlier), "size": case.size}]
+        yield [
+            {**new_guess(fact, case.rejection.cause, {fact: max(int(most), 1)}, earlier), "size": case.size}
+        ]
 
 
 def _sizes(case: Case, name: str) -> tuple[int, int]:
@@ -115,8 +117,10 @@ def _sizes(case: Case, name: str) -> tuple[int, int]:
 
 def _one_smaller_try(case: Case) -> list[Remedy]:
     """An error that we cannot read may be an overflow. If the app asks again, the try is smaller still."""
-    refusal, lessons = case.refusal, case.state.lessons
-    is_unread = refusal.status in _BAD_REQUEST and not refusal.paths and (refusal.hinted or not refusal.cause)
+    rejection, lessons = case.rejection, case.state.lessons
+    is_unread = (
+        rejection.status in _BAD_REQUEST and not rejection.paths and (rejection.hinted or not rejection.cause)
+    )
     if not is_unread or case.size <= lessons.largest or any("size" in guess for guess in case.unproven):
         return []
     below = lessons.too_large or (case.size if case.size > _FAR_OVER * lessons.largest else 0)
@@ -124,27 +128,27 @@ def _one_smaller_try(case: Case) -> list[Remedy]:
 
 
 def _for_content(case: Case) -> Iterator[Remedy]:
-    refusal, places = case.refusal, named_places(case)
-    suspects = Suspects(refusal, case.state.history.live, case.state.lessons)
-    if refusal.cause == "stale-thinking" or (places and places[0].block.spec.bound):
+    rejection, places = case.rejection, named_places(case)
+    suspects = Suspects(rejection, case.state.history.live, case.state.lessons)
+    if rejection.cause == "stale-thinking" or (places and places[0].block.spec.bound):
         yield from _without_thinking(case, suspects)
         return
-    if refusal.teaches.get("takes_images") is False:
-        yield [case.guess(dict(refusal.teaches), _SELDOM_PASSES)]
-    elif facts := {"strays": _strays(case)} if refusal.cause == "extra" else dict(refusal.teaches):
+    if rejection.teaches.get("takes_images") is False:
+        yield [case.guess(dict(rejection.teaches), _SELDOM_PASSES)]
+    elif facts := {"strays": _strays(case)} if rejection.cause == "extra" else dict(rejection.teaches):
         yield [case.lasting(facts)]
     for group in suspects.spoken_of(case.named[0]):
         yield _replacing(case, group, "")
     if places:
         yield from _for_named_blocks(case, suspects, places)
     else:
-        yield from (_replacing(case, group, refusal.field) for group in suspects.guesses(case.named[0]))
+        yield from (_replacing(case, group, rejection.field) for group in suspects.guesses(case.named[0]))
 
 
 def named_places(case: Case) -> list[Place]:
     """The API counts some paths in its own way, so a block must also be of the kind that it names."""
     places = (named.place for named in case.named)
-    return [place for place in places if place and fits(place.block, case.refusal, case.refusal.blocks)]
+    return [place for place in places if place and fits(place.block, case.rejection, case.rejection.blocks)]
 
 
 def _without_thinking(case: Case, suspects: Suspects) -> Iterator[Remedy]:
@@ -152,19 +156,19 @@ def _without_thinking(case: Case, suspects: Suspects) -> Iterator[Remedy]:
 
     Where it is bound to its prefix it stays out, since newer thinking would have to go in its place.
     """
-    refusal, everything = case.refusal, [place for place in suspects.places if place.block.spec.bound]
+    rejection, everything = case.rejection, [place for place in suspects.places if place.block.spec.bound]
     rest_is_sound = case.state.lessons.largest and all(map(suspects.is_new, case.named[0].among))
-    newest = [*filter(suspects.is_new, everything)] if rest_is_sound and not refusal.all else []
+    newest = [*filter(suspects.is_new, everything)] if rest_is_sound and not rejection.all else []
     for group in filter(None, [newest, everything]):
-        if case.state.settings.binds or refusal.teaches:
-            yield [case.lasting({**refusal.teaches, "no_thinking_from": float(group[0].message.order)})]
+        if case.state.settings.binds or rejection.teaches:
+            yield [case.lasting({**rejection.teaches, "no_thinking_from": float(group[0].message.order)})]
         else:
             yield _replacing(case, group, "")
 
 
 def _strays(case: Case) -> list[str]:
     """Name the field that is not permitted, so that it is left out wherever it stands."""
-    (among, place, keys, type), field = case.named[0], case.refusal.field
+    (among, place, keys, type), field = case.named[0], case.rejection.field
     if place and keys and keys != (field,):  # it lies deep in the block
         return [".".join([place.block.data["type"], *keys, *([] if keys[-1] == field else [field])])]
     if type := place.block.data["type"] if place else type:
@@ -179,25 +183,25 @@ def _strays(case: Case) -> list[str]:
 
 def _for_named_blocks(case: Case, suspects: Suspects, places: list[Place]) -> Iterator[Remedy]:
     """A field that a block can do without goes first, then the block, and then a result's call."""
-    refusal, first = case.refusal, places[0].block
-    is_one_of_many = sum(guess["cause"] == refusal.cause for guess in case.unproven) >= _ONE_BY_ONE
-    for field in dict.fromkeys([refusal.field or _likely_field(case, places[0]), refusal.field]):
+    rejection, first = case.rejection, places[0].block
+    is_one_of_many = sum(guess["cause"] == rejection.cause for guess in case.unproven) >= _ONE_BY_ONE
+    for field in dict.fromkeys([rejection.field or _likely_field(case, places[0]), rejection.field]):
         group = places
-        if refusal.all or (is_one_of_many and (field or not (first.spec.prose or first.spec.client))):
-            alike = suspects.of_kind(refusal.blocks or (first.data["type"],))
+        if rejection.all or (is_one_of_many and (field or not (first.spec.prose or first.spec.client))):
+            alike = suspects.of_kind(rejection.blocks or (first.data["type"],))
             group = places + [place for place in alike if not field or field in place.block.data]
         group = [place for place in group if suspects.may_give_way(place, field)]
-        is_about_pairing = refusal.cause and not field and first.is_result
+        is_about_pairing = rejection.cause and not field and first.is_result
         if not is_about_pairing:
             yield _replacing(case, group, field)
-    if results := {place.block.digest: refusal.cause for place in places if place.block.is_result}:
+    if results := {place.block.digest: rejection.cause for place in places if place.block.is_result}:
         yield [case.guess({"refused_calls": results})]
 
 
 def _likely_field(case: Case, place: Place) -> str:
     """Return the spare field that the path names or, if it names none, that the message speaks of."""
     keys = next(named.keys for named in case.named if named.place is place)
-    words = {word.removesuffix("s") for word in re.findall(r"\w+", case.refusal.message.lower())}
+    words = {word.removesuffix("s") for word in re.findall(r"\w+", case.rejection.message.lower())}
     spoken = (field for field in place.block.data if field.removesuffix("s") in words)
     return next((field for field in keys[:1] or spoken if is_optional(place.block, field)), "")
 
@@ -207,7 +211,7 @@ def _replacing(case: Case, places: list[Place], field: str) -> Remedy:
     facts: Json = {}
     for _, _, block in places:
         if is_optional(block, field):
-            facts.setdefault("refused_fields", {})[f"{block.digest}.{field}"] = case.refusal.cause
+            facts.setdefault("refused_fields", {})[f"{block.digest}.{field}"] = case.rejection.cause
         else:
-            facts.setdefault("refused_blocks", {})[block.digest] = case.refusal.cause
+            facts.setdefault("refused_blocks", {})[block.digest] = case.rejection.cause
     return [case.guess(facts)] if facts else []

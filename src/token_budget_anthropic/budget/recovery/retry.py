@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from ...core.coroutines import run_without_waiting
 from ...core.errors import TokenBudgetError
 from ...core.events import Event
 from ...core.values import Json, digest
 from ...counting.calibration import FARTHEST_OFF
-from ...engine.cut.window import finish
 from ...engine.draft import Draft
-from ...formats.anthropic.errors import Refusal, read_refusal
+from ...formats.anthropic.errors import Rejection, read_rejection
 from ...model.message import Message
 from ..budget import TokenBudget, state_of
 from ..context import Context, sent_as, without_refused_thinking
@@ -33,21 +33,21 @@ def from_anthropic_error(error: Any, budget: TokenBudget, *, context: Context | 
 
 def learn_from_error(state: State, sent: Sent | None, status: int | None, body: Any) -> bool:
     """Return whether to retry. `status` is 200 for an error in a stream, and None if no answer came."""
-    return learn_from_refusal(state, sent, read_refusal(state.settings.specs, body, status))
+    return learn_from_rejection(state, sent, read_rejection(state.settings.specs, body, status))
 
 
-def learn_from_refusal(state: State, sent: Sent | None, refusal: Refusal) -> bool:
-    if not may_be_our_fault(refusal):
+def learn_from_rejection(state: State, sent: Sent | None, rejection: Rejection) -> bool:
+    if not may_be_our_fault(rejection):
         withdraw(state)
         return False
     draft, growth = state.answered_draft(sent)
     if not draft or (sent and sent.model != state.settings.model_id):
-        return sent is not None and bool(refusal.cause or refusal.paths)
+        return sent is not None and bool(rejection.cause or rejection.paths)
     outdated = sent is not None and sent.prefix != draft.prefix.hash()
-    if outdated and refusal.cause != "stale-thinking" and (refusal.paths or not refusal.limits):
-        return bool(refusal.cause or refusal.paths)  # the blocks may have moved, or been replaced already
+    if outdated and rejection.cause != "stale-thinking" and (rejection.paths or not rejection.limits):
+        return bool(rejection.cause or rejection.paths)  # the blocks may have moved, or been replaced already
 
-    case = Case(state, refusal, sent, draft, [find(path, draft) for path in refusal.paths] or [Named([])])
+    case = Case(state, rejection, sent, draft, [find(path, draft) for path in rejection.paths] or [Named([])])
     trial = current_trial(state)
     if trial["retries"] >= MOST_RETRIES:  # each error was a new one, so the next call goes on from here
         update(state, trial={**trial, "retries": 0})
@@ -65,17 +65,17 @@ def learn_from_refusal(state: State, sent: Sent | None, refusal: Refusal) -> boo
 
 def _keep_stated_limit(case: Case, growth: int) -> bool:
     """Take the server at its word. Return whether it stated anything."""
-    state, refusal = case.state, case.refusal
-    if not (refusal.limit or refusal.size) or (refusal.inferred and not _is_plausible(case)):
+    state, rejection = case.state, case.rejection
+    if not (rejection.limit or rejection.size) or (rejection.inferred and not _is_plausible(case)):
         return False
-    facts: Json = {refusal.limits: refusal.limit} if refusal.limit else {}
-    if refusal.reserve:
-        facts["reserve"] = max(refusal.reserve, state.lessons.facts.get("reserve", 0))
-    if refusal.limits == "window" and refusal.size:
-        true = max(refusal.size + growth, 1)
+    facts: Json = {rejection.limits: rejection.limit} if rejection.limit else {}
+    if rejection.reserve:
+        facts["reserve"] = max(rejection.reserve, state.lessons.facts.get("reserve", 0))
+    if rejection.limits == "window" and rejection.size:
+        true = max(rejection.size + growth, 1)
         calibration, sizes = state.calibration.corrected(case.draft.count, true, state.settings.limit)
         state.apply(Learned(calibration=calibration, sizes=sizes))
-        if refusal.limit and calibration.ratio:
+        if rejection.limit and calibration.ratio:
             facts["token_ratio"] = calibration.ratio
     update(state, facts=state.lessons.facts | facts)
     return True
@@ -83,11 +83,11 @@ def _keep_stated_limit(case: Case, growth: int) -> bool:
 
 def _is_plausible(case: Case) -> bool:
     """Tell whether figures that were picked out of unknown words can be this request's size and limit."""
-    refusal, ours = case.refusal, case.size
-    if refusal.size and not ours / FARTHEST_OFF <= refusal.size <= ours * FARTHEST_OFF:
+    rejection, ours = case.rejection, case.size
+    if rejection.size and not ours / FARTHEST_OFF <= rejection.size <= ours * FARTHEST_OFF:
         return False
-    most = ours * FARTHEST_OFF + refusal.reserve
-    return not refusal.limit or case.state.lessons.largest <= refusal.limit <= most
+    most = ours * FARTHEST_OFF + rejection.reserve
+    return not rejection.limit or case.state.lessons.largest <= rejection.limit <= most
 
 
 def _try_next_guess(case: Case, trial: Trial) -> Draft | None:
@@ -96,7 +96,7 @@ def _try_next_guess(case: Case, trial: Trial) -> Draft | None:
     A guess after which the same error came again was wrong, and is replaced. One that led to another stays.
     """
     state, refused = case.state, _shown(case.draft, case.draft)
-    error = digest([case.refusal.sign, case.refusal.value, [p.block.digest for p in named_places(case)]])
+    error = digest([case.rejection.sign, case.rejection.value, [p.block.digest for p in named_places(case)]])
     candidates, standing = (
         remedies(case),
         [guess for guess in trial["guesses"] if guess.get("error") != error],
@@ -120,7 +120,7 @@ def _try_next_guess(case: Case, trial: Trial) -> Draft | None:
 def _next_draft(state: State) -> Draft | None:
     """Return what would be sent now, if anything can be."""
     try:
-        return finish(state.engine().prepare(without_refused_thinking(state)))[1]
+        return run_without_waiting(state.engine().prepare(without_refused_thinking(state)))[1]
     except TokenBudgetError:
         return None
 
@@ -133,10 +133,12 @@ def _shown(draft: Draft, refused: Draft) -> list[object]:
 
 
 def _retry_with(case: Case, retry: Draft) -> bool:
-    known = {finding[:3] for finding in case.draft.mending.findings}
-    mended = [f.where for f in retry.mending.findings if f[:3] not in known and f.where in case.draft.given]
+    known = {violation[:3] for violation in case.draft.repair.violations}
+    repaired = [
+        f.where for f in retry.repair.violations if f[:3] not in known and f.where in case.draft.given
+    ]
     thinking = set(case.state.history.live).difference(without_refused_thinking(case.state))
-    changed = sorted({m for m in [*mended, *thinking] if isinstance(m, Message)}, key=lambda m: m.order)
+    changed = sorted({m for m in [*repaired, *thinking] if isinstance(m, Message)}, key=lambda m: m.order)
     if ids := tuple(message.id for message in changed):
         case.state.emit([Event("eviction", "refused", f"{len(ids)} changed: the API refused a part", ids)])
     return True
@@ -145,7 +147,7 @@ def _retry_with(case: Case, retry: Draft) -> bool:
 def _give_up(case: Case) -> bool:
     state = case.state
     withdraw(state)
-    if Suspects(case.refusal, case.draft.given, state.lessons).has_attachment():
+    if Suspects(case.rejection, case.draft.given, state.lessons).has_attachment():
         update(state, excused=case.draft.given[-1].order)
     is_smaller_try = "prompt_tokens" in case.draft.settings.learned
     update(state, too_large=case.size if is_smaller_try else 0)

@@ -1,4 +1,4 @@
-"""Which blocks a refusal may blame, and which of them may give way."""
+"""Which blocks a rejection may blame, and which of them may give way."""
 
 import re
 from collections.abc import Container, Iterator
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...engine.draft import Draft
 from ...formats.anthropic.assemble import assemble
-from ...formats.anthropic.errors import Refusal
+from ...formats.anthropic.errors import Rejection
 from ...model.block import Block, walk
 from ...model.message import Message
 from ...rules.refused import Place, places_in
@@ -25,9 +25,9 @@ class Named(NamedTuple):
 class Suspects:
     """The blocks of a conversation, but for those that a proven guess has replaced."""
 
-    def __init__(self, refusal: Refusal, live: list[Message], lessons: Lessons) -> None:
+    def __init__(self, rejection: Rejection, live: list[Message], lessons: Lessons) -> None:
         replaced, excused = lessons._replace(trial=None).learned().get("refused_blocks", ()), lessons.excused
-        self.refusal = refusal
+        self.rejection = rejection
         self.places = [place for place in places_in(live) if place.block.digest not in replaced]
         talk = [message for message in live if message.side != "system"]
         replies = [at for at, message in enumerate(talk) if message.side == "assistant"]
@@ -59,22 +59,22 @@ class Suspects:
         return not all(map(self.may_give_way, given))
 
     def of_kind(self, types: tuple[str, ...]) -> list[Place]:
-        return [place for place in self.places if fits(place.block, self.refusal, types)]
+        return [place for place in self.places if fits(place.block, self.rejection, types)]
 
     def guesses(self, named: Named) -> list[list[Place]]:
         """Return the sets of blocks to do without, in the order in which to try them."""
-        refusal, orders = self.refusal, {place.message.order for place in named.among}
+        rejection, orders = self.rejection, {place.message.order for place in named.among}
         among = [place for place in self.places if place.message.order in orders]  # as it is now
-        if types := refusal.blocks or tuple(filter(None, [named.type])):
+        if types := rejection.blocks or tuple(filter(None, [named.type])):
             found = self.of_kind(types)
-            groups = [found] if refusal.all or refusal.value else self._by_age(found, among)
-        elif refusal.value:
-            groups = [[place for place in self.places if place.block.call == refusal.value]]
+            groups = [found] if rejection.all or rejection.value else self._by_age(found, among)
+        elif rejection.value:
+            groups = [[place for place in self.places if place.block.call == rejection.value]]
         else:  # a whole message, for a reason that is new to us
-            found = [] if refusal.cause else among
+            found = [] if rejection.cause else among
             groups = [[p for p in found if not (p.block.spec.prose or p.block.spec.client)], found]
             groups = [[place for place in group if not place.block.spec.bound] for group in groups]
-        groups = [[place for place in group if self.may_give_way(place, refusal.field)] for group in groups]
+        groups = [[place for place in group if self.may_give_way(place, rejection.field)] for group in groups]
         return [group for at, group in enumerate(groups) if group and group not in groups[:at]]
 
     def spoken_of(self, named: Named) -> list[list[Place]]:
@@ -82,9 +82,9 @@ class Suspects:
 
         A gateway that has converted the request counts its messages in another way.
         """
-        if self.refusal.cause or not self.refusal.paths:
+        if self.rejection.cause or not self.rejection.paths:
             return []
-        words = {word.removesuffix("s") for word in re.findall("[a-z]+", self.refusal.message.lower())}
+        words = {word.removesuffix("s") for word in re.findall("[a-z]+", self.rejection.message.lower())}
         found = [p for p in self.places if p.block.spec.media and p.block.data["type"] in words]
         if named.place in found:
             return []
@@ -93,20 +93,20 @@ class Suspects:
     def _by_age(self, found: list[Place], among: list[Place]) -> list[list[Place]]:
         """Beside what the user has just attached, the only older suspects are those that can expire."""
         new, old = ([place for place in found if self.is_new(place) is age] for age in (True, False))
-        if not all(self.may_give_way(place, self.refusal.field) for place in new):
+        if not all(self.may_give_way(place, self.rejection.field) for place in new):
             old = [place for place in old if not _holds_its_data(place.block)]
         return [[place for place in found if place in among], new, old, old + new]
 
 
-def fits(block: Block, refusal: Refusal, types: tuple[str, ...]) -> bool:
-    """Tell whether a block answers to all that the refusal says of the one at fault."""
+def fits(block: Block, rejection: Rejection, types: tuple[str, ...]) -> bool:
+    """Tell whether a block answers to all that the rejection says of the one at fault."""
     parts = [block.data, *(value for value in block.data.values() if type(value) is dict)]
     return (
         (not types or block.data["type"] in types)
-        and (not refusal.having or any(refusal.having in part for part in parts))
-        and (not refusal.field or refusal.field in block.data)
-        and (not refusal.blank or (block.text or "").isspace())
-        and (not refusal.value or refusal.value in words_in(block.data))
+        and (not rejection.having or any(rejection.having in part for part in parts))
+        and (not rejection.field or rejection.field in block.data)
+        and (not rejection.blank or (block.text or "").isspace())
+        and (not rejection.value or rejection.value in words_in(block.data))
     )
 
 
@@ -174,7 +174,7 @@ def _follow(
 
 
 def _original(sent: Block, live: list[Message], orders: set[float]) -> Place | None:
-    """Return the block that a mend made this one from: the one that has the most in common with it."""
+    """Return the block that a repair made this one from: the one that has the most in common with it."""
     words = words_in(sent.data) - {sent.data["type"]}
 
     def likeness(place: Place) -> tuple[int, ...]:

@@ -5,7 +5,7 @@
                  |   +--------------------refused again--------------+
                  +--not accepted--> withdrawn
 
-So a fault that passes costs a few turns, and one that stays costs fewer and fewer refusals.
+So a fault that passes costs a few turns, and one that stays costs fewer and fewer rejections.
 """
 
 from ...core.values import Json, omit
@@ -13,7 +13,7 @@ from ..lessons import Guess, Lessons, Trial, merged
 from ..operations import Learned, Undone
 from ..state import State
 
-# Accepted requests until a guess is tested, after its first refusal, its second, and so on. What a passing
+# Accepted requests until a guess is tested, after its first rejection, its second, and so on. What a passing
 # fault took away is back within five turns, and a lasting one is met five times in the first hundred.
 WAITS = (4, 8, 16, 32, 64)
 

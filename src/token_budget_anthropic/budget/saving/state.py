@@ -44,7 +44,7 @@ def save(state: State) -> Json:
 
 
 def saved_learning(state: State, sizes: Sizes) -> Json:
-    """Return what replies and refusals have taught. Give the sizes that are worth keeping."""
+    """Return what replies and rejections have taught. Give the sizes that are worth keeping."""
     total, dollars = state.spending.totals()
     saved: Json = {}
     for name, (tokens, generation) in sizes.items():

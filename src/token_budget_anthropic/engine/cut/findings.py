@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ...core.values import digest
 from ...model.block import Block
-from ...model.frozen import derived
+from ...model.frozen import memoized
 from ...model.message import Message
 from ...model.text import text_of
 from ..calls import arguments_of, has_failed, subjects_of, tool_of
@@ -120,7 +120,7 @@ def _exchanges(unit: Unit) -> list[tuple[Block, Block]]:
     return [(call, result) for call, result in pairs if all(child.spec.prose for child in result.children)]
 
 
-@derived
+@memoized
 def _identity(call: Block) -> str:
     return digest([tool_of(call), arguments_of(call)])
 
@@ -129,7 +129,7 @@ def _words(text: str) -> set[str]:
     return set(_WORD.findall(text.lower()))
 
 
-@derived
+@memoized
 def _holds_plan(call: Block) -> bool:
     """A plan is a list of steps in a call about no file or id, or a checklist in any call."""
     has_subject = bool(subjects_of(call))
@@ -179,13 +179,13 @@ def _asks_question(call: Block) -> bool:
     return bool(_QUESTION.search(text)) and not _SHELL.search(text)
 
 
-@derived
+@memoized
 def _states_error(result: Block) -> bool:
     """A pipe hides a command's exit status, and some formats have no flag for failure."""
     return bool(_ERROR.search(text_of(result))) and not _is_prose(result)
 
 
-@derived
+@memoized
 def _is_prose(result: Block) -> bool:
     """Code, logs and listings have more digits and signs than prose, and fewer spaces between words."""
     sample = " ".join(text_of(result)[: tuning.LONGEST_REPORT].split())
@@ -196,7 +196,7 @@ def _is_prose(result: Block) -> bool:
     )
 
 
-@derived
+@memoized
 def _reason(result: Block) -> str:
     """Return the lines that say why a call failed: errors, the line after each, and the last lines."""
     text = text_of(result)

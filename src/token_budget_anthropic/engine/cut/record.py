@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...model.block import Block
-from ...model.frozen import derived
+from ...model.frozen import memoized
 from ...model.message import Message, order_of
 from ...model.notes import is_record
 from ..calls import is_typed, speech
@@ -210,7 +210,7 @@ def _text(note: Message) -> str:
     return "".join(block.text or "" for block in note.blocks)
 
 
-@derived
+@memoized
 def _entries_in(note: Message) -> list[Entry]:
     """A note that an app fed back, or that an earlier version wrote, has only its lines."""
     text = _text(note)

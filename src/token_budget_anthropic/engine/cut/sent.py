@@ -37,7 +37,7 @@ class SentHistory(NamedTuple):
             if question and self.excess(self.draft(_with_question(messages, question * 2))):
                 continue
             draft = self.draft(_with_question(messages, question) if question else messages)
-            tools = {"tools": draft.mending.tools} if draft.mending.tools else {}
+            tools = {"tools": draft.repair.tools} if draft.repair.tools else {}
             return plain({**tools, **assemble_messages(draft.system + draft.messages, last.specs)}), last
         return {"messages": []}, None
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ...model.block import Block
-from ...model.frozen import derived
+from ...model.frozen import memoized
 from ...model.message import Message
 from . import tuning
 
@@ -28,7 +28,7 @@ class Sentence(NamedTuple):
     worth: float
 
 
-@derived
+@memoized
 def sentences_of(reply: Message) -> list[Sentence]:
     """Citations split a text into blocks at any point, so a run of text blocks is read as one text."""
     runs = [[*run] for _, run in groupby(reply.blocks, lambda block: bool(block.spec.prose))]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ...counting.media import is_guessed, media_of
 from ...model.block import Block, text_block
-from ...model.frozen import derived
+from ...model.frozen import memoized
 from ...model.message import Message
 from ...model.text import is_sealed, text_of
 from ..calls import traffic_of
@@ -23,7 +23,7 @@ def results_in(messages: Sequence[Message], pages: bool = False) -> list[Block]:
     return [result for result in results if result not in spared]
 
 
-@derived
+@memoized
 def _is_page(result: Block) -> bool:
     held = result.children[0].text if type(result.held) is list and result.children else result.held
     return type(held) is str and held.startswith((PAGE, MATCHES))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import log
 
 from ...model.block import Block
-from ...model.frozen import derived
+from ...model.frozen import memoized
 from ...model.message import Message
 from ..calls import is_typed, speech
 from . import tuning
@@ -29,7 +29,7 @@ def lasting_parts(units: Sequence[Unit]) -> Parts:
     return {unit: unit.holding(members) for unit, members in parts if members}
 
 
-@derived
+@memoized
 def likeness(block: Block) -> str:
     """Return what near copies of a block share: texts that differ only in their numbers, such as a time."""
     text = block.text or ""

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from ...core.coroutines import needs_async
 from ...core.errors import TokenBudgetError
 from ...model.message import Message, order_of
 from ...model.notes import write_note
@@ -46,7 +47,7 @@ class Window(NamedTuple):
         if not self.can_wait:
             if isinstance(value, Coroutine):
                 value.close()
-            raise _needs_async()
+            raise needs_async()
         result: T = await value
         return result
 
@@ -75,18 +76,3 @@ Strategy = Callable[[Window], Iterable[Unit] | Awaitable[Iterable[Unit]]]
 
 def name_of(strategy: Strategy) -> str:
     return getattr(strategy, "__name__", type(strategy).__name__)
-
-
-def finish(work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine that has nothing to wait for, so that sync and async callers share one body."""
-    try:
-        work.send(None)
-    except StopIteration as done:
-        result: T = done.value
-        return result
-    work.close()
-    raise _needs_async()
-
-
-def _needs_async() -> TokenBudgetError:
-    return TokenBudgetError("the strategy or its callback is async: use `await budget.aget_context()`")

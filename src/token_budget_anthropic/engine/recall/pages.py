@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...model.block import Block
-from ...model.frozen import derived
+from ...model.frozen import memoized
 from ...model.message import Message
 from ...model.text import text_of
 from ..calls import has_failed, tool_of, traffic_of
@@ -87,7 +87,7 @@ def _parts(messages: Sequence[Message]) -> list[Part]:
     return parts
 
 
-@derived
+@memoized
 def _page_text(block: Block) -> str:
     """Return a block's text, with a mark before each line that imitates the page's own."""
     text = text_of(block)

@@ -31,7 +31,7 @@ _PATH = re.compile(r"\bmessages(?:\.?\[\d{1,9}\]|[./]\d{1,9})(?:\.?\[\d{1,9}\]|[
 _LISTED_PATHS = re.compile(rf"\bpaths\W+((?:{_PATH.pattern}[, ]*)+)")
 
 
-class Refusal(NamedTuple):
+class Rejection(NamedTuple):
     """What an error says. Whatever it does not say is empty."""
 
     message: str
@@ -63,13 +63,13 @@ class Sign(NamedTuple):
     entry: Json
 
 
-def read_refusal(specs: Specs, error: Any, status: int | None = None) -> Refusal:
+def read_rejection(specs: Specs, error: Any, status: int | None = None) -> Rejection:
     """Read an exception, an error's body or its text. Give `status` if the error does not hold it."""
     status = status or getattr(error, "status_code", None)
     status = status if type(status) is int and status >= 400 else None  # a stream's error comes under 200
     text = _text(error, status)
     status, paths = status or _status_in(text), _paths(text)
-    refusal = Refusal(_message(error), paths=paths, status=status)
+    rejection = Rejection(_message(error), paths=paths, status=status)
     words = _own_words(text)
     is_rate_limit = status == 429 or _RATE_LIMIT.search(words)
     for sign in signs_in(specs):
@@ -81,12 +81,12 @@ def read_refusal(specs: Specs, error: Any, status: int | None = None) -> Refusal
         ):
             continue
         if found := sign.pattern.search(words if sign.rank == _SENSE else text):
-            known = refusal._replace(sign=sign.name, hinted=sign.rank == _HINT)
+            known = rejection._replace(sign=sign.name, hinted=sign.rank == _HINT)
             if sign.entry.get("limits") == "window" and not found.groups():
                 figures = token_figures(words)
                 return _filled(known._replace(inferred=bool(figures)), sign.entry, figures)
             return _filled(known, sign.entry, found.groupdict())
-    return refusal
+    return rejection
 
 
 def is_transient(status: int | None) -> bool:
@@ -168,12 +168,12 @@ def _paths(text: str) -> tuple[str, ...]:
     return tuple(".".join(re.findall(r"[\w-]+", path)) for path in paths)
 
 
-def _filled(refusal: Refusal, entry: Json, taken: dict[str, str]) -> Refusal:
+def _filled(rejection: Rejection, entry: Json, taken: dict[str, str]) -> Rejection:
     def number(name: str, unit: int = 1) -> int:
         return min(int(float(taken.get(name, "0").replace(",", "")) * unit), _LARGEST)
 
     reserve = number("reserve")
-    return refusal._replace(
+    return rejection._replace(
         cause=entry["cause"],
         limits=entry.get("limits", ""),
         size=number("size") or max(number("total") - reserve, 0),

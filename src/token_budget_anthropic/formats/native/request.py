@@ -58,7 +58,7 @@ class ConvertedRequest:
         system = self._write_system(fitted.get("system"), conversion)
         conversation = format.join(system, self._write_messages(fitted["messages"], conversion))
         native = {**(omit(native, "system") if self._system and not system else native), **conversation}
-        native = Validity(format, native, str(fitted.get("model", "")), "model" in fitted).mended()
+        native = Validity(format, native, str(fitted.get("model", "")), "model" in fitted).repaired()
         return copy_of(native) if copy else native
 
     def write_summary(self, fitted: Json) -> Json:

@@ -55,12 +55,12 @@ def export_messages(
 ) -> Json:
     """Return the part of a request that holds these messages.
 
-    They are mended by the format's own rules if they are a context, whose `model` is then a string, or if
+    They are repaired by the format's own rules if they are a context, whose `model` is then a string, or if
     any came from elsewhere.
     """
     system: list[Json] = []
     items: list[Json] = []
-    conversion, must_mend = Conversion(format.tables), model is not None
+    conversion, must_repair = Conversion(format.tables), model is not None
     for at, ((role, content, hints), said) in enumerate(zip(parts, metadata, strict=True)):
         source = said.get(SOURCE) if said else None
         is_native = type(source) is dict and source.get("format") == format.name
@@ -78,10 +78,10 @@ def export_messages(
                 conversion.losses = {}
         except InputError as error:
             raise error.under("messages", at) from None
-        must_mend |= not is_native
+        must_repair |= not is_native
         (system if role.top_level and not hints.get("inline") else items).extend(written)
     request = format.join(system, items)
-    return Validity(format, request, model or "", is_whole=False).mended() if must_mend else request
+    return Validity(format, request, model or "", is_whole=False).repaired() if must_repair else request
 
 
 def _rewritten(format: NativeFormat, message: Json, items: list[Json], conversion: Conversion) -> list[Json]:

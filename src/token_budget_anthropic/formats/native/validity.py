@@ -1,4 +1,4 @@
-"""A format's own validity rules, which are checked on the request as it is sent. Each finds and mends."""
+"""A format's own validity rules, which are checked on the request as it is sent. Each finds and repairs."""
 
 import re
 from collections import defaultdict
@@ -24,7 +24,7 @@ class Validity:
         """A request that is not whole has no options, so nothing is known of its tools."""
         self.messages: list[Any] = request["messages"]
         self.faults: list[Fault] = []
-        self._unmended: list[Fault] = []
+        self._unrepaired: list[Fault] = []
         table = self._table = format.table
         self._request, self._is_whole, self._prose = request, is_whole, format.specs.prose.prose
         self._rules = {
@@ -37,12 +37,12 @@ class Validity:
         self._parts: dict[str, list[tuple[int, Json]]] | None = None
         self._id = ""
 
-    def mended(self) -> Json:
-        """Return the request with its faults mended, or raise."""
+    def repaired(self) -> Json:
+        """Return the request with its faults repaired, or raise."""
         for id in self._rules:
             self._run(id)
-        if self._unmended:
-            raise RequestError(self._unmended)
+        if self._unrepaired:
+            raise RequestError(self._unrepaired)
         return {**self._request, "messages": self.messages}
 
     def lint(self) -> list[Fault]:
@@ -56,10 +56,10 @@ class Validity:
         self._id, rule = id, self._rules[id]
         getattr(self, f"_{rule['check']}")(rule)
 
-    def _report(self, problem: str, *steps: str | int, mended: bool = True) -> None:
+    def _report(self, problem: str, *steps: str | int, repaired: bool = True) -> None:
         fault = Fault(self._id, format_path(steps), problem, self._rules[self._id]["remedy"])
         self.faults.append(fault)
-        self._unmended += [] if mended else [fault]
+        self._unrepaired += [] if repaired else [fault]
 
     def _replace(self, messages: list[Any]) -> None:
         if messages is not self.messages:
@@ -111,7 +111,7 @@ class Validity:
         tools = path(self._table["tools"])
         for at, tool in enumerate(dig(self._request, tools) or ()):
             if _kind(tool) in fields and (found := check(tool, [])):
-                self._report(found[0], *tools, at, mended=False)
+                self._report(found[0], *tools, at, repaired=False)
 
     def _unique(self, rule: Json) -> None:
         steps, seen = path(rule["fields"][0]), set()
@@ -182,7 +182,7 @@ class Validity:
             count = sum(_kind(part) in rule["parts"] for part in self.messages[at]["content"])
             if count > rule["most"]:
                 problem = f"has {count} of {rule['parts'][0]}; the limit is {rule['most']}"
-                self._report(problem, "messages", at, mended=False)
+                self._report(problem, "messages", at, repaired=False)
 
     def _rewrite(
         self,

@@ -15,7 +15,7 @@ from ...core.errors import TokenBudgetError
 from .bodies import GZIP, STREAM, parse_stream, read_body
 from .cassettes import CASSETTE, is_cassette, read_cassette
 from .records import NO_TRAFFIC, as_error, from_documents, from_events, samples_in
-from .sample import Answer, FileError, NotTrafficError, Sample, Tally, is_refusal
+from .sample import Answer, FileError, NotTrafficError, Sample, Tally, is_rejection
 from .scanner import Scanner
 
 __all__ = [
@@ -26,7 +26,7 @@ __all__ = [
     "Tally",
     "files_in",
     "files_under",
-    "is_refusal",
+    "is_rejection",
     "iter_samples",
     "name_of",
     "read_samples",
@@ -132,7 +132,7 @@ def _samples(scanner: Scanner, path: Path) -> Iterator[Sample]:
         status = int(headers[1])
     if status and status >= 400:
         body = as_error(read_body(scanner.rest(), name))
-        yield Sample(name, {"response": body}, is_refusal(status, body), status=status)
+        yield Sample(name, {"response": body}, is_rejection(status, body), status=status)
     elif scanner.next_character() in ("{", "["):
         yield from from_documents(scanner.documents(), name)
     elif CASSETTE.search(text := scanner.rest()):

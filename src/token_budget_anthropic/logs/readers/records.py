@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from ...core.values import Json, dig, omit
 from .bodies import read_body, read_time
-from .sample import PARTS, FileError, Sample, error_body, is_refusal, passed_over, unreadable
+from .sample import PARTS, FileError, Sample, error_body, is_rejection, passed_over, unreadable
 from .scanner import Document
 from .sessions import Session, is_session_line
 from .shapes import event_format, foreign_name, reply_format, unknown_shape
@@ -188,7 +188,7 @@ def _exchange(record: Json, name: str) -> Iterator[Sample]:
     if type(request) is dict and (model := _model_beside(record, endpoint)):
         parts["request"] = {"model": model, **request}
     yield sample._replace(
-        time=read_time(_find(record, "time")[1] or _date(dig(record, ("response", "headers")))),
+        time=read_time(_find(record, "time")[1] or _position_of_cut(dig(record, ("response", "headers")))),
         original=record["original"] if type(record.get("original")) is dict else None,
         label=label,
         counting=counting,
@@ -200,7 +200,7 @@ def _exchange(record: Json, name: str) -> Iterator[Sample]:
 
 def _sample(name: str, parts: Json, status: int | None = None, format: str | None = None) -> Sample:
     format = format or reply_format(parts.get("stream") or parts.get("response")) or ""
-    return Sample(name, parts, is_refusal(status, parts.get("response")), status=status, format=format)
+    return Sample(name, parts, is_rejection(status, parts.get("response")), status=status, format=format)
 
 
 def _stated_format(record: Json, endpoint: re.Match[str] | None) -> str | None:
@@ -264,6 +264,6 @@ def _has_only_a_type(value: Any) -> bool:
     return type(value) is dict and "type" in value and not value.keys() & {"role", "request", "messages"}
 
 
-def _date(headers: Any) -> Any:
+def _position_of_cut(headers: Any) -> Any:
     date = (headers.get("date") or headers.get("Date")) if type(headers) is dict else None
     return date[0] if type(date) is list and date else date

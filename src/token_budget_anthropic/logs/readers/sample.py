@@ -62,7 +62,7 @@ class Tally:
     other_files: list[str] = field(default_factory=list)  # in a folder: why each gave no traffic
 
 
-def is_refusal(status: int | None, body: Any) -> bool:
+def is_rejection(status: int | None, body: Any) -> bool:
     kinds = ("invalid_request_error", "request_too_large")
     return status in (400, 413) or dig(body, ("error", "type")) in kinds
 

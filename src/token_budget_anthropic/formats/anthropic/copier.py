@@ -12,7 +12,7 @@ Link = tuple[int, str, int | slice]  # a dict's index, its key, and the children
 Level = tuple[list[Json], list[Link], list[tuple[int, str]]]  # dicts, links, and lists that hold non-dicts
 
 
-class Stencil:
+class RequestCopier:
     """Makes deep copies of a conversation's JSON much faster than recursion does.
 
     It keeps the dicts of the last conversation in one flat list for each depth, with links from each to its

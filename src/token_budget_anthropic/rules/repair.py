@@ -11,12 +11,12 @@ from ..model.message import Message
 from ..specs import Specs
 
 
-class Finding(NamedTuple):
+class Violation(NamedTuple):
     rule: str  # its id in `rules.yaml`, or its `trait` there
     problem: str
     where: Message | str  # a message, or the path of something else
     block: Block | None = None
-    mended: bool = True
+    repaired: bool = True
 
     @property
     def id(self) -> str:
@@ -30,8 +30,8 @@ class Finding(NamedTuple):
         return Fault(rule, path, self.problem, specs.rules[rule]["remedy"])
 
 
-class Mending:
-    """Each rule reports what it finds and mends it in one go, so lint and repair cannot disagree.
+class Repair:
+    """Each rule reports what it finds and repairs it in one go, so lint and repair cannot disagree.
 
     Rules replace these attributes; they never change a list in place.
     """
@@ -47,17 +47,17 @@ class Mending:
         self.resumes = settings.is_request and any(map(self.options.get, self.specs.api["resuming"]))
         self.judges_ending = settings.is_request and not self.resumes
         self.waived = settings.model.waived  # the rules that do not hold for this model in this format
-        self.findings: list[Finding] = []
+        self.violations: list[Violation] = []
         self.traits: frozenset[str] = frozenset()  # of all the messages
         self.valid: list[Message] = []  # as the rules left them, before any cache marker was changed
 
     def report(
-        self, rule: str, problem: str, where: Message | str, block: Block | None = None, mended: bool = True
+        self, rule: str, problem: str, where: Message | str, block: Block | None = None, repaired: bool = True
     ) -> None:
-        self.findings.append(Finding(rule, problem, where, block, mended))
+        self.violations.append(Violation(rule, problem, where, block, repaired))
 
-    def refuse_unmended(self) -> None:
-        if faults := [finding.fault(self.specs) for finding in self.findings if not finding.mended]:
+    def raise_if_unrepaired(self) -> None:
+        if faults := [violation.fault(self.specs) for violation in self.violations if not violation.repaired]:
             raise RequestError(faults)
 
     def rewrite(self, trait: str | None, change: Callable[[Message, Block], Block | None]) -> None:

@@ -8,9 +8,9 @@ from ..counting.media import skip_page_texts
 from ..formats.protocol import find_format
 from ..model.block import walk
 from ..model.origins import with_origins
-from ..rules.blocks import mend_surrogates
-from ..rules.mending import Finding
+from ..rules.blocks import repair_surrogates
 from ..rules.order import prefill
+from ..rules.repair import Violation
 from ..specs import Specs, chosen
 from .body import in_format, read_request, write_request
 from .draft import Draft
@@ -27,17 +27,17 @@ def lint_request(request: Any, *, format: str = "anthropic", specs: Specs | None
         with converted.locating_errors():
             body, settings, messages = read_request(converted.body, specs)
     except InputError as error:
-        return [Finding("shape", error.problem, error.path).fault(specs)]
+        return [Violation("shape", error.problem, error.path).fault(specs)]
     draft = Draft(messages, settings, {})
-    mending = draft.mending
+    repair = draft.repair
     _check_whole(draft)
-    over_a_limit = any(finding.rule == "limit" for finding in mending.findings)
+    over_a_limit = any(violation.rule == "limit" for violation in repair.violations)
     if not (over_a_limit or any(map(body.get, specs.api["trimming"]))):
         _check_length(draft)
     for key, value in {**body, "tools": settings.tools}.items():
-        if key not in ("system", "messages") and mend_surrogates(value) is not value:
-            mending.report("surrogate", "holds a lone surrogate", key)
-    faults = [finding.fault(specs) for finding in mending.findings]
+        if key not in ("system", "messages") and repair_surrogates(value) is not value:
+            repair.report("surrogate", "holds a lone surrogate", key)
+    faults = [violation.fault(specs) for violation in repair.violations]
     located = [fault._replace(path=converted.locate(fault.path)) for fault in faults]
     return list(dict.fromkeys(located + converted.faults()))
 
@@ -54,20 +54,20 @@ def _repaired(request: Json, specs: Specs | None) -> Json:
     body, settings, messages = read_request(request, specs)
     _, draft = Engine(settings, {}).render(with_origins(messages, settings.tools, settings.binds))
     _check_whole(draft)
-    draft.mending.refuse_unmended()
-    return write_request(body, draft.mending)
+    draft.repair.raise_if_unrepaired()
+    return write_request(body, draft.repair)
 
 
 def _check_whole(draft: Draft) -> None:
-    mending, messages = draft.mending, draft.system + draft.messages
-    mending.findings += prefill(mending)
+    repair, messages = draft.repair, draft.system + draft.messages
+    repair.violations += prefill(repair)
     for limit in draft.totals.limits(draft.settings, len(draft.messages)):
         used = limit.of_all(messages)
         if limit.unit == "bytes" and used > limit.most:  # that measure allows for the most wasteful client
             used = limit.fixed + len(as_text([message.wire for message in messages]).encode())
         if used > limit.most:
             problem = f"come to {used:,} {limit.unit}; the limit is {limit.most:,}"
-            mending.report("limit", problem, "messages", mended=False)
+            repair.report("limit", problem, "messages", repaired=False)
 
 
 def _check_length(draft: Draft) -> None:
@@ -82,4 +82,4 @@ def _check_length(draft: Draft) -> None:
     least = draft.count.least() + settings.overhead
     if least * _SURE > window:
         problem = f"come to about {least:,} tokens or more; the window of {settings.model_id} is {window:,}"
-        draft.mending.report("too-long", problem, "messages", mended=False)
+        draft.repair.report("too-long", problem, "messages", repaired=False)

@@ -9,7 +9,7 @@ import yaml
 
 from ..core.errors import TokenBudgetError
 from ..core.values import Json, dig, omit
-from ..formats.anthropic.errors import Refusal, read_refusal, signs_in
+from ..formats.anthropic.errors import Rejection, read_rejection, signs_in
 from ..logs.readers import Sample
 from ..specs import Specs
 from ..specs.files import read_guarded, schema, shipped
@@ -17,7 +17,7 @@ from ..specs.validation import validate
 
 DRAFT_CAUSE = "todo"
 
-_STATED_FIELDS = Refusal._fields[Refusal._fields.index("cause") : Refusal._fields.index("status")]
+_STATED_FIELDS = Rejection._fields[Rejection._fields.index("cause") : Rejection._fields.index("status")]
 _MIN_WORDING_LENGTH, _MAX_WORDING_LENGTH = 6, 120
 _MAX_GAPS = 4  # the schema allows no more `...` in a wording
 _PATH_PREFIX = re.compile(r"^\S*[.\[/]\d\S*: ")  # such as "messages.2.content.0: "
@@ -25,16 +25,16 @@ _VARIABLE_PART = re.compile(r"(?:\s*(?:[\w.,-]*\d[\w-]*|[{}]|\.\.\.+))+\s*")  # 
 _WRAPPED_MESSAGE = re.compile(r'"message": ?"([^"]+)')  # a gateway quotes the server's error as JSON
 
 
-def refusal_problems(specs: Specs, folders: Sequence[Path] = ()) -> Iterator[str]:
+def rejection_problems(specs: Specs, folders: Sequence[Path] = ()) -> Iterator[str]:
     """Yield a line for each error that is misread, each draft, and each wording or code with no fixture.
 
     `folders` are the `fixtures` folders to look in; the default is the shipped one.
     """
     matched = set()
     for path, expected in _fixtures(folders or [shipped("fixtures")]):
-        refusal = read_refusal(specs, expected["error"], expected.get("status"))
-        matched.add(refusal.sign)
-        actual = _facts(refusal)
+        rejection = read_rejection(specs, expected["error"], expected.get("status"))
+        matched.add(rejection.sign)
+        actual = _facts(rejection)
         for key in _STATED_FIELDS:
             if actual.get(key) != expected.get(key):
                 error = f"{expected['error']!r:.80}"
@@ -57,9 +57,9 @@ def error_in(sample: Sample) -> Json | None:
 
 def draft_entry(error: Json, status: int | None, specs: Specs) -> str:
     """Return YAML to append to `refusals.yaml`. It is empty if a status, code or wording matches already."""
-    refusal = read_refusal(specs, error, status)
+    rejection = read_rejection(specs, error, status)
     lists = (entry.get(key, ()) for entry in specs.refusals for key in ("statuses", "codes", "wordings"))
-    if any(refusal.sign in map(str, listed) for listed in lists):
+    if any(rejection.sign in map(str, listed) for listed in lists):
         return ""
     message = error["error"].get("message") if type(error["error"]) is dict else error["error"]
     return _yaml([{"cause": DRAFT_CAUSE, "wordings": [_wording(str(message or ""))]}])
@@ -67,7 +67,7 @@ def draft_entry(error: Json, status: int | None, specs: Specs) -> str:
 
 def draft_fixture(error: Json, status: int | None, specs: Specs) -> str:
     """Return a fixture, as YAML, that expects whatever the specs now read from an error."""
-    facts = _facts(read_refusal(specs, error, status))
+    facts = _facts(read_rejection(specs, error, status))
     keys_of_error = schema("refusal-fixtures")["items"]["properties"]["errors"]["items"]["properties"]
     case = {"error": error, **({"status": status} if status else {})}
     case |= {key: value for key, value in facts.items() if key in keys_of_error}
@@ -88,9 +88,9 @@ def _wording(message: str) -> str:
     return wording
 
 
-def _facts(refusal: Refusal) -> Json:
+def _facts(rejection: Rejection) -> Json:
     """Return all that was read from an error, in the form that a fixture states it."""
-    facts = {key: getattr(refusal, key) for key in _STATED_FIELDS}
+    facts = {key: getattr(rejection, key) for key in _STATED_FIELDS}
     return {key: list(value) if type(value) is tuple else value for key, value in facts.items() if value}
 
 
