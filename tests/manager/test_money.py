@@ -86,6 +86,13 @@ def test_requests_outside_a_scope_share_an_account_and_are_told_so():
     assert [event.code for event in events if event.kind == "warning"] == ["shared_account"]
 
 
+def test_a_scope_may_name_only_an_account():
+    budgets = BudgetMiddleware(prices=PRICES)
+    with budgets.scope(account="ada", max_cost=0.025):
+        assert replies_until_stopped(lambda _: ask(CentApi().client(budgets))) == 3
+    assert budgets.usage("ada").requests == 3
+
+
 def test_a_plain_mapping_warns_once_under_a_cap():
     events = []
     budgets = BudgetMiddleware(max_cost=1, store={}, on_event=events.append)
@@ -142,6 +149,7 @@ def test_each_task_has_its_own_scope_and_a_stream_keeps_the_one_it_was_sent_in()
     [
         ([7], {}, "conversation"),
         ([""], {}, "conversation"),
+        ([], {"max_cost": 5}, "conversation"),
         (["chat"], {"account": 7}, "account"),
         (["chat"], {"max_cost": "5"}, "max_cost"),
         (["chat"], {"store": {}}, "store"),
@@ -204,7 +212,9 @@ def test_four_processes_stop_within_four_replies_of_one_cap(shared_store, kills)
     ask(Api().client(BudgetMiddleware(max_cost=1)))  # so that no process has to import anything
     fork = multiprocessing.get_context("fork")
     started, counts = fork.Barrier(4), [fork.Value("i", 0, lock=False) for _ in range(4)]
-    processes = [fork.Process(target=spend, args=(shared_store, count, started)) for count in counts]
+    processes = [
+        fork.Process(target=spend, args=(shared_store, count, started), daemon=True) for count in counts
+    ]
     for process in processes:
         process.start()
     while kills and counts[0].value < 3 and processes[0].is_alive():
@@ -212,7 +222,7 @@ def test_four_processes_stop_within_four_replies_of_one_cap(shared_store, kills)
     for process in processes[:kills]:
         process.kill()
     for process in processes:
-        process.join()
+        process.join(120)
     usage, replies = BudgetManager(store=shared_store).usage("ada"), sum(count.value for count in counts)
     assert [process.exitcode for process in processes[kills:]] == [0] * (4 - kills)
     assert 200 <= usage.requests <= 203

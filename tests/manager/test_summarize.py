@@ -79,21 +79,23 @@ def fail(error):
 
 
 @pytest.mark.parametrize(
-    "answer",
+    ("answer", "reason"),
     [
-        lambda: [use("again")],
-        lambda: fail(Refused("Overloaded", 529)),
-        lambda: fail(httpx2.ReadTimeout("It timed out.")),
+        (lambda: [use("again")], "called a tool"),
+        (lambda: fail(Refused("Overloaded", 529)), "529"),
+        (lambda: fail(httpx2.ReadTimeout("It timed out.")), "Timeout"),
     ],
     ids=["a call", "an error", "a timeout"],
 )
-def test_without_a_summary_the_default_cut_goes_out_and_none_is_asked_for_until_the_next(answer):
+def test_without_a_summary_the_default_cut_goes_out_and_none_is_asked_for_until_the_next(answer, reason):
     api, agent, events = summarising(answer), Agent(size=1200), []
     client = api.client(BudgetMiddleware(16_000, summarize=True, on_event=events.append))
     for _ in range(30):
         agent.turn(client)
     asked = sum(map(asks_for_summary, api.requests))
-    assert 1 < asked == [event.code for event in events].count("summary_failed") <= 5
+    assert (
+        1 < asked == sum(event.code == "summary_failed" and reason in event.message for event in events) <= 5
+    )
     assert (api.refusals, max(api.log)[0] <= 16_000) == ([], True)
 
 

@@ -99,6 +99,7 @@ class Exchange:
         self._request, self._format, self._options, self._can_wait = request, format, options, can_wait
         self._followed = followed
         self._sent = Send(request)
+        self._summary_failure = ""  # why the request for a summary failed, in words for a warning
         self._steps: Coroutine[Step, Any, Answer] = self._run()
 
     def next_step(self, result: Any = None) -> Step:
@@ -180,7 +181,7 @@ class Exchange:
             return _as_callback(self._options.strategy)
         is_guess = state.lessons.trial and state.lessons.trial["guesses"]  # its cut may be undone at once
         if self._options.summarize and not is_guess:
-            return model_summaries(self._ask_for_summary, self._warn)
+            return model_summaries(self._ask_for_summary, self._warn_of_summary)
         return None
 
     async def _ask_for_summary(self, history: Json) -> Json | None:
@@ -191,14 +192,19 @@ class Exchange:
             request, tokens = summary_request(history, body, state)
             step = Send(converted.write_summary(request), is_summary=True)
             answer: Answer = await _ask_driver(step)
-        except Exception:
+        except Exception as error:
+            self._summary_failure = type(error).__name__
             return None
         self.outbox.append(Completed(step, answer.status, answer.body))
         if not answer.is_success:
+            self._summary_failure = f"status {answer.status}"
             return None
         reply = self._read_reply(answer.body)
         self._bill(reply, tokens)
         return reply if type(reply) is dict else None
+
+    def _warn_of_summary(self, code: str, message: str) -> None:
+        self._warn(code, f"{message} ({self._summary_failure})" if self._summary_failure else message)
 
     def _warn(self, code: str, message: str) -> None:
         self.outbox.append(Event("warning", code, message))

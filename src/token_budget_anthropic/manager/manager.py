@@ -78,15 +78,16 @@ class BudgetManager:
         return client
 
     @contextmanager
-    def scope(self, conversation: str, *, account: str | None = None, **options: Any) -> Iterator[None]:
+    def scope(
+        self, conversation: str | None = None, *, account: str | None = None, **options: Any
+    ) -> Iterator[None]:
         """Name the requests that are made inside this block, in this thread or task.
 
         Their cost goes to `account`, which defaults to that of an outer scope, or else to `conversation`.
-        Options, such as `max_tokens` and `max_cost`, override the manager's.
+        Options, such as `max_tokens` and `max_cost`, override the manager's. Give at least one of the names.
         """
-        with self._scopes.entered(
-            self._scopes.current.inner(check_name(conversation, "conversation"), account, options)
-        ):
+        _require_a_name(conversation, account)
+        with self._scopes.entered(self._scopes.current.inner(conversation, account, options)):
             yield
 
     def usage(self, account: str | None = None) -> Usage:
@@ -105,8 +106,7 @@ class BudgetManager:
 
         A conversation's spending stays in its account. The file of `log=` is not touched.
         """
-        if conversation is None and account is None:
-            raise InputError("is missing; give a conversation, or `account=`", "conversation")
+        _require_a_name(conversation, account)
         owners = []
         if conversation is not None:
             owners.append(self._named(conversation=check_name(conversation, "conversation")))
@@ -161,3 +161,8 @@ class BudgetManager:
             ]
             self._warned.update(warnings)
         return call
+
+
+def _require_a_name(conversation: str | None, account: str | None) -> None:
+    if conversation is None and account is None:
+        raise InputError("is missing; give a conversation, or `account=`", "conversation")
