@@ -8,7 +8,7 @@ import pytest
 
 from token_budget_anthropic import SpecError, load_specs
 from token_budget_anthropic.formats.anthropic.errors import read_rejection
-from token_budget_anthropic.harness.rejections import refusal_problems
+from token_budget_anthropic.harness.rejections import rejection_problems
 from token_budget_anthropic.specs import default_specs
 from token_budget_anthropic.specs.files import shipped
 
@@ -32,11 +32,11 @@ def own_specs(folder, refusals, fixtures=""):
     if fixtures:
         (folder / "fixtures/refusals/own.yaml").write_text(fixtures)
     specs = load_specs(folder / "spec")
-    return specs, list(refusal_problems(specs, [shipped("fixtures"), folder / "fixtures"]))
+    return specs, list(rejection_problems(specs, [shipped("fixtures"), folder / "fixtures"]))
 
 
 def test_every_sign_has_a_fixture_that_is_read_rightly():
-    assert list(refusal_problems(default_specs())) == []
+    assert list(rejection_problems(default_specs())) == []
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from conftest import ROOT
 from mutants import DELETED, RENAMED, mutants
 
 from token_budget_anthropic import SpecError, specs
-from token_budget_anthropic.harness import refusals
+from token_budget_anthropic.harness import rejections
 from token_budget_anthropic.harness.coverage import corpus_problems
 from token_budget_anthropic.harness.fixtures import find_fixtures, run_fixture
 from token_budget_anthropic.harness.proofs import proof_failures
@@ -52,7 +52,7 @@ def is_red(kind, path, document):
     except SpecError:
         return True
     if kind == "refusals":
-        return any(refusals.refusal_problems(broken))
+        return any(rejections.rejection_problems(broken))
     order, runs = likeliest(path), []
     for at, fixture in enumerate(order):
         runs.append((fixture, trip := run_fixture(fixture, broken)))
@@ -87,8 +87,8 @@ def unchanged_specs_pass():
 @pytest.mark.parametrize(("kind", "path"), FILES, ids=[path.stem for _, path in FILES])
 def test_every_change_to_a_spec_is_noticed(kind, path, monkeypatch):
     if kind == "refusals":  # read its fixtures once
-        errors = list(refusals._fixtures([ROOT / "fixtures"]))
-        monkeypatch.setattr(refusals, "_fixtures", lambda _: errors)
+        errors = list(rejections._fixtures([ROOT / "fixtures"]))
+        monkeypatch.setattr(rejections, "_fixtures", lambda _: errors)
     compiled(kind, path, SOURCES[path])  # or every change would be noticed for the wrong reason
     assert unnoticed(mutants(kind, path)) == [], "add a trial that shows each of these, or delete the key"
 
