@@ -22,7 +22,7 @@ from ..specs import Specs, chosen
 from .features import spent_in_loop, unreachable_triggers, with_remaining
 from .marking import is_resume, plan_markers
 from .operations import NEVER, Learned, Sent
-from .recovery.trial import begin_request, guessed_limit, loosen
+from .recovery.trial import begin_request, guessed_limit, loosen, should_test_limit_now
 from .state import State
 
 
@@ -146,6 +146,8 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
             events.append(Event("overflow", "overflow", str(error), tuple(error.ids)))
             break
         undisturbed = state.revision == started
+        if undisturbed and steps and should_test_limit_now(state, draft.given) and loosen(state):
+            continue
         if undisturbed or (state.settings is settings and _only_added_to(live, state.history.live)):
             state.draft = draft
             events += _adopt_steps(state, live, steps, after)
@@ -195,7 +197,8 @@ def _adopt_steps(state: State, live: list[Message], steps: list[Step], after: fl
         live = step.messages
     if not learned:
         return events
-    source = "was guessed from an error, and will be tested again" if guess else "the server has stated"
+    is_retested = any(each["name"] == guess and not each.get("lasting") for each in state.lessons.applied())
+    source = "was guessed from an error, and will be tested again" if is_retested else "the server has stated"
     return events + _left_out(events, f"content is left out to meet {learned}, which {source}")
 
 

@@ -45,6 +45,7 @@ class Lessons(NamedTuple):
     trial: Trial | None = None
     largest: int = 0  # the tokens of the largest request that was accepted
     too_large: int = 0  # those of the last smaller try that failed, if none has been accepted since
+    failures: int = 0  # requests in a row that have failed, where a change of ours might have helped
     excused: float = -1  # the order of the newest message whose refused attachment the app was told of
     full: bool = False  # whether the last context was nearly full
     misses: int = 0  # replies in a row that missed the cache

@@ -11,6 +11,11 @@ from .repair import Repair, Violation, kept_apart
 
 Tidied = tuple[list[Message], list[Violation]]
 
+_WAIVED_BY = {
+    "unsigned_thinking": "think-edit",
+    "keeps_ids": "id",
+}  # the rule that each learned fact turns off
+
 
 def tidy(repair: Repair, start: int) -> bool:
     """Tidy the system prompt, and the messages from `start` on. Return whether anything was found."""
@@ -23,7 +28,7 @@ def tidy(repair: Repair, start: int) -> bool:
 
 def _all_tidied(repair: Repair, messages: list[Message], start: int) -> list[Message]:
     done: list[Message] = []
-    waived = repair.waived | ({"think-edit"} if repair.settings.learned.get("unsigned_thinking") else set())
+    waived = repair.waived | {rule for fact, rule in _WAIVED_BY.items() if repair.settings.learned.get(fact)}
     for at, message in enumerate(messages[start:], start):
         if message.side == "assistant" and message is messages[-1]:  # it is judged more leniently
             repaired = None if repair.resumes else _tidy(message, True, repair.settings.is_request, waived)

@@ -21,7 +21,9 @@ _JUST_OVER, _OVER, _FAR_OVER = 1.25, 1.5, 2
 _ONE_BY_ONE = 3  # blocks that are replaced in a row for one cause, before the rest of their kind follow
 _SELDOM_PASSES = 3  # a model that says that it takes no images is believed as if it had said so this often
 _BAD_REQUEST = (400, 422)
-_MARKERS = "cache.?(control|point|marker|breakpoint)|prompt.?cach|caching|ephemeral"
+_NEVER_OUR_FAULT = (None, 401, 402, 408, 409, 429, 503, 504, 529)  # statuses; None stands for no answer
+_MARKERS = "cache.?(control|point|marker|breakpoint)|cached content|prompt.?cach|caching|ephemeral"
+_PASSING = r"try again|right now|at the moment|temporar|\bbusy"
 
 Remedy = list[Guess]  # guesses that are tried together
 
@@ -45,6 +47,15 @@ class Case(NamedTuple):
         trial = self.state.lessons.trial
         return trial["guesses"] if trial else []
 
+    @property
+    def may_pass(self) -> bool:
+        """Whether the error's status or its words say that the fault is temporary."""
+        return is_transient(self.rejection.status or 400) or self.speaks_of(_PASSING)
+
+    @property
+    def is_about_markers(self) -> bool:
+        return bool(self.sent and self.sent.marked) and self.speaks_of(_MARKERS)
+
     def guess(self, facts: Json, refusals: int = 1) -> Guess:
         return new_guess(digest(facts), self.rejection.cause, facts, refusals)
 
@@ -58,32 +69,45 @@ class Case(NamedTuple):
 def may_be_our_fault(rejection: Rejection) -> bool:
     """Tell whether a change to the request might help."""
     about_caching = rejection.status != 429 and re.search(_MARKERS, rejection.message, re.IGNORECASE)
-    return bool(rejection.cause or rejection.paths or rejection.status in _BAD_REQUEST or about_caching)
+    return bool(
+        rejection.cause or rejection.paths or about_caching or rejection.status not in _NEVER_OUR_FAULT
+    )
 
 
 def remedies(case: Case) -> list[Remedy]:
     """What helped before comes first, then undoing our own edits, then what loses least."""
     rejection, lifted = case.rejection, reinstated(case.state.lessons)
     same_cause = [guess for guess in lifted if guess["cause"] == rejection.cause]
-    if rejection.limits and not rejection.blocks:
-        return [same_cause, *_lower_limits(case, rejection.limits), lifted]
     likely, unlikely = _without_own_edits(case)
+    if rejection.limits and not rejection.blocks:
+        return [same_cause, *likely, *_lower_limits(case, rejection.limits), lifted]
     if not (rejection.cause or rejection.paths or rejection.status in _BAD_REQUEST):
-        return likely
+        return [[guess for guess in same_cause if "cache_markers" in guess["facts"]], *likely]
     return [same_cause, *likely, *_for_content(case), lifted, *unlikely, *_one_smaller_try(case)]
 
 
 def _without_own_edits(case: Case) -> tuple[list[Remedy], list[Remedy]]:
-    """Return the remedies for edits that the error may be about, and for those that it seems not to be."""
-    edits = []
-    if any(violation.rule == "think-edit" for violation in case.draft.repair.violations):
+    """Return remedies that undo our own edits: those that the error may be about, and then the others.
+
+    A server's error that does not speak of an edit is put down to it only when it comes twice in a row.
+    """
+    edits, repaired = [], {violation.rule for violation in case.draft.repair.violations}
+    if "think-edit" in repaired:
         edits.append((case.speaks_of("thinking|reasoning"), case.lasting({"unsigned_thinking": True})))
+    if "id" in repaired and not case.state.settings.model.name:  # Claude is known to need that repair
+        edits.append((case.speaks_of(r"\bids?\b|_id\b"), case.lasting({"keeps_ids": True})))
     if case.sent and case.sent.marked:
-        named, facts = case.speaks_of(_MARKERS), {"cache_markers": False}
-        is_stated = named and not is_transient(case.rejection.status or 400)
-        edits.append((named, case.lasting(facts) if is_stated else case.guess(facts)))
-    others = [[guess] for named, guess in edits if not named and case.rejection.status in _BAD_REQUEST]
-    likely = [[guess] for named, guess in edits if named]
+        is_named, guess = case.is_about_markers, case.guess({"cache_markers": False})
+        if not case.may_pass and is_named:
+            guess = case.lasting(guess["facts"])
+        elif case.may_pass and not is_named:
+            guess["wait"] = 1  # the fault may just have passed, and each turn without markers is dear
+        edits.append((is_named, guess))
+    is_worth_a_try = (
+        not case.may_pass or case.state.lessons.failures > 0 or case.rejection.status in _BAD_REQUEST
+    )
+    others = [[guess] for is_named, guess in edits if not is_named and is_worth_a_try]
+    likely = [[guess] for is_named, guess in edits if is_named]
     return (likely, others) if case.rejection.cause else (likely + others, [])
 
 
@@ -134,7 +158,7 @@ def _for_content(case: Case) -> Iterator[Remedy]:
         yield from _without_thinking(case, suspects)
         return
     if rejection.teaches.get("takes_images") is False:
-        yield [case.guess(dict(rejection.teaches), _SELDOM_PASSES)]
+        yield [case.guess(dict(rejection.teaches), 1 if case.may_pass else _SELDOM_PASSES)]
     elif facts := {"strays": _strays(case)} if rejection.cause == "extra" else dict(rejection.teaches):
         yield [case.lasting(facts)]
     for group in suspects.spoken_of(case.named[0]):

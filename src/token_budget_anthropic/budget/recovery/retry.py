@@ -20,6 +20,7 @@ from .suspects import Named, Suspects, find
 from .trial import current_trial, put_on_trial, update, withdraw
 
 MOST_RETRIES = 10  # in a row
+_INFERRED = "inferred limit"  # the name of a guess
 
 
 def from_anthropic_error(error: Any, budget: TokenBudget, *, context: Context | None = None) -> bool:
@@ -53,8 +54,7 @@ def learn_from_rejection(state: State, sent: Sent | None, rejection: Rejection) 
         update(state, trial={**trial, "retries": 0})
         return False
     trial = {**trial, "after": state.history.newest, "retries": trial["retries"] + 1}
-    if _keep_stated_limit(case, growth):
-        update(state, trial=trial)
+    if _keep_stated_limit(case, trial, growth):
         if not (retry := _next_draft(state)):
             return _give_up(case)
         if outdated or _shown(retry, draft) != _shown(draft, draft):
@@ -63,8 +63,12 @@ def learn_from_rejection(state: State, sent: Sent | None, rejection: Rejection) 
     return _retry_with(case, retry) if retry else outdated or _give_up(case)
 
 
-def _keep_stated_limit(case: Case, growth: int) -> bool:
-    """Take the server at its word. Return whether it stated anything."""
+def _keep_stated_limit(case: Case, trial: Trial, growth: int) -> bool:
+    """Apply the figures in an error, and make this the trial. Return whether it stated any.
+
+    A wording that we know is taken at its word. Figures that were picked out of unknown words are on trial:
+    they stay, for the whole server, only if the smaller request is accepted.
+    """
     state, rejection = case.state, case.rejection
     if not (rejection.limit or rejection.size) or (rejection.inferred and not _is_plausible(case)):
         return False
@@ -77,13 +81,20 @@ def _keep_stated_limit(case: Case, growth: int) -> bool:
         state.apply(Learned(calibration=calibration, sizes=sizes))
         if rejection.limit and calibration.ratio:
             facts["token_ratio"] = calibration.ratio
-    update(state, facts=state.lessons.facts | facts)
+    if rejection.inferred:
+        guess: Guess = {**case.lasting(facts), "name": _INFERRED, "size": case.size}
+        others = [other for other in trial["guesses"] if other["name"] != _INFERRED]
+        update(state, trial={**trial, "guesses": [*others, guess]})
+    else:
+        update(state, facts=state.lessons.facts | facts, trial=trial)
     return True
 
 
 def _is_plausible(case: Case) -> bool:
     """Tell whether figures that were picked out of unknown words can be this request's size and limit."""
     rejection, ours = case.rejection, case.size
+    if case.may_pass or case.is_about_markers:
+        return False
     if rejection.size and not ours / FARTHEST_OFF <= rejection.size <= ours * FARTHEST_OFF:
         return False
     most = ours * FARTHEST_OFF + rejection.reserve
@@ -140,7 +151,7 @@ def _retry_with(case: Case, retry: Draft) -> bool:
     thinking = set(case.state.history.live).difference(without_refused_thinking(case.state))
     changed = sorted({m for m in [*repaired, *thinking] if isinstance(m, Message)}, key=lambda m: m.order)
     if ids := tuple(message.id for message in changed):
-        case.state.emit([Event("eviction", "refused", f"{len(ids)} changed: the API refused a part", ids)])
+        case.state.emit([Event("eviction", "refused", f"{len(ids)} changed: the API rejected a part", ids)])
     return True
 
 
@@ -150,5 +161,5 @@ def _give_up(case: Case) -> bool:
     if Suspects(case.rejection, case.draft.given, state.lessons).has_attachment():
         update(state, excused=case.draft.given[-1].order)
     is_smaller_try = "prompt_tokens" in case.draft.settings.learned
-    update(state, too_large=case.size if is_smaller_try else 0)
+    update(state, too_large=case.size if is_smaller_try else 0, failures=state.lessons.failures + 1)
     return False

@@ -9,6 +9,7 @@ So a fault that passes costs a few turns, and one that stays costs fewer and few
 """
 
 from ...core.values import Json, omit
+from ...model.message import Message
 from ..lessons import Guess, Lessons, Trial, merged
 from ..operations import Learned, Undone
 from ..state import State
@@ -16,6 +17,7 @@ from ..state import State
 # Accepted requests until a guess is tested, after its first rejection, its second, and so on. What a passing
 # fault took away is back within five turns, and a lasting one is met five times in the first hundred.
 WAITS = (4, 8, 16, 32, 64)
+_NEVER = 10**9
 
 
 def new_guess(name: str, cause: str, facts: Json, refusals: int = 1) -> Guess:
@@ -28,9 +30,12 @@ def begin_request(state: State) -> None:
     if trial and any(message.side == "assistant" for message in history.since(trial["after"])):
         accept(state, 0)  # the app has added the reply without giving it to us
     starts = state.lessons.guesses and not state.lessons.trial
-    if starts and not _in_manual_thinking_loop(state):
+    if starts:
         lifted = {guess["name"] for guess in state.lessons.guesses if guess.get("lifted")}
-        _lift(state, [g for g in state.lessons.guesses if g["wait"] <= 0 and g["name"] not in lifted])
+        due = [guess for guess in state.lessons.guesses if guess["wait"] <= 0 and guess["name"] not in lifted]
+        if _in_manual_thinking_loop(state):  # only what changes no earlier message can be tested
+            due = [guess for guess in due if "size" in guess or "cache_markers" in guess["facts"]]
+        _lift(state, due)
     undo_lapsed_cuts(state)
     if starts:
         update(state, trial=current_trial(state))
@@ -46,17 +51,20 @@ def current_trial(state: State) -> Trial:
 def accept(state: State, size: int) -> None:
     """The server has accepted a request of so many tokens. That proves what was on trial."""
     lessons = state.lessons
-    facts, guesses = _raised_window(lessons.facts, size), {}
+    facts = _raised_window(lessons.facts, size)
+    guesses: dict[str, Guess] = {}
     for guess in lessons.guesses + (lessons.trial["guesses"] if lessons.trial else []):
         guess = guess.copy()
         guess.pop("error", None)
         if guess.get("lasting"):
             facts = merged([facts, omit(guess["facts"], "no_thinking_from", "full_window")])
+            if "size" in guess:  # the cut that was made for it lasts only while a guess has its name
+                guesses[guess["name"]] = {**new_guess(guess["name"], guess["cause"], {}, 2), "wait": _NEVER}
         elif not guess.get("lifted") or size < guess.get("size", 0):
             guess["wait"] = max(guess["wait"] - 1, 0)
             guesses[guess["name"]] = guess
     settled = lessons._replace(facts=facts, guesses=[*guesses.values()], trial=None, too_large=0, excused=-1)
-    state.apply(Learned(settled._replace(largest=max(lessons.largest, size))))
+    state.apply(Learned(settled._replace(failures=0, largest=max(lessons.largest, size))))
 
 
 def put_on_trial(state: State, trial: Trial, guesses: list[Guess]) -> None:
@@ -98,11 +106,24 @@ def guessed_limit(lessons: Lessons) -> str:
 
 
 def undo_lapsed_cuts(state: State) -> None:
+    """Undo the cuts that were made for a guess that no longer applies, and all that came after them."""
     applied = {"", *(guess["name"] for guess in state.lessons.applied())}
-    for at, cut in enumerate(state.history.cuts):
-        if cut.guess not in applied:
-            return state.apply(Undone(at))
-    return None
+    lapsed = [at for at, cut in enumerate(state.history.cuts) if cut.guess not in applied]
+    if lapsed and _in_manual_thinking_loop(state):  # those of earlier requests must wait for its end
+        lapsed = [at for at in lapsed if at >= current_trial(state)["cuts"]]
+    if lapsed:
+        state.apply(Undone(lapsed[0]))
+
+
+def should_test_limit_now(state: State, kept: list[Message]) -> bool:
+    """Tell whether a limit that rests on a single error would cost the newest message, and so must be tested.
+
+    `kept` are the messages that would be sent under it.
+    """
+    name, trial = guessed_limit(state.lessons), state.lessons.trial
+    if name not in state.lessons.doubtful() or (trial and trial["retries"]):
+        return False
+    return state.history.live[-1] not in kept
 
 
 def update(state: State, **changes: object) -> None:

@@ -22,7 +22,9 @@ _STATUS_OF_TYPE = {
     "overloaded_error": 529,
 }
 _STATUS = re.compile(r"(?:^|(?:code|status|error|http)\W{1,3})([45]\d\d)\b", re.IGNORECASE)
-_RATE_LIMIT = re.compile(r"rate.?limit|tokens per (?:min|hour|day)", re.IGNORECASE)
+_RATE_LIMIT = re.compile(
+    r"rate.?limit|tokens (?:per|this) (?:min|hour|day)|\btp[md]\b|\bcredits\b", re.IGNORECASE
+)
 _ENVELOPE = re.compile(r"invalid_request\w*|bad ?request\w*|\bmessage:|request.?id\W+[\w-]+", re.IGNORECASE)
 _GAP = ".{0,80}?"
 _NUMBER = r"(?<![\d,])(?P<{}>\d[\d,]{{0,14}}(?:\.\d+)?)(?!\d)"
