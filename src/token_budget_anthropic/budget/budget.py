@@ -1,4 +1,4 @@
-"""The public class."""
+"""`TokenBudget`, the public class that holds one conversation."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -65,7 +65,7 @@ class TokenBudget:
         specs: The result of `load_specs`, to use specs of your own.
     """
 
-    _converted: Mapping[str, Sequence[Any]] = {}  # by format: what `fit` need not convert again
+    _converted: Mapping[str, Sequence[Any]] = {}  # by format, the messages that `fit` last converted
 
     def __init__(
         self,
@@ -137,6 +137,7 @@ class TokenBudget:
         self._configure(tools=value)
 
     def _configure(self, **changes: Any) -> None:
+        """Change some settings, after checking them."""
         settings = self._state.settings.changed(**changes).checked()
         if settings.to_dict() != self._state.settings.to_dict():
             self._state.apply(settings)
@@ -175,11 +176,11 @@ class TokenBudget:
 
     def estimate_before_add(self, role: Any, content: Any = None, **options: Any) -> int:
         """Return the tokens that a message would take. Give `add_message`'s arguments, or a dict of them."""
-        given: Json = role if isinstance(role, dict) else {"role": role, "content": content, **options}
+        arguments: Json = role if isinstance(role, dict) else {"role": role, "content": content, **options}
         label = Label(
-            **{"id": "", "role": None, **{key: given[key] for key in Label._fields if key in given}}
+            **{"id": "", "role": None, **{key: arguments[key] for key in Label._fields if key in arguments}}
         )
-        return self._state.tokens(editing.read(self._state, label, given.get("content")))
+        return self._state.tokens(editing.read(self._state, label, arguments.get("content")))
 
     def edit_message(self, id: str, content: Any = ..., **changes: Any) -> MessageView:
         """Change a message's content, or any other argument of `add_message` except its id.
@@ -239,6 +240,7 @@ class TokenBudget:
         return await self._fit(request, format, can_wait=True)
 
     async def _fit(self, request: Any, format: str, can_wait: bool) -> Json:
+        """Convert a request to Anthropic's format, fit it, and convert it back."""
         reader = find_format(format, self._state.settings.specs)
         converted = reader.read_request(request, lambda _: self._converted.get(format, ()))
         self._converted = {format: converted.known}
@@ -247,17 +249,18 @@ class TokenBudget:
         return converted.write(fitted, copy=True)
 
     async def _fit_body(self, request: Any, can_wait: bool) -> Json:
+        """Make the budget hold the request's messages, and return the request as it should be sent."""
         state = self._state
         if state.fitting:
             raise TokenBudgetError(
                 "a budget follows one list at a time, and the last `afit` has not returned"
             )
         body = read_options(request, state.settings.specs)
-        restore = partial(follow, state, {**body, "messages": [*body["messages"]]})
-        restore()
+        follow_request = partial(follow, state, {**body, "messages": [*body["messages"]]})
+        follow_request()
         state.fitting = True
         try:
-            context = await next_context(state, can_wait, restore)
+            context = await next_context(state, can_wait, follow_request)
             return write_request(body, repair_of(context), to_anthropic_messages(context))
         finally:
             state.fitting, state.ending = False, 0
@@ -266,12 +269,12 @@ class TokenBudget:
         """Make the cuts so far permanent, and free the memory of the messages that they evicted.
 
         It does nothing if you use `fit`, since your own list holds every message anyway. Nor does it while
-        a cut rests on a limit that was guessed from an error, and that has yet to be tested.
+        a cut depends on a limit that was guessed from an error and has not been tested yet.
         """
         state, history = self._state, self._state.history
         if history.cuts and not state.settings.is_request:
-            state.apply(Committed(history.last_told_of(), history.strategy_applied))
-            state.spending.totals()  # which frees the bills
+            state.apply(Committed(history.newest_in_notes(), history.strategy_applied))
+            state.spending.totals()  # prices the replies so far, which frees their `usage`
 
     @overload
     def recover(self) -> list[MessageView]: ...
@@ -336,11 +339,11 @@ class TokenBudget:
         A `strategy`, `tokenizer` or `specs` is not saved, so pass it again. Any other option replaces the
         saved one.
         """
-        given: Json = {
+        unsaved_options: Json = {
             name: options.pop(name) for name in ("strategy", "tokenizer", "specs") if name in options
         }
         budget = object.__new__(cls)
-        budget._state = load(state, given)
+        budget._state = load(state, unsaved_options)
         if options:
             budget._configure(**options)
         return budget

@@ -1,4 +1,8 @@
-"""Making a budget follow a list of messages that the app keeps."""
+"""Updating a state to match a list of messages that the app keeps, and sends whole with each request.
+
+An *item* is an entry of that list as the app wrote it, and a *message* is its parsed form. Only the items
+that differ from the last request's are parsed.
+"""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -26,8 +30,8 @@ from .state import State
 # An app may end each request with temporary messages, such as retrieved text, the time and a prefill.
 # A change further back than this is taken for an edit.
 MOST_TEMPORARY = 6
-_UNREAD = object()  # in place of a copy, it equals no item
-_SHORTEST_SIGNATURE = 40  # characters; a shorter one is a stand-in, which many replies may share
+_NO_COPY = object()  # stands in for the copy of an item; it equals nothing, so the item is parsed again
+_SHORTEST_SIGNATURE = 40  # characters; a shorter one is a dummy value, which many replies may share
 
 
 class ListUpdate(NamedTuple):
@@ -36,9 +40,9 @@ class ListUpdate(NamedTuple):
     settings: Settings
     items: list[Any]  # as the app gave them
     messages: list[Message]  # one for each item
-    kept: int  # how many of the stored messages stay
-    respelled: list[int]  # the positions of those that stay, but are written differently
-    copies: list[Any]  # of the items of the last request
+    kept: int  # how many stored messages, from the start, are still in the list
+    reformatted: list[int]  # the positions of kept messages whose item has changed, as by a cache marker
+    copies: list[Any]  # copies of the last request's items, to compare the new ones with
 
 
 def follow(state: State, body: Json) -> None:
@@ -47,97 +51,117 @@ def follow(state: State, body: Json) -> None:
 
 
 def read_update(state: State, body: Json) -> ListUpdate:
-    """Compare a request with the state, and read only the items that are new. This changes nothing."""
+    """Compare a request with the state, and parse the items that are new. The state is not changed."""
     settings, stored = _settings_for(body, state.settings), [*state.history.messages.values()]
     has_system = body.get("system") is not None
     items = [body["system"], *body["messages"]] if has_system else [*body["messages"]]
-    read = partial(_read_item, items, has_system, settings.specs)
-    copies = state.followed[1][: shared(stored, state.followed[0])]
-    copies += [_as_item(m) if m.side == "assistant" else _UNREAD for m in stored[len(copies) :]]
+    read_item = partial(_read_item, items, has_system, settings.specs)
+    last_messages, last_copies = state.followed
+    copies = last_copies[: shared(stored, last_messages)]
+    copies += [_as_item(m) if m.side == "assistant" else _NO_COPY for m in stored[len(copies) :]]
 
-    kept, respelled = min(len(items), len(stored)), []
-    for at in compress(count(), map(ne, items, copies)):
-        new = _in_place_of(stored[at], *read(at), settings.specs)
-        if not _is_same(new, stored[at]):
+    kept, reformatted = min(len(items), len(stored)), []
+    changed_positions = compress(count(), map(ne, items, copies))
+    for at in changed_positions:
+        new = _as_replacement(stored[at], *read_item(at), settings.specs)
+        if not _is_same_message(new, stored[at]):
             kept = at
             break
-        respelled.append(at)
+        reformatted.append(at)
         if (new.wire, new.hints) != (stored[at].wire, stored[at].hints):
             stored[at] = new
 
-    messages, taken = stored[:kept], {*state.history.messages}.difference(m.id for m in stored[kept:])
+    messages = stored[:kept]
+    taken_ids = {*state.history.messages}.difference(m.id for m in stored[kept:])
     for at in range(kept, len(items)):
-        label, wire, hints = read(at)
+        label, wire, hints = read_item(at)
         order = int(messages[-1].order) + 1 if messages else 0
-        taken.add(id := editing.unused_id(wire, order, taken, settings.specs))
+        id = editing.unused_id(wire, order, taken_ids, settings.specs)
+        taken_ids.add(id)
         messages.append(Message(Label(id, *label[1:]), wire, hints, settings.specs, order))
-    return ListUpdate(settings, items, messages, kept, respelled, copies)
+    return ListUpdate(settings, items, messages, kept, reformatted, copies)
 
 
 def apply_update(state: State, update: ListUpdate, origins: Mapping[str, Origin]) -> None:
-    """Bring the state up to date. `origins` are those of new replies, by `reply_key`."""
-    settings, items, messages, kept, respelled, copies = update
+    """Make the state hold the update's settings and messages.
+
+    `origins` says, by `reply_key`, which request each new reply was written for, where that is known.
+    """
+    settings, items, messages, kept, reformatted, copies = update
     stored, sent = [*state.history.messages.values()], state.sent
-    replies = [at for at in range(kept, len(messages)) if messages[at].side == "assistant"]
-    dropped_ending = sent and _dropped_ending(int(sent.after) + 1, kept, replies, len(items))
+    reply_positions = [at for at in range(kept, len(messages)) if messages[at].side == "assistant"]
+    dropped_count = sent and _count_dropped_messages(int(sent.after) + 1, kept, reply_positions, len(items))
     origins = {reply_key(m): m.origin for m in stored[kept:] if m.origin} | {**origins}
 
     if sent:
-        _note_what_is_continued(state, update, int(sent.after) + 1, dropped_ending is not None)
+        _update_cache_tracking(state, update, int(sent.after) + 1, dropped_count is not None)
     if settings.compacts and not state.settings.compacts and state.history.cuts:
-        state.apply(Undone(0))
+        state.apply(Undone(0))  # from now on the server compacts the conversation
     if settings is not state.settings:
         state.apply(settings)
     editing.remove(state, stored[kept:])
-    for at in respelled:
+    for at in reformatted:
         if messages[at] is not stored[at]:
             state.apply(messages[at])
     stored = messages[:kept]
     for at, message in enumerate(messages[kept:], kept):
         if origins and needs_origin(message):
             message = _with_origin(message, origins.get(reply_key(message)))
-        stored.append(editing.add(state, message, sent if dropped_ending and at == replies[0] else None))
-    state.ending = dropped_ending or state.ending
+        answers_last_request = dropped_count and at == reply_positions[0]
+        stored.append(editing.add(state, message, sent if answers_last_request else None))
+    state.ending = dropped_count or state.ending
 
     copies = copies[:kept]
-    for at in (*respelled, *range(kept, len(items))):
-        copies[at : at + 1] = [_copy_of(items[at], stored[at])]
+    for at in (*reformatted, *range(kept, len(items))):
+        copies[at : at + 1] = [_copy_of_item(items[at], stored[at])]
     state.followed = stored, copies
 
 
 @memoized
 def reply_key(reply: Message) -> str:
-    """Name a reply by what an app or a framework leaves as it is: its signature, or else what it says."""
+    """Return a hash that identifies a reply even after a framework has reformatted it.
+
+    It covers the ids of the tool calls, and the thinking's signature or, if there is none, the text.
+    """
     signature = next((str(b.data.get(b.spec.bound, "")) for b in reply.blocks if b.spec.bound), "")
     if len(signature) < _SHORTEST_SIGNATURE:
-        return digest(signature + _words_and_calls(reply))
+        return digest(signature + _text_and_call_ids(reply))
     return digest(" ".join([signature, *_call_ids(reply)]))
 
 
-def _note_what_is_continued(state: State, update: ListUpdate, last_length: int, has_reply: bool) -> None:
-    """Keep what is known of the last request's markers only if this list is of the same conversation."""
-    if update.settings.resumes or not update.kept == last_length == len(update.items):  # that may be a retry
+def _update_cache_tracking(state: State, update: ListUpdate, last_length: int, has_reply: bool) -> None:
+    """Score the last request's cache markers, and forget that request if this is another conversation.
+
+    `last_length` is how many items the last request had. `has_reply` says that the new list continues that
+    request with a reply.
+    """
+    may_be_retry = update.kept == last_length == len(update.items)
+    if update.settings.resumes or not may_be_retry:
         settle(state)
     if not (last := state.caching.last) or update.settings.resumes or update.kept >= last_length:
         return
-    in_common = update.kept - sum(message.top_level for message in update.messages[:1])
-    is_edited = in_common > 1 and last.payoff.is_established
-    if not (is_edited or (in_common > 0 and has_reply)):
+    shared_messages = update.kept - sum(message.top_level for message in update.messages[:1])
+    is_edited = shared_messages > 1 and last.payoff.is_established
+    if not (is_edited or (shared_messages > 0 and has_reply)):
         state.apply(state.caching._replace(last=None))
 
 
-def _dropped_ending(last_length: int, kept: int, replies: Sequence[int], length: int) -> int | None:
-    """If a list continues the last request, return how many messages it has dropped from that one's end.
+def _count_dropped_messages(
+    last_length: int, kept: int, reply_positions: Sequence[int], length: int
+) -> int | None:
+    """Return how many temporary messages at the end of the last request are missing from the new list.
 
-    `kept` is how many messages the two start with in common, and `replies` are positions in the list.
+    Return None if the list does not continue that request with a reply. `last_length` and `length` count
+    the items of each, and `kept` those that they share at the start.
     """
     kept = min(kept, last_length)
-    continues = length > last_length and any(at >= kept for at in replies)
-    return last_length - kept if continues and last_length - kept <= MOST_TEMPORARY else None
+    dropped = last_length - kept
+    continues = length > last_length and any(at >= kept for at in reply_positions)
+    return dropped if continues and dropped <= MOST_TEMPORARY else None
 
 
 def _read_item(items: list[Any], has_system: bool, specs: Specs, at: int) -> tuple[Label, Content, Json]:
-    """Return an item's label, as yet with no id, a checked copy of its content, and its hints."""
+    """Parse the item at this position. Return its label with an empty id, its content and its hints."""
     if has_system and at == 0:
         (system,) = load_system(items[0], specs)
         return Label("", system.label.role, pinned=True), system.wire, NO_HINTS
@@ -147,17 +171,17 @@ def _read_item(items: list[Any], has_system: bool, specs: Specs, at: int) -> tup
         refuse_openai_blocks(wire, specs, "content")
     except InputError as error:
         raise error.under("messages", at - has_system) from None
-    answered = first_id(wire, specs.answer_ids) if role.sent_as == "user" else None
-    if answered and specs.results_role:
-        role, hints = specs.results_role, {**hints, "apart": True}  # the list says where one message ends
+    call_id = first_id(wire, specs.answer_ids) if role.sent_as == "user" else None
+    if call_id and specs.results_role:
+        role, hints = specs.results_role, {**hints, "apart": True}  # "apart": never merged with the last
     elif role.sent_as == "user":
         hints = noted(wire, hints, specs.prose.prose)
     metadata = {HINTS: hints} if hints else None
-    return Label("", role.name, None, role.top_level, 0, answered, metadata), wire, hints
+    return Label("", role.name, None, role.top_level, 0, call_id, metadata), wire, hints
 
 
-def _in_place_of(old: Message, label: Label, wire: Content, hints: Json, specs: Specs) -> Message:
-    """Return an item as a message with a stored one's id, place and origin, and what the user said of it."""
+def _as_replacement(old: Message, label: Label, wire: Content, hints: Json, specs: Specs) -> Message:
+    """Return a parsed item as a message that keeps `old`'s id, order, origin, pin and user metadata."""
     metadata = omit(old.label.metadata or {}, HINTS) | (label.metadata or {})
     label = old.label._replace(
         role=label.role,
@@ -169,20 +193,25 @@ def _in_place_of(old: Message, label: Label, wire: Content, hints: Json, specs: 
 
 
 def _with_origin(message: Message, origin: Origin | None) -> Message:
+    """Return the message with this origin, if one is given, updated to the message's present thinking."""
     return message.changed(origin=origin._replace(signed=message.signed_part())) if origin else message
 
 
-def _is_same(new: Message, old: Message) -> bool:
-    """A new system prompt takes the place of the old one. So does a reply that a framework has respelled."""
+def _is_same_message(new: Message, old: Message) -> bool:
+    """Tell whether `new` is a form of `old`, so that it can replace it without undoing what follows.
+
+    Any two system prompts count as the same. So do two replies with the same text and tool calls.
+    """
     if new.top_level or old.top_level:
         return new.top_level == old.top_level
     are_replies = new.side == old.side == "assistant"
-    return new.digest == old.digest or (are_replies and _words_and_calls(new) == _words_and_calls(old))
+    return new.digest == old.digest or (are_replies and _text_and_call_ids(new) == _text_and_call_ids(old))
 
 
-def _words_and_calls(reply: Message) -> str:
-    words = "".join("".join(block.text or "" for block in reply.blocks).split())
-    return " ".join([words, *_call_ids(reply)])
+def _text_and_call_ids(reply: Message) -> str:
+    """Return a reply's text without whitespace, followed by the ids of its tool calls."""
+    text = "".join("".join(block.text or "" for block in reply.blocks).split())
+    return " ".join([text, *_call_ids(reply)])
 
 
 def _call_ids(reply: Message) -> list[str]:
@@ -190,25 +219,31 @@ def _call_ids(reply: Message) -> list[str]:
 
 
 def _as_item(message: Message) -> Any:
-    """Return the item that a plain message came from. It shares the content, so it saves making a copy."""
-    return _UNREAD if message.hints.keys() - {"apart"} else {"role": message.side, "content": message.wire}
+    """Return a message as an item that shares its content, or `_NO_COPY` if it has extra fields."""
+    return _NO_COPY if message.hints.keys() - {"apart"} else {"role": message.side, "content": message.wire}
 
 
-def _copy_of(item: Any, stored: Message) -> Any:
-    if (same := _as_item(stored)) == item:
-        return same
+def _copy_of_item(item: Any, stored: Message) -> Any:
+    """Return a copy of an item that the app cannot change, reusing the stored content if it is equal."""
+    if (rebuilt := _as_item(stored)) == item:
+        return rebuilt
     try:
         return deepcopy(item)
     except TypeError:  # such as a read-only view of a dict
-        return _UNREAD
+        return _NO_COPY
 
 
 def _settings_for(body: Json, old: Settings) -> Settings:
-    told = settings_in(body, old.specs)
-    if told["model"] == old.options.get("model"):  # a reply may have told what the request's id stands for
-        told["model"] = old.model_id
-    if told["tools"] is not None and told["tools"] != old.tools:
-        told["tools"] = in_order(read_tools(told["tools"]), order_of_tools(old.tools))
-    if (told["model"], told["tools"], told["request"]) == (old.model_id, old.tools, old.request):
+    """Return the settings with this request's model, tools and options, or `old` itself if none changed."""
+    requested = settings_in(body, old.specs)
+    if requested["model"] == old.options.get("model"):  # a reply may have resolved this alias
+        requested["model"] = old.model_id
+    if requested["tools"] is not None and requested["tools"] != old.tools:
+        requested["tools"] = in_order(read_tools(requested["tools"]), order_of_tools(old.tools))
+    if (requested["model"], requested["tools"], requested["request"]) == (
+        old.model_id,
+        old.tools,
+        old.request,
+    ):
         return old
-    return old.changed(**told).checked()
+    return old.changed(**requested).checked()

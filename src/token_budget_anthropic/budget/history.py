@@ -1,4 +1,9 @@
-"""The log of messages and cuts, and what follows from it: the messages that are being sent."""
+"""A conversation's stored messages and its cuts, and the live messages that follow from them.
+
+A *stored* message is as the app added it. A *cut* replaces some stored messages with shorter *versions*, or
+leaves them out (*evicts* them), and may add notes that describe what went. The *live* messages are what is
+sent: each message in its latest version. A message's `order` is its sort position.
+"""
 
 from bisect import bisect_left
 
@@ -9,18 +14,24 @@ from .operations import ALWAYS, Committed, Cut
 
 
 class History:
-    """Only `State.apply` calls the methods that change it. None of them walks the whole log."""
+    """The stored messages and the cuts. Only `State.apply` calls the methods that change them.
+
+    Those methods avoid walking all the stored messages, so that a turn stays fast in a long conversation.
+    """
 
     def __init__(self) -> None:
         self.messages: dict[str, Message] = {}  # as they were added, in order
         self.cuts: list[Cut] = []
-        self.freed, self.strategy = Committed()
-        self._cuts_of: dict[str, list[Cut]] = {}  # by id; this and the rest follow from the above
-        self._summaries: list[Cut] = []  # those that wrote one
+        self.freed, self.strategy = Committed()  # see `Committed`
+
+        # These are derived from the above. None means that a list must be computed again.
+        self._cuts_by_id: dict[str, list[Cut]] = {}  # the cuts that changed each message
+        self._summary_cuts: list[Cut] = []  # the cuts that wrote a summary
         self._live: list[Message] | None = []
         self._evicted: list[Message] | None = []
 
     def copy(self, with_cuts: bool) -> "History":
+        """Return an independent history with the same messages, and with the same cuts if `with_cuts`."""
         history = History()
         history.messages, history.freed, history.strategy = self.messages.copy(), self.freed, self.strategy
         history._live = None
@@ -31,26 +42,32 @@ class History:
         return history
 
     def find(self, id: object) -> Message:
+        """Return the stored message with this id, or raise `InputError`."""
         if not isinstance(id, str) or id not in self.messages:
             raise InputError(f"no message has the id {id!r}", "id")
         return self.messages[id]
 
     @property
     def newest(self) -> float:
-        """The order of the last message. The system prompt has no place among them."""
+        """The order of the last message other than the system prompt, or -1 if there is none."""
         for message in reversed(self.messages.values()):
             if not message.top_level:
                 return message.order
         return -1
 
-    def last_told_of(self) -> float:
-        """Return the newest order that a note may tell of. A summariser also reads what stays."""
-        until = self._summaries[-1].after if self._summaries else -1
-        read = (m.order for m in self.messages.values() if m.side == "assistant" and m.order <= until)
-        return max([self.freed, *read, *(message.order for message in self.evicted)])
+    def newest_in_notes(self) -> float:
+        """Return the order of the newest message that a note may describe.
+
+        That is an evicted message, or any reply that a summariser could read, even one that was kept.
+        """
+        last_summary_at = self._summary_cuts[-1].after if self._summary_cuts else -1
+        summarised = (
+            m.order for m in self.messages.values() if m.side == "assistant" and m.order <= last_summary_at
+        )
+        return max([self.freed, *summarised, *(message.order for message in self.evicted)])
 
     def since(self, order: float) -> list[Message]:
-        """Return the stored messages after this order, newest first."""
+        """Return the stored messages that come after this order, newest first."""
         later = []
         for message in reversed(self.messages.values()):
             if message.order <= order:
@@ -60,31 +77,35 @@ class History:
 
     @property
     def live(self) -> list[Message]:
-        """The messages that are being sent, as the cuts have left them. Do not keep the list: it changes."""
+        """The messages that are sent, as the cuts have left them. Copy the list to keep it: it is updated."""
         if self._live is None:
-            latest = {id: cuts[-1].versions[id] for id, cuts in self._cuts_of.items()}
-            self._live = sorted(filter(None, {**self.messages, **latest}.values()), key=order_of)
+            latest_versions = {id: cuts[-1].versions[id] for id, cuts in self._cuts_by_id.items()}
+            self._live = sorted(filter(None, {**self.messages, **latest_versions}.values()), key=order_of)
         return self._live
 
     @property
     def evicted(self) -> list[Message]:
-        """The stored messages that are left out. The list never changes."""
+        """The stored messages that cuts have left out. The list is never updated, so it is safe to keep."""
         if self._evicted is None:
             self._evicted = [message for message, cut in self.changes() if not cut.versions[message.id]]
         return self._evicted
 
     @property
     def strategy_applied(self) -> str | None:
+        """The name of the strategy that made the latest cut, if any did."""
         return next((cut.strategy for cut in reversed(self.cuts) if cut.strategy), self.strategy)
 
     def changes(self) -> list[tuple[Message, Cut]]:
         """Return each stored message that is not sent as it is, with the last cut that changed it."""
-        latest = ((m, self._cuts_of[id][-1]) for id, m in self.messages.items() if id in self._cuts_of)
-        return [(message, cut) for message, cut in latest if cut.versions[message.id] is not message]
+        last_cuts = (
+            (m, self._cuts_by_id[id][-1]) for id, m in self.messages.items() if id in self._cuts_by_id
+        )
+        return [(message, cut) for message, cut in last_cuts if cut.versions[message.id] is not message]
 
     def add(self, message: Message) -> None:
+        """Store a new message, at the position that its order gives it."""
         later = self.since(message.order)
-        for each in later:
+        for each in later:  # a dict can only be appended to, so these are taken out and put back
             del self.messages[each.id]
         for each in (message, *reversed(later)):
             self.messages[each.id] = each
@@ -94,98 +115,114 @@ class History:
             self._live = None
 
     def edit(self, new: Message) -> None:
+        """Replace the stored message that has the same id, and undo the cuts that used its old content."""
         id, old = new.id, self.messages[new.id]
         self.messages[id] = new
-        rewritten = new.blocks is not old.blocks and new.digest != old.digest
-        if rewritten and not old.top_level:  # a date in the system prompt is no reason to summarise again
-            self._forget(old)
-        if rewritten or (new.label.pinned and not old.label.pinned):
-            self._bring_back(old)
-        for cut in self._cuts_of.get(id, ()):
-            cut.versions[id] = (version := cut.versions[id]) and _carried_over(old, version, new)
-        if self._live is None or id in self._cuts_of:
+        content_changed = new.blocks is not old.blocks and new.digest != old.digest
+        if (
+            content_changed and not old.top_level
+        ):  # a date in the system prompt is no reason to summarise again
+            self._undo_summaries_since(old)
+        if content_changed or (new.label.pinned and not old.label.pinned):
+            self._undo_cuts_of(old)
+        for cut in self._cuts_by_id.get(id, ()):
+            if version := cut.versions[id]:
+                cut.versions[id] = _version_after_edit(old, version, new)
+        if self._live is None or id in self._cuts_by_id:
             self._live = self._evicted = None
         else:
             self._live[bisect_left(self._live, order_of(old), key=order_of)] = new
 
     def remove(self, id: str) -> None:
-        # `pop` leaves a hole, which each later look at the end would have to skip.
+        """Delete a stored message, and undo the cuts and delete the committed notes that depended on it."""
+        # `pop` leaves an empty slot in the dict, which every later `reversed` would have to skip.
         message = self.messages.popitem()[1] if id == next(reversed(self.messages)) else self.messages.pop(id)
-        self._forget(message)
-        self._bring_back(message)
-        for cut in self._cuts_of.pop(id, ()):
+        self._undo_summaries_since(message)
+        self._undo_cuts_of(message)
+        for cut in self._cuts_by_id.pop(id, ()):
             del cut.versions[id]
         newest = self.newest
-        while (
-            last := next((c for c in reversed(self.cuts) if c.after != ALWAYS), None)
-        ) and last.after > newest:
-            self._undo(last)
-        if newest < self.freed:  # the notes that were committed may tell of what has just been removed
+        while (last_cut := self._last_undoable_cut()) and last_cut.after > newest:
+            self._undo_from(last_cut)
+        if newest < self.freed:  # the committed notes may describe the message that was just removed
             self.freed = ALWAYS
             for note in [message for message in self.messages.values() if message.note]:
                 self.remove(note.id)
         self._live = self._evicted = None
 
     def cut(self, cut: Cut) -> None:
+        """Append a cut, and update the live and the evicted messages."""
         self.cuts.append(cut)
         if cut.after != ALWAYS and any(map(_is_summary, filter(None, cut.versions.values()))):
-            self._summaries.append(cut)
+            self._summary_cuts.append(cut)
         for id in cut.versions:
-            self._cuts_of.setdefault(id, []).append(cut)
+            self._cuts_by_id.setdefault(id, []).append(cut)
         if self._live is None or self._evicted is None:
             self._live = self._evicted = None
             return
-        before = {message.id: message for message in self._live}
-        self._live = sorted(filter(None, (before | cut.versions).values()), key=order_of)
-        stored = [id for id in cut.versions if id in self.messages]
-        gone = [self.messages[id] for id in stored if not cut.versions[id]]
-        self._evicted = self._evicted + gone if before.keys() >= {*stored} else None
+        live_by_id = {message.id: message for message in self._live}
+        self._live = sorted(filter(None, (live_by_id | cut.versions).values()), key=order_of)
+        stored_ids = [id for id in cut.versions if id in self.messages]
+        newly_evicted = [self.messages[id] for id in stored_ids if not cut.versions[id]]
+        all_were_live = live_by_id.keys() >= {*stored_ids}
+        self._evicted = self._evicted + newly_evicted if all_were_live else None
 
     def undo(self, position: int) -> None:
-        self._undo(self.cuts[position])
+        """Undo the cut at this index of `cuts`, and the later ones."""
+        self._undo_from(self.cuts[position])
 
-    def commit(self, record: Committed) -> None:
-        self.freed, self.strategy = record
+    def commit(self, committed: Committed) -> None:
+        """Make the cuts permanent: the live messages become the stored ones, and the rest are freed."""
+        self.freed, self.strategy = committed
         self.messages = {message.id: message for message in self.live}
-        self.cuts, self._cuts_of, self._summaries, self._evicted = [], {}, [], None
+        self.cuts, self._cuts_by_id, self._summary_cuts, self._evicted = [], {}, [], None
 
-    def _forget(self, message: Message) -> None:
-        """Undo the summaries that were written since the message came. A summariser also reads what stays."""
-        if self._summaries and self._summaries[-1].after >= message.order:
-            self._undo(next(cut for cut in self._summaries if cut.after >= message.order))
+    def _last_undoable_cut(self) -> Cut | None:
+        return next((cut for cut in reversed(self.cuts) if cut.after != ALWAYS), None)
 
-    def _bring_back(self, message: Message) -> None:
-        """Undo the cuts since the message was evicted or shortened, since a note may tell of it."""
-        for cut in self._cuts_of.get(message.id, ()):
+    def _undo_summaries_since(self, message: Message) -> None:
+        """Undo the cuts from the first summary written after this message, which may repeat its content."""
+        if self._summary_cuts and self._summary_cuts[-1].after >= message.order:
+            self._undo_from(next(cut for cut in self._summary_cuts if cut.after >= message.order))
+
+    def _undo_cuts_of(self, message: Message) -> None:
+        """Undo the cuts from the first that evicted or shortened this message, as a note may quote it."""
+        for cut in self._cuts_by_id.get(message.id, ()):
             version = cut.versions[message.id]
-            if cut.after != ALWAYS and not (version and _only_lost_thinking(message, version)):
-                return self._undo(cut)
+            if cut.after != ALWAYS and not (version and _is_whole_but_for_thinking(message, version)):
+                return self._undo_from(cut)
         return None
 
-    def _undo(self, first: Cut) -> None:
-        """Undo this cut and the later ones, but for those that hold always."""
+    def _undo_from(self, first: Cut) -> None:
+        """Undo this cut and the later ones, except those whose `after` is `ALWAYS`."""
         start = next(at for at in reversed(range(len(self.cuts))) if self.cuts[at] is first)
         undone = [cut for cut in self.cuts[start:] if cut.after != ALWAYS]
         self.cuts[start:] = [cut for cut in self.cuts[start:] if cut.after == ALWAYS]
-        self._summaries = [cut for cut in self._summaries if not any(cut is other for other in undone)]
+        self._summary_cuts = [cut for cut in self._summary_cuts if not any(cut is other for other in undone)]
         for cut in undone:
             for id in cut.versions:
-                if others := [other for other in self._cuts_of.pop(id) if other is not cut]:
-                    self._cuts_of[id] = others
+                if others := [other for other in self._cuts_by_id.pop(id) if other is not cut]:
+                    self._cuts_by_id[id] = others
         self._live = self._evicted = None
 
 
 def _is_summary(message: Message) -> bool:
+    """Tell whether a message holds a summary, either ours or the server's."""
     return message.note == "summary" or message.has_signed_restart
 
 
-def _only_lost_thinking(message: Message, version: Message) -> bool:
+def _is_whole_but_for_thinking(message: Message, version: Message) -> bool:
+    """Tell whether a cut's version of a message is the message itself, with or without its thinking."""
     return version is message or version.digest == message.without_thinking().digest
 
 
-def _carried_over(old: Message, version: Message, new: Message) -> Message:
-    """Return what to send for an edited message. Thinking that was left out stays out."""
-    if new.digest == old.digest and not _only_lost_thinking(old, version):
+def _version_after_edit(old: Message, version: Message, new: Message) -> Message:
+    """Return what a cut should send now that `old`, which it had turned into `version`, is edited to `new`.
+
+    If only the label or the cache markers were edited, a shortened version stays shortened. Otherwise the new
+    message is sent whole, except that thinking which the cut left out stays out.
+    """
+    if new.digest == old.digest and not _is_whole_but_for_thinking(old, version):
         version = version if new.blocks is old.blocks else marked_like(version, new)
         return version.changed(new.label._replace(role=version.label.role))
     return new if version.signed_part() == old.signed_part() else new.without_thinking()

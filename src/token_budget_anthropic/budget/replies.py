@@ -1,4 +1,4 @@
-"""The functions that take a reply, whole or streamed."""
+"""Adding the API's reply to a budget, from a whole response or from a stream."""
 
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
 from functools import partial
@@ -53,7 +53,7 @@ def from_anthropic_stream(
     and `StreamError` is raised. `context` is as in `from_anthropic_response`.
     """
     state = state_of(budget)
-    # The context is settled now, since another may be handed out while the stream is read.
+    # Look up the request now, since `get_context` may be called again while the stream is read.
     store = partial(store_reply, state, sent_as(context, state))
     return store_stream(events, find_format("anthropic", state.settings.specs).accumulator(), store, on_text)
 
@@ -61,12 +61,12 @@ def from_anthropic_stream(
 def store_stream(
     events: Any, accumulator: Accumulator, store: Callable[..., ReplyView], on_text: OnText | None
 ) -> ReplyView | Awaitable[ReplyView]:
-    """Feed the events to the accumulator, and give `store` the reply and the usage that it began with."""
+    """Read a stream into the accumulator, then call `store` with the reply and the stream's first `usage`."""
     if isinstance(events, AsyncIterable):
         return _from_async_stream(events, accumulator, store, on_text)
     if isinstance(events, str | bytes | Mapping) or not isinstance(events, Iterable):
-        is_manager = hasattr(events, "__enter__") or hasattr(events, "__aenter__")
-        hint = "; enter it with `with` first" if is_manager else ""
+        is_context_manager = hasattr(events, "__enter__") or hasattr(events, "__aenter__")
+        hint = "; enter it with `with` first" if is_context_manager else ""
         raise InputError(f"must be an iterable of events, not {describe(events)}{hint}", "events")
     source = iter(events)
     while True:
@@ -86,6 +86,7 @@ async def _from_async_stream(
     store: Callable[..., ReplyView],
     on_text: OnText | None,
 ) -> ReplyView:
+    """Like `store_stream`, for an async stream. `on_text` may be async too."""
     source = aiter(events)
     while True:
         try:
@@ -94,5 +95,5 @@ async def _from_async_stream(
             raise accumulator.failed(error) from error
         if event is _END:
             return store(accumulator.reply(), accumulator.first_usage)
-        if (text := accumulator.feed(event)) and on_text and isinstance(shown := on_text(text), Awaitable):
-            await shown
+        if (text := accumulator.feed(event)) and on_text and isinstance(result := on_text(text), Awaitable):
+            await result

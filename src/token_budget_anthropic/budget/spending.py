@@ -18,6 +18,8 @@ Bill = Callable[[], Usage]  # the price list is slow to import, so a reply is pr
 
 
 class Spending:
+    """The running total of a conversation's tokens and dollars. A `Bill` prices one reply when called."""
+
     def __init__(self, total: Usage | None = None, dollars: float = 0) -> None:
         self._total = total or Usage()
         self._dollars = dollars  # of the replies whose cost is known
@@ -25,13 +27,14 @@ class Spending:
 
     @property
     def replies(self) -> int:
+        """How many replies have been counted."""
         return self._total.requests + len(self._bills)
 
     def add(self, bill: Bill) -> None:
         self._bills.append(bill)
 
     def totals(self) -> tuple[Usage, float]:
-        """Return the sum of all replies, and the dollars of those whose cost is known."""
+        """Price the pending bills. Return the total usage, and the sum of the costs that are known."""
         for usage in [bill() for bill in self._bills]:
             self._total, self._dollars = self._total + usage, self._dollars + (usage.cost or 0)
         self._bills = []
@@ -43,7 +46,7 @@ class Spending:
         return copy
 
     def check(self, settings: Settings) -> None:
-        """Raise if `max_cost` is spent, or cannot be kept to."""
+        """Raise if `max_cost` has been spent, or if the model has no price to enforce it with."""
         if settings.max_cost is None:
             return
         check_priced([settings.options.get("model"), settings.model_id], settings.options, settings)
@@ -52,18 +55,18 @@ class Spending:
 
 
 def check_priced(model_ids: list[Any], request: Json, settings: Settings) -> None:
-    """Raise unless one of a model's ids has a price, without which a cap cannot be kept to."""
+    """Raise `InputError` if none of a model's ids has a price, since a cost cap then cannot be enforced."""
     ids, fast = [str(id) for id in model_ids if id], request.get("speed") == "fast"
     platform = settings.model.platform.name
     if ids and not any(find_rates(id, platform=platform, fast=fast, own=settings.prices) for id in ids):
         unpriced = f"{ids[0]} fast" if fast else ids[0]
         raise InputError(
-            f"cannot be kept to, since {unpriced!r} has no known price; give one in `prices`", "max_cost"
+            f"cannot be enforced, since {unpriced!r} has no known price; give one in `prices`", "max_cost"
         )
 
 
 class ReplyView(MessageView):
-    """A reply that has just been stored, with what the API said of it."""
+    """A reply that has just been stored, with its usage and its stop reason."""
 
     __slots__ = ("_bill", "_stop_reason")
 
@@ -86,11 +89,16 @@ class ReplyView(MessageView):
 
 
 def bill_of(reply: ParsedReply, settings: Settings) -> Bill:
+    """Return a function that prices this reply."""
     return bill_for(reply.usage, settings.options.get("model") or settings.model_id, reply.served, settings)
 
 
 def bill_for(usage: Any, asked: str | None, served: str | None, settings: Settings) -> Bill:
-    """`asked` is the model that the request named. It prices a reply that names a model with no price."""
+    """Return a function that prices a reply's `usage` at today's rates.
+
+    `served` is the model that the reply names. If that has no price, the reply is priced as `asked`, the
+    model that the request named.
+    """
     platform = settings.model.platform.name
     price = partial(price_usage, platform=platform, time=time(), prices=settings.prices)
 
@@ -102,7 +110,10 @@ def bill_for(usage: Any, asked: str | None, served: str | None, settings: Settin
 
 
 def _without_models(usage: Any) -> Any:
-    """Return a `usage` whose passes, such as an advisor's, name no model of their own."""
-    if type(passes := dig(usage, ("iterations",))) is not list:
+    """Return a `usage` without the `model` of each of its `iterations`, such as an advisor's."""
+    if type(iterations := dig(usage, ("iterations",))) is not list:
         return usage
-    return {**usage, "iterations": [omit(each, "model") if type(each) is dict else each for each in passes]}
+    return {
+        **usage,
+        "iterations": [omit(each, "model") if type(each) is dict else each for each in iterations],
+    }

@@ -1,4 +1,4 @@
-"""All that a budget knows, and the one function that changes it."""
+"""`State`: everything that is known about one conversation."""
 
 from collections.abc import Callable
 from copy import copy
@@ -23,6 +23,8 @@ from .spending import Spending
 
 
 class State:
+    """One conversation's settings, history, token counts and spending. Change it only through `apply`."""
+
     def __init__(self, settings: Settings, strategy: Strategy | None) -> None:
         if strategy is not None and not callable(strategy):
             raise InputError("must be a strategy, such as strategies.drop_oldest()", "strategy")
@@ -33,26 +35,28 @@ class State:
         self.lessons = Lessons()
         self.spending = Spending()
         self.caching = Caching()
-        self.sent: Sent | None = None  # the last context, while it awaits its reply
+        self.sent: Sent | None = None  # the last request that was prepared, until its reply arrives
 
-        # What the user has given, which cannot be saved.
+        # The user's functions, which cannot be saved.
         self.strategy = strategy
         self.listeners: dict[object, tuple[Kind, Callable[[Event], object]]] = {}
 
-        # These hold only while `fit` runs.
+        # These are set only while `fit` runs.
         self.fitting = False
-        self.ending = 0  # how many messages at the end of the request the app is not expected to keep
+        self.ending = 0  # how many messages at the end of the request are expected to be temporary
 
-        # The cache. All of it can be thrown away at any time.
-        self.revision = 0  # goes up with each record
-        self.draft: Draft | None = None  # the latest, for the next to build on
-        self.followed: tuple[list[Message], list[Any]] = [], []  # the last list, as stored and as it came
-        self.handed_out: tuple[int, Any, Any] = -1, None, None  # a revision, its context and its overflow
+        # Caches, which can be thrown away at any time.
+        self.revision = 0  # goes up with each operation
+        self.draft: Draft | None = None  # the latest draft, whose work the next one reuses
+        # The app's last list of messages: as stored, and as copies of the app's own items.
+        self.followed: tuple[list[Message], list[Any]] = [], []
+        # The last outcome of `get_context`: the revision, the context, and the error if it did not fit.
+        self.handed_out: tuple[int, Any, Any] = -1, None, None
         self.copier = RequestCopier()
         self._prefix: Prefix | None = None  # of the live messages
 
     def apply(self, operation: Operation) -> None:
-        """Every change passes through here."""
+        """Change the state by one operation. `operations.py` says what each kind means."""
         history, prefix, self._prefix = self.history, self._prefix, None
         self.revision += 1
         match operation:
@@ -89,7 +93,7 @@ class State:
                 history.undo(position)
                 self.calibration = self.calibration._replace(cleared=0)
             case Committed() if {cut.guess for cut in history.cuts} & self.lessons.doubtful():
-                pass  # what was cut may soon have to come back
+                pass  # a cut depends on an untested guess, so it may have to be undone
             case Committed():
                 history.commit(operation)
                 self.sizes, self.draft = self.live_sizes() if self.sizes else {}, None
@@ -102,15 +106,16 @@ class State:
                 self.settings = self.settings.taught(learned)
 
     def copy(self, with_cuts: bool = True) -> "State":
-        """Return a state that goes its own way from here. It shares all that never changes."""
+        """Return a state that can be changed independently. The two share their immutable values."""
         state = copy(self)
         state.history, state.sizes = self.history.copy(with_cuts), self.sizes.copy()
         state.spending = self.spending.copy()
         state.revision, state._prefix = self.revision + 1, None
-        self.copier = RequestCopier()  # the copy is the one that goes on, so it takes the old one
+        self.copier = RequestCopier()  # the copy serves the next request, so it keeps the filled cache
         return state
 
     def live_sizes(self) -> Sizes:
+        """Return the measured token counts of the blocks in the live messages."""
         digests = (block.digest for message in self.history.live for block in message.blocks)
         return {digest: self.sizes[digest] for digest in digests if digest in self.sizes}
 
@@ -125,30 +130,34 @@ class State:
         guess: str = "",
         spent: list[float] | None = None,
     ) -> list[Event]:
-        """Apply the cut that turns these live messages into the step's. Return the events that tell of it."""
+        """Store a step of the engine as a cut, and return the events that report it.
+
+        `before` is the live messages that the step started from. The other arguments are fields of `Cut`.
+        """
         old, new = ({message.id: message for message in messages} for messages in (before, step.messages))
         versions = {id: new.get(id) for id in old | new if new.get(id) is not old.get(id)}
         if versions:
             self.apply(Cut(versions, step.reason, after, step.strategy, guess, spent))
-        changed = [id for id in versions if id in old and id in self.history.messages]
-        kinds = {
-            "evicted": [id for id in changed if id not in new],
-            "shortened": [id for id in changed if id in new],
+        changed_ids = [id for id in versions if id in old and id in self.history.messages]
+        ids_by_code = {
+            "evicted": [id for id in changed_ids if id not in new],
+            "shortened": [id for id in changed_ids if id in new],
         }
         return [
             Event("eviction", code, f"{len(ids)} {code}: {step.reason}", tuple(ids))
-            for code, ids in kinds.items()
+            for code, ids in ids_by_code.items()
             if ids
         ]
 
     @property
     def prefix(self) -> Prefix:
-        """The live messages, as a reply that came with no context is taken to have seen them."""
+        """The live messages as a `Prefix`: the assumed request of a reply whose real request is unknown."""
         if self._prefix is None:
             self._prefix = Prefix(self.settings.tools, self.history.live)
         return self._prefix
 
     def engine(self, strategy: Strategy | None = None, can_wait: bool = False) -> Engine:
+        """Return an engine with this state's settings and counts. With `can_wait` it may await a strategy."""
         return Engine(self.settings, self.sizes, self.calibration, strategy, can_wait, self.history.messages)
 
     def rendered(self) -> Draft:
@@ -157,23 +166,30 @@ class State:
         return self.draft
 
     def answered_draft(self, sent: Sent | None) -> tuple[Draft | None, int]:
-        """Return the request that is being answered, and the tokens that changes have since added to it."""
+        """Rebuild the request that a reply or an error answers, from the messages as they are now.
+
+        Return its draft, and how many tokens larger that is than what was `sent`, because of edits since. The
+        draft is None if the request cannot be rebuilt.
+        """
         live = self.history.live
         if sent and live and live[-1].order > sent.after:
             live = [message for message in live if message.order <= sent.after or message.top_level]
         if not live:
             return None, 0
         draft = self.draft = self.engine().draft(live, self.draft)
-        changed = sent and draft.prefix.hash() != sent.prefix
-        if changed and sent != self.sent:  # `sent.used` may predate what other replies have taught
+        was_edited = sent and draft.prefix.hash() != sent.prefix
+        if was_edited and sent != self.sent:  # `sent.used` may predate what other replies have taught
             return None, 0
-        return draft, self.calibration.used(draft.count) - sent.used if sent and changed else 0
+        growth = self.calibration.used(draft.count) - sent.used if sent and was_edited else 0
+        return draft, growth
 
     def tokens(self, message: Message) -> int:
+        """Return the tokens of one message: its blocks, and the overhead that each message has."""
         sizes = (size_of(block, self.settings.estimator, self.sizes)[0] for block in message.blocks)
         return framing(message, self.settings) + sum(sizes)
 
     def emit(self, events: list[Event]) -> None:
+        """Call the listeners of each event."""
         for event in events:
             for kind, listener in list(self.listeners.values()):
                 if kind == event.kind:

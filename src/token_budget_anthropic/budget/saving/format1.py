@@ -9,11 +9,20 @@ from ...model.block import Block
 from ...specs import Specs
 from ..operations import ALWAYS
 
-_FACTS = {"window": "window", "reserve": "reserve", "bytes": "request_bytes", "binds": "binds_thinking"}
+_RENAMED_FACTS = {
+    "window": "window",
+    "reserve": "reserve",
+    "bytes": "request_bytes",
+    "binds": "binds_thinking",
+}
 
 
 def migrated(old: Json, settings: Settings) -> Json:
-    """Format 1 does not say when its cuts were made, so any rewind undoes them."""
+    """Return the fields of format 2 for a budget in format 1.
+
+    Format 1 does not say when its cuts were made. They are dated at the newest message, so any rewind undoes
+    them.
+    """
     stored = {item["id"]: item for item in old["messages"]}
     for at, item in enumerate(old["live"]):
         if type(item) is str and item not in stored:
@@ -25,38 +34,42 @@ def migrated(old: Json, settings: Settings) -> Json:
     if evicted != stored.keys() - live.keys() or len(live) < len(old["live"]):
         raise InputError("does not agree with the messages", "changes")
 
-    by_reason: dict[str, Json] = {}
+    versions_by_reason: dict[str, Json] = {}
     for id in stored | live:
         if live.get(id) is not stored.get(id):
             reason = old["changes"].get(id, {}).get("reason", "")
-            by_reason.setdefault(reason, {})[id] = _message(live[id]) if id in live else None
-    # A note goes with the last of the cuts, so that it is undone with any of them.
-    by_reason |= {"": by_reason.pop("")} if "" in by_reason else {}
-    orders = [item["order"] for item in old["messages"] if not _is_prompt(item, settings.specs)]
+            versions_by_reason.setdefault(reason, {})[id] = _migrate_message(live[id]) if id in live else None
+    # Notes have no reason. They are moved to the last cut, so that undoing any cut removes them.
+    if "" in versions_by_reason:
+        versions_by_reason[""] = versions_by_reason.pop("")
+    orders = [item["order"] for item in old["messages"] if not _is_system_prompt(item, settings.specs)]
     newest, strategy, sent = max(orders, default=-1), old["strategy_applied"], old["sent"]
-    after = max((order for order in orders if sent and order < sent["since"]), default=-1)
-    facts = {new: old["refusals"][key] for key, new in _FACTS.items() if old["refusals"][key]}
+    sent_after = max((order for order in orders if sent and order < sent["since"]), default=-1)
+    facts = {new: old["refusals"][key] for key, new in _RENAMED_FACTS.items() if old["refusals"][key]}
     return {
-        "messages": [*map(_message, old["messages"])],
+        "messages": [*map(_migrate_message, old["messages"])],
         "cuts": [
             {"versions": versions, "reason": reason, "after": newest}
-            for reason, versions in by_reason.items()
+            for reason, versions in versions_by_reason.items()
         ],
         "committed": {"freed": ALWAYS, "strategy": strategy},
-        "sizes": _sizes([*(stored[id] for id in evicted), *live.values()], live, settings),
+        "sizes": _migrate_sizes([*(stored[id] for id in evicted), *live.values()], live, settings),
         "calibration": old["meter"],
         "lessons": {"facts": facts, **old["watch"]},
         "spent": {"known_cost": 0},
-        "sent": sent and {**omit(sent, "since"), "after": after},
+        "sent": sent and {**omit(sent, "since"), "after": sent_after},
     }
 
 
-def _is_prompt(item: Json, specs: Specs) -> bool:
+def _is_system_prompt(item: Json, specs: Specs) -> bool:
     return specs.roles[item["role"]].top_level and "inline" not in str(item.get("metadata"))
 
 
-def _message(item: Json) -> Json:
-    """The hash of a reply's prefix has 16 characters. Its signed part follows."""
+def _migrate_message(item: Json) -> Json:
+    """Return a saved message with an `origin` in place of format 1's `seen`.
+
+    `seen.prefix` joins two things: 16 characters of the request's hash, then the reply's signed part.
+    """
     if "seen" not in item:
         return item
     joined = item["seen"]["prefix"]
@@ -66,10 +79,14 @@ def _message(item: Json) -> Json:
     }
 
 
-def _sizes(items: list[Json], live: Json, settings: Settings) -> Json:
-    """Format 1 has a factor for each estimate. Blocks that are alike now share the mean of their sizes."""
+def _migrate_sizes(items: list[Json], live: Json, settings: Settings) -> Json:
+    """Return the measured tokens of each block, by tokenizer generation and then by the block's hash.
+
+    Format 1 stores a factor by which to scale each block's estimate. Equal blocks now share one size, which
+    is the mean of theirs.
+    """
     specs, sizes = settings.specs, dict[str, Json]()
-    found: dict[tuple[bool, str, str], list[float]] = {}
+    measurements: dict[tuple[bool, str, str], list[float]] = {}
     for item in items:
         content = load_content(item["content"], specs, "content")
         blocks = [
@@ -80,7 +97,11 @@ def _sizes(items: list[Json], live: Json, settings: Settings) -> Json:
                 tokens = (
                     estimator_for(specs, price["measured"], settings.tokenizer).block(block) * price["scale"]
                 )
-                found.setdefault((item["id"] in live, price["measured"], block.digest), []).append(tokens)
-    for (_, generation, name), tokens in sorted(found.items()):  # those being sent come last, and win
-        sizes.setdefault(generation, {})[name] = round(sum(tokens) / len(tokens))
+                measurements.setdefault((item["id"] in live, price["measured"], block.digest), []).append(
+                    tokens
+                )
+    for (_, generation, digest), tokens in sorted(
+        measurements.items()
+    ):  # those being sent come last, and win
+        sizes.setdefault(generation, {})[digest] = round(sum(tokens) / len(tokens))
     return sizes

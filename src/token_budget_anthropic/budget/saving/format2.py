@@ -1,6 +1,7 @@
 """Rewrites a budget that was saved in format 2 as format 3.
 
-Format 2 kept for good whatever an error had seemed to teach. That becomes a guess, which is tested again.
+Format 2 kept forever each limit or rejected block that it inferred from an error. In format 3 each of those
+is a guess, which is tested again later.
 """
 
 from ...core.values import Json, expect, omit
@@ -8,42 +9,55 @@ from ..lessons import Guess
 from ..operations import ALWAYS
 from ..recovery.trial import new_guess
 
-_GONE = ("retries", "retried", "remedy", "repeats")  # of a retry that was under way
-_LIMITS = {"window": "too-long", "request_bytes": "limit", "media_limit": "limit"}  # with their causes
-_REPLACED = ("the API refused part of it", "the API refused a block of this kind", "it was suspected wrongly")
-_BLOCKS = "blocks of format 2"
+_DROPPED_KEYS = ("retries", "retried", "remedy", "repeats")  # they described a retry in progress
+_CAUSE_BY_LIMIT = {"window": "too-long", "request_bytes": "limit", "media_limit": "limit"}
+_REJECTED_BLOCK_REASONS = (
+    "the API refused part of it",
+    "the API refused a block of this kind",
+    "it was suspected wrongly",
+)
+_REJECTED_BLOCKS_GUESS = "blocks of format 2"
 
 
 def migrated(old: Json) -> Json:
-    """Whatever has the wrong shape is named here, or passed on for format 3's schema to name."""
+    """Return a budget in format 3 for one in format 2.
+
+    A value of the wrong type raises `InputError` here, or is passed on for format 3's schema to report.
+    """
     lessons = expect(old.get("lessons"), dict, "lessons")
     facts, settings = expect(lessons.get("facts"), dict, "lessons", "facts"), old.get("settings")
-    guesses = [_limit_guess(name, facts, lessons) for name in _LIMITS if type(facts.get(name)) is int]
+    guesses = [_limit_guess(name, facts, lessons) for name in _CAUSE_BY_LIMIT if type(facts.get(name)) is int]
     cuts: list[Json] = []
-    newest, limit = -1, guesses[0]["name"] if guesses else ""
+    newest, limit_guess_name = -1, guesses[0]["name"] if guesses else ""
     for at, cut in enumerate(expect(old.get("cuts"), list, "cuts")):
         if expect(cut, dict, "cuts", at).get("after") != ALWAYS:
-            newest, cut = cut.get("after", newest), {**cut, "guess": limit}
-        elif str(cut.get("reason")).startswith(_REPLACED):
-            cut = {**cut, "after": newest, "guess": _BLOCKS}
+            newest, cut = cut.get("after", newest), {**cut, "guess": limit_guess_name}
+        elif str(cut.get("reason")).startswith(_REJECTED_BLOCK_REASONS):
+            cut = {**cut, "after": newest, "guess": _REJECTED_BLOCKS_GUESS}
         cuts.append(cut)
-    if any(cut.get("guess") == _BLOCKS for cut in cuts):
-        guesses.append(new_guess(_BLOCKS, "", {}))
+    if any(cut.get("guess") == _REJECTED_BLOCKS_GUESS for cut in cuts):
+        guesses.append(new_guess(_REJECTED_BLOCKS_GUESS, "", {}))
     settings = expect(settings, dict, "settings")
     request = expect(settings.get("request") or {}, dict, "settings", "request")
-    new = {
+    new_lessons = {
         "model": request.get("model") or settings.get("model") or "",
-        "facts": omit(facts, *_LIMITS, "reserve"),
+        "facts": omit(facts, *_CAUSE_BY_LIMIT, "reserve"),
         "guesses": guesses,
         "largest": lessons.get("last_prompt", 0),
     }
-    return {**old, "format": 3, "cuts": cuts, "lessons": omit(lessons, *_GONE) | new}
+    return {**old, "format": 3, "cuts": cuts, "lessons": omit(lessons, *_DROPPED_KEYS) | new_lessons}
 
 
 def _limit_guess(name: str, facts: Json, lessons: Json) -> Guess:
-    """If the server had stated the limit, it will do so again at the first test."""
+    """Return the guess that stands for one of format 2's limits.
+
+    If the server had stated that limit, it will state it again when the guess is first tested.
+    """
     if name == "window":
         reserve = facts["reserve"] if type(facts.get("reserve")) is int else 0
         limit = {"window": facts[name], **({"reserve": reserve} if reserve else {})}
-        return {**new_guess("prompt_tokens", _LIMITS[name], limit), "size": facts[name]}
-    return {**new_guess(name, _LIMITS[name], {name: facts[name]}), "size": lessons.get("last_prompt", 0)}
+        return {**new_guess("prompt_tokens", _CAUSE_BY_LIMIT[name], limit), "size": facts[name]}
+    return {
+        **new_guess(name, _CAUSE_BY_LIMIT[name], {name: facts[name]}),
+        "size": lessons.get("last_prompt", 0),
+    }

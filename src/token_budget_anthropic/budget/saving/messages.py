@@ -1,4 +1,4 @@
-"""A message, and a cut, as they are saved."""
+"""Converting messages and cuts to and from their saved JSON form."""
 
 from typing import Any
 
@@ -15,6 +15,11 @@ from ..state import State
 
 
 def saved_message(message: Message, state: State) -> Json:
+    """Return a message as JSON, without the fields that have their default.
+
+    In a cut's version of a stored message, an unchanged block is saved as its index in the stored message.
+    Each PDF's pages and tokens are saved too, so that loading need not parse it again.
+    """
     label, defaults = message.label._asdict(), Label._field_defaults
     saved = {key: value for key, value in label.items() if defaults.get(key, ...) != value}
     saved |= {"order": message.order, "content": message.wire}
@@ -32,7 +37,7 @@ def saved_message(message: Message, state: State) -> Json:
 
 
 def loaded_message(saved: Json, state: State) -> Message:
-    """In a cut's version of a stored message, a number stands for the block at that position there."""
+    """Return the message that `saved_message` saved. Raise `InputError` if it is not valid."""
     label = read_label(Label(**{key: saved[key] for key in Label._fields if key in saved}))
     specs, content, stored = state.settings.specs, saved["content"], state.history.messages.get(label.id)
     if stored and type(content) is list:
@@ -51,13 +56,17 @@ def loaded_message(saved: Json, state: State) -> Message:
 
 
 def saved_cut(cut: Cut, state: State) -> Json:
-    """True stands for the stored message itself, where an edit or a later cut has put that back."""
+    """Return a cut as JSON. A version is null if it is evicted, and true if it is the stored message."""
     stored = state.history.messages
-    versions = {id: m and (m is stored.get(id) or saved_message(m, state)) for id, m in cut.versions.items()}
+    versions = {
+        id: version and (version is stored.get(id) or saved_message(version, state))
+        for id, version in cut.versions.items()
+    }
     return {**cut._asdict(), "versions": versions}
 
 
 def loaded_cut(saved: Json, state: State) -> Cut:
+    """Return the cut that `saved_cut` saved. The state must already hold the stored messages."""
     versions: dict[str, Message | None] = {}
     for id, item in saved["versions"].items():
         stored = state.history.messages.get(id)
@@ -72,5 +81,6 @@ def loaded_cut(saved: Json, state: State) -> Cut:
 
 
 def _pdfs(message: Message) -> list[Block]:
+    """Return the message's PDF blocks, at any depth."""
     blocks = walk(message.blocks) if "media" in message.traits else ()
     return [b for b in blocks if b.spec.media and b.spec.media[1] == "pages" and not b.is_written]

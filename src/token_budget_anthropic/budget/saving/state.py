@@ -24,6 +24,7 @@ FORMAT = 3
 
 
 def save(state: State) -> Json:
+    """Return the state as JSON. Its `needs` names the options that JSON cannot hold."""
     settings, history = state.settings, state.history
     unsaved = {
         "strategy": state.strategy is not None,
@@ -44,43 +45,47 @@ def save(state: State) -> Json:
 
 
 def saved_learning(state: State, sizes: Sizes) -> Json:
-    """Return what replies and rejections have taught. Give the sizes that are worth keeping."""
+    """Return as JSON what replies and rejections have shown: these block sizes, corrections and spending."""
     total, dollars = state.spending.totals()
-    saved: Json = {}
-    for name, (tokens, generation) in sizes.items():
-        saved.setdefault(generation, {})[name] = tokens
+    sizes_by_generation: Json = {}
+    for digest, (tokens, generation) in sizes.items():
+        sizes_by_generation.setdefault(generation, {})[digest] = tokens
     learned = {"calibration": state.calibration._asdict(), "lessons": plain(state.lessons._asdict())}
-    return {"sizes": saved, **learned, "spent": {**total._asdict(), "known_cost": dollars}}
+    return {"sizes": sizes_by_generation, **learned, "spent": {**total._asdict(), "known_cost": dollars}}
 
 
-def load(saved: Any, given: Json) -> State:
-    """Return the state that the saved records build. `given` holds the options that are not saved."""
+def load(saved: Any, unsaved_options: Json) -> State:
+    """Return the state that `save` saved, in this release or an earlier one.
+
+    `unsaved_options` holds the strategy, tokenizer and specs, which JSON cannot.
+    """
     with under("state"):
         version = expect(saved, dict).get("format")
         if type(version) is not int or not 1 <= version <= FORMAT:
             raise InputError(f"is {version!r:.40}, but this release reads formats 1 to {FORMAT}", "format")
         saved = format2.migrated(saved) if version == 2 else saved
         check_saved(saved, "budget-1" if version == 1 else "budget")
-    if missing := [name for name in saved["needs"] if name not in given]:
+    if missing := [name for name in saved["needs"] if name not in unsaved_options]:
         raise InputError(f"was not saved, but the budget had one; pass {missing[0]}= again", missing[0])
-    strategy = given.pop("strategy", None)
-    state = State(Settings(**saved["settings"] | given), strategy)
+    strategy = unsaved_options.pop("strategy", None)
+    state = State(Settings(**saved["settings"] | unsaved_options), strategy)
     with under("state"):
-        _apply(
-            format2.migrated({**saved, **format1.migrated(saved, state.settings)}) if version == 1 else saved,
-            state,
-        )
+        if version == 1:
+            saved = format2.migrated({**saved, **format1.migrated(saved, state.settings)})
+        _apply_saved(saved, state)
     return state
 
 
-def _apply(saved: Json, state: State) -> None:
-    history, last = state.history, None
+def _apply_saved(saved: Json, state: State) -> None:
+    """Fill an empty state from a saved budget in the current format, by applying operations."""
+    history, previous = state.history, None
     for at, item in enumerate(saved["messages"]):
         with under("messages", at):
             message = loaded_message(item, state)
-        if message.id in history.messages or (last and order_of(last) >= order_of(message)):
+        if message.id in history.messages or (previous and order_of(previous) >= order_of(message)):
             raise InputError("has an id twice, or is out of order", "messages")
-        state.apply(last := message)
+        state.apply(message)
+        previous = message
     state.apply(Committed(**saved["committed"]))
     for at, cut in enumerate(saved["cuts"]):
         with under("cuts", at):
@@ -101,7 +106,12 @@ def _loaded_caching(recent: Json, last: Any, pending: Any) -> Caching:
 
 
 def apply_learned(saved: Json, state: State, same_model: bool = True) -> None:
-    sizes = {name: (tokens, by) for by, some in saved["sizes"].items() for name, tokens in some.items()}
+    """Apply what `saved_learning` saved. What errors showed is skipped unless it is for the same model."""
+    sizes = {
+        digest: (tokens, generation)
+        for generation, tokens_by_digest in saved["sizes"].items()
+        for digest, tokens in tokens_by_digest.items()
+    }
     lessons = Lessons(**plain(saved["lessons"])) if same_model else None
     state.apply(Learned(lessons, Calibration(**saved["calibration"]), sizes))
     state.apply(Spending(Usage(**omit(saved["spent"], "known_cost")), saved["spent"]["known_cost"]))
