@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..core.values import Json
 from .bill import input_tokens
+from .findings import REMEDIES
 from .prompts import FIVE_MINUTES, HOUR
 from .report import Row
 from .wording import dollars
@@ -13,6 +14,9 @@ from .wording import dollars
 Tokens = tuple[int, int, int, int]  # read, written for an hour, written for five minutes, and fresh
 
 WORTH_TELLING = 0.001  # of the bill
+_NEEDS_MARKER = (
+    "It then needs a cache marker too. `BudgetMiddleware` adds one by itself, unless `cache=False`."
+)
 
 
 class Change(NamedTuple):
@@ -35,13 +39,21 @@ def _reading_more(tokens: Tokens, more: int) -> Tokens:
     return sum(tokens) - left[2], left[0], left[1] - left[0], left[2] - left[1]
 
 
+def _with_missing_marker(row: Row, cause: str) -> Tokens:
+    """Return the row's tokens. If ending the cause takes a marker too, the fresh ones count as written."""
+    read, hour, minutes, fresh = input_tokens(row.usage)
+    if not row.stands_alone and any(mark.cause == cause and mark.needs_marker for mark in row.marks):
+        return read, hour, minutes + fresh, 0
+    return read, hour, minutes, fresh
+
+
 def _without_misses(cause: str, row: Row) -> Tokens:
-    return _reading_more(input_tokens(row.usage), _regained(row, cause, row.life))
+    return _reading_more(_with_missing_marker(row, cause), _regained(row, cause, row.life))
 
 
 def _with_long_markers(row: Row) -> Tokens:
     outlived = _regained(row, "expired", HOUR) if (row.pause or 0) >= FIVE_MINUTES else 0
-    read, hour, minutes, fresh = _reading_more(input_tokens(row.usage), outlived)
+    read, hour, minutes, fresh = _reading_more(_with_missing_marker(row, "expired"), outlived)
     return read, hour + minutes, 0, fresh
 
 
@@ -82,14 +94,16 @@ _CHANGES = [
     Change("cache-5m", "Let the markers last five minutes, in place of an hour.", _with_short_markers),
     Change(
         "add-markers",
-        "Put `cache_control` on the last block that will be sent again, or use `BudgetMiddleware`.",
+        "Put `cache_control` on the last block that will be sent again.",
         _with_markers,
         "no-marker",
         "Markers",
         is_local=True,
     ),
     Change(
-        "remove-markers", "Send no `cache_control`: too little of what it writes is read.", _without_markers
+        "remove-markers",
+        "Send no cache markers (`cache=False` in `BudgetMiddleware`): too little of what they write is read.",
+        _without_markers,
     ),
     _ending("system-changed", "fixed-system", "Keep the system prompt the same in every request."),
     _ending("tools-changed", "fixed-tools", "Keep the tools, their order and `tool_choice` the same."),
@@ -102,17 +116,22 @@ _CHANGES = [
 ]
 
 
-def advise(rows: list[Row]) -> tuple[list[Json], dict[str, str]]:
-    """Return the changes that pay, best first; and by cause, a remedy that says how its trial ended."""
+def advise(rows: list[Row], budget_marks: bool) -> tuple[list[Json], dict[str, str]]:
+    """Return the changes that pay, best first; and by cause, a remedy to show in place of the usual one.
+
+    `budget_marks` says that this library places the markers, so that the user need not add any.
+    """
     causes = {mark.cause for row in rows for mark in row.marks}
     least = WORTH_TELLING * sum(row.usage.cost or 0 for row in rows)
-    advice, remedies = [], {}
+    unmarked = {mark.cause for row in rows for mark in row.marks if mark.needs_marker and not budget_marks}
+    advice, remedies = [], {cause: f"{REMEDIES[cause]} {_NEEDS_MARKER}" for cause in unmarked}
     for change in _CHANGES:
         if change.cause and change.cause not in causes:
             continue
         saving = _saving(change, rows)
         if saving > least:
-            advice.append({"code": change.code, "saving": round(saving, 9), "summary": change.summary})
+            summary = f"{change.summary} {_NEEDS_MARKER}" if change.cause in unmarked else change.summary
+            advice.append({"code": change.code, "saving": round(saving, 9), "summary": summary})
         if change.in_vain and saving > least:
             remedies[change.cause] = f"{change.in_vain} would have saved {dollars(saving)}."
         elif change.in_vain and saving < 0:

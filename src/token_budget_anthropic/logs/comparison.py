@@ -18,21 +18,33 @@ from .wording import duration
 
 _SETTINGS = {"tool_choice": "tools-changed"}  # a change in any other is "model-changed"
 _SMALLEST_AUTOMATIC_ENTRY = 1024  # tokens, as at OpenAI
+_MARKER_CAUSES = ("no-marker", "too-short")
+_ADD_YOUR_OWN_MARKER = (
+    "The budget adds markers only while they pay. If you know that a block will be sent again, put your own "
+    "`cache_control` on it the first time."
+)
+_NOTHING_TO_MOVE = "The marker already covers all that is sent again. Caching starts once that is longer."
 
 
 class Comparison:
-    """Two whole requests. They are `apart` if they open different conversations."""
+    """Two whole requests. They are `apart` if they open different conversations.
 
-    def __init__(self, prompts: Prompts, before: Sent, now: Sent, call: Call, apart: bool) -> None:
+    `budget_marks` says that this library places the log's cache markers.
+    """
+
+    def __init__(
+        self, prompts: Prompts, before: Sent, now: Sent, call: Call, apart: bool, budget_marks: bool
+    ) -> None:
         assert before.prompt and now.prompt
         self.prompts, self.before, self.now, self.call, self.apart = prompts, before, now, call, apart
-        self.old, self.new = before.prompt, now.prompt
+        self.old, self.new, self.budget_marks = before.prompt, now.prompt, budget_marks
         self.model = prompts.specs.models.find(now.model)
         self.same = common_length(self.old.keys, self.new.keys)
         # The last part that the earlier request cached.
         self.entry = max(self.old.markers, default=-1) if now.reports_writes else len(self.old.keys) - 1
 
     def finding(self) -> Finding | None:
+        """Return the cause of the new request's cache miss, or None if it read about all that it could."""
         read, minimum = self.now.read, self.model.cache_minimum
         if 2 * read >= self.before.total and read >= self.before.cached:
             return None
@@ -44,14 +56,35 @@ class Comparison:
         elif last < 0:
             finding = self._no_marker() if repeated >= minimum and not read else None
         elif not self.now.cached:
-            finding = self._nothing_cached(last) if repeated else None
+            finding = self._nothing_cached(last, shared) if repeated else None
         elif self._fell_short(shared, min(repeated, self.before.cached)):
             finding, repeated = self._break(shared), min(repeated, self.before.cached)
-        elif last < shared - 1 and repeated - read > max(minimum, read):
+        elif last < shared - 1 and repeated - self.now.cached > max(minimum, read):
             finding = self._marker_too_early(last)
         else:
             finding = None
+        if finding and finding.cause in _MARKER_CAUSES:
+            finding, repeated = self._look_behind_marker(finding, shared, repeated)
         return finding and finding._replace(tokens=max(repeated - read, 0), apart=self.apart)
+
+    def _look_behind_marker(self, fault: Finding, shared: int, repeated: int) -> tuple[Finding | None, int]:
+        """Given a missing or misplaced marker, return the real cause, and the tokens that it concerns.
+
+        A marker cannot help a prefix that changes, and a budget stops placing markers that are not read.
+        So the marker is to blame only if a better one would have been read.
+        """
+        read, change = self.now.read, model_change(self.before, self.now) or self._change(shared - 1)
+        is_long_enough = repeated >= self.model.cache_minimum
+        if change:
+            unchanged = self._estimate(self.same) if change.cause == "history-changed" else 0
+            if unchanged < self.model.cache_minimum or unchanged - read < repeated - unchanged:
+                return change._replace(needs_marker=True) if is_long_enough else None, repeated
+            repeated = unchanged  # a marker before the edited message would have saved most of the loss
+        if not (self.budget_marks and is_long_enough):
+            return fault, repeated
+        if expired := expiry(self.before, self.now):
+            return expired._replace(needs_marker=True), repeated
+        return fault._replace(remedy=_ADD_YOUR_OWN_MARKER), repeated
 
     def _shared(self) -> int:
         """Return how many of the new request's parts lead up to the last one that was sent before."""
@@ -116,9 +149,11 @@ class Comparison:
         change = model_change(self.before, self.now) or self._change()
         return change or expiry(self.before, self.now) or unknown_miss(self.before, self.now)
 
-    def _change(self) -> Finding | None:
+    def _change(self, up_to: int | None = None) -> Finding | None:
+        """Return the first change in the settings, or in the parts up to a position: by default, `entry`."""
         old, new = self.old, self.new
-        edit = part_difference(self.prompts, old, new, self.same) if self.same <= self.entry else None
+        is_edited = self.same <= (self.entry if up_to is None else up_to)
+        edit = part_difference(self.prompts, old, new, self.same) if is_edited else None
         if edit and not edit.path.startswith("messages"):
             return changed("tools-changed" if edit.path.startswith("tools") else "system-changed", edit)
         for key in sorted(old.settings.keys() | new.settings.keys()):
@@ -160,7 +195,8 @@ class Comparison:
         summary = f"the last marker is at `{self._path(last)}`, so all after it is paid for in full each time"
         return miss("no-marker", summary, self._path(last))
 
-    def _nothing_cached(self, last: int) -> Finding:
+    def _nothing_cached(self, last: int, shared: int) -> Finding:
+        """Say why nothing was read or written, although the part at `last` has a marker."""
         marked, minimum = self._estimate(last + 1), self.model.cache_minimum
         if marked > 1.25 * minimum:
             remedy = "See whether a proxy drops `cache_control`."
@@ -169,7 +205,8 @@ class Comparison:
         summary = (
             f"the marked prefix has about {marked:,} tokens, and {self.now.model} caches from {minimum:,}"
         )
-        return miss("too-short", summary, self._path(last))
+        finding = miss("too-short", summary, self._path(last))
+        return finding if last < shared - 1 else finding._replace(remedy=_NOTHING_TO_MOVE)
 
     def _content(self, prompt: Prompt, at: int) -> Any:
         return self.prompts.content(prompt.keys[at])

@@ -62,7 +62,7 @@ def explain(calls: Iterable[Call], specs: Specs, prices: Prices | None, tally: T
         for number, call in enumerate(calls, 1):
             judge.add(number, call)
         rows, bill = judge.finish(), judge.bill.to_json()
-    advice, remedies = advise(rows)
+    advice, remedies = advise(rows, judge.budget_marks)
     problems = _problems(rows, remedies)
     lost = [problem["lost"] for problem in problems]
     notes = [_NOTES[what].format(counted(number, "request")) for what, number in (+judge.lacking).items()]
@@ -91,6 +91,7 @@ class _Judge:
         self._sizes, self._conversations = Sizes(prompts), Conversations(prompts)
         self.bill = Bill(prompts, self._sizes)
         self.lacking: Counter[str] = Counter()  # how many requests each of the notes is about
+        self.budget_marks = False  # whether the log has shown that this library adds cache markers
         self._rows: list[Row] = []
         self._cache = PromptCache(prompts)  # stands in where the log has no usage
         self._linter = Linter(prompts.specs)  # and this where it has no reply
@@ -105,6 +106,7 @@ class _Judge:
     def add(self, number: int, call: Call) -> None:
         prompt = self._prompts.read(call.request, call.transcript) if call.request else None
         own = self._prompts.read(call.original) if call.original else prompt
+        self.budget_marks |= bool(prompt and own and len(prompt.markers) > len(own.markers))
         conversation = self._conversations.place(call, own)
         before = self._last.get(conversation)
         row = Row(number, call.name, call.model, conversation, call.account)
@@ -221,7 +223,7 @@ class _Judge:
                 self._user_turns.add(row.number)
             return miss_in_transcript(self._prompts, before, now, call)
         if before.prompt and now.prompt:
-            return Comparison(self._prompts, before, now, call, apart).finding()
+            return Comparison(self._prompts, before, now, call, apart, self.budget_marks).finding()
         return miss_between_replies(before, now, self._specs.models.find(call.model).cache_minimum)
 
     def _follows(self, row: Row, before: Sent | None, now: Sent) -> bool:

@@ -9,14 +9,14 @@ REMEDIES = {
     "system-changed": "Keep the system prompt fixed. Move what varies, such as the time, "
     "into the last message, and leave it there in later requests.",
     "tools-changed": "Send the same tools in the same order, with the same `tool_choice`, in every request.",
-    "history-changed": "Only add to the messages. If they must shrink, cut seldom and deeply, "
-    "as a budget does.",
+    "history-changed": "Only add to the messages, and leave the earlier ones as they are. If they must "
+    "shrink, leave that to a budget's `max_tokens`, which cuts seldom and deeply.",
     "prefix-changed": "Look for a clock, a reminder or a setting that the client changes between turns. "
     "A log of whole requests would show which it is.",
     "model-changed": "Each model, speed, effort and thinking setting has a cache of its own, "
-    "so switch while the history is short.",
+    "so keep them fixed, or switch while the history is short.",
     "thinking-dropped": "Models from Opus 4.5 and Sonnet 4.6 on keep earlier thinking, and the cache too.",
-    "no-marker": "Put `cache_control` on the last block that will be sent again, or use `BudgetMiddleware`.",
+    "no-marker": "Put `cache_control` on the last block that will be sent again.",
     "too-short": "Move the marker further on, or add stable content before it.",
     "lookback": "Keep a marker where the last request had its own, besides the new one.",
     "expired": "Send requests closer together, or shorten the history before going on after a pause.",
@@ -40,6 +40,7 @@ class Finding(NamedTuple):
     tokens: int = 0  # sent before, and not read from the cache
     lost: float | None = 0.0  # what those tokens cost, less what reading them would have cost
     apart: bool = False  # whether it is judged against a request of another conversation
+    needs_marker: bool = False  # whether, besides this cause, no marker covers the tokens
 
 
 def miss(cause: str, summary: str, path: str = "") -> Finding:

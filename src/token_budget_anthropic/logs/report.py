@@ -93,7 +93,8 @@ def usage_json(usage: Usage) -> Json:
 
 
 def finding_json(finding: Finding) -> Json:
-    return {**omit(finding._asdict(), "apart"), "cause": finding.cause or None, "lost": rounded(finding.lost)}
+    shown = omit(finding._asdict(), "apart", "needs_marker")
+    return {**shown, "cause": finding.cause or None, "lost": rounded(finding.lost)}
 
 
 def rounded(cost: float | None) -> float | None:
