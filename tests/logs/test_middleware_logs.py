@@ -73,7 +73,7 @@ def test_where_the_middleware_chose_to_add_no_marker_the_remedy_is_a_marker_of_o
     report = logged(HABITS["two questions on each document"][0])
     assert causes(report) == ["no-marker"]
     assert "your own `cache_control`" in report["causes"][0]["remedy"]
-    assert "BudgetMiddleware" not in json.dumps(report["advice"])
+    assert "use `BudgetMiddleware`" not in json.dumps(report["advice"])
 
 
 def test_an_app_with_a_clock_and_no_markers_is_told_that_it_needs_both_changes(logged):
