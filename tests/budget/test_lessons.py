@@ -72,7 +72,7 @@ def test_images_come_back_after_a_passing_fault(app, error):
     chat = working(app, *map(link, LINKS), turns=3)
     chat.server.faults.append(faults.in_turn(error))
     assert work(chat, 1) == 1 and not chat.shows(LINKS[0])
-    assert "image that the API refused [media]" in warnings(chat)[0]
+    assert "image that the API rejected [media]" in warnings(chat)[0]
     assert work(chat, 4) == 0 and all(map(chat.shows, LINKS))
 
 

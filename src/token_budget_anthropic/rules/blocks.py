@@ -8,7 +8,7 @@ from ..core.values import digest, omit, put
 from ..formats.anthropic.interpreter import sendable
 from ..model.block import Block
 from ..specs.blocks import Link
-from .media import checked_source
+from .media import find_source_problem
 from .repair import rewrite_nested
 from .results import Report, tidy_result
 
@@ -25,7 +25,7 @@ def tidy_block(block: Block, side: str, report: Report, keep_ids: bool) -> list[
         return [block]
     block = _tidy_fields(block, report)
     if block.children:
-        block = rewrite_nested(block, lambda child: _tidy_child(child, report, ours=not spec.server))
+        block = rewrite_nested(block, lambda child: _tidy_child(child, report, repair_media=not spec.server))
     if spec.media:
         block = _tidy_source(block, report)
     if spec.name_length and not 0 < len(name := block.data.get(spec.call_name, UNNAMED)) <= spec.name_length:
@@ -40,8 +40,9 @@ def tidy_block(block: Block, side: str, report: Report, keep_ids: bool) -> list[
 
 
 def _tidy_fields(block: Block, report: Report) -> Block:
+    """Return a block without the fields that the API does not take on its type."""
     if (data := sendable(block.data, block.specs)) is not block.data:
-        report("extra", "has a field that only the SDK knows, or a null that the API refuses")
+        report("extra", "has a field that only the SDK knows, or a null that the API rejects")
         block = block.repaired(data)
     if block.spec.type and (strays := block.specs.strays[block.spec.type].intersection(data)):
         report("extra", f"has `{min(strays)}`, which a block of type {block.spec.type} lacks")
@@ -52,24 +53,28 @@ def _tidy_fields(block: Block, report: Report) -> Block:
     return block
 
 
-def _tidy_child(child: Block, report: Report, ours: bool) -> Block | None:
-    """Media are repaired only if they are `ours`: what a server tool returned goes back as it came."""
+def _tidy_child(child: Block, report: Report, repair_media: bool) -> Block | None:
+    """Return a nested block repaired, or None to drop it.
+
+    `repair_media` is false inside a server tool's result, whose media must go back as they came.
+    """
     if child.text == "":
         report("empty", "holds an empty text block")
         return None
     child = _tidy_fields(child, report)
-    return _tidy_source(child, report) if ours and child.spec.media else child
+    return _tidy_source(child, report) if repair_media and child.spec.media else child
 
 
 def _tidy_source(block: Block, report: Report) -> Block:
-    """What cannot be put right is left to `media.py`, which knows whether the user has just attached it."""
-    problem, right = checked_source(block) or ("", None)
-    if right:
+    """Return a media block with its source corrected, if it can be. `check_media` handles the rest."""
+    problem, corrected = find_source_problem(block) or ("", None)
+    if corrected:
         report("media", problem)
-    return right or block
+    return corrected or block
 
 
 def _tidy_ids(block: Block, link: Link, report: Report) -> Block:
+    """Return a tool call or result with an id that the API allows."""
     field = block.spec.call_id or block.spec.answer_id
     id = block.data[field]
     if link.allows(id):
@@ -87,7 +92,7 @@ def _allowed_id(id: str, link: Link) -> str:
 
 
 def repair_surrogates(value: Any) -> Any:
-    """Return the value with lone surrogates replaced: itself, if it has none."""
+    """Return a JSON value with lone surrogates replaced, or the same object if it has none."""
     if b"\xed" not in marshal.dumps(value, 2):  # the byte that starts a surrogate; a fast first look
         return value
     repaired = _without_surrogates(value)

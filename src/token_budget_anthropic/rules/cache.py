@@ -10,90 +10,100 @@ from .repair import Repair, Violation, rewrite_nested
 
 
 class Marker(NamedTuple):
+    """A cache marker. `holder` is the block, tool or request body that has the `cache_control`."""
+
     holder: Json
     where: Message | str
     block: Block | None = None
 
     @property
-    def long(self) -> bool:
+    def lasts_an_hour(self) -> bool:
         return bool(dig(self.holder, ("cache_control", "ttl")) == "1h")
 
     def too_many(self) -> Violation:
         return Violation("cache-4", "is one cache marker too many", self.where, self.block)
 
 
-def cache_markers(repair: Repair) -> None:
-    top = [Marker(repair.options, "cache_control")] if repair.options.get("cache_control") else []
-    # A budget that is told of no request cannot see the top-level marker, so it leaves room for one.
+def check_cache_markers(repair: Repair) -> None:
+    """Remove the cache markers that are misplaced or too many, and shorten a 1h marker after a 5m one."""
+    top_level = [Marker(repair.options, "cache_control")] if repair.options.get("cache_control") else []
+    # `get_context` cannot see whether the app will add a top-level marker, so it leaves room for one.
     is_request = repair.settings.is_request
-    most = repair.specs.models.limits["cache_markers"] - (len(top) if is_request else 1)
+    max_markers = repair.specs.models.limits["cache_markers"] - (len(top_level) if is_request else 1)
     tools = [Marker(t, f"tools[{at}]") for at, t in enumerate(repair.tools or ()) if t.get("cache_control")]
-    new: dict[int, Json] = {}  # by the identity of what holds the marker
+    replacements: dict[int, Json] = {}  # by the `id()` of a marker's holder
     for marker in [marker for marker in tools if marker.holder.get("defer_loading")]:
         repair.report("cache-place", "is deferred, so it cannot carry a cache marker", marker.where)
-        new[id(marker.holder)] = omit(marker.holder, "cache_control")
+        replacements[id(marker.holder)] = omit(marker.holder, "cache_control")
         tools.remove(marker)
-    system, messages = _markers(repair.system), _markers(_newest_marked(repair, most))
+    system, messages = _find_markers(repair.system), _find_markers(_keep_newest_markers(repair, max_markers))
 
     markers = tools + system + messages
-    spare = messages[:-1] + system[:-1] + (tools if is_request else []) + system[-1:] + messages[-1:]
-    for marker in spare[: max(len(markers) - most, 0)]:
+    least_useful_first = (
+        messages[:-1] + system[:-1] + (tools if is_request else []) + system[-1:] + messages[-1:]
+    )
+    for marker in least_useful_first[: max(len(markers) - max_markers, 0)]:
         repair.violations.append(marker.too_many())
-        new[id(marker.holder)] = omit(marker.holder, "cache_control")
+        replacements[id(marker.holder)] = omit(marker.holder, "cache_control")
 
-    short = False
-    for marker in markers + top:
-        if id(marker.holder) in new:
+    seen_five_minutes = False
+    for marker in markers + top_level:
+        if id(marker.holder) in replacements:
             continue
-        if marker.long and short:
+        if marker.lasts_an_hour and seen_five_minutes:
             repair.report("cache-ttl", "has a 1h marker after a 5m one", marker.where, marker.block)
-            new[id(marker.holder)] = {
+            replacements[id(marker.holder)] = {
                 **marker.holder,
                 "cache_control": omit(marker.holder["cache_control"], "ttl"),
             }
-        short = short or not marker.long
+        seen_five_minutes = seen_five_minutes or not marker.lasts_an_hour
 
-    last = messages[-1] if top and messages and id(messages[-1].holder) not in new else None
-    if last and _is_last(last, repair) and last.long and not top[0].long:
+    last = messages[-1] if top_level and messages and id(messages[-1].holder) not in replacements else None
+    if last and _is_on_last_block(last, repair) and last.lasts_an_hour and not top_level[0].lasts_an_hour:
         repair.report("cache-ttl", "has another ttl than the top-level marker", last.where, last.block)
-        new[id(last.holder)] = omit(last.holder, "cache_control")
-    if new:
-        repair.rewrite("marker", lambda _, block: _changed(block, new))
-        repair.tools = repair.tools and [new.get(id(tool), tool) for tool in repair.tools]
-        repair.options = new.get(id(repair.options), repair.options)
+        replacements[id(last.holder)] = omit(last.holder, "cache_control")
+    if replacements:
+        repair.rewrite("marker", lambda _, block: _apply_replacements(block, replacements))
+        repair.tools = repair.tools and [replacements.get(id(tool), tool) for tool in repair.tools]
+        repair.options = replacements.get(id(repair.options), repair.options)
 
 
-def marked_like(version: Message, whole: Message) -> Message:
-    """Return a shortened version of a message, with the markers that the whole one now has."""
+def marked_like(shortened: Message, original: Message) -> Message:
+    """Return the shortened version of a message, with the cache markers that the original now has."""
 
-    def name(block: Block) -> tuple[str, str]:
+    def key(block: Block) -> tuple[str, str]:
         return block.data["type"], block.call or block.answer or block.digest
 
-    markers = {name(m.block): m.holder["cache_control"] for m in _markers([whole]) if m.block}
-    bare = _unmarked(version)[0]
-    return bare.rewritten([b.marked(markers[name(b)]) if name(b) in markers else b for b in bare.blocks])
+    markers = {key(m.block): m.holder["cache_control"] for m in _find_markers([original]) if m.block}
+    unmarked = _strip_markers(shortened)[0]
+    return unmarked.rewritten(
+        [b.marked(markers[key(b)]) if key(b) in markers else b for b in unmarked.blocks]
+    )
 
 
-def _newest_marked(repair: Repair, most: int) -> list[Message]:
-    """Return the last `most` messages with markers. Earlier ones have too many, and lose them."""
+def _keep_newest_markers(repair: Repair, count: int) -> list[Message]:
+    """Strip the markers from all but the last `count` messages that have any, and return those messages."""
     if "marker" not in repair.traits:
         return []
     messages = repair.messages = repair.messages[:]
     marked = [at for at, message in enumerate(messages) if "marker" in message.traits]
-    for at in marked[:-most]:
-        messages[at], violations = _unmarked(messages[at])
+    for at in marked[:-count]:
+        messages[at], violations = _strip_markers(messages[at])
         repair.violations += violations
-    return [messages[at] for at in marked[-most:]]
+    return [messages[at] for at in marked[-count:]]
 
 
 @memoized
-def _unmarked(message: Message) -> tuple[Message, list[Violation]]:
-    markers = _markers([message])
-    new = {id(marker.holder): omit(marker.holder, "cache_control") for marker in markers}
-    return message.rewritten([_changed(b, new) for b in message.blocks]), [m.too_many() for m in markers]
+def _strip_markers(message: Message) -> tuple[Message, list[Violation]]:
+    """Return a message without cache markers, and a "too many" violation for each that it had."""
+    markers = _find_markers([message])
+    replacements = {id(marker.holder): omit(marker.holder, "cache_control") for marker in markers}
+    return message.rewritten([_apply_replacements(b, replacements) for b in message.blocks]), [
+        m.too_many() for m in markers
+    ]
 
 
-def _markers(messages: list[Message]) -> list[Marker]:
+def _find_markers(messages: list[Message]) -> list[Marker]:
     return [
         Marker(inner.data, message, block)
         for message in messages
@@ -103,13 +113,15 @@ def _markers(messages: list[Message]) -> list[Marker]:
     ]
 
 
-def _is_last(marker: Marker, repair: Repair) -> bool:
+def _is_on_last_block(marker: Marker, repair: Repair) -> bool:
     blocks = repair.messages[-1].blocks
     return bool(blocks) and blocks[-1].data is marker.holder
 
 
-def _changed(outer: Block, new: dict[int, Json]) -> Block:
+def _apply_replacements(outer: Block, replacements: dict[int, Json]) -> Block:
+    """Replace the JSON of a block and of those inside it. The keys are the old JSON's `id()`."""
+
     def change(block: Block) -> Block:
-        return block.repaired(new[id(block.data)]) if id(block.data) in new else block
+        return block.repaired(replacements[id(block.data)]) if id(block.data) in replacements else block
 
     return rewrite_nested(change(outer), change)

@@ -1,4 +1,4 @@
-"""Citations name their source by its position in the request, so they must follow it when it moves."""
+"""Keeping citations valid. They name their source by its position in the request, which a cut can change."""
 
 from typing import Any
 
@@ -9,14 +9,15 @@ from ..model.origins import Sources, cited, gather, source_key
 from .repair import Repair
 
 
-def citations(repair: Repair) -> None:
+def check_citations(repair: Repair) -> None:
+    """Point each citation at its source's present position, or drop it if the source is gone."""
     sources: Sources = {}
     repaired = []
     for message in repair.messages:
         if "cites" in message.traits:
             blocks = []
             for block in message.blocks:  # a block cites only what stands before it
-                blocks.append(_follow(repair, message, block, sources))
+                blocks.append(_update_citations(repair, message, block, sources))
                 gather([block], sources)
             new = message.rewritten(blocks)
             if new is not message and new.origin:  # its positions are now those of this request
@@ -28,11 +29,12 @@ def citations(repair: Repair) -> None:
     repair.messages = repaired
 
 
-def _follow(repair: Repair, message: Message, block: Block, sources: Sources) -> Block:
+def _update_citations(repair: Repair, message: Message, block: Block, sources: Sources) -> Block:
+    """Return a block with its citations updated, and report it if any changed."""
     old = block.data.get(block.spec.cites) if block.spec.cites else None
     if not old:
         return block
-    new = [kept for citation in old if (kept := _followed(citation, message, sources)) is not None]
+    new = [kept for citation in old if (kept := _updated_citation(citation, message, sources)) is not None]
     if new == old:
         return block
     repair.report("cite", "cites a source that has moved, or is not in the request", message, block)
@@ -41,19 +43,25 @@ def _follow(repair: Repair, message: Message, block: Block, sources: Sources) ->
     )
 
 
-def _followed(citation: Any, message: Message, sources: Sources) -> Any:
+def _updated_citation(citation: Any, message: Message, sources: Sources) -> Any:
+    """Return a citation with its source's position among `sources`, or None if the source is not there."""
     spec = cited(citation, message.specs)
     if spec is None or spec.citable is None:
         return citation
-    present, key, field = sources.get(spec.type, []), spec.citable.key, spec.citable.position
+    candidates, key, field = sources.get(spec.type, []), spec.citable.key, spec.citable.position
     if key:
-        return citation if any(source.data.get(key) == citation.get(key) for source in present) else None
+        return citation if any(source.data.get(key) == citation.get(key) for source in candidates) else None
     at = citation.get(field)
     if type(at) is not int:
         return None
-    meant = message.origin.sources.get(source_key(spec.type, at)) if message.origin else None
-    if 0 <= at < len(present) and meant in (None, present[at].digest):
+    cited_digest = message.origin.sources.get(source_key(spec.type, at)) if message.origin else None
+    if 0 <= at < len(candidates) and cited_digest in (None, candidates[at].digest):
         return citation
     return next(
-        ({**citation, field: now} for now, source in enumerate(present) if source.digest == meant), None
+        (
+            {**citation, field: position}
+            for position, source in enumerate(candidates)
+            if source.digest == cited_digest
+        ),
+        None,
     )

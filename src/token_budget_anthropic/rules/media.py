@@ -9,55 +9,66 @@ from ..counting.media import is_image, media_of
 from ..model.block import Block
 from ..model.frozen import memoized
 from ..model.message import Message
-from .repair import Repair, removed, rewrite_nested
+from .repair import Repair, placeholder_for, rewrite_nested
 
 
-def media(repair: Repair) -> None:
-    """A marker stands in for each. What the user has just attached is the user's to fix."""
+def check_media(repair: Repair) -> None:
+    """Replace each image or document that the API would reject with a placeholder.
+
+    One that the user has just attached is reported and not replaced, so that the user can fix it.
+    """
     settings = repair.settings
     learned = settings.learned
-    edge: int = repair.specs.models.limits["image_edge"]
-    most = settings.model.platform.image_bytes
+    max_edge: int = repair.specs.models.limits["image_edge"]
+    max_bytes = settings.model.platform.image_bytes
 
-    def fault(block: Block) -> tuple[str, str] | None:
-        if unsound := checked_source(block):
-            return "media", unsound[0]
+    def find_violation(block: Block) -> tuple[str, str] | None:
+        """Return the rule that a media block breaks, and the problem."""
+        if source_problem := find_source_problem(block):
+            return "media", source_problem[0]
         if learned.get("takes_images") is False and is_image(block):
             return "refused", "is an image, which this model does not take"
         if learned.get("fetches_links") is False and is_link(block):
             return "refused", "is a link, which this platform does not fetch"
-        if problem := _over_limits(block, learned.get("image_edge", edge), learned.get("image_bytes", most)):
-            return "pixels" if _over_limits(block, edge, most) else "refused", problem
+        if problem := _describe_excess(
+            block, learned.get("image_edge", max_edge), learned.get("image_bytes", max_bytes)
+        ):
+            return "pixels" if _describe_excess(block, max_edge, max_bytes) else "refused", problem
         return None
 
     def change(message: Message, outer: Block) -> Block:
-        def checked(block: Block) -> Block:
-            if not (block.spec.media and (found := fault(block))):
+        def check_block(block: Block) -> Block:
+            if not (block.spec.media and (found := find_violation(block))):
                 return block
-            attached = _is_attached(outer, message, repair.given)
-            if attached and found[0] == "refused":  # the server may have changed, so it is left to judge
+            rule, problem = found
+            attached = _is_newly_attached(outer, message, repair.given)
+            if attached and rule == "refused":  # the server may accept it by now, so it is sent
                 return block
-            repair.report(*found, message, outer, repaired=not attached)
-            return block if attached else removed(block, f"it {found[1]}")
+            repair.report(rule, problem, message, outer, repaired=not attached)
+            return block if attached else placeholder_for(block, f"it {problem}")
 
-        return outer if outer.spec.server else checked(rewrite_nested(outer, checked))
+        return outer if outer.spec.server else check_block(rewrite_nested(outer, check_block))
 
     repair.rewrite("media", change)
 
 
-def _over_limits(block: Block, edge: int, most: int) -> str:
+def _describe_excess(block: Block, max_edge: int, max_bytes: int) -> str:
+    """Say how an image exceeds these limits in pixels and bytes. Return "" if it does not."""
     size = media_of(block) if is_image(block) else None
-    if not size or (max(size.width, size.height) <= edge and size.encoded <= most):
+    if not size or (max(size.width, size.height) <= max_edge and size.encoded <= max_bytes):
         return ""
     return (
         f"is an image of {size.width}x{size.height} px and {size.encoded:,} bytes; "
-        f"the limits are {edge} px a side and {most:,} bytes"
+        f"the limits are {max_edge} px a side and {max_bytes:,} bytes"
     )
 
 
-def _is_attached(block: Block, message: Message, given: list[Message]) -> bool:
-    """Tell whether the last message brought it. A repair may have taken it out of a result there."""
-    last = next((each for each in reversed(given) if each.side != "system"), None)
+def _is_newly_attached(block: Block, message: Message, unrepaired_messages: list[Message]) -> bool:
+    """Tell whether the user attached this block to the last message.
+
+    A block that came in a tool result does not count, even if a repair has moved it out of the result.
+    """
+    last = next((each for each in reversed(unrepaired_messages) if each.side != "system"), None)
     if not last or (message.id, last.side) != (last.id, "user") or block.is_result:
         return False
     return all(
@@ -65,27 +76,34 @@ def _is_attached(block: Block, message: Message, given: list[Message]) -> bool:
     )
 
 
-_HEAD = 1024  # bytes in which a format shows
+_HEADER_BYTES = 1024  # enough to recognise a file's format
 _DATA_URL = re.compile(r"\s*data:([^;,]*)[^,]{0,200};base64,")
-_STANDARD = str.maketrans("-_", "+/", " \t\r\n=")  # from base64 for URLs, or in lines
+_TO_STANDARD_BASE64 = str.maketrans("-_", "+/", " \t\r\n=")  # from URL-safe or line-wrapped base64
 
 
 @memoized
-def checked_source(block: Block) -> tuple[str, Block | None] | None:
-    """Return what is wrong with a block's source, and the block put right if its content is plain."""
+def find_source_problem(block: Block) -> tuple[str, Block | None] | None:
+    """Return what is wrong with a media block's source, or None if nothing is.
+
+    The problem comes with a corrected block, or with None if it cannot be corrected.
+    """
     if not (block.spec.formats and block.spec.media):
         return None
     kinds, source = block.specs.api["sources"], dig(block.data, block.spec.media[0])
-    kind, label = dig(source, ("type",)), f"{dig(source, ('media_type',))!s:.60}"
+    kind, media_type = dig(source, ("type",)), f"{dig(source, ('media_type',))!s:.60}"
     if block.is_written and kind == kinds["plain"]["type"]:
         if not source.get("data"):
             return "has no data", None
-        sound = label == kinds["plain"]["media_type"]
-        return None if sound else (f"is text labelled {label}", _with_source(block, source | kinds["plain"]))
+        is_valid = media_type == kinds["plain"]["media_type"]
+        return (
+            None
+            if is_valid
+            else (f"is text labelled {media_type}", _with_source(block, source | kinds["plain"]))
+        )
     if kind == kinds["encoded"]:
-        return _checked_data(block, source.get("data"), label)
+        return _check_encoded_data(block, source.get("data"), media_type)
     if is_link(block) and _DATA_URL.match(str(source.get("url"))):
-        return _checked_data(block, source["url"], "")
+        return _check_encoded_data(block, source["url"], "")
     return None
 
 
@@ -93,44 +111,52 @@ def is_link(block: Block) -> bool:
     return block.spec.media is not None and dig(block.data, (*block.spec.media[0], "url")) is not None
 
 
-def _checked_data(block: Block, given: object, label: str) -> tuple[str, Block | None] | None:
-    if not given or type(given) is not str:
+def _check_encoded_data(block: Block, encoded: object, stated_type: str) -> tuple[str, Block | None] | None:
+    """Like `find_source_problem`, for base64 data: compare its actual format with the stated media type."""
+    if not encoded or type(encoded) is not str:
         return "has no data", None
-    data, content = _decoded(given)
+    data, content = _decode_base64(encoded)
     if not content:
         return "has data that is not base64", None
-    kinds, head = block.specs.api["sources"], content[:_HEAD].decode("latin-1")
+    kinds, header = block.specs.api["sources"], content[:_HEADER_BYTES].decode("latin-1")
     for spec in (block.spec, *block.specs.blocks.values()):
-        real = next((name for name, start in spec.formats.items() if re.search(start, head, re.DOTALL)), None)
-        if real and spec.media:
-            source = {"type": kinds["encoded"], "media_type": real, "data": data}
+        actual_type = next(
+            (name for name, signature in spec.formats.items() if re.search(signature, header, re.DOTALL)),
+            None,
+        )
+        if actual_type and spec.media:
+            source = {"type": kinds["encoded"], "media_type": actual_type, "data": data}
             if spec is not block.spec:
                 common = omit(block.data, *block.spec.fields) | {"type": spec.type}
-                return f"is {real}, which needs a block of type {spec.type}", block.repaired(
+                return f"is {actual_type}, which needs a block of type {spec.type}", block.repaired(
                     put(common, spec.media[0], source)
                 )
-            if data is given and label == real:
+            if data is encoded and stated_type == actual_type:
                 return None
-            problem = f"is {real} labelled {label}" if data is given else "has data that is not plain base64"
+            problem = (
+                f"is {actual_type} labelled {stated_type}"
+                if data is encoded
+                else "has data that is not plain base64"
+            )
             return problem, _with_source(block, source)
-    problem = f"is labelled {label}, but its data is none of {', '.join(block.spec.formats)}"
+    problem = f"is labelled {stated_type}, but its data is none of {', '.join(block.spec.formats)}"
     with suppress(UnicodeDecodeError):
-        written = _with_source(block, kinds["plain"] | {"data": content.decode()})
-        if written.is_written and label.startswith(tuple(kinds["plain_labels"])):
-            return problem, written
+        as_text_document = _with_source(block, kinds["plain"] | {"data": content.decode()})
+        if as_text_document.is_written and stated_type.startswith(tuple(kinds["plain_labels"])):
+            return problem, as_text_document
     return problem, None
 
 
-def _decoded(given: str) -> tuple[str, bytes]:
-    """Return the data as the API takes it, and its content. That is empty if the data is not base64."""
+def _decode_base64(encoded: str) -> tuple[str, bytes]:
+    """Return the data as standard base64, and its decoded bytes, which are empty if it is not base64."""
     with suppress(ValueError):
-        return given, binascii.a2b_base64(given, strict_mode=True)
-    url = _DATA_URL.match(given)
-    data = given[url.end() if url else 0 :].translate(_STANDARD)
+        return encoded, binascii.a2b_base64(encoded, strict_mode=True)
+    url = _DATA_URL.match(encoded)
+    data = encoded[url.end() if url else 0 :].translate(_TO_STANDARD_BASE64)
     data += "=" * (-len(data) % 4)
     with suppress(ValueError):
         return data, binascii.a2b_base64(data, strict_mode=True)
-    return given, b""
+    return encoded, b""
 
 
 def _with_source(block: Block, source: Json) -> Block:

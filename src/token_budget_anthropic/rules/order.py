@@ -5,8 +5,11 @@ from ..model.message import Message
 from .repair import Repair, Violation
 
 
-def compaction(repair: Repair) -> None:
-    """A signed summary opens the request, and stands for the messages before it. Pinned ones follow it."""
+def check_compaction(repair: Repair) -> None:
+    """Move the latest signed server-side summary to the start, and drop the messages that it replaces.
+
+    Pinned messages from before the summary are kept, and follow it.
+    """
     messages = repair.messages
     signed = [
         (at, block)
@@ -25,29 +28,35 @@ def compaction(repair: Repair) -> None:
         repair.messages = [opening, *pinned, *messages[at + 1 :]]
 
 
-def system_messages(repair: Repair) -> None:
-    """One that is out of place moves behind the user turn that follows it, or gets one put before it."""
-    done: list[Message] = []
-    waiting: list[Message] = []
-    before: Message | None = None  # the last message that is not a system message
-    for message in [*(_supported(repair, message) for message in repair.messages), None]:
+def check_system_messages(repair: Repair) -> None:
+    """Move each inline system message to where the API allows it: after a user turn, before a reply.
+
+    One that comes too early moves behind the user turn that follows it. One with no user turn before it gets
+    a placeholder user message.
+    """
+    result: list[Message] = []
+    waiting: list[Message] = []  # system messages that have not been placed yet
+    previous: Message | None = None  # the last message that is not a system message
+    for message in [*(_with_supported_role(repair, message) for message in repair.messages), None]:
         if message and message.side == "system":
-            (waiting if message.wire else done).append(message)
+            (waiting if message.wire else result).append(message)
             continue
         if message and message.side == "user":
-            _misplaced(repair, waiting, "must precede an assistant message or end the list")
+            _report_misplaced(repair, waiting, "must precede an assistant message or end the list")
         elif waiting:
-            if not (before and (before.side == "user" or (before.blocks and before.blocks[-1].answer))):
-                _misplaced(repair, waiting, "must follow a user message")
-                done.append(repair.filler(waiting[0]))
-            done, waiting = done + waiting, []
-        done += [message] if message else []
-        before = message
+            ends_in_result = previous and previous.blocks and previous.blocks[-1].answer
+            if not (ends_in_result or (previous and previous.side == "user")):
+                _report_misplaced(repair, waiting, "must follow a user message")
+                result.append(repair.filler(waiting[0]))
+            result, waiting = result + waiting, []
+        result += [message] if message else []
+        previous = message
     if any(violation.rule == "system" for violation in repair.violations):
-        repair.messages = done
+        repair.messages = result
 
 
-def _misplaced(repair: Repair, messages: list[Message], problem: str) -> None:
+def _report_misplaced(repair: Repair, messages: list[Message], problem: str) -> None:
+    """Report each of these system messages, unless it has been reported already."""
     reported = (
         {violation.where for violation in repair.violations if violation.rule == "system"} if messages else ()
     )
@@ -56,19 +65,23 @@ def _misplaced(repair: Repair, messages: list[Message], problem: str) -> None:
             repair.report("system", problem, message)
 
 
-def _supported(repair: Repair, message: Message) -> Message:
-    """On a model that takes no system role, its text is sent as the user's, in the same place."""
+def _with_supported_role(repair: Repair, message: Message) -> Message:
+    """Return a system message as a user message if the model takes no system role. Others are unchanged."""
     settings = repair.settings
     if message.side != "system" or settings.learned.get("system_role", settings.model.system_role):
         return message
-    spoken = bool(message.wire) and all(block.spec.prose for block in message.blocks)
+    is_all_text = bool(message.wire) and all(block.spec.prose for block in message.blocks)
     repair.report(
-        "system", f"is a system message, which {settings.model_id} does not take", message, repaired=spoken
+        "system",
+        f"is a system message, which {settings.model_id} does not take",
+        message,
+        repaired=is_all_text,
     )
-    return message.followed_by("system", message.blocks) if spoken else message
+    return message.followed_by("system", message.blocks) if is_all_text else message
 
 
-def first_message(repair: Repair) -> None:
+def check_first_message(repair: Repair) -> None:
+    """Require at least one message, and put a user message first on platforms that need one."""
     by_platform = repair.settings.model.platform.user_first and "first" not in repair.waived
     user_first = repair.settings.learned.get("user_first", by_platform)
     if not repair.messages:
@@ -80,31 +93,37 @@ def first_message(repair: Repair) -> None:
             repair.messages = [repair.filler(first), *repair.messages]
 
 
-def trailing_space(repair: Repair) -> None:
+def check_trailing_space(repair: Repair) -> None:
+    """Strip white space from the end of a final assistant message, since the API rejects it."""
     message = repair.messages[-1]
-    if (block := _final_text(message)) and block.text != (text := str(block.text).rstrip()):
+    if (block := _final_assistant_text(message)) and block.text != (text := str(block.text).rstrip()):
         repair.report("trail", "ends the request in white space", message, block)
         stripped = block.repaired({**block.data, block.spec.prose: text})
         repair.messages = [*repair.messages[:-1], message.rewritten([*message.blocks[:-1], stripped])]
 
 
 def prefill(repair: Repair) -> list[Violation]:
-    """A final assistant turn that ends in text is a prefill, unless a server tool may have paused it."""
+    """Return a violation if the request ends in a prefill and the model takes none.
+
+    A prefill is a final assistant turn that ends in text. A turn that used a server tool does not count,
+    since the API may have paused it.
+    """
     settings = repair.settings
     if repair.resumes or settings.model.prefill:
         return []
-    if repair.messages and _final_text(message := repair.messages[-1]):
-        paused = any(block.spec.server for block in message.blocks)
-        if not paused:
+    if repair.messages and _final_assistant_text(message := repair.messages[-1]):
+        may_be_paused = any(block.spec.server for block in message.blocks)
+        if not may_be_paused:
             return [
                 Violation(
-                    "prefill", f"is a prefill, which {settings.model_id} refuses", message, repaired=False
+                    "prefill", f"is a prefill, which {settings.model_id} rejects", message, repaired=False
                 )
             ]
     return []
 
 
-def _final_text(message: Message) -> Block | None:
+def _final_assistant_text(message: Message) -> Block | None:
+    """Return the last block of an assistant message, if that is text."""
     return (
         message.blocks[-1]
         if message.side == "assistant" and message.blocks and message.blocks[-1].text

@@ -1,4 +1,4 @@
-"""Rules that tie the caller's results to the model's calls."""
+"""Rules that pair each client tool call with exactly one result in the next user turn."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -12,17 +12,17 @@ from .results import as_user_block
 INTERRUPTED = "The tool call was interrupted and returned no result."
 
 
-def pair(repair: Repair, start: int) -> None:
-    """Check each exchange from message `start` on."""
-    done: list[Message] = []
-    running: dict[str, Block] = {}
+def check_tool_pairs(repair: Repair, start: int) -> None:
+    """Repair the tool calls and results from index `start` on, one assistant turn at a time."""
+    repaired: list[Message] = []
+    running: dict[str, Block] = {}  # by id, the async calls whose final result is still to come
     for reply, user_turn in _exchanges(repair.messages[start:]):
         if user_turn or repair.judges_ending:
-            reply, user_turn = _renamed(repair, reply, user_turn)
-            user_turn = _answered(repair, reply, user_turn, running)
-        done += reply + user_turn
-    if done != repair.messages[start:]:
-        repair.messages = repair.messages[:start] + done
+            reply, user_turn = _make_ids_unique(repair, reply, user_turn)
+            user_turn = _match_results_to_calls(repair, reply, user_turn, running)
+        repaired += reply + user_turn
+    if repaired != repair.messages[start:]:
+        repair.messages = repair.messages[:start] + repaired
 
 
 def _exchanges(messages: list[Message]) -> Iterator[tuple[list[Message], list[Message]]]:
@@ -38,34 +38,36 @@ def _exchanges(messages: list[Message]) -> Iterator[tuple[list[Message], list[Me
     yield reply, user_turn
 
 
-def _renamed(
+def _make_ids_unique(
     repair: Repair, reply: list[Message], user_turn: list[Message]
 ) -> tuple[list[Message], list[Message]]:
-    """Give each repeated id a new name. Results are taken to come in the order of their calls."""
+    """Return both turns with each repeated call id renamed. Results are matched to calls in order."""
     ids = [
         block.call for message in reply for block in message.blocks if block.spec.call_id and block.spec.link
     ]
     taken = set(ids)
     if len(taken) == len(ids):
         return reply, user_turn
-    names: dict[str, deque[str]] = {}
-    uses: dict[str, int] = {}
+    new_ids: dict[str, deque[str]] = {}
+    use_counts: dict[str, int] = {}
 
     def rename(message: Message, block: Block) -> Block:
         if block.spec.link and (id := block.call) is not None:
-            name, uses[id] = id, uses.get(id, 0) + 1
-            if uses[id] > 1:
+            new_id, use_counts[id] = id, use_counts.get(id, 0) + 1
+            if use_counts[id] > 1:
                 repair.report("unique", f"repeats the id {id}", message, block)
-                name = f"{id}_{uses[id]}"
-                while name in taken:
-                    name += "_"
-                taken.add(name)
-            names.setdefault(id, deque()).append(name)
-            return block if name == id else block.repaired({**block.data, block.spec.call_id: name})
-        if waiting := names.get(block.answer or ""):
-            name = waiting.popleft()
+                new_id = f"{id}_{use_counts[id]}"
+                while new_id in taken:
+                    new_id += "_"
+                taken.add(new_id)
+            new_ids.setdefault(id, deque()).append(new_id)
+            return block if new_id == id else block.repaired({**block.data, block.spec.call_id: new_id})
+        if unmatched := new_ids.get(block.answer or ""):
+            new_id = unmatched.popleft()
             return (
-                block if name == block.answer else block.repaired({**block.data, block.spec.answer_id: name})
+                block
+                if new_id == block.answer
+                else block.repaired({**block.data, block.spec.answer_id: new_id})
             )
         return block
 
@@ -76,70 +78,93 @@ def _renamed(
     return messages[: len(reply)], messages[len(reply) :]
 
 
-def _answered(
+def _match_results_to_calls(
     repair: Repair, reply: list[Message], user_turn: list[Message], running: dict[str, Block]
 ) -> list[Message]:
-    """Return the user turn with one result for each call, ahead of everything else."""
-    waiting: dict[str, tuple[Message, Block]] = {}  # the caller's to answer; one of an unknown type may be
+    """Return the user turn with exactly one result for each of the reply's calls, before all other blocks.
+
+    A missing result gets a placeholder, and a result with no call becomes text. `running` holds the async
+    calls of earlier replies that may still be answered, and is updated.
+    """
+    unanswered: dict[str, tuple[Message, Block]] = {}  # client calls, and calls of an unknown type
     for message in reply:
         for block in message.blocks:
             if (block.spec.client or not block.spec.type) and (id := block.call) is not None:
-                waiting[id] = message, block
-    given: dict[str | None, Block] = {}
-    strays: dict[Block, list[Block]] = {}  # results that cannot stand, and what replaces each
-    late = spoken = False
+                unanswered[id] = message, block
+    results: dict[str | None, Block] = {}
+    replacements: dict[Block, list[Block]] = {}  # for each result that is not allowed
+    has_late_result = seen_other_block = False
     for message in user_turn:
         for block in message.blocks if message.side == "user" else ():
             id = block.answer
-            if id is not None and (id in waiting or (id in running and id not in given)):
-                call = waiting.pop(id)[1] if id in waiting else running.pop(id)
-                given[id] = block
+            if id is not None and (id in unanswered or (id in running and id not in results)):
+                call = unanswered.pop(id)[1] if id in unanswered else running.pop(id)
+                results[id] = block
                 if block.is_running:
                     running[id] = call
-                    _check_async(repair, message, block, call)
-                if spoken:
+                    _check_running_result(repair, message, block, call)
+                if seen_other_block:
                     repair.report("pair", "comes after a block that is not a result", message, block)
-                    late = True
+                    has_late_result = True
             elif block.is_result:
-                rule, problem = ("single", "is a second result") if id in given else ("orphan", "has no call")
+                rule, problem = (
+                    ("single", "is a second result") if id in results else ("orphan", "has no call")
+                )
                 repair.report(rule, f"{problem} for the id {id}", message, block)
-                strays[block] = [] if id in given and given[id].data == block.data else _as_text(block)
+                is_duplicate = id in results and results[id].data == block.data
+                replacements[block] = [] if is_duplicate else _result_as_user_blocks(block)
             else:
-                spoken = True
+                seen_other_block = True
     missing = []
-    for id, (message, call) in waiting.items():
+    for id, (message, call) in unanswered.items():
         if call.spec.client:
             repair.report("pair", f"has no result for the id {id} in the next message", message, call)
-            missing.append(_interrupted(id, call))
-    return _reordered(reply, user_turn, strays, missing) if late or strays or missing else user_turn
+            missing.append(_interrupted_result(id, call))
+    if has_late_result or replacements or missing:
+        return _put_results_first(reply, user_turn, replacements, missing)
+    return user_turn
 
 
-def _reordered(
-    reply: list[Message], user_turn: list[Message], strays: dict[Block, list[Block]], missing: list[Block]
+def _put_results_first(
+    reply: list[Message],
+    user_turn: list[Message],
+    replacements: dict[Block, list[Block]],
+    missing: list[Block],
 ) -> list[Message]:
-    """Gather the results that are out of place, or missing, behind those that lead the turn."""
+    """Return the user turn with its late and `missing` results moved up to join those at its start.
+
+    `replacements` gives the blocks to send in place of each result that is not allowed.
+    """
 
     def is_answer(block: Block) -> bool:
-        return block.answer is not None and block not in strays
+        return block.answer is not None and block not in replacements
 
     if not user_turn:
         return [reply[-1].followed_by("results", missing)]
-    users = [message for message in user_turn if message.side == "user"]
-    leading = next(
-        (at for at, message in enumerate(users) if not all(map(is_answer, message.blocks))), len(users)
+    user_messages = [message for message in user_turn if message.side == "user"]
+    leading_count = next(
+        (at for at, message in enumerate(user_messages) if not all(map(is_answer, message.blocks))),
+        len(user_messages),
     )
-    gathering = users[max(leading - 1, 0) :]
-    results = [block for message in gathering for block in message.blocks if is_answer(block)] + missing
-    new = {}
-    for message in gathering:
+    to_rewrite = user_messages[max(leading_count - 1, 0) :]
+    results = [block for message in to_rewrite for block in message.blocks if is_answer(block)] + missing
+    rewritten = {}
+    for message in to_rewrite:
         rest = [
-            each for block in message.blocks if not is_answer(block) for each in strays.get(block, [block])
+            each
+            for block in message.blocks
+            if not is_answer(block)
+            for each in replacements.get(block, [block])
         ]
-        new[message] = message.rewritten(results + rest if message is gathering[0] else rest)
-    return [new.get(message, message) for message in user_turn if message not in new or new[message].blocks]
+        rewritten[message] = message.rewritten(results + rest if message is to_rewrite[0] else rest)
+    return [
+        rewritten.get(message, message)
+        for message in user_turn
+        if message not in rewritten or rewritten[message].blocks
+    ]
 
 
-def _as_text(result: Block) -> list[Block]:
+def _result_as_user_blocks(result: Block) -> list[Block]:
     """Return a result's content as blocks that need no call."""
     heading = f"[Result of tool call {result.answer}]"
     if type(result.held) is str:
@@ -147,7 +172,8 @@ def _as_text(result: Block) -> list[Block]:
     return [text_block(heading, result.specs), *map(as_user_block, result.children)]
 
 
-def _interrupted(id: str, call: Block) -> Block:
+def _interrupted_result(id: str, call: Block) -> Block:
+    """Return an error result for a call that has none."""
     specs, spec = call.specs, call.specs.result
     data = specs.answer(id, INTERRUPTED) | {
         field: call.data[field] for field in spec.echoes if call.data.get(field)
@@ -155,17 +181,18 @@ def _interrupted(id: str, call: Block) -> Block:
     return Block(data | {spec.error: True} if spec.error else data, specs)
 
 
-def _check_async(repair: Repair, message: Message, result: Block, call: Block) -> None:
+def _check_running_result(repair: Repair, message: Message, result: Block, call: Block) -> None:
+    """Report an async tool's interim result if the request lacks that tool, or the tool that waits for it."""
     if repair.tools is None:
         return
-    wait = repair.specs.models.limits["async_tool"]
+    wait_tool_type = repair.specs.models.limits["async_tool"]
     name = dig(call.data, (call.spec.call_name,))
-    defined = (
+    defined_in_messages = (
         dig(b.data, b.spec.defines_tool) for t in repair.messages for b in t.blocks if b.spec.defines_tool
     )
-    if not any(str(tool.get("type")).startswith(wait) for tool in repair.tools):
+    if not any(str(tool.get("type")).startswith(wait_tool_type) for tool in repair.tools):
         repair.report(
             "async", "is still running, but `tools` has no wait tool", message, result, repaired=False
         )
-    elif name not in [tool.get("name") for tool in repair.tools] and name not in defined:
+    elif name not in [tool.get("name") for tool in repair.tools] and name not in defined_in_messages:
         repair.report("async", f"is still running, but `tools` lacks {name}", message, result, repaired=False)

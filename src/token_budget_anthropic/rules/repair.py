@@ -1,4 +1,4 @@
-"""The conversation that the rules work on, and what they have found in it."""
+"""`Repair`, the conversation that the rules work on, and helpers for rewriting its blocks."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -12,6 +12,8 @@ from ..specs import Specs
 
 
 class Violation(NamedTuple):
+    """One place where a request breaks one rule."""
+
     rule: str  # its id in `rules.yaml`, or its `trait` there
     problem: str
     where: Message | str  # a message, or the path of something else
@@ -20,9 +22,11 @@ class Violation(NamedTuple):
 
     @property
     def id(self) -> str:
+        """The id of the message, or the path of whatever else breaks the rule."""
         return self.where if isinstance(self.where, str) else self.where.id
 
     def fault(self, specs: Specs) -> Fault:
+        """Return the violation in the form that users see, with its path and the rule's remedy."""
         path = self.id
         if isinstance(self.where, Message) and self.block and not isinstance(self.where.wire, str):
             path += f"[{self.block.at}]" if path == "system" else f".content[{self.block.at}]"
@@ -31,19 +35,22 @@ class Violation(NamedTuple):
 
 
 class Repair:
-    """Each rule reports what it finds and repairs it in one go, so lint and repair cannot disagree.
+    """A request while the rules repair it, and the violations that they have reported.
 
-    Rules replace these attributes; they never change a list in place.
+    Each rule reports and repairs in one pass, so lint and repair cannot disagree. Rules assign new lists to
+    these attributes, and never change a list in place.
     """
 
     def __init__(self, settings: Settings, system: list[Message], messages: list[Message]) -> None:
         self.settings = settings
         self.specs = settings.specs
         self.system = system
-        self.messages = self.given = messages
+        self.messages = messages
+        self.given = messages  # as they were before any repair
         self.tools = settings.tools
         self.options = settings.options
-        # A final assistant turn is left alone if the API is to resume it, or if no request is in hand.
+        # The rules leave a final assistant turn alone if the API will resume it, or if this is not yet a
+        # request, so that its tool results may still come.
         self.resumes = settings.is_request and any(map(self.options.get, self.specs.api["resuming"]))
         self.judges_ending = settings.is_request and not self.resumes
         self.waived = settings.model.waived  # the rules that do not hold for this model in this format
@@ -54,6 +61,7 @@ class Repair:
     def report(
         self, rule: str, problem: str, where: Message | str, block: Block | None = None, repaired: bool = True
     ) -> None:
+        """Record a violation. With `repaired=False`, only the user can fix it."""
         self.violations.append(Violation(rule, problem, where, block, repaired))
 
     def raise_if_unrepaired(self) -> None:
@@ -61,7 +69,10 @@ class Repair:
             raise RequestError(faults)
 
     def rewrite(self, trait: str | None, change: Callable[[Message, Block], Block | None]) -> None:
-        """Replace or drop each block of the messages that have the trait, or of all."""
+        """Replace each block with what `change` returns, or drop it for None.
+
+        Only the messages with the `trait` are visited, or all if that is None.
+        """
 
         def rewritten(message: Message) -> Message:
             blocks = [new for block in message.blocks if (new := change(message, block))]
@@ -73,32 +84,36 @@ class Repair:
         )
 
     def filler(self, beside: Message) -> Message:
-        """Return a user message for a place where the API insists on one."""
+        """Return a placeholder user message, for a place where the API requires one."""
         return beside.followed_by("filler", [text_block("[no message]", self.specs)])
 
 
 def rewrite_nested(block: Block, change: Callable[[Block], Block | None]) -> Block:
-    """Replace or drop the blocks nested in a block, innermost first."""
+    """Return a block with `change` applied to each block inside it, innermost first. None drops one."""
     if not block.children:
         return block
     children = [new for child in block.children if (new := change(rewrite_nested(child, change)))]
     return block if children == block.children else block.holding(children)
 
 
-def kept_apart(old: list[Block], new: list[Block], between: str = " ") -> list[Block]:
-    """Return the new blocks, with text between thinking blocks that were no neighbours before."""
+def kept_apart(old: list[Block], new: list[Block], separator: str = " ") -> list[Block]:
+    """Return `new`, with a text block between any thinking blocks that dropping a block made adjacent.
+
+    The API rejects thinking blocks that are adjacent but were not when it wrote them.
+    """
     if len(new) >= len(old):
         return new
-    neighbours, done = {(one.at, other.at) for one, other in pairwise(old)}, new[:1]
-    for one, other in pairwise(new):
-        if one.spec.bound and other.spec.bound and (one.at, other.at) not in neighbours:
-            done.append(text_block(between, one.specs))
-        done.append(other)
-    return done
+    neighbours = {(left.at, right.at) for left, right in pairwise(old)}
+    result = new[:1]
+    for left, right in pairwise(new):
+        if left.spec.bound and right.spec.bound and (left.at, right.at) not in neighbours:
+            result.append(text_block(separator, left.specs))
+        result.append(right)
+    return result
 
 
-def removed(block: Block, why: str = "") -> Block:
-    """Return the text that stands in for a block. It keeps the block's place and its cache marker."""
+def placeholder_for(block: Block, why: str = "") -> Block:
+    """Return a placeholder text block for a block that is left out, with its index and cache marker."""
     data = block.specs.text(f"[A block of type {block.data['type']} was left out here{why and f': {why}'}.]")
     marker = {key: value for key, value in block.data.items() if key == "cache_control"}
     return Block(data | marker, block.specs, block.at)

@@ -1,4 +1,4 @@
-"""Rules about what the caller's result may hold."""
+"""Rules about what a client tool's result may hold."""
 
 from collections.abc import Callable
 
@@ -17,20 +17,23 @@ def tidy_result(block: Block, report: Report) -> list[Block]:
     if spec.error in data and spec.status in data:
         report("is-error", f"has both `{spec.error}` and `{spec.status}`")
         block = block.repaired(omit(data, spec.error) | ({spec.status: "failed"} if failed else {}))
-    others: list[Block] = []
+    moved_out: list[Block] = []
     if type(block.held) is list:
-        block = _markers_placed(block, report)
-        others = _not_text(block, report) if failed else _not_alike(block, report)
-    if others:
-        block = block.holding([child for child in block.children if child not in others])
+        block = _move_markers_to_result(block, report)
+        moved_out = _find_non_text(block, report) if failed else _find_mixed_blocks(block, report)
+    if moved_out:
+        block = block.holding([child for child in block.children if child not in moved_out])
     if failed and not block.held:
         report("is-error", "is an error with no content")
         block = block.holding(FAILED)
-    return [block, *map(as_user_block, others)]
+    return [block, *map(as_user_block, moved_out)]
 
 
-def _markers_placed(result: Block, report: Report) -> Block:
-    """A marker on the last block stands for the result's own. Any other moves to the result."""
+def _move_markers_to_result(result: Block, report: Report) -> Block:
+    """Move cache markers from a result's content to the result itself.
+
+    A single marker on the last nested block is allowed, if the result has none of its own.
+    """
     marked = [child for child in result.children if child.data.get("cache_control")]
     own = result.data.get("cache_control")
     if not marked or (not own and marked == result.children[-1:]):
@@ -42,14 +45,18 @@ def _markers_placed(result: Block, report: Report) -> Block:
     )
 
 
-def _not_text(result: Block, report: Report) -> list[Block]:
+def _find_non_text(result: Block, report: Report) -> list[Block]:
+    """Report and return the blocks of an error result that are not text, which the API rejects there."""
     if others := [child for child in result.children if child.spec.type and not child.spec.prose]:
         report("is-error", "is an error that holds more than text")
     return others
 
 
-def _not_alike(result: Block, report: Report) -> list[Block]:
-    """Of two types that must each stand alone, the one that can stand nowhere else stays."""
+def _find_mixed_blocks(result: Block, report: Report) -> list[Block]:
+    """Report and return the blocks that must leave a result, because it holds a type that must be alone.
+
+    If it holds two such types, the one that is not allowed directly in a user message stays.
+    """
     alone = [child.spec for child in result.children if child.spec.alone]
     spec = min(alone, key=lambda spec: "user" in spec.roles, default=None)
     if others := [child for child in result.children if spec and child.spec is not spec]:

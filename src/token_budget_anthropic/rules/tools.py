@@ -3,11 +3,14 @@
 from ..core.values import Json, dig, omit
 from ..model.block import Block, walk
 from ..model.message import Message
-from .repair import Repair, removed, rewrite_nested
+from .repair import Repair, placeholder_for, rewrite_nested
 
 
-def server_calls(repair: Repair) -> None:
-    """A server call may wait for its result, but only while the user sends nothing but results."""
+def check_server_calls(repair: Repair) -> None:
+    """Drop server tool results that have no call, and calls that can no longer get a result.
+
+    A call may wait for its result across user turns, but only if those hold nothing but tool results.
+    """
     pending: dict[str, tuple[Message, Block]] = {}
     dropped: list[Block] = []
 
@@ -17,7 +20,7 @@ def server_calls(repair: Repair) -> None:
                 repair.report("server", problem, message, call)
                 dropped.append(call)
 
-    open_ended = not repair.judges_ending and repair.messages[-1].side == "assistant"
+    last_turn_is_open = not repair.judges_ending and repair.messages[-1].side == "assistant"
     for message in repair.messages:
         if message.side == "user":
             if pending and any(block.answer is None for block in message.blocks):
@@ -29,20 +32,23 @@ def server_calls(repair: Repair) -> None:
             if block.answer is not None and not pending.pop(block.answer, None) and block.spec.link:
                 repair.report("orphan", f"has no call for the id {block.answer}", message, block)
                 dropped.append(block)
-            if block.call is not None and open_ended and message is repair.messages[-1]:
+            if block.call is not None and last_turn_is_open and message is repair.messages[-1]:
                 break  # the open turn's own calls may still get their results
             if block.call is not None:
                 pending[block.call] = (message, block)
-    if not open_ended:
-        undeclared = [id for id, (_, call) in pending.items() if not _declared(repair, call)]
+    if not last_turn_is_open:
+        undeclared = [id for id, (_, call) in pending.items() if not _is_declared(repair, call)]
         abandon(undeclared, "awaits its result, but `tools` lacks the tool")
         _check_waiting_code(repair, set(pending))
     if dropped:
-        _drop(repair, set(dropped))
+        _drop_blocks(repair, set(dropped))
 
 
-def _declared(repair: Repair, call: Block) -> bool:
-    """One tool can make calls of several names, each of which holds its own."""
+def _is_declared(repair: Repair, call: Block) -> bool:
+    """Tell whether the request may have the tool for a server call. If that is unknown, assume so.
+
+    A call's name need only contain the tool's, as `bash_code_execution` contains `code_execution`.
+    """
     name = str(call.data.get(call.spec.call_name, ""))
     if repair.tools is None or not name or any("loads" in message.traits for message in repair.messages):
         return True
@@ -51,19 +57,26 @@ def _declared(repair: Repair, call: Block) -> bool:
     return implicit or any(declared and declared in name for declared in names)
 
 
-def _drop(repair: Repair, dropped: set[Block]) -> None:
-    gone = {block.call for block in dropped} - {None}
+def _drop_blocks(repair: Repair, dropped: set[Block]) -> None:
+    """Drop these blocks, and remove from other blocks any reference to a dropped call."""
+    dropped_ids = {block.call for block in dropped} - {None}
 
     def change(_: Message, block: Block) -> Block | None:
         if block in dropped:
             return None
-        return block.repaired(omit(block.data, block.spec.refers[0])) if block.caller in gone else block
+        return (
+            block.repaired(omit(block.data, block.spec.refers[0])) if block.caller in dropped_ids else block
+        )
 
     repair.rewrite("server", change)
 
 
 def _check_waiting_code(repair: Repair, pending: set[str]) -> None:
-    """Code that has called the caller's tools is suspended in a container, and takes only text."""
+    """Check the client tool calls made by server-side code that is still waiting for their results.
+
+    The request must name the code's container, and the results may hold only text. `pending` holds the ids of
+    the server calls that have no result yet.
+    """
     calls = {
         b.call
         for message in repair.messages
@@ -80,29 +93,31 @@ def _check_waiting_code(repair: Repair, pending: set[str]) -> None:
         ):
             return block
         repair.report("code", "answers code with more than text", message, block)
-        return block.holding([child if child.spec.prose else removed(child) for child in block.children])
+        return block.holding(
+            [child if child.spec.prose else placeholder_for(child) for child in block.children]
+        )
 
     if calls:
         repair.rewrite(None, change)
 
 
-def definitions(repair: Repair) -> None:
-    """No two tools share a name. Where their definitions differ, only the user can say which is meant."""
+def check_tool_names(repair: Repair) -> None:
+    """Merge tools that have the same name. If their definitions differ, the violation is not repairable."""
     tools = repair.tools or []
     names = [tool["name"] for tool in tools if "name" in tool]
     if len(set(names)) == len(names):
         return
-    first: dict[object, Json] = {}
+    by_name: dict[object, Json] = {}
     for at, tool in enumerate(tools):
-        if (earlier := first.setdefault(tool.get("name", at), tool)) is not tool:
-            same = omit(earlier, "cache_control") == omit(tool, "cache_control")
-            repair.report("name", f"repeats the name {tool['name']}", f"tools[{at}]", repaired=same)
-            first[tool["name"]] = earlier | tool
-    repair.tools = [*first.values()]
+        if (earlier := by_name.setdefault(tool.get("name", at), tool)) is not tool:
+            is_identical = omit(earlier, "cache_control") == omit(tool, "cache_control")
+            repair.report("name", f"repeats the name {tool['name']}", f"tools[{at}]", repaired=is_identical)
+            by_name[tool["name"]] = earlier | tool
+    repair.tools = [*by_name.values()]
 
 
-def references(repair: Repair) -> None:
-    """A result may load only tools that the request declares."""
+def check_tool_references(repair: Repair) -> None:
+    """Drop from tool results each reference to a tool that the request does not declare."""
     tools = repair.tools
     if tools is None or any("name" not in tool for tool in tools):  # a toolset's members are not listed
         return
@@ -113,13 +128,13 @@ def references(repair: Repair) -> None:
     names += [dig(block.data, block.spec.defines_tool) for block in loading if block.spec.defines_tool]
 
     def change(message: Message, block: Block) -> Block:
-        def declared(child: Block) -> Block | None:
+        def keep_if_declared(child: Block) -> Block | None:
             name = dig(child.data, child.spec.loads_tool) if child.spec.loads_tool else None
             if name is None or name in names or block.spec.restarts:
                 return child
             repair.report("ref", f"refers to the tool {name}, which is not in `tools`", message, block)
             return None
 
-        return rewrite_nested(block, declared)
+        return rewrite_nested(block, keep_if_declared)
 
     repair.rewrite("loads", change)
