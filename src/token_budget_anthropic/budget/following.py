@@ -16,10 +16,10 @@ from ..core.values import Json, digest, omit
 from ..counting.settings import Settings, read_tools, settings_in
 from ..engine.tools import in_order, order_of_tools
 from ..formats.anthropic.loading import load_content, load_system
-from ..formats.anthropic.messages import first_id, read_message, refuse_openai_blocks
+from ..formats.anthropic.messages import first_id, raise_if_openai_blocks, read_message
 from ..model.frozen import memoized
 from ..model.message import HINTS, NO_HINTS, Content, Label, Message, Origin, shared
-from ..model.notes import noted
+from ..model.notes import with_note_kind
 from ..model.origins import needs_origin
 from ..specs import Specs
 from . import editing
@@ -168,14 +168,14 @@ def _read_item(items: list[Any], has_system: bool, specs: Specs, at: int) -> tup
     try:
         role, content, hints = read_message(items[at], specs)
         wire = load_content(content, specs, "content")
-        refuse_openai_blocks(wire, specs, "content")
+        raise_if_openai_blocks(wire, specs, "content")
     except InputError as error:
         raise error.under("messages", at - has_system) from None
     call_id = first_id(wire, specs.answer_ids) if role.sent_as == "user" else None
     if call_id and specs.results_role:
         role, hints = specs.results_role, {**hints, "apart": True}  # "apart": never merged with the last
     elif role.sent_as == "user":
-        hints = noted(wire, hints, specs.prose.prose)
+        hints = with_note_kind(wire, hints, specs.prose.prose)
     metadata = {HINTS: hints} if hints else None
     return Label("", role.name, None, role.top_level, 0, call_id, metadata), wire, hints
 

@@ -9,13 +9,13 @@ from .estimator import Estimator, cites_enabled
 from .media import is_guessed
 from .settings import Settings
 
-Sizes = dict[str, tuple[int, str]]  # by a block's digest: its tokens by `usage`, and the tokenizer generation
+Sizes = dict[str, tuple[int, str]]  # by a block's hash: its measured tokens, and the tokenizer generation
 
 _CLEAR_AT = ("fields", "clear_at")
 
 
 def size_of(block: Block, estimator: Estimator, sizes: Sizes) -> tuple[int, bool]:
-    """Return a block's tokens, and whether `usage` has confirmed them."""
+    """Return a block's tokens, and whether that was measured from a reply's `usage` and not estimated."""
     if not (size := sizes.get(block.digest) if sizes else None):
         return estimator.block(block), False
     if size[1] == estimator.generation:
@@ -24,7 +24,10 @@ def size_of(block: Block, estimator: Estimator, sizes: Sizes) -> tuple[int, bool
 
 
 class Count:
-    """A running count, to which messages can be added. Blocks are estimated only in `read` and `least`."""
+    """A running token count of a request, to which messages can be appended.
+
+    Appending only notes which blocks the model is shown. They are estimated later, in `read` or `least`.
+    """
 
     def __init__(self, settings: Settings, sizes: Sizes, messages: Iterable[Message]) -> None:
         self.settings, self.sizes = settings, sizes
@@ -36,7 +39,8 @@ class Count:
         self._system: list[Block] = []
         self._thinking_this_turn: list[Block] = []  # hidden when the user next types
         self._temporary_system: list[Block] = []  # hidden after the next user message
-        self._seen: set[object] = set()  # extras already counted, and calls whose results go to code only
+        # The extras that are already counted, and the calls whose results go to code and not to the model.
+        self._noted_causes: set[object] = set()
         self._unconfirmed: dict[Block, int] = {}
         self._known_sizes = len(sizes)  # `sizes` only grows, so its length shows whether it changed
         self._tokens, self._uncounted = 0, list[Block]()  # the sum so far, and the blocks still to add
@@ -56,8 +60,11 @@ class Count:
             if not confirmed:
                 self._unconfirmed[block] = size
         self._uncounted = []
-        reply = 0 if self._last_side in ("assistant", "") else estimator.costs["turn"]
-        return self._tokens + self.settings.overhead + self.frames + self.extras + reply, self._unconfirmed
+        reply_framing = 0 if self._last_side in ("assistant", "") else estimator.costs["turn"]
+        return (
+            self._tokens + self.settings.overhead + self.frames + self.extras + reply_framing,
+            self._unconfirmed,
+        )
 
     def least(self) -> int:
         """Return a lower bound: the estimate without thinking, unreadable media, framing or calibration."""
@@ -68,14 +75,12 @@ class Count:
         return self._lower_bound
 
     def extend(self, messages: Iterable[Message]) -> None:
+        """Append messages to the count."""
         for message in messages:
             if message.side == "user" and self._temporary_system:
                 self._hide(self._temporary_system)
-            if (
-                self._thinking_this_turn
-                and message.side == "user" != self._last_side
-                and not message.has_results
-            ):
+            starts_user_turn = message.side == "user" and self._last_side != "user"
+            if self._thinking_this_turn and starts_user_turn and not message.has_results:
                 self._hide(self._thinking_this_turn)
             self.frames += self._frame_tokens(message) + _parallel_call_tokens(message, self.settings)
             for block in message.blocks:
@@ -86,7 +91,7 @@ class Count:
         spec = block.spec
         if spec.traits or block.children or (spec.refers and spec.refers[0] in block.data):
             self._apply_side_effects(block)
-        if self._seen and block.is_result and ("programmatic", block.answer) in self._seen:
+        if self._noted_causes and block.is_result and ("programmatic", block.answer) in self._noted_causes:
             self.unshown.add(block)
             return
         self.shown[block] = 0
@@ -113,20 +118,20 @@ class Count:
         costs: dict[str, int] = self.settings.estimator.costs
         if message.top_level:
             return costs["join" if self._system else "system"]
-        before, self._last_side = self._last_side, message.side
-        if before == message.side:
+        previous_side, self._last_side = self._last_side, message.side
+        if previous_side == message.side:
             return 0 if message.role.holds_results else costs["join"]
-        return costs["turn"] + (costs["opening"] if not before and message.side == "assistant" else 0)
+        return costs["turn"] + (costs["opening"] if not previous_side and message.side == "assistant" else 0)
 
     def _apply_side_effects(self, outer: Block) -> None:
         """Account for a block that hides earlier ones, or that adds instructions or a tool to the prompt."""
         estimator = self.settings.estimator
         if outer.is_restart:
             self._hide([*self.shown.keys() - self._system])
-            self._lower_bound, self._not_in_lower_bound, self._seen = 0, self._system[:], set()
+            self._lower_bound, self._not_in_lower_bound, self._noted_causes = 0, self._system[:], set()
             self.frames, self.extras = 2 * estimator.costs["turn"], 0
         if outer.spec.client and outer.caller:
-            self._seen.add(("programmatic", outer.call))
+            self._noted_causes.add(("programmatic", outer.call))
         for block in walk([outer]):
             if cites_enabled(block):
                 self._add_once("citations", estimator.costs["citations"])
@@ -136,8 +141,9 @@ class Count:
                 self._add_once(("tool", tool["name"]), estimator.tool(tool))
 
     def _add_once(self, cause: object, tokens: int) -> None:
-        if cause not in self._seen:
-            self._seen.add(cause)
+        """Add extra tokens, unless they have been added for this cause already."""
+        if cause not in self._noted_causes:
+            self._noted_causes.add(cause)
             self.extras += tokens
 
 

@@ -55,7 +55,7 @@ def _count(request: Any, format: str, tokenizer: Tokenizer, specs: Specs) -> tup
     """Return the count of a request body, and its messages with the system prompt first."""
     converted = find_format(format, specs).read_request(request)
     with converted.locating_errors():
-        body, system, given = read_body(converted.body)
+        body, system, raw_messages = read_body(converted.body)
         settings = Settings(specs, tokenizer=tokenizer, **settings_in(body, specs))
-        messages = load_system(system, specs) + load_messages(given, specs)
+        messages = load_system(system, specs) + load_messages(raw_messages, specs)
     return Count(settings, {}, messages), messages

@@ -17,13 +17,15 @@ from .prices import check_prices
 # The arguments that are kept under their own names.
 _ARGUMENTS = ["max_tokens", "reserve", "tools", "platform", "tokenizer", "keep_tools", "max_result_tokens"]
 _ARGUMENTS += ["cache", "max_cost", "prices", "request"]
-_values = attrgetter(*_ARGUMENTS)
+_get_arguments = attrgetter(*_ARGUMENTS)
 
 
 class Settings:
-    """They never change: a budget makes new ones. `model` and `tools` are None when they are unknown.
+    """A budget's options and the limits that follow from them. To change one, make new settings.
 
-    `request` holds the options of the request in hand. It is None for a budget that is told of no request.
+    `model` and `tools` are None when they are unknown. `request` holds the options of the request that is
+    being fitted. It is None with `get_context`, which never sees the request. `limit` is the most input
+    tokens that a request may have.
     """
 
     def __init__(
@@ -67,36 +69,37 @@ class Settings:
         self.request = request
         self.options = request or {}
         self.reply_tokens = at_least(0, self.options.get("max_tokens", 0), "max_tokens")
-        self.learned: Json = {}  # facts that rejections have shown, which outrank the model's
+        self.learned: Json = {}  # what rejections have shown; it overrides the model's spec
         self.limit_is_learned = False  # whether such a fact has lowered `limit`
-        self.is_request = request is not None  # if not, a final assistant turn is the caller's to judge
+        self.is_request = request is not None  # if not, the rules leave a final assistant turn alone
         self.resumes = any(map(self.options.get, self.specs.api["resume_tokens"]))
         self.compacts = bool(self.options.get(self.specs.api["compacting"]))
         self.warms_cache = self.options.get("max_tokens") == 0
 
-        # While the model is unknown, `max_tokens` is trusted to leave it room for a reply.
-        trusted = None if self.model.name else self.max_tokens
-        self.window = self.model.window if self.model.name else trusted or self.model.assumed_window
+        # While the model is unknown, `max_tokens` stands for its window, less the room for a reply.
+        stated_window = None if self.model.name else self.max_tokens
+        self.window = self.model.window if self.model.name else stated_window or self.model.assumed_window
         budget = min(self.max_tokens or self.window, self.window) - self.reserve
-        if self.compacts:  # the server's summary is to cover all that it can read
+        if self.compacts:  # the server summarises the conversation, so it gets all that fits its window
             self.window = (
                 self.model.window if self.model.name else max(self.window, self.model.assumed_window)
             )
-            budget, trusted = self.window, None
-        self.limit = budget if trusted else min(budget, self.window - self.reply_tokens)  # a request's tokens
+            budget, stated_window = self.window, None
+        self.limit = budget if stated_window else min(budget, self.window - self.reply_tokens)
 
     def to_dict(self) -> Json:
-        """Return the arguments that make them again. The values are not copies."""
-        return dict(zip(_ARGUMENTS, _values(self), strict=True), model=self.model_id)
+        """Return the arguments that would make these settings again. The values are not copies."""
+        return dict(zip(_ARGUMENTS, _get_arguments(self), strict=True), model=self.model_id)
 
     def changed(self, **changes: Any) -> "Settings":
-        given = self.to_dict()
-        if not changes.keys() <= given.keys():
-            raise InputError("is not an option of a budget", min(changes.keys() - given.keys()))
-        return Settings(self.specs, **given | changes)
+        """Return new settings with these arguments replaced, and with nothing `learned`."""
+        arguments = self.to_dict()
+        if not changes.keys() <= arguments.keys():
+            raise InputError("is not an option of a budget", min(changes.keys() - arguments.keys()))
+        return Settings(self.specs, **arguments | changes)
 
     def taught(self, facts: Json) -> "Settings":
-        """Return them with these facts in place of any that were learned before."""
+        """Return a copy whose `learned` is these facts, with `limit` lowered to any limit among them."""
         settings = self.changed()
         settings.learned = facts
         limits = [facts.get("prompt_tokens", settings.limit)]
@@ -107,7 +110,10 @@ class Settings:
         return settings
 
     def _room_for_reply(self, facts: Json) -> int:
-        """Return what to leave of a learned window: at most half, unless the server insists on more."""
+        """Return the tokens of a learned window to leave for the reply.
+
+        That is at most half of the window, unless the server has said that it needs more.
+        """
         if "reserve" in facts:
             return int(max(self.reserve, self.reply_tokens or facts["reserve"]))
         wanted = 0 if "full_window" in facts else max(self.reserve, self.reply_tokens)
@@ -115,15 +121,16 @@ class Settings:
 
     @property
     def asked_model(self) -> str:
-        """The model's id as the request gives it, or else as far as it is known."""
+        """The model's id in the request, or else the budget's, or else ""."""
         return str(self.options.get("model") or self.model_id or "")
 
     @property
     def places_markers(self) -> bool:
+        """Whether to add cache markers: the user asked for them, and the model and server accept them."""
         return bool(self.cache and self.model.takes_markers and self.learned.get("cache_markers", True))
 
     def checked(self) -> "Settings":
-        """Return them, unless they leave no room for a request."""
+        """Return these settings, or raise `InputError` if they leave no tokens for a request."""
         if self.limit <= 0:
             window = min(self.max_tokens or self.window, self.window)
             name, tokens = "reserve", self.reserve
@@ -134,7 +141,7 @@ class Settings:
 
     @memoized_property
     def binds(self) -> bool:
-        """Whether the API is known to refuse thinking whose prefix has changed."""
+        """Whether the API is known to reject thinking after anything before it has changed."""
         known = self.model.binds_thinking and not self.specs.asks_for("server_drops_stale", self.options)
         known = known and not self.learned.get("unsigned_thinking")
         return known or bool(self.learned.get("binds_thinking"))
@@ -146,11 +153,12 @@ class Settings:
 
     @memoized_property
     def surroundings(self) -> dict[str, int]:
-        """The tokens outside the system prompt and the messages, by cause."""
+        """The tokens outside the system prompt and the messages, such as the tools', by cause."""
         return self.estimator.surroundings(self.model, self.tools or [], self.options)
 
     @memoized_property
     def overhead(self) -> int:
+        """The total of `surroundings`."""
         return sum(self.surroundings.values())
 
     def deferred(self, name: object) -> Json | None:
@@ -160,7 +168,10 @@ class Settings:
 
 
 def settings_in(body: Json, specs: Specs) -> Json:
-    """Return the settings that a request gives. One with no `model` is a fragment, and may lack its tools."""
+    """Return the `model`, `tools` and `request` arguments of `Settings` for a request body.
+
+    A body with no `model` is only part of a request, so its missing tools are unknown, not empty.
+    """
     keys = specs.api["options"]
     kept = (*keys["kept"], *specs.api["trimming"], FORMAT_OPTION)
     options = plain({key: body[key] for key in kept if body.get(key) is not None})
@@ -171,10 +182,11 @@ def settings_in(body: Json, specs: Specs) -> Json:
 
 
 def read_tools(tools: Any) -> list[Json]:
+    """Return checked copies of tool definitions, as plain dicts."""
     if isinstance(tools, list | tuple):  # the SDK's function tools are not models, but have `to_dict`
         tools = [t.to_dict() if hasattr(t, "to_dict") and not hasattr(t, "model_dump") else t for t in tools]
-    done = copied(tools, list, "tools")
-    for at, tool in enumerate(done):
+    copies = copied(tools, list, "tools")
+    for at, tool in enumerate(copies):
         if not isinstance(expect(tool, dict, "tools", at).get("name", ""), str):
             raise InputError("must be a string", "tools", at, "name")
-    return done
+    return copies

@@ -108,7 +108,7 @@ class Weights:
         """Return the weight of each chunk.
 
         The windows come as columns of 24, for 8 bytes each. Zeros fill up a chunk's last column, and one more
-        column of zeros parts it from the next chunk.
+        column of zeros separates it from the next chunk.
         """
         parts: list[bytes] = []
         bounds: list[int] = []
@@ -161,6 +161,7 @@ def _batches(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 @cache
 def weights_of(generation: str) -> Weights:
+    """Load the table of a tokenizer generation."""
     return Weights(Path(__file__).with_name(f"text-{generation}.bin").read_bytes())
 
 

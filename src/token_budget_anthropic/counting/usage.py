@@ -58,45 +58,45 @@ def price_usage(
     if type(usage) is not dict or not usage.keys() & {"input_tokens", "output_tokens"}:
         return Usage(requests=1, cost=None)
     model = model or ""
-    answering = _model_to_price(served, model, prices)
+    reply_model = _model_to_price(served, model, prices)
     total = Usage(
         web_search_requests=count_at(usage, "server_tool_use.web_search_requests"),
         web_fetch_requests=count_at(usage, "server_tool_use.web_fetch_requests"),
         requests=1,
     )
-    scale = _BATCH_FACTOR if usage.get("service_tier") == "batch" else 1
-    scale *= _US_ONLY_FACTOR if usage.get("inference_geo") == "us" else 1
+    price_factor = _BATCH_FACTOR if usage.get("service_tier") == "batch" else 1
+    price_factor *= _US_ONLY_FACTOR if usage.get("inference_geo") == "us" else 1
     searches = total.web_search_requests
     for entry in passes(usage):
-        id = _model_to_price(entry.get("model"), model, prices) if entry.get("model") else answering
+        id = _model_to_price(entry.get("model"), model, prices) if entry.get("model") else reply_model
         tokens = read_tokens(entry)
-        fast = usage.get("speed") == "fast" and id == answering
+        fast = usage.get("speed") == "fast" and id == reply_model
         rates = find_rates(id, tokens.total_input_tokens, platform=platform, time=time, fast=fast, own=prices)
-        total += tokens._replace(cost=rates and _cost(tokens, searches, rates, scale))
+        total += tokens._replace(cost=rates and _cost(tokens, searches, rates, price_factor))
         searches = 0  # they are given for the whole reply, so the first pass pays for them
     return total
 
 
 def passes(usage: Json) -> list[Json]:
     """Return the usage of each model run (pass) behind a reply. Server tools and fallbacks cause several."""
-    listed = usage.get("iterations")
-    entries = [entry for entry in listed if type(entry) is dict] if type(listed) is list else []
-    covered = default_specs().api["usage"]["own_passes"]  # by the top-level figures
-    return entries if any(entry.get("type") in covered for entry in entries) else [usage, *entries]
+    iterations = usage.get("iterations")
+    entries = [entry for entry in iterations if type(entry) is dict] if type(iterations) is list else []
+    types_in_total = default_specs().api["usage"]["own_passes"]  # the top-level figures include these
+    return entries if any(entry.get("type") in types_in_total for entry in entries) else [usage, *entries]
 
 
 def read_tokens(entry: Json) -> Usage:
     """Return the tokens of one pass. Cache writes with no stated lifetime count as five-minute ones."""
-    hour = count_at(entry, "cache_creation.ephemeral_1h_input_tokens")
-    minutes = count_at(entry, "cache_creation.ephemeral_5m_input_tokens")
-    written = max(count_at(entry, "cache_creation_input_tokens"), hour + minutes)
+    written_1h = count_at(entry, "cache_creation.ephemeral_1h_input_tokens")
+    written_5m = count_at(entry, "cache_creation.ephemeral_5m_input_tokens")
+    written = max(count_at(entry, "cache_creation_input_tokens"), written_1h + written_5m)
     return Usage(
         count_at(entry, "input_tokens"),
         count_at(entry, "output_tokens"),
         count_at(entry, "cache_read_input_tokens"),
         written,
-        written - hour,
-        hour,
+        written - written_1h,
+        written_1h,
     )
 
 
@@ -109,16 +109,16 @@ def _model_to_price(served: object, asked: str, prices: Prices | None) -> str:
     return asked[: asked.lower().index("claude")] + served if served.startswith("claude") else served
 
 
-def _cost(tokens: Usage, searches: int, rates: Rates, scale: float) -> float | None:
+def _cost(tokens: Usage, searches: int, rates: Rates, price_factor: float) -> float | None:
     """Return the dollars, or None if something that was used has no price."""
-    bought = [
-        (tokens.input_tokens * scale / 1e6, rates.input),
-        (tokens.output_tokens * scale / 1e6, rates.output),
-        (tokens.cache_read_input_tokens * scale / 1e6, rates.cache_read),
-        (tokens.ephemeral_5m_input_tokens * scale / 1e6, rates.cache_write_5m),
-        (tokens.ephemeral_1h_input_tokens * scale / 1e6, rates.cache_write_1h),
+    amounts_and_rates = [
+        (tokens.input_tokens * price_factor / 1e6, rates.input),
+        (tokens.output_tokens * price_factor / 1e6, rates.output),
+        (tokens.cache_read_input_tokens * price_factor / 1e6, rates.cache_read),
+        (tokens.ephemeral_5m_input_tokens * price_factor / 1e6, rates.cache_write_5m),
+        (tokens.ephemeral_1h_input_tokens * price_factor / 1e6, rates.cache_write_1h),
         (searches / 1e3, rates.web_search),
     ]
-    if any(amount and rate is None for amount, rate in bought):
+    if any(amount and rate is None for amount, rate in amounts_and_rates):
         return None
-    return sum(amount * (rate or 0) for amount, rate in bought)
+    return sum(amount * (rate or 0) for amount, rate in amounts_and_rates)

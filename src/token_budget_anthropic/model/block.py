@@ -97,12 +97,12 @@ class Block(Frozen):
 
     @property
     def is_written(self) -> bool:
-        """Whether it is a document whose source is text or blocks, and not a PDF."""
+        """Whether it is a document whose source is text or blocks, as opposed to a PDF."""
         at, kind = self.spec.media or ((), "")
         return kind == "pages" and str(dig(self.data, (*at, "type"))) in self.specs.api["written_sources"]
 
     def repaired(self, data: Json) -> "Block":
-        """Return a copy with other JSON."""
+        """Return a block at the same index, with this JSON."""
         same_children = self.children and dig(data, self.spec.holds) is self.held
         return Block(data, self.specs, self.at, self.children if same_children else ())
 
@@ -128,4 +128,5 @@ def walk(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def text_block(text: str, specs: Specs) -> Block:
+    """Return a text block that holds this text."""
     return Block(specs.text(text), specs)

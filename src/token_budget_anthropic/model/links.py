@@ -22,14 +22,16 @@ def linked(messages: Iterable[Message], near: bool = False) -> list[list[Message
             calls_used = [call for call in calls_used if call in latest_calls]
         group: list[Message] = []
         for call in calls_used:
-            found = None if call in calls_made else group_of.get(call)
-            if found and not group:
-                group = found
-            elif found and found is not group:
-                group += found  # the message links two groups, so they merge
+            call_group = None if call in calls_made else group_of.get(call)
+            if call_group and not group:
+                group = call_group
+            elif call_group and call_group is not group:
+                group += call_group  # the message links two groups, so they merge
                 group.sort(key=order_of)
-                group_of.update({name: group for member in found for name in _call_ids(member, False)[0]})
-                found.clear()
+                group_of.update(
+                    {made_id: group for member in call_group for made_id in _call_ids(member, False)[0]}
+                )
+                call_group.clear()
         if not group:
             groups.append(group)
         group.append(message)
@@ -39,7 +41,10 @@ def linked(messages: Iterable[Message], near: bool = False) -> list[list[Message
 
 
 def _call_ids(message: Message, near: bool) -> tuple[list[str], list[str]]:
-    """Return the ids of the calls that a message makes, and of those that it answers or depends on."""
+    """Return the ids of the calls that a message makes, and of those that it answers or depends on.
+
+    With `near`, a server tool's result is not counted.
+    """
     calls_made, calls_used = [], []
     for block in message.blocks:
         spec = block.spec

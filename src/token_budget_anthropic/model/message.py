@@ -45,6 +45,8 @@ class Origin(NamedTuple):
 
 
 class Message(Frozen):
+    """One message of a conversation: the user's `Label` for it, and its content in the API's form."""
+
     __slots__ = (
         "blocks",
         "hints",
@@ -130,6 +132,7 @@ class Message(Frozen):
 
     @property
     def has_results(self) -> bool:
+        """Whether it holds the result of a client tool."""
         return any(block.is_result for block in self.blocks)
 
     @property
@@ -199,12 +202,12 @@ def shared(messages: Sequence[Message], others: Sequence[Message]) -> int:
     return next(compress(count(), map(is_not, messages, others)), min(len(messages), len(others)))
 
 
-def continues(messages: Sequence[Message], start: Sequence[Message], same: int) -> bool:
-    """Tell whether `messages` begins with the same content as `start`.
+def continues(messages: Sequence[Message], prefix: Sequence[Message], known_equal: int) -> bool:
+    """Tell whether `messages` begins with the same content as `prefix`.
 
-    The first `same` messages are known to be identical, so they are not compared.
+    The first `known_equal` messages are known to be identical, so they are not compared.
     """
-    return len(messages) >= len(start) and all(
+    return len(messages) >= len(prefix) and all(
         (new.digest, new.role) == (old.digest, old.role)
-        for new, old in zip(messages[same:], start[same:], strict=False)
+        for new, old in zip(messages[known_equal:], prefix[known_equal:], strict=False)
     )

@@ -1,6 +1,6 @@
 """Notes: user messages that the library writes, to stand for what a cut removed.
 
-A note of the kind "gap" is part of the record. One of the kind "summary" holds what a model wrote.
+A "gap" note is part of the *record*, the list of what was removed. A "summary" note holds a model's summary.
 """
 
 import re
@@ -20,8 +20,8 @@ _SUMMARY_END = "\n</conversation-summary>"
 _OUR_TAG = re.compile(r"<(?=\s*/?\s*(removed|conversation-summary)\b)", re.IGNORECASE)
 _GAP_LINE = rf"(?:msg_[\d.e+-]+ |{REMOVED}|The oldest steps are no longer listed)[^\n]*\n"
 
-# An app may give back a list that the library has cut. A note is known again only by its whole form.
-_FORMS = [
+# An app may send back a list that the library has cut. Text counts as a note only if all of it matches.
+_NOTE_PATTERNS = [
     ("gap", re.compile(rf"{GAP_START}(?:{_GAP_LINE})+</removed>")),
     ("gap", re.compile(rf"\[{REMOVED}[^\n]*\]")),  # version 0.1
     ("summary", re.compile(rf"{_SUMMARY_START}.*{_SUMMARY_END}", re.DOTALL)),
@@ -30,7 +30,7 @@ _FORMS = [
 
 
 def is_record(message: Message) -> bool:
-    """Tell whether it is a note that the next cut writes anew. A pinned one stays as it is."""
+    """Tell whether a message is part of the record, which each cut rewrites. A pinned note is not."""
     return message.note == "gap" and not message.label.pinned
 
 
@@ -38,7 +38,7 @@ def kind_of_note(text: str) -> str | None:
     """Return "gap" or "summary" if this is the text of a note."""
     if not text.startswith(("<", "[")):
         return None
-    return next((kind for kind, form in _FORMS if form.fullmatch(text)), None)
+    return next((kind for kind, form in _NOTE_PATTERNS if form.fullmatch(text)), None)
 
 
 def escape_tags(text: str) -> str:
@@ -52,14 +52,14 @@ def summary_text(summary: str) -> str:
 
 
 def write_note(kind: str, text: str, after: Message, **hints: object) -> Message:
-    """Return a note to stand after a message. A new note of the record takes the place of an old one."""
+    """Return a note that sorts just after a message. A gap note after another takes over that one's label."""
     note = after.followed_by(kind, [text_block(text, after.specs)], {"note": kind, **hints})
     if not (kind == "gap" and is_record(after)):
         return note
     return note.changed(after.label._replace(metadata={**(after.label.metadata or {}), HINTS: note.hints}))
 
 
-def noted(content: Content, hints: Json, field: str) -> Json:
+def with_note_kind(content: Content, hints: Json, field: str) -> Json:
     """Return a user message's hints, with its kind of note if it is one. `field` holds a block's text."""
     text = content[0].get(field) if type(content) is list and len(content) == 1 else None
     kind = kind_of_note(text) if type(text) is str else None

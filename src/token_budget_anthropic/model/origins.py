@@ -30,6 +30,7 @@ class Prefix:
         self.extend(messages[:end])
 
     def extend(self, messages: Sequence[Message]) -> None:
+        """Append messages. Those of the system prompt are skipped, since the first hash covers them."""
         for message in messages:
             if not message.top_level:
                 self._messages.append(message)
@@ -50,6 +51,7 @@ class Prefix:
         return self._hashes[-1 if length is None else length]
 
     def source_digests(self) -> dict[str, list[str]]:
+        """Return the hashes of the sources that can be cited, in order, by block type."""
         return {type: [block.digest for block in blocks] for type, blocks in self.sources.items()}
 
     def answered_by(self, reply: Message, maybe_cut: bool = False) -> Message:
@@ -60,13 +62,13 @@ class Prefix:
         """
 
         def source(type: str, at: int, citation: Json) -> str:
-            candidates = self.sources.get(type, []) + own.get(type, [])
+            candidates = self.sources.get(type, []) + reply_sources.get(type, [])
             found = max(
                 candidates[at : None if maybe_cut else at + 1], key=_match_score(citation), default=None
             )
             return found.digest if found else ""
 
-        own = gather(reply.blocks, {})
+        reply_sources = gather(reply.blocks, {})
         return _with_origin(reply, self.hash() if reply.signed_part() else "", source)
 
 

@@ -1,1 +1,1 @@
-"""Giving the model back text that a cut took from it."""
+"""The recall tool, with which the model reads text that a cut removed."""

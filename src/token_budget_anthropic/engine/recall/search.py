@@ -6,10 +6,10 @@ from itertools import islice
 from math import log
 from typing import NamedTuple
 
-_MOST_WORDS = 8
-_COMMON = 1000  # a word that occurs more often than this does not make a line a candidate by itself
-_EXCERPT = 300  # characters
-_PART_OF_A_WORD = 0.7  # of the weight of a whole word
+_MAX_QUERY_WORDS = 8
+_COMMON_COUNT = 1000  # a word that occurs more often does not make a line a candidate by itself
+_EXCERPT_LENGTH = 300  # characters
+_PARTIAL_WORD_WEIGHT = 0.7  # for a match inside a longer word, where a whole word has 1
 
 
 class Match(NamedTuple):
@@ -19,31 +19,38 @@ class Match(NamedTuple):
 
 
 def search(texts: Sequence[str], query: str, most: int) -> list[Match]:
-    """Return the best lines: first by the whole phrase, then by how rare their words are, then the newest."""
+    """Return up to `most` lines of the texts that match a query, best first.
+
+    Lines with the whole phrase come first, then those with the rarest words, then the newest.
+    """
     lowered, phrase = [*map(_lower, texts)], _lower(query.strip("\"'` ") or query).split("\n")[0]
-    words = sorted(dict.fromkeys(re.findall(r"\w+", _lower(query))), key=len, reverse=True)[:_MOST_WORDS]
+    words = sorted(dict.fromkeys(re.findall(r"\w+", _lower(query))), key=len, reverse=True)[:_MAX_QUERY_WORDS]
     counts = {word: count for word in words if (count := _count(word, lowered))}
     words = sorted(counts, key=counts.__getitem__)
 
-    candidates = {*islice(_lines_with([phrase], lowered), _COMMON)}
+    candidates = {*islice(_lines_with([phrase], lowered), _COMMON_COUNT)}
     for word in words:
-        if counts[word] <= _COMMON:
+        if counts[word] <= _COMMON_COUNT:
             candidates.update(_lines_with([word], lowered))
-    common = [word for word in words if counts[word] > _COMMON]
-    while common and not (found := [*islice(_lines_with(common, lowered), _COMMON)]):
+    # Common words count only together. Drop the commonest until some line has all the rest.
+    common = [word for word in words if counts[word] > _COMMON_COUNT]
+    while common and not (found := [*islice(_lines_with(common, lowered), _COMMON_COUNT)]):
         common.pop()
     candidates.update(found if common else ())
 
-    size = sum(map(len, texts))
-    weights = {word: log(size / counts[word] + 1) for word in words}
-    whole = {term: re.compile(rf"(?<!\w){re.escape(term)}(?!\w)").search for term in [phrase, *words]}
+    total_length = sum(map(len, texts))
+    weights = {word: log(total_length / counts[word] + 1) for word in words}
+    find_whole = {term: re.compile(rf"(?<!\w){re.escape(term)}(?!\w)").search for term in [phrase, *words]}
 
     def score(line: Match) -> tuple[int, float, Match]:
         text = line.excerpt
-        weight = sum(weights[w] * (1 if whole[w](text) else _PART_OF_A_WORD) for w in words if w in text)
-        return (1 + bool(whole[phrase](text)) if phrase in text else 0), weight, line
+        weight = sum(
+            weights[w] * (1 if find_whole[w](text) else _PARTIAL_WORD_WEIGHT) for w in words if w in text
+        )
+        phrase_rank = 1 + bool(find_whole[phrase](text)) if phrase in text else 0
+        return phrase_rank, weight, line
 
-    matches: dict[str, Match] = {}  # a line that occurs again is given once
+    matches: dict[str, Match] = {}  # by excerpt, so that a repeated line is listed once
     for line in sorted(candidates, key=score, reverse=True):
         match = _excerpt(line, texts[line.text], [phrase, *words])
         matches.setdefault(match.excerpt, match)
@@ -53,21 +60,21 @@ def search(texts: Sequence[str], query: str, most: int) -> list[Match]:
 
 
 def _lower(text: str) -> str:
-    """Return it in lower case, with every character still in its place."""
+    """Return text in lower case and of the same length, so that offsets in it stay valid."""
     return text.replace("İ", "i").lower()
 
 
 def _count(word: str, texts: Sequence[str]) -> int:
-    """Count a word. Of a common one, the count in the first texts is scaled up."""
+    """Count a word in the texts. For a common word, stop early and extrapolate."""
     count = 0
-    for read, text in enumerate(texts, 1):
-        if (count := count + text.count(word)) > _COMMON:
-            return count * len(texts) // read
+    for texts_read, text in enumerate(texts, 1):
+        if (count := count + text.count(word)) > _COMMON_COUNT:
+            return count * len(texts) // texts_read
     return count
 
 
 def _lines_with(terms: Sequence[str], texts: Sequence[str]) -> Iterator[Match]:
-    """Yield each whole line that holds all the terms, newest first. The rarest term comes first."""
+    """Yield each whole line that holds all the terms, newest first. For speed, list the rarest term first."""
     for at in reversed(range(len(texts))):
         text = texts[at]
         if terms[0] and all(term in text for term in terms):
@@ -85,8 +92,10 @@ def _excerpt(line: Match, text: str, terms: Sequence[str]) -> Match:
     """Return a line as it was written, or the part of a long one around its best term."""
     length = len(line.excerpt)
     hit = next(line.excerpt.find(term) for term in terms if term in line.excerpt)
-    skipped = max(min(hit - _EXCERPT // 3, length - _EXCERPT), 0)
-    shown = text[line.offset + skipped : line.offset + min(skipped + _EXCERPT, length)].strip()
+    skipped = max(min(hit - _EXCERPT_LENGTH // 3, length - _EXCERPT_LENGTH), 0)
+    shown = text[line.offset + skipped : line.offset + min(skipped + _EXCERPT_LENGTH, length)].strip()
     return Match(
-        line.text, line.offset + skipped, "…" * bool(skipped) + shown + "…" * (skipped + _EXCERPT < length)
+        line.text,
+        line.offset + skipped,
+        "…" * bool(skipped) + shown + "…" * (skipped + _EXCERPT_LENGTH < length),
     )

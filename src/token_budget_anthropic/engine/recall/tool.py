@@ -60,7 +60,7 @@ def with_recalls(messages: list[Message], start: int, page_size: int) -> list[Me
     for at in range(start, len(messages)):
         blocks = messages[at].blocks
         if any(map(_is_placeholder, blocks)):
-            answered = [_answered(block, filled[:at], page_size) for block in blocks]
+            answered = [_fill_in_answer(block, filled[:at], page_size) for block in blocks]
             filled[at] = messages[at].rewritten(answered)
     return filled
 
@@ -69,7 +69,7 @@ def _is_placeholder(block: Block) -> bool:
     return block.is_result and _PLACEHOLDER in text_of(block)
 
 
-def _answered(result: Block, earlier: list[Message], page_size: int) -> Block:
+def _fill_in_answer(result: Block, earlier: list[Message], page_size: int) -> Block:
     """Return a result with its answer, if it is a placeholder that answers a call of `recall`."""
     calls = (
         (at, block)

@@ -17,9 +17,9 @@ from .messages import (
     check_system,
     first_id,
     hints_in,
+    raise_if_openai_blocks,
     read_body,
     read_message,
-    refuse_openai_blocks,
 )
 from .view import MessageView, message_of
 
@@ -52,7 +52,7 @@ def import_messages(messages: Iterable[Any], specs: Specs, first: int = 0) -> li
             else:
                 content, verbatim = to_budget(content, specs, "content")
                 if verbatim:
-                    refuse_openai_blocks(content, specs, "content")
+                    raise_if_openai_blocks(content, specs, "content")
                     hints = {**hints, "verbatim": verbatim}
                 id = first_id(content, specs.answer_ids if role is user_role else specs.call_ids)
                 if id and tool_role and role is user_role:
@@ -88,7 +88,7 @@ def parts_of(
 ) -> Iterator[tuple[Role, Content, Json]]:
     """Yield the role, a copy of the API content and the hints of each stored message or dict.
 
-    `target` is the format that they are bound for, which one that came from another may not fit.
+    Raise if a message came from another format, and holds something that the `target` format cannot.
     """
     at = 0
     try:

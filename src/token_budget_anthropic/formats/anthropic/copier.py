@@ -25,7 +25,7 @@ class RequestCopier:
         self._lock = Lock()  # any thread may turn a context into a request
 
     def copy(self, messages: list[Message]) -> list[Json]:
-        """Return a deep copy of the messages in the API's form. The list that is given must not change."""
+        """Return a deep copy of the messages in the API's form. Do not change the list afterwards."""
         with self._lock:
             self._update(messages)
             next_level: list[Any] = []
@@ -40,26 +40,26 @@ class RequestCopier:
 
     def _update(self, messages: list[Message]) -> None:
         """Bring the levels up to date, reusing them for the messages that have not changed."""
-        before, self._messages = self._messages, []  # if this is interrupted, the next call starts afresh
-        same = shared(messages, before)
-        while _merges_with_previous(messages, same) or _merges_with_previous(before, same):
-            same -= 1
-        if not same:
+        previous, self._messages = self._messages, []  # if this is interrupted, the next call starts afresh
+        common = shared(messages, previous)
+        while _merges_with_previous(messages, common) or _merges_with_previous(previous, common):
+            common -= 1
+        if not common:
             self._levels = []
-        elif same < len(before):
-            self._truncate(len(self._levels[0][0]) - len(_assembled(before[same:])))
-        self._add(_assembled(messages[same:]), 0)
+        elif common < len(previous):
+            self._truncate(len(self._levels[0][0]) - len(_assembled(previous[common:])))
+        self._add(_assembled(messages[common:]), 0)
         self._messages = messages
 
     def _truncate(self, length: int) -> None:
         """Keep only the first `length` API messages, and their descendants on each level."""
         for objects, links, lists in self._levels:
             kept = bisect_left(links, (length,))
-            gone = links[kept:]
+            dropped_links = links[kept:]
             del objects[length:], links[kept:], lists[bisect_left(lists, (length,)) :]
-            if not gone:
+            if not dropped_links:
                 break
-            length = where.start if isinstance(where := gone[0][2], slice) else where
+            length = where.start if isinstance(where := dropped_links[0][2], slice) else where
 
     def _add(self, values: list[Json], depth: int) -> int:
         """Append dicts to a level, and their children to deeper ones. Return the index of the first."""

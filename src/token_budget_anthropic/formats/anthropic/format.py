@@ -23,6 +23,8 @@ ERROR_TYPES = {
 
 
 class Unconverted(NamedTuple):
+    """A request that is already in Anthropic's format, so each step of converting it does nothing."""
+
     body: Json
     specs: Specs
     known: tuple[()] = ()
@@ -75,9 +77,11 @@ class AnthropicFormat(Format):
 
 
 def error_type(status: int | None) -> str:
+    """Return the `type` that the API gives an error with this HTTP status."""
     status = status or 400
     return ERROR_TYPES.get(status) or (ERROR_TYPES[400] if status < 500 else "api_error")
 
 
 def error_body(status: int | None, message: str, **details: Any) -> Json:
+    """Return an error in the form that the API sends."""
     return {"type": "error", "error": {"type": error_type(status), "message": message, **details}}

@@ -70,14 +70,14 @@ def read_content(content: Any, role: Role, call_id: Any, hints: Json, specs: Spe
 
 
 def _read_irregular(content: Any, role: Role, hints: Json, specs: Specs) -> tuple[Content, Any]:
-    """Like `read_content`, for content that the strict conversion refused."""
+    """Like `read_content`, for content that the strict conversion cannot handle."""
     if isinstance(content, str):
         return plain(content), None
     if not isinstance(content, list | tuple):
         raise mistyped(content, str, list).under("content")
     blocks = [
-        block if type(given) is dict or type(block) is not dict else sendable(block, specs)
-        for given, block in zip(content, copied(content, list, "content"), strict=True)
+        block if type(source) is dict or type(block) is not dict else sendable(block, specs)
+        for source, block in zip(content, copied(content, list, "content"), strict=True)
     ]
     with under("content"):
         return to_wire(blocks, role, hints.get("verbatim", ()), specs), blocks

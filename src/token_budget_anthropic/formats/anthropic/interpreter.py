@@ -104,7 +104,7 @@ def _convert_field(key: str, value: Any, mapping: Mapping, table: Table, specs: 
 
 
 def sendable(block: Json, specs: Specs) -> Json:
-    """Return the block without the fields and nulls that the SDK adds and the API refuses.
+    """Return the block without the fields and nulls that the SDK adds and the API rejects.
 
     The same object is returned if it has none.
     """

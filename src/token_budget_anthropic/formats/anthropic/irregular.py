@@ -8,7 +8,7 @@ from ...core.values import Json, as_text, expect, plain
 from ...specs import Specs
 from ...specs.compiled import Role, Table
 from .interpreter import convert, load_blocks
-from .messages import refuse_openai_blocks
+from .messages import raise_if_openai_blocks
 
 
 def to_budget(blocks: Any, specs: Specs, where: str) -> tuple[list[Json], list[str]]:
@@ -18,9 +18,11 @@ def to_budget(blocks: Any, specs: Specs, where: str) -> tuple[list[Json], list[s
     except InputError:
         checked = load_blocks(blocks, specs, where)
     unconvertible = {block["type"] for block in checked if not _try_convert(block, specs.inbound, specs)}
-    return [
-        b if b["type"] in unconvertible else convert([b], specs.inbound, specs)[0] for b in checked
-    ], sorted(unconvertible)
+    converted = [
+        block if block["type"] in unconvertible else convert([block], specs.inbound, specs)[0]
+        for block in checked
+    ]
+    return converted, sorted(unconvertible)
 
 
 def to_wire(blocks: list[Any], role: Role, verbatim: Collection[str], specs: Specs) -> list[Json]:
@@ -33,8 +35,8 @@ def to_wire(blocks: list[Any], role: Role, verbatim: Collection[str], specs: Spe
         except InputError as error:
             error.steps = (at, *error.steps[1:])
             raise
-    if not (role.holds_results or verbatim):  # a tool may return anything, and a stored block stays
-        refuse_openai_blocks(blocks, specs)
+    if not (role.holds_results or verbatim):  # a tool may return anything; verbatim blocks are kept
+        raise_if_openai_blocks(blocks, specs)
     return converted
 
 
@@ -61,13 +63,14 @@ def result_content(result: Any, specs: Specs) -> str | list[Json]:
         return result
     if type(result) is list:
         blocks = [_try_convert(item, specs.outbound.inner or specs.outbound, specs) for item in result]
-        typed = all(type(item) is dict and "type" in item for item in result)
-        if typed and any(blocks):
+        all_have_a_type = all(type(item) is dict and "type" in item for item in result)
+        if all_have_a_type and any(blocks):
             return [block or specs.text(as_text(item)) for block, item in zip(blocks, result, strict=True)]
     return as_text(result)
 
 
 def _try_convert(block: Any, table: Table, specs: Specs) -> Json | None:
+    """Return a converted copy of a block, or None if it cannot be converted."""
     try:
         return convert([block], table, specs)[0]
     except InputError:

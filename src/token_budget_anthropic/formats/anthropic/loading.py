@@ -6,10 +6,10 @@ from typing import Any
 from ...core.errors import InputError
 from ...core.values import plain
 from ...model.message import NO_HINTS, Content, Label, Message
-from ...model.notes import noted
+from ...model.notes import with_note_kind
 from ...specs import Specs
 from .interpreter import load_blocks
-from .messages import check_system, read_message, refuse_openai_blocks
+from .messages import check_system, raise_if_openai_blocks, read_message
 
 
 def load_messages(messages: Iterable[Any], specs: Specs) -> list[Message]:
@@ -20,8 +20,8 @@ def load_messages(messages: Iterable[Any], specs: Specs) -> list[Message]:
             role, content, hints = read_message(message, specs)
             wire = load_content(content, specs, "content")
             if role.sent_as == "user":
-                refuse_openai_blocks(wire, specs, "content")
-                hints = noted(wire, hints, specs.prose.prose)
+                raise_if_openai_blocks(wire, specs, "content")
+                hints = with_note_kind(wire, hints, specs.prose.prose)
             loaded_messages.append(Message(Label(f"messages[{at}]", role.name), wire, hints, specs, at))
     except InputError as error:
         raise error.under("messages", len(loaded_messages)) from None
@@ -29,6 +29,7 @@ def load_messages(messages: Iterable[Any], specs: Specs) -> list[Message]:
 
 
 def load_system(system: Any, specs: Specs) -> list[Message]:
+    """Return a request's system prompt as a list of one message, or [] if it has none."""
     if system is None:
         return []
     wire = load_content(system, specs, "system")
@@ -38,5 +39,6 @@ def load_system(system: Any, specs: Specs) -> list[Message]:
 
 
 def load_content(content: Any, specs: Specs, where: str) -> Content:
+    """Return a checked copy of a string or a list of API blocks. `where` names it in an error."""
     loaded: Content = plain(content) if isinstance(content, str) else load_blocks(content, specs, where)
     return loaded

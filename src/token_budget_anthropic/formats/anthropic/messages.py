@@ -1,4 +1,8 @@
-"""Reading a request's body and its messages."""
+"""Reading a request's body and its messages.
+
+A message's *hints* are what the library must remember to send it back exactly as it came, such as its extra
+keys. They are stored in its metadata, and `_HINT_TYPES` lists them.
+"""
 
 from typing import Any
 
@@ -35,7 +39,7 @@ def read_body(request: Any) -> tuple[Json, Any, Any]:
     with under("request"):
         body = unwrap(request)
     body = {key: value for key, value in body.items() if not is_omitted(value)}
-    refuse_error_body(body)
+    raise_if_error_body(body)
     if "messages" not in body:
         raise InputError("is missing", "messages")
     if not isinstance(body["messages"], list | tuple):
@@ -46,7 +50,7 @@ def read_body(request: Any) -> tuple[Json, Any, Any]:
 
 
 def is_omitted(value: object) -> bool:
-    """Tell whether it is one of the SDK's markers for an argument that is not given."""
+    """Tell whether it is one of the SDK's markers for an omitted argument."""
     return type(value).__name__ in ("Omit", "NotGiven")
 
 
@@ -58,7 +62,7 @@ def read_message(message: Any, specs: Specs) -> tuple[Role, Any, Json]:
     role = specs.sent_roles.get(name)
     if role and len(message) == 2 and (type(content) is list or type(content) is str) and not role.top_level:
         return role, content, NO_HINTS
-    _refuse_openai_message(message, name, specs)
+    _raise_if_openai_message(message, name, specs)
     role = specs.sent_roles[name]
     hints: Json = {"inline": True} if role.top_level else {}
     if fields := omit(message, "role", "content"):
@@ -70,7 +74,8 @@ def read_message(message: Any, specs: Specs) -> tuple[Role, Any, Json]:
     return role, plain(content) if isinstance(content, str) else list(content), hints
 
 
-def _refuse_openai_message(message: Json, role: str, specs: Specs) -> None:
+def _raise_if_openai_message(message: Json, role: str, specs: Specs) -> None:
+    """Raise if a message has a key or a role that only OpenAI's format has."""
     signs = specs.api["openai"]
     if key := next(filter(message.get, signs["keys"]), None):
         raise InputError(_IS_OPENAI_FORMAT, key)
@@ -78,7 +83,8 @@ def _refuse_openai_message(message: Json, role: str, specs: Specs) -> None:
         raise InputError(f"`{role}` {_IS_OPENAI_FORMAT}", "role")
 
 
-def refuse_openai_blocks(content: Content, specs: Specs, *where: str) -> None:
+def raise_if_openai_blocks(content: Content, specs: Specs, *where: str) -> None:
+    """Raise if the content has a block type that only OpenAI's format has. `where` is its path."""
     for at, block in enumerate(() if isinstance(content, str) else content):
         if (kind := block["type"]) not in specs.blocks and kind in specs.api["openai"]["blocks"]:
             raise InputError(f"`{kind}` {_IS_OPENAI_FORMAT}", *where, at, "type")
@@ -91,7 +97,7 @@ def as_message(message: Any) -> Json:
     return unwrap(message)
 
 
-def refuse_error_body(body: Json) -> None:
+def raise_if_error_body(body: Json) -> None:
     """Raise if the body is an error from the API, and not a request or a reply."""
     if body.get("type") == "error" or ("error" in body and "content" not in body and "messages" not in body):
         error = body.get("error")

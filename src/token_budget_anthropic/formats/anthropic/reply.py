@@ -7,24 +7,24 @@ from ...core.values import Json, copied, dig, mistyped, unwrap
 from ...specs import Specs
 from ...specs.blocks import path
 from .interpreter import load_blocks, sendable
-from .messages import refuse_error_body
+from .messages import raise_if_error_body
 
 
 class ParsedReply(NamedTuple):
-    """A checked reply. Each number is tokens, and is zero if `usage` does not reliably tell it."""
+    """A checked reply. Each number counts tokens, and is zero if `usage` does not reliably give it."""
 
     blocks: list[Json]
-    model: str | None  # None if another took over
+    model: str | None  # None if a fallback model took over
     served: str | None  # the model that is billed
     stop_reason: str | None
     usage: Any  # as it came
     prompt: int = 0  # the request
     output: int = 0  # the reply, thinking included
     reasoning: int = 0
-    whole: int = 0  # both together, when the server made several passes
+    whole: int = 0  # request plus reply, when the model ran several times for this reply
     cached: int = 0
     cleared: int = 0  # what the server took out of the request, which the other figures leave out
-    maybe_twice: tuple[int, ...] = ()  # cached tokens, if the figure for the uncached may hold them too
+    maybe_twice: tuple[int, ...] = ()  # cached counts that a gateway may have included in `input_tokens` too
 
 
 def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> ParsedReply:
@@ -33,33 +33,35 @@ def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> ParsedRe
         body = unwrap(response)
     except InputError as error:
         raise error.under("response") from None
-    refuse_error_body(body)
+    raise_if_error_body(body)
     if body.get("role") not in (None, "assistant"):
         raise InputError(f"must be 'assistant' in a reply, not {body['role']!r}", "role")
-    facts = specs.api["replies"]
-    if body.get("stop_reason") in facts["discarded"]:
+    reply_spec = specs.api["replies"]
+    if body.get("stop_reason") in reply_spec["discarded"]:
         raise InputError(
             "says that the reply broke its schema and must be discarded; ask again", "stop_reason"
         )
 
     blocks = _read_blocks(body, specs)
-    complete = body.get("stop_reason", "") is not None and not body.get(facts["left_out"])
+    complete = body.get("stop_reason", "") is not None and not body.get(reply_spec["left_out"])
     if blocks and may_end_unfinished(body, specs) and _may_be_unfinished(blocks[-1], specs):
         blocks.pop()
         complete = False
-    handed_over = several_passes = False
+    used_fallback = several_passes = False
     for block in blocks:
         spec = specs.blocks.get(block["type"], specs.unknown)
-        handed_over |= bool(spec.hands_over)
+        used_fallback |= bool(spec.hands_over)
         several_passes |= bool(spec.hands_over or spec.restarts or spec.server)
-    model, stop, edits = body.get("model"), body.get("stop_reason"), dig(body, path(facts["edits"]))
+    model, stop, edits = body.get("model"), body.get("stop_reason"), dig(body, path(reply_spec["edits"]))
     sizes = _token_counts(body.get("usage"), first_usage, several_passes, complete, specs.api["usage"])
-    cleared = sum(_token_count(edit, facts["cleared"]) for edit in edits) if type(edits) is list else 0
+    cleared = sum(_token_count(edit, reply_spec["cleared"]) for edit in edits) if type(edits) is list else 0
     served, stop = model if type(model) is str else None, stop if type(stop) is str else None
     usage = copied(body["usage"], dict, "usage") if type(body.get("usage")) is dict else None
     uncached = _token_count(usage, specs.api["usage"]["prompt"][0])
-    twice = tuple(cached for cached in (sizes[-1], sizes[0] - uncached) if 0 < cached <= uncached)
-    return ParsedReply(blocks, None if handed_over else served, served, stop, usage, *sizes, cleared, twice)
+    prompt, *_, cache_read = sizes
+    maybe_counted_twice = tuple(n for n in (cache_read, prompt - uncached) if 0 < n <= uncached)
+    model = None if used_fallback else served
+    return ParsedReply(blocks, model, served, stop, usage, *sizes, cleared, maybe_counted_twice)
 
 
 def may_end_unfinished(body: Json, specs: Specs) -> bool:
@@ -69,6 +71,7 @@ def may_end_unfinished(body: Json, specs: Specs) -> bool:
 
 
 def _read_blocks(body: Json, specs: Specs) -> list[Json]:
+    """Return checked copies of a reply's blocks, without the fields that only the SDK has."""
     if "content" not in body:
         raise InputError("is missing", "content")
     content = body["content"]
@@ -102,14 +105,10 @@ def _token_counts(
     calls = usage.get(keys["server_calls"])
     if several_passes or len(iterations) > 1 or (type(calls) is dict and any(calls.values())):
         model_passes = [entry for entry in iterations if dig(entry, ("type",)) in keys["own_passes"]]
-        last = prompt(model_passes[-1]) if model_passes and complete else 0
-        return (
-            0 if model_passes else prompt(first_usage),
-            0,
-            0,
-            last and last + _token_count(model_passes[-1], keys["output"]),
-            0,
-        )
+        last_prompt = prompt(model_passes[-1]) if model_passes and complete else 0
+        first_prompt = 0 if model_passes else prompt(first_usage)
+        whole = last_prompt and last_prompt + _token_count(model_passes[-1], keys["output"])
+        return first_prompt, 0, 0, whole, 0
     output, reasoning = (
         _token_count(usage, keys[name]) if complete else 0 for name in ("output", "reasoning")
     )

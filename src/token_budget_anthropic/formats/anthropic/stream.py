@@ -102,6 +102,7 @@ class Accumulator:
         return None
 
     def _start_block(self, event: Json, message: Json) -> str | None:
+        """Apply a content_block_start, and return any text that the block starts with."""
         index = expect(event.get("index"), int, "index")
         if index in self._blocks:
             raise InputError(f"is {index}, which another block has", "index")
@@ -117,6 +118,7 @@ class Accumulator:
         return text if type(text) is str else None
 
     def _stop_block(self, event: Json, message: Json) -> None:
+        """Apply a content_block_stop. A block that the event calls incomplete is taken out of the content."""
         index = expect(event.get("index"), int, "index")
         if index not in self._blocks:
             raise InputError(f"is {index}, but no such block is open", "index")
@@ -138,7 +140,7 @@ class Accumulator:
                     block[step.into] = expect(json.loads(text), dict)
                 except (ValueError, RecursionError, InputError):
                     unfinished.add(index)
-        # A last call that was cut short is dropped on storing, by the stop reason.
+        # If the stop reason says that the reply was cut short, `read_reply` drops an unfinished last call.
         may_be_unfinished = {max(blocks)} if blocks and may_end_unfinished(message, self._specs) else set()
         broken = sorted(unfinished - may_be_unfinished)
         content = [block for index, block in blocks.items() if index not in broken]
@@ -166,21 +168,27 @@ def guessed_steps(delta: Json, block: Json, specs: Specs) -> list[DeltaStep]:
         return []
     steps = []
     for key, value in omit(delta, "type").items():
-        listed = next((name for name in (key, f"{key}s") if type(block.get(name)) is list), None)
-        op = "push" if listed else "append" if type(value) is str else "ignore" if value is None else "set"
-        steps.append(DeltaStep(key, op, listed or key, False))
+        list_field = next((name for name in (key, f"{key}s") if type(block.get(name)) is list), None)
+        if list_field:
+            op = "push"
+        elif type(value) is str:
+            op = "append"
+        else:
+            op = "ignore" if value is None else "set"
+        steps.append(DeltaStep(key, op, list_field or key, False))
     return steps
 
 
 def _as_dict(event: Any) -> Json:
-    """Return the fields that an SDK object was given, without the cost of dumping it."""
-    given = getattr(event, "model_fields_set", None)
-    if given is None:
+    """Return the fields that are set on an SDK object, without the cost of `model_dump`."""
+    field_names = getattr(event, "model_fields_set", None)
+    if field_names is None:
         return unwrap(event)
-    return {name: getattr(event, name) for name in given} | (event.model_extra or {})
+    return {name: getattr(event, name) for name in field_names} | (event.model_extra or {})
 
 
 def _set_or_push(block: Json, step: DeltaStep, value: Any) -> None:
+    """Set a field of a block to a delta's value, or append the value to it, as the step says."""
     if step.op == "set":
         block[step.into] = value
     elif type(block.get(step.into)) is list:

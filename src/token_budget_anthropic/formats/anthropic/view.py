@@ -80,7 +80,7 @@ def message_of(view: MessageView) -> Message:
 
 
 def metadata_of(message: Message) -> Any:
-    """Return a copy of a message's metadata. It names the block types that `content_of` cannot respell."""
+    """Return a copy of a message's metadata, with a hint for block types that keep the API's names."""
     metadata = plain(message.label.metadata)
     if message.original is not None or isinstance(message.wire, str) or message.role.keeps_unknown:
         return metadata
