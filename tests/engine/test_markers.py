@@ -70,10 +70,10 @@ def test_a_budget_that_holds_the_conversation_marks_it_and_leaves_room_for_one_m
     assert "cache_control" not in str(budget.serialize())
 
 
-def test_markers_of_an_hour_come_before_any_of_five_minutes():
+def test_markers_last_an_hour_unless_one_of_the_apps_lasts_five_minutes():
     assert set(fitted(U("Go."), *loop(2), cache="1h").values()) == {"1h"}
     own = [U(text("Go.", cache_control=SHORT)), *loop(2)]
-    assert fitted(*own, cache="1h") == {"tools": "1h", "system": "1h", 0: "5m", 4: "5m"}
+    assert fitted(*own, cache="1h") == dict.fromkeys(["tools", "system", 0, 4], "5m")
     with pytest.raises(InputError, match="cache"):
         TokenBudget(cache="2h")
 

@@ -43,6 +43,29 @@ def job(turn):
     return agent(turn % 2, f"Job {turn // 2}. " + prose(300), size=3000)
 
 
+def short_runs_then(large, steps):
+    """Return a habit: a small agent run of this many requests, and then `large(turn)`, again and again."""
+
+    def habit(turn):
+        run, step = divmod(turn, steps + 1)
+        return {"messages": agent(step + 1, f"Run {run}.", 400) if step < steps else large(turn)}
+
+    return habit
+
+
+def run_with_a_large_last_result(turn):
+    messages = agent(turn % 5 + 1, f"Run {turn // 5}.", 400)
+    if turn % 5 == 4:
+        messages[-1] = U(res("t4", prose(20_000, f"report {turn}")))
+    return {"messages": messages}
+
+
+def documents_of_two_sizes(turn):
+    """A small document gets four questions, and then a large one gets two."""
+    document = prose(1200 if turn % 6 < 4 else 25_000, f"text {turn // 6} {turn % 6 < 4}")
+    return {"system": document, "messages": [U(f"Question {turn}.")]}
+
+
 # Each gives a turn's request, and the most that its input may cost, as a share of the cost without us.
 HABITS = {
     "a chat": (lambda n: {"system": MANUAL, "messages": chat(n)}, 0.25),
@@ -103,6 +126,13 @@ HABITS = {
         1.05,
     ),
     "jobs of one tool call": (lambda n: {"messages": job(n)}, 1.05),
+    "short runs, each followed by a large transcript": (
+        short_runs_then(lambda n: agent(5, f"Judge {n}.", 3000), steps=3),
+        1.05,
+    ),
+    "a rare, very large transcript": (short_runs_then(lambda n: agent(1, f"Judge {n}.", 60_000), 8), 1.05),
+    "runs that end with a large result": (run_with_a_large_last_result, 1.05),
+    "small documents that pay and large ones that do not": (documents_of_two_sizes, 1.05),
     "regenerating": (lambda n: {"system": MANUAL, "messages": chat(n // 2)}, 0.25),
 }
 LONG_PAUSES = {
@@ -198,6 +228,30 @@ def test_a_few_pauses_do_not_stop_the_markers():
 @pytest.mark.parametrize("way", ["fit", "workers"])
 def test_markers_of_an_hour_outlast_the_pauses(way):
     assert ratio(LONG_PAUSES["a chat"], way, "1h", pause=lambda _: 600) < 0.3
+
+
+@pytest.mark.parametrize("way", ["fit", "workers"])
+def test_markers_of_an_hour_do_not_lengthen_the_apps_own_writes(way):
+    def habit(turn):
+        return {"system": clock(turn // 2) + MANUAL, "messages": agent(turn), "cache_control": MARK}
+
+    assert ratio(habit, way, "1h") <= 1.0
+
+
+@pytest.mark.parametrize("way", ["fit", "workers"])
+def test_markers_of_an_hour_stop_for_jobs_too_short_to_repay_them(way):
+    def habit(turn):
+        return {"messages": agent(turn % 3, f"Job {turn // 3}. " + prose(300), size=3000)}
+
+    assert ratio(habit, way, "1h") <= 1.05
+
+
+def test_a_long_conversation_is_cached_even_after_writes_that_were_lost():
+    run = Run("workers")
+    run.cost(HABITS["short runs, each followed by a large transcript"][0], turns=8)
+    run.cost(lambda n: {"system": MANUAL * 10, "messages": chat(n)}, turns=12)
+    total, read = run.api.log[-1]
+    assert read > 0.9 * total
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from ..engine.markers import (
     choose_places,
     end_of,
     end_of_history,
+    lasts_an_hour,
     own_markers,
     places_in,
 )
@@ -61,15 +62,25 @@ def plan_markers(state: State, draft: Draft) -> list[Place]:
     changes = 0 if is_known else min(last.changes + 1 if last else 1, _KEEPS_CHANGING)
     changed = "" if is_known else next(each.name for each in prefixes if each.hash not in caching.recent)
 
+    apps_markers = own_markers(repair)
+    own = max(apps_markers, default=START)
+    is_long = lasts_an_hour(repair, apps_markers)
+    lifetime = ONE_HOUR if is_long else FIVE_MINUTES
+
     end = _end_to_mark(state, draft) if changes < _KEEPS_CHANGING and settings.places_markers else None
+    if end and not caching.pays_for_history(_tokens_between(draft, own, end), lifetime):
+        end = None
     may_be_lone = not last or not (end or last.payoff.is_established)
     if may_be_lone and settings.places_markers and not settings.compacts:
         prefixes += _message_prefixes(draft, prompt)
-    paying = (at + 1 for at, each in enumerate(prefixes) if each.end and caching.pays_for_prefix(each.hash))
-    marked = max(paying, default=0) if settings.places_markers and not _is_too_short(draft) else 0
+    paying = (
+        at
+        for at, each in reversed([*enumerate(prefixes, 1)])
+        if each.end and caching.pays_for_prefix(each.hash, _tokens_between(draft, own, each.end), lifetime)
+    )
+    marked = next(paying, 0) if settings.places_markers and not _is_too_short(draft) else 0
     repeated = prefixes[marked - 1].end if marked else None
 
-    own = max(own_markers(repair), default=START)
     if settings.warms_cache and settings.places_markers and own == START:
         shared_with_later = max((each.end for each in prefixes if each.end), default=None)
         places, shares = choose_places(repair, None, shared_with_later), (0.0, 0.0)
@@ -80,7 +91,8 @@ def plan_markers(state: State, draft: Draft) -> list[Place]:
             _share(draft, max(own, repeated or START), end) if end in places else 0,
         )
     request = LastRequest(last.payoff if last else Payoff(), prompt, changes, places)
-    pending = Pending(request, [each.hash for each in prefixes], marked if shares[0] else 0, *shares, changed)
+    hashes = [each.hash for each in prefixes]
+    pending = Pending(request, hashes, marked if shares[0] else 0, *shares, changed, is_long)
     state.apply(caching._replace(pending=pending))
     return places
 
@@ -92,9 +104,8 @@ def settle(state: State, reply: ParsedReply | None = None) -> None:
         written = dig(reply.usage, (settings.specs.api["cache"]["written"],))
         use = CacheUse(reply.prompt, reply.cached, max(written, 0) if type(written) is int else 0)
     if state.caching.pending:
-        lifetime = ONE_HOUR if settings.cache == "1h" else FIVE_MINUTES
         now = time() if (logged := replayed_time.get()) is None else logged
-        state.apply(state.caching.settled(use, lifetime, int(now // 60)))
+        state.apply(state.caching.settled(use, int(now // 60)))
 
 
 def cause_of_misses(state: State) -> str:
@@ -115,10 +126,10 @@ def is_resume(state: State) -> bool:
 
 
 def _end_to_mark(state: State, draft: Draft) -> Place | None:
-    """Return the end of the history that the next request will repeat, if writing it is likely to pay."""
+    """Return the end of the history that the next request will repeat, if one is likely to come."""
     settings, messages, ending = state.settings, draft.messages, state.ending
     goes_on = state.caching.last or (state.spending.replies and not settings.is_request)
-    if settings.warms_cache or not ((goes_on or _has_history(messages)) and state.caching.pays_for_history()):
+    if settings.warms_cache or not (goes_on or _has_history(messages)):
         return None
     if settings.compacts:  # the history is about to be replaced, so it is only worth reading
         if draft.count.read()[0] > (settings.max_tokens or settings.window):
@@ -166,9 +177,18 @@ def _message_prefixes(draft: Draft, prompt: str) -> Iterator[_Prefix]:
 
 def _share(draft: Draft, start: Place, end: Place | None) -> float:
     """Return the share of the request's tokens that lie between two places."""
-    if not end or end <= start:
-        return 0
+    return _tokens_between(draft, start, end) / max(_total_tokens(draft), 1) if end else 0
+
+
+def _total_tokens(draft: Draft) -> int:
     draft.count.read()
+    return draft.settings.overhead + sum(draft.count.shown.values())
+
+
+def _tokens_between(draft: Draft, start: Place, end: Place) -> int:
+    if end <= start:
+        return 0
+    total = _total_tokens(draft)
     shown, overhead, repair = draft.count.shown, draft.settings.overhead, draft.repair
 
     def tokens(blocks: Iterable[Block]) -> int:
@@ -186,8 +206,7 @@ def _share(draft: Draft, start: Place, end: Place | None) -> float:
             return overhead + tokens(_blocks(draft.system + draft.messages[:part]) + blocks[: at + 1])
         return total - tokens(blocks[at + 1 :] + _blocks(draft.messages[part + 1 :]))
 
-    total = overhead + sum(shown.values())
-    return max(up_to(end) - up_to(start), 0) / max(total, 1)
+    return max(up_to(end) - up_to(start), 0)
 
 
 def _blocks(messages: list[Message]) -> list[Block]:

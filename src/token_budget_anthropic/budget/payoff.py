@@ -6,7 +6,11 @@ are suspended, and later they are tried again. The cause may be one that no requ
 pauses, or a gateway that spreads requests over several accounts.
 
 Something that is sent for the first or the second time has no balance yet. It goes by a shared one, which
-tells how such first writes have fared in this app. Nothing here is text of a conversation.
+tells how such first writes have fared in this app.
+
+Those balances count requests, whatever their size, and miss the last write of each conversation. So the app
+also has an overall balance, which counts every token that we write or read. A write of content that is mostly
+new is made only if that balance can afford to lose it. Nothing here is text of a conversation.
 """
 
 from collections.abc import Mapping
@@ -30,7 +34,16 @@ _MOST_GAIN = 1.0  # that is set against later losses, so that an app whose habit
 _COST_OF_TRYING = 0.016  # for each request while markers are suspended; a try takes two writes
 _WAIT_AFTER_PAUSES = 2  # requests in a row that must come within the lifetime, if pauses were the cause
 
+# The overall balance is measured in average requests.
+_OVERALL = "overall"  # its name among the other balances
+_AVERAGED_REQUESTS = 30
+_MOST_OVERALL_LOSS = 1.0  # over 30 requests that is 3.3%, which with `_COST_OF_TRYING` stays under 5%
+_MOST_OVERALL_GAIN = 4.0  # enough for many conversations to start at once
+_UNUSUALLY_LARGE = 4  # times the average: a history of this size that we have never seen may be a one-off
+_MOSTLY_NEW = 0.75  # of the marked tokens are not in the cache yet
+
 _ESTABLISHED = 2  # earlier requests after which something goes by its own balance
+_LONG_LIVED = 10  # earlier requests after which it is likely to go on, whatever the overall balance says
 _MOST_RECENT = 128  # balances of prefixes; past it, those that were sent longest ago are dropped
 _ALL_WRITTEN = 0.75  # a larger share counts as all, since it rests on an estimate
 
@@ -42,13 +55,14 @@ class Payoff(NamedTuple):
     loss: float = 0  # what the writes have cost, less what the reads have saved
     wait: int = 0  # requests until markers are tried again; 0 unless they are suspended
     minute: int = 0  # when it was last sent
+    tokens: int = 0  # that were then in the cache; in the overall balance, those of an average request
 
     @property
     def is_established(self) -> bool:
         return self.age >= _ESTABLISHED
 
-    def after(self, written: float | None, lifetime: Lifetime, minute: int) -> "Payoff":
-        """Add a request that wrote this share and read the rest. With None, it did neither."""
+    def after(self, written: float | None, lifetime: Lifetime, minute: int, cached: int) -> "Payoff":
+        """Add a request that wrote this share and read the rest, `cached` tokens in all. None is neither."""
         loss, wait = self.loss, self.wait
         has_expired = self.age > 0 and minute - self.minute >= lifetime.minutes
         if written is None:
@@ -58,7 +72,8 @@ class Payoff(NamedTuple):
             if loss >= _MOST_LOSS + lifetime.surcharge:
                 loss = _MOST_LOSS - lifetime.surcharge / 2  # which leaves room for a write, and for its read
                 wait = _WAIT_AFTER_PAUSES if has_expired else ceil(2 * lifetime.surcharge / _COST_OF_TRYING)
-        return Payoff(min(self.age + 1, _ESTABLISHED + 1), round(loss, 2), wait, minute)
+        tokens = 0 if written is None else cached
+        return Payoff(min(self.age + 1, _LONG_LIVED), round(loss, 2), wait, minute, tokens)
 
 
 class LastRequest(NamedTuple):
@@ -79,6 +94,7 @@ class Pending(NamedTuple):
     prefix_share: float  # what that marker covers
     history_share: float  # what a marker at the end of the history covers beyond it
     changed: str  # the part of the tools or the system prompt that is new, in words for a warning
+    lasts_an_hour: bool = False  # whether our markers do
 
 
 class CacheUse(NamedTuple):
@@ -103,19 +119,34 @@ class Caching(NamedTuple):
     last: LastRequest | None = None  # None unless the next request continues a conversation
     pending: Pending | None = None
 
-    def pays_for_prefix(self, prefix: str) -> bool:
-        return prefix in self.recent and self._pays("prefix", self.recent[prefix])
+    def pays_for_prefix(self, prefix: str, tokens: int, lifetime: Lifetime) -> bool:
+        """Tell whether to mark the prefix with this hash, where our marker would cover `tokens`."""
+        return prefix in self.recent and self._pays("prefix", self.recent[prefix], tokens, lifetime)
 
-    def pays_for_history(self) -> bool:
-        return self._pays("history", self.last.payoff if self.last else Payoff())
+    def pays_for_history(self, tokens: int, lifetime: Lifetime) -> bool:
+        """Tell whether to mark the end of the history, where our marker would cover `tokens`."""
+        return self._pays("history", self.last.payoff if self.last else Payoff(), tokens, lifetime)
 
-    def _pays(self, kind: str, own: Payoff) -> bool:
-        return not (own if own.is_established else self.recent.get(f"{kind} {own.age}", Payoff())).wait
+    def _pays(self, kind: str, own: Payoff, tokens: int, lifetime: Lifetime) -> bool:
+        balance = own if own.is_established else self.recent.get(f"{kind} {own.age}", Payoff())
+        return not balance.wait and self._can_afford(own, tokens, lifetime)
 
-    def settled(self, use: CacheUse, lifetime: Lifetime, minute: int) -> "Caching":
+    def _can_afford(self, own: Payoff, tokens: int, lifetime: Lifetime) -> bool:
+        """Tell whether the overall balance allows marking these tokens, which may never be read."""
+        overall, new_tokens = self.recent.get(_OVERALL), tokens - own.tokens
+        if not overall or own.age >= _LONG_LIVED or new_tokens <= _MOSTLY_NEW * tokens:
+            return True
+        average = max(overall.tokens, _average_with(overall, tokens))
+        if overall.loss <= 0 and (own.age or tokens <= _UNUSUALLY_LARGE * average):
+            return True
+        loss_if_unread = overall.loss * overall.tokens + lifetime.surcharge * new_tokens
+        return loss_if_unread <= _MOST_OVERALL_LOSS * average
+
+    def settled(self, use: CacheUse, minute: int) -> "Caching":
         """Return it with the pending request as the last one, and with what its reply has shown."""
         if not (pending := self.pending):
             return self
+        lifetime, cached = ONE_HOUR if pending.lasts_an_hour else FIVE_MINUTES, use.read + use.written
         history = use.written_share(pending.history_share)
         anything_read = None if not (use.read or use.written) else float(not use.read)
         outcomes = dict.fromkeys(pending.prefixes) | dict.fromkeys(
@@ -135,9 +166,29 @@ class Caching(NamedTuple):
         for name, written in outcomes.items():
             # A shared balance holds only first writes, so it has no allowance for one.
             start = Payoff(loss=0 if name in pending.prefixes else lifetime.surcharge)
-            recent[name] = recent.pop(name, start).after(written, lifetime, minute)
-        last = pending.request._replace(payoff=pending.request.payoff.after(history, lifetime, minute))
-        return Caching(dict([*recent.items()][-_MOST_RECENT:]), last)
+            recent[name] = recent.pop(name, start).after(written, lifetime, minute, cached)
+        if use.total:
+            share = pending.prefix_share + pending.history_share
+            recent[_OVERALL] = _overall_after(recent.pop(_OVERALL, Payoff()), use, share, lifetime)
+        payoff = pending.request.payoff.after(history, lifetime, minute, cached)
+        return Caching(dict([*recent.items()][-_MOST_RECENT:]), pending.request._replace(payoff=payoff))
+
+
+def _overall_after(overall: Payoff, use: CacheUse, share: float, lifetime: Lifetime) -> Payoff:
+    """Add a request to the overall balance. Our markers, and not the app's, covered this share of it."""
+    written = min(use.written, share * use.total)
+    read = min(use.read, share * use.total - written)
+    lost_tokens = overall.loss * overall.tokens + written * lifetime.surcharge - read * _SAVING
+    if lost_tokens > 0:  # each request pays a little of it off, so that writes are tried again
+        lost_tokens = max(lost_tokens - _COST_OF_TRYING * use.total, 0)
+    average = _average_with(overall, use.total)
+    loss = round(max(lost_tokens / average, -_MOST_OVERALL_GAIN), 3)
+    return Payoff(min(overall.age + 1, _AVERAGED_REQUESTS), loss, tokens=average)
+
+
+def _average_with(overall: Payoff, tokens: int) -> int:
+    """Return the tokens of an average request, once a request of this size is counted in."""
+    return ceil((overall.tokens * overall.age + tokens) / (overall.age + 1))
 
 
 def loaded_request(saved: list[Any]) -> LastRequest:

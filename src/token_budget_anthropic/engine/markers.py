@@ -51,6 +51,15 @@ def own_markers(repair: Repair) -> dict[Place, bool]:
     return {place: dig(marker, ("ttl",)) == "1h" for place, marker in _own_markers(repair)}
 
 
+def lasts_an_hour(repair: Repair, own: dict[Place, bool]) -> bool:
+    """Tell whether our markers last an hour, beside the app's `own`.
+
+    They do not if one of those lasts five minutes. The API rejects a longer marker after it, and a longer
+    one before it would raise the price of the app's own write.
+    """
+    return repair.settings.cache == "1h" and all(own.values())
+
+
 def choose_places(repair: Repair, end: Place | None, repeated: Place | None = None) -> list[Place]:
     """Return the places to mark, as many as the API allows beside the app's own.
 
@@ -78,10 +87,8 @@ def with_markers(repair: Repair, places: Iterable[Place]) -> Repair:
     for place in places:
         if place in own or place[0] >= len(repair.messages) or place not in places_in(repair, place[0]):
             continue  # the places of an earlier request, which a resume repeats
-        follows_short = any(other < place and not is_long for other, is_long in own.items())
         precedes_long = any(other > place and is_long for other, is_long in own.items())
-        is_long = precedes_long or (repair.settings.cache == "1h" and not follows_short)
-        _mark(marked, *place, _LONG if is_long else _SHORT)
+        _mark(marked, *place, _LONG if precedes_long or lasts_an_hour(repair, own) else _SHORT)
     return marked
 
 
