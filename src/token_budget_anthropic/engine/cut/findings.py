@@ -18,6 +18,7 @@ from ..calls import arguments_of, has_failed, subjects_of, tool_of
 from ..limits import Limit
 from . import tuning
 from .allowance import Candidate, aged
+from .failures import reason_for_failure, states_error
 from .placeholders import has_marker, shortened_marker
 from .units import Unit
 
@@ -29,18 +30,6 @@ _LIST_ITEM = re.compile(r"^\s*(?:[-*]|\d+[.)]) ", re.MULTILINE)
 _CHECKBOX = re.compile(r"^\s*[-*] \[[ xX]\] ", re.MULTILINE)
 _WORD = re.compile(r"[^\W\d_]{2,}|\d+")
 _SIGNS = re.compile(r"[^\w\s.,'*`#-]|_|\d")
-
-# Lines that state an error, and weaker signs of one. Only the first kind marks a result as a failure.
-_ERROR = re.compile(
-    r"(?:\b(?:error|ERROR|fatal|FATAL|panic)|Error|Exception)(?:\[\w+\]| [A-Z]+\d+|\))?:"
-    r"|^(?:E  |! |FAILED |--- FAIL|\*\* \()|command not found|undefined reference",
-    re.MULTILINE,
-)
-_TROUBLE = re.compile(
-    r"error|fail|cannot|can't|could not|unable|denied|not found|no such|invalid|missing|timed out|expected",
-    re.IGNORECASE,
-)
-_LONGEST_LINE = 240  # characters
 
 
 class Finding(NamedTuple):
@@ -149,8 +138,8 @@ def _part_worth_keeping(call: Block, result: Block) -> tuple[str, str]:
     """Return the kind of finding, if it is one, and the text of the result that would stay."""
     text, has_subject = text_of(result), bool(subjects_of(call))
     is_short = len(text) <= tuning.LONGEST_SHORT_RESULT and not (has_marker(text) or _writes_content(call))
-    if has_failed(result) or (not has_subject and _states_error(result)):
-        return "failure", _reason(result)
+    if has_failed(result) or (not has_subject and _shows_failure(result)):
+        return "failure", reason_for_failure(result)
     if is_short and _asks_question(call):
         return "answer", text
     # A tool that stores a plan answers briefly, or with the plan. One that does work for it says more.
@@ -180,9 +169,9 @@ def _asks_question(call: Block) -> bool:
 
 
 @memoized
-def _states_error(result: Block) -> bool:
+def _shows_failure(result: Block) -> bool:
     """A pipe hides a command's exit status, and some formats have no flag for failure."""
-    return bool(_ERROR.search(text_of(result))) and not _is_prose(result)
+    return states_error(text_of(result)) and not _is_prose(result)
 
 
 @memoized
@@ -194,41 +183,6 @@ def _is_prose(result: Block) -> bool:
         and len(_SIGNS.findall(sample)) < tuning.MOST_SIGNS_IN_PROSE * len(sample)
         and sample.count(" ") > tuning.FEWEST_SPACES_IN_PROSE * len(sample)
     )
-
-
-@memoized
-def _reason(result: Block) -> str:
-    """Return the lines that say why a call failed: errors, the line after each, and the last lines."""
-    text = text_of(result)
-    if len(text) <= (2 if has_marker(text) else 1.5) * tuning.LONGEST_SHORT_RESULT:
-        return text
-    lines = [line for line in text.split("\n") if line.strip() and not has_marker(line)] or [""]
-    errors = [at for at, line in enumerate(lines) if _ERROR.search(line)]
-    errors = errors or [at for at, line in enumerate(lines) if _TROUBLE.search(line)]
-    last = len(lines) - 1
-    # A compiler's first error is the cause of the rest, and a traceback's last is.
-    wanted = [*errors[:1], *errors[-1:], last, *errors, *(at + 1 for at in errors), last - 1, 0, last - 2]
-    chosen: dict[frozenset[str], tuple[int, str]] = {}
-    room = tuning.LONGEST_SHORT_RESULT
-    for at in (at for at in wanted if 0 <= at <= last):
-        line = _around_error(lines[at])
-        gist = frozenset(word for word in _words(line) if not word.isdigit())
-        if gist not in chosen and len(line) + 3 <= room:
-            chosen[gist] = at, line
-            room -= len(line) + 3
-    parts, expected = [], 0
-    for at, line in sorted(chosen.values()):
-        parts += ["…"] * (at != expected) + [line]
-        expected = at + 1
-    return "\n".join(parts)
-
-
-def _around_error(line: str) -> str:
-    if len(line) <= _LONGEST_LINE:
-        return line
-    found = _ERROR.search(line) or _TROUBLE.search(line)
-    start = max((found.start() if found else 0) - _LONGEST_LINE // 3, 0)
-    return "…" * bool(start) + line[start : start + _LONGEST_LINE] + "…" * (start + _LONGEST_LINE < len(line))
 
 
 def _with_only(result: Block, part: str, recall: bool) -> Block:
