@@ -4,10 +4,12 @@ Each fact is filed under a hash of what it depends on, as in the API's prompt ca
 
 - a `Checkpoint`, which holds the cuts so far, under the messages that they were made from;
 - a `Turn`, which holds what one exchange taught, under the messages that it sent;
-- a reply's `Origin`, under its signature.
+- a reply's `Origin`, under its signature;
+- a `LessonsEntry`, which holds what errors taught, under the conversation's name or its latest replies.
 
-Two more entries are overwritten in place: the order of a name's tools (`orders.py`), and the hashes of the
-prompts that a caller has lately sent under any name (`budget/payoff.py`).
+Three more entries are overwritten in place: what is known of a server (`stored_lessons.py`), the order of a
+name's tools (`orders.py`), and the hashes of the prompts that a caller has lately sent under any name
+(`budget/payoff.py`).
 """
 
 import json
@@ -29,6 +31,7 @@ from ..counting.count import Sizes
 from ..model.message import Message
 from ..rules.cache import marked_like
 
+SHORT_KEY = 11  # characters of the hash in the keys of entries that hold no text
 _CHECKSUM = 4  # characters
 _SEPARATE = 2  # the newest cuts can be undone one by one; the earlier ones only together
 _SHORT_HASH = 3  # characters of each hash in `Turn.last_prefixes`
@@ -46,7 +49,8 @@ class Turn(NamedTuple):
     served: str | None  # the model that answered, where the request's id does not tell
     tools: str  # a hash of the tools that were counted
     calibration: list[Any]
-    lessons: Json  # see `packed_lessons`
+    counters: list[int]  # `largest`, `full`, `misses` and `last_prompt` of its `Lessons`
+    lessons_id: str  # of the `LessonsEntry` of a conversation with no name, if it has one
     sizes: dict[str, str]  # of the blocks that it measured; see `packed_sizes`
     checkpoint: list[Any] | None  # the position and the audience under which its cuts are filed
     marking: list[Any] | None  # a `LastRequest`
@@ -78,19 +82,33 @@ class Checkpoint(NamedTuple):
         return length >= self.length or self.last_changed <= length - 2
 
 
+class LessonsEntry(NamedTuple):
+    """What errors have taught of one conversation. It holds no text."""
+
+    lessons: Json  # see `packed_lessons`
+    pointers: list[str]  # the keys of the entries that hold its id, oldest first
+
+
 # It is part of each checksum, so an entry of another version is a miss.
-_STORED = (Turn, Checkpoint, Cut, Lessons, Calibration, LastRequest, Payoff)
+_STORED = (Turn, Checkpoint, LessonsEntry, Cut, Lessons, Calibration, LastRequest, Payoff)
 _VERSION = digest([3, *(kind._fields for kind in _STORED)])
 
 
 def packed_lessons(lessons: Lessons) -> Json:
-    """Return those that are not at their default, by number. The server's facts have their own entry."""
-    pairs = enumerate(zip(lessons._replace(facts={}), Lessons(), strict=True))
-    return {str(number): value for number, (value, default) in pairs if value != default}
+    """Return what errors have taught of a conversation, which is as a rule nothing.
+
+    The server's facts have their own entry, and the counters that each reply moves are in its `Turn`.
+    """
+    blank = Lessons(model=lessons.model, largest=lessons.largest)
+    own = lessons._replace(facts={}, full=False, misses=0, last_prompt=0)
+    if own == blank:
+        return {}
+    return {name: value for name, value in own._asdict().items() if value != Lessons._field_defaults[name]}
 
 
-def unpacked_lessons(packed: Json) -> Lessons:
-    return Lessons(**{Lessons._fields[int(number)]: value for number, value in packed.items()})
+def unpacked_lessons(packed: Json, counters: Lessons) -> Lessons:
+    """Return what `packed_lessons` gave, together with the counters of a turn."""
+    return counters._replace(**packed)._replace(largest=max(counters.largest, packed.get("largest", 0)))
 
 
 def packed_sizes(sizes: Sizes) -> dict[str, str]:
@@ -163,9 +181,9 @@ def loaded_cuts(checkpoint: Checkpoint, state: State, has_system: bool) -> list[
     return [cut._replace(after=min(cut.after, checkpoint.position - 1 + has_system)) for cut in cuts]
 
 
-def names_to_expect(reply: Message, prefill: Message | None) -> list[str]:
+def names_to_expect(reply: Message, request: list[Message]) -> list[str]:
     """Return the names under which a reply may come back. An app may join it to its prefill, or not."""
-    start = _texts(reply)[:1]
+    start, prefill = _texts(reply)[:1], next((m for m in request[-1:] if m.side == "assistant"), None)
     return _first_call(reply) or [_name(start), *([_name(_texts(prefill) + start)] if prefill else [])]
 
 
