@@ -43,6 +43,10 @@ def run(app, server, model=NON_BINDING, turns=55, size=lambda turn: 600):
     return [size for size, _ in server.log]
 
 
+def holding(*arguments, **options):
+    return Chat(*arguments, saved=False, **options)
+
+
 def following(*arguments, **options):
     return OwnList(*arguments, saved=False, **options)
 
@@ -91,3 +95,35 @@ def test_cached_tools_that_the_budget_was_not_told_of_are_not_taken_for_a_double
     usage = {"input_tokens": ours, "cache_read_input_tokens": 1500, "output_tokens": 4}
     from_anthropic_response({"content": [text("Yes.")], "usage": usage}, budget)
     assert budget.stats().tokens_used > ours + 1500
+
+
+@pytest.mark.parametrize("app", [holding, following, pytest.param(SdkApp, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("task", [10, 3000])
+@pytest.mark.parametrize("extra", [2500, 5000, 9000, 100_000])
+def test_a_false_first_figure_does_no_lasting_harm(app, task, extra):
+    class Lying(Api):
+        def reply(self, *arguments):
+            reply = super().reply(*arguments)
+            reply["usage"]["input_tokens"] += extra * (len(self.log) == 1)
+            return reply
+
+    sizes = tool_loop(app, Lying(), task)
+    assert 0.9 * max(tool_loop(app, Api(), task)[10:]) < max(sizes[10:]) <= max(sizes) <= 8000
+
+
+@pytest.mark.parametrize("app", [holding, following, SdkApp])
+def test_what_a_server_adds_from_the_start_is_believed_in_time(app):
+    class Adding(Api):
+        def reply(self, request, content):
+            return super().reply(request | {"system": prose(4000)}, content)
+
+    assert max(tool_loop(app, Adding(), task=10)) <= 8000
+
+
+def tool_loop(app, server, task):
+    chat = app(NON_BINDING, 8000, server=server, cache=True)
+    chat.add(U(prose(task)))
+    for turn in range(24):
+        chat.ask(use(f"t{turn}"))
+        chat.add(U(res(f"t{turn}", prose(500, turn))))
+    return [size for size, _ in server.log]

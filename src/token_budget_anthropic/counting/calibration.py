@@ -119,7 +119,8 @@ class Calibration(NamedTuple):
         anchored = self.anchored and (old.tools, old.model) == (new.tools, new.model)
         ratio, sample = (self.ratio, self.sample) if old.model == new.model or not old.model_id else (0, 0)
         hidden = max(hidden, -new.overhead) if hidden < 0 else hidden
-        return Calibration(hidden, self.error, anchored, 0, ratio, sample)
+        doubted, expected = (self.doubted, self.expected) if old.model == new.model else (0, 0)
+        return Calibration(hidden, self.error, anchored, 0, ratio, sample, doubted, expected)
 
 
 def is_measurable(block: Block) -> bool:
