@@ -104,7 +104,7 @@ def test_a_dead_link_is_tested_ever_more_seldom(habit, name):
 def test_a_lasting_fault_costs_at_most_8_rejections_in_100_turns(fault, habit, name):
     chat = chat_with_dead_link(name, habit)
     chat.api.faults = [fault]
-    assert chat.talk(100, size=400) == 0
+    assert chat.talk(100, size=600) == 0
     assert 0 < len(chat.api.requests) - chat.turns <= 8
 
 

@@ -65,7 +65,7 @@ def _most(expected: int, count: Count, calibration: Calibration) -> float:
 
 
 def _growth(size: int, expected: int, calibration: Calibration) -> float:
-    """Return how much `usage` has grown since a figure that was doubted, for each token that we have added."""
+    """Return how much `usage` has grown since a doubted figure, for each token that we have added."""
     if not calibration.doubted:
         return 0
     return (size - calibration.doubted) / ((expected - calibration.expected) or 1)
