@@ -149,11 +149,11 @@ def test_the_first_screen_answers_and_fits_the_terminal(cli, monkeypatch, width)
 
 
 def test_names_from_the_log_stay_text(cli):
-    name = "[red]\x1b[2J\nNo refusal"
+    name = "[red]\x1b[2J\nNo request was"
     log = run(turns=2).log
     log[1]["request"]["messages"][1]["content"][1]["name"] = name
     content = lines(*(entry | {"conversation": name, "account": name} for entry in log))
     shown = cli("explain", "--all", input=content).stdout
     assert "\x1b" not in shown
-    assert "[red]\\u001b[2J\\nNo refusal" in shown
-    assert not any(line.startswith("No refusal") for line in shown.splitlines()[1:])
+    assert "[red]\\u001b[2J\\nNo request was" in shown
+    assert not any(line.startswith("No request was") for line in shown.splitlines()[1:])

@@ -262,7 +262,7 @@ def test_errors_that_are_no_fault_of_the_request_and_a_torn_line_are_noted(cli):
     recorder.log.insert(3, recorder.log[3] | {"status": 529, "response": busy})
     result = cli("explain", input=recorder.text() + '{"request": {"mess')
     assert result.exit_code == 0
-    assert all(words in result.stdout for words in ("error 529", "1 record could not be read", "line 10"))
+    assert all(words in result.stdout for words in ("error 529", "1 entry could not be read", "line 10"))
 
 
 @pytest.mark.parametrize(
@@ -474,5 +474,5 @@ def test_conversations_in_a_folder_are_named_by_their_files(cli, tmp_path):
     (tmp_path / "package.json").write_text('{"name": "app"}')
     shown = cli("explain", tmp_path).stdout
     assert {"monday.jsonl", "tuesday.json"} <= set(shown.splitlines())
-    assert "Passed over 1 file" in shown
+    assert "Skipped 1 file" in shown
     assert "Conversation 1" not in shown

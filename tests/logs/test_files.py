@@ -127,8 +127,7 @@ def test_records_that_are_passed_over_are_counted(cli):
     records = explain(EXCHANGES["har"])["records"]
     assert (records["read"], records["passed_over"], records["unread"]) == (1, 2, 0)
     assert (
-        "Read 1 request, and passed over 2 records for another"
-        in cli("explain", input=EXCHANGES["har"]).stdout
+        "Read 1 request, and skipped 2 entries for another" in cli("explain", input=EXCHANGES["har"]).stdout
     )
 
 
@@ -328,7 +327,7 @@ def test_count_passes_over_a_malformed_request_only_if_the_api_refused_it(cli):
     good, bad = {"request": request(U("Go."))}, {"request": request("Go.")}
     result = cli("count", input=lines(good, bad | {"status": 400, "response": ERROR}))
     assert result.exit_code == 0
-    assert "Read 1 request, and passed over 1 record that the API refused" in result.stderr
+    assert "Read 1 request, and skipped 1 entry that the API rejected" in result.stderr
     result = cli("count", input=lines(good, bad))
     assert (result.exit_code, "standard input:2" in result.stderr) == (2, True)
 
@@ -386,7 +385,7 @@ def test_memory_follows_a_record_and_not_the_file(tmp_path, form):
         ("interactions: [", "not a valid cassette"),
         ("interactions: " + "[" * 600, "not a valid cassette"),
         ("interactions:\n- request: {parsed_body: &a {messages: *a}}", "not a valid cassette"),
-        (cassette({}, {"body": {"string": b"\x8b\x05\x80"}}), "record it decompressed"),
+        (cassette({}, {"body": {"string": b"\x8b\x05\x80"}}), "save it decompressed"),
         (json.dumps({"messages": [], "replies": [{"index": 3}]}), "needs the `index`"),
         ('{"log": {"entries": [{}, {', "line 1 column 27"),
     ],

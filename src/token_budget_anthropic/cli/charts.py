@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 from rich.text import Text
 
 from ..core.values import Json
-from ..logs.wording import dollars, percent
+from ..logs.wording import dollars, kind_name, label, percent
 
 _HEIGHT, _MARGIN = 8, 11
 _LAYERS = [
@@ -27,7 +27,8 @@ _TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens", "input_toke
 
 def key(rows: list[Json]) -> Text:
     kinds = {mark["kind"] for row in rows for mark in row["marks"]}
-    entries = [layer[1:] for layer in _LAYERS] + [(*_SIGNS[kind], kind) for kind in _SIGNS if kind in kinds]
+    entries = [layer[1:] for layer in _LAYERS]
+    entries += [(*_SIGNS[kind], kind_name(kind)) for kind in _SIGNS if kind in kinds]
     return Text("  ").join(Text.assemble((sign, style), " ", name) for sign, style, name in entries)
 
 
@@ -84,7 +85,7 @@ def table(rows: list[Json], width: int) -> Text:
     length = max(min(width - len(heading) - 19, 30), 5)
     text = Text(heading)
     for row, line in zip(rows, lines, strict=True):
-        labels = [mark["cause"] or mark["kind"] for mark in row["marks"]] or [row["state"]]
+        labels = list(map(label, row["marks"])) or [row["state"]]
         text.append_tokens(
             [(f"\n{line} ", ""), *bar(row, top, length), (f" {', '.join(labels)}".rstrip(), "red")]
         )

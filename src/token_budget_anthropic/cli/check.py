@@ -79,9 +79,9 @@ def _show(report: Json, noun: str, unloaded: Path | None) -> None:
         say(f"The specs in {unloaded} were not loaded. To use them, give --specs {unloaded}.")
     if ignored := report["ignored"]:
         more = f" and {len(ignored) - 1} more" if ignored[1:] else ""
-        say(f"Not traffic, so passed over: {ignored[0]}{more}")
+        say(f"Not traffic, so skipped: {ignored[0]}{more}")
     for rejection in report["refused"]:
-        say(f"Refused, as it was by the API: {rejection['name']}: {rejection['reason']}")
+        say(f"Rejected, as it was by the API: {rejection['name']}: {rejection['reason']}")
     for failure in report["failures"]:
         say(f"FAILED {failure['problem']}\n{indent(failure['diff'], '    ')}".rstrip())
     total, problems = report["total"], len(report["failures"])

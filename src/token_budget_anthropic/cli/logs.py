@@ -50,7 +50,7 @@ def _views(command: Callable[..., None]) -> Callable[..., None]:
 @specs_option
 @_views
 def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ...], **views: Any) -> None:
-    """Say where a run's money went, why requests were refused, and what would help.
+    """Say where a run's money went, why requests were rejected, and what would help.
 
     A LOG is a file or a folder, and defaults to standard input.
     """

@@ -185,8 +185,8 @@ def _spenders(title: str, spenders: list[Json], everything: bool) -> None:
 def _conversations(conversations: list[Json], title: str, everything: bool, most: int) -> None:
     """Chart the `most` costliest conversations, or if it is 0 list the requests of all."""
     for conversation in wording.costliest(conversations)[:most] if most else conversations:
-        rows, account = conversation["requests"], conversation["account"]
-        _heading(f"{title}{short_name(conversation['name'])}{f' (account {account})' if account else ''}")
+        rows = conversation["requests"]
+        _heading(title + wording.conversation_title(conversation))
         _prose(f"{wording.totals(conversation['usage'])}; {rows[0]['model'] or 'no model is named'}")
         say_rich(charts.columns(rows, _width()) if most else charts.table(rows, _width()))
         # A finding with a remedy has been told above. A cut, or a request that did not fit, has not.

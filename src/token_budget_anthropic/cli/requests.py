@@ -58,12 +58,12 @@ def count(
         except InputError as error:
             if not sample.refused:
                 raise FileError(f"{sample.name}: {error}") from None
-            tally.passed_over["that the API refused"] += 1
+            tally.passed_over["that the API rejected"] += 1
             continue
         summed.update(own)
         sizes.append((sample.name, sum(own.values())))
     if not sizes:
-        raise FileError(f"{name_of(file)}: holds only malformed requests, which the API refused")
+        raise FileError(f"{name_of(file)}: holds only malformed requests, which the API rejected")
     _say_passed_over(len(sizes), tally)
     parts = dict(summed.most_common())
     total, most = sum(parts.values()), max(parts.values())
@@ -88,7 +88,7 @@ def count(
 def lint(
     files: tuple[Path, ...], model: str | None, format: str | None, folders: tuple[Path, ...], as_json: bool
 ) -> None:
-    """List what the API would refuse in requests. FILE defaults to standard input."""
+    """List what the API would reject in requests. FILE defaults to standard input."""
     specs = specs_in(folders)
     linter, tally = Linter(specs), Tally()
     faults = [
@@ -119,7 +119,7 @@ def fit(
     output: Path | None,
     folders: tuple[Path, ...],
 ) -> None:
-    """Mend a request and cut it to fit. FILE defaults to standard input."""
+    """Repair a request and cut it to fit. FILE defaults to standard input."""
     specs = specs_in(folders)
     sample, request = _only(file, model, format, specs)
     fitted = on_the_wire(fit_request(request, window, format=sample.format, specs=specs))

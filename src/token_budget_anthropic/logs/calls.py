@@ -41,7 +41,7 @@ class Call(NamedTuple):
         return not self.reply and (self.error is not None or self.broke_off or (self.status or 0) >= 400)
 
     @property
-    def refused(self) -> bool:
+    def rejected(self) -> bool:
         return self.failed and is_rejection(self.status, self.error)
 
     @property
@@ -74,7 +74,7 @@ class Call(NamedTuple):
 
 
 def read_calls(samples: Iterable[Sample], specs: Specs, tally: Tally) -> Iterator[Call]:
-    """Yield the calls in order, and count the records in `tally`. It is an error if there is no call."""
+    """Yield the calls in order, and count the entries in `tally`. It is an error if there is no call."""
     known: set[tuple[str, float]] = set()
     converters: dict[tuple[str, str], Converter] = {}  # by format, for requests and for their originals
     for sample in _paired(samples):
@@ -148,7 +148,7 @@ def _read_call(
     if not request and reply and (model := dig(native, ("model",)) or dig(native, ("modelId",))):
         reply = {"model": model, **reply}  # so that it is priced all the same
     call = _call(sample, request, reply)._replace(original=original, first_usage=first_usage, format=format)
-    if not call.refused:  # or else the server's own words say what is wrong
+    if not call.rejected:  # or else the server's own words say what is wrong
         problems += failures[:1]
     if not (request or reply or call.failed):
         return None

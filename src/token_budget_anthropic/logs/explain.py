@@ -99,7 +99,7 @@ class _Judge:
         # By model: the latest opening with each first part, and under None the latest of all.
         self._openings: dict[str, dict[int | None, Sent]] = defaultdict(dict)
         self._entries: dict[int, list[Row]] = {}  # for replies with no request; see `_follows`
-        self._refused: dict[Conversation, tuple[str, Finding]] = {}
+        self._last_rejection: dict[Conversation, tuple[str, Finding]] = {}
         self._reports_writes: dict[str, bool] = {}  # by model, once the log has shown it
         self._user_turns: set[int] = set()  # in transcripts: the requests before which the user spoke
 
@@ -114,10 +114,10 @@ class _Judge:
         self.lacking["transcript"] += bool(call.transcript)
         self.lacking["body"] += not call.request
         self.lacking["usage"] += not call.usage and not call.failed
-        self.lacking["error"] += (call.failed or call.broke_off) and not call.refused
+        self.lacking["error"] += (call.failed or call.broke_off) and not call.rejected
         if call.failed:
             row.state = f"error {call.status or ''}".strip()
-            if call.refused:
+            if call.rejected:
                 row.marks.append(self._rejection(call, conversation, prompt))
         elif not call.reply and (finding := self._foreseen(call, prompt)):
             row.state, row.marks = "no reply", [finding]
@@ -127,7 +127,7 @@ class _Judge:
             row.state, row.usage = "no usage", Usage(requests=1, cost=None)
         else:
             row.state = "no reply"
-        if call.broke_off and not call.refused:
+        if call.broke_off and not call.rejected:
             row.state = ": ".join(filter(None, ["broke off", error_type(call)]))
             row.marks.append(broken_stream(call, self._specs))
 
@@ -149,16 +149,16 @@ class _Judge:
     def _rejection(self, call: Call, conversation: Conversation, prompt: Prompt | None) -> Finding:
         """A bad block, once saved, fails every later request in the same words. It is looked into once."""
         words = str(call.error.get("error") if type(call.error) is dict else call.error)
-        if conversation not in self._refused or self._refused[conversation][0] != words:
+        if conversation not in self._last_rejection or self._last_rejection[conversation][0] != words:
             finding, before = rejection(call, self._specs), self._last.get(conversation)
             if finding.cause == "stale-thinking" and prompt and before and before.prompt:
                 finding = with_change(finding, self._prompts, before.prompt, prompt)
-            self._refused[conversation] = (words, finding)
-        return self._refused[conversation][1]
+            self._last_rejection[conversation] = (words, finding)
+        return self._last_rejection[conversation][1]
 
     def _answered(self, row: Row, call: Call, prompt: Prompt | None, own: Prompt | None) -> None:
         conversation, before = row.conversation, self._last.get(row.conversation)
-        self._refused.pop(conversation, None)
+        self._last_rejection.pop(conversation, None)
         usage, first_pass = call.usage, call.first_pass
         if usage is None and prompt:
             usage = first_pass = self._cache.send(prompt, self._sizes.of(prompt), call.time)

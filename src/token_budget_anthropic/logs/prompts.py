@@ -1,7 +1,7 @@
 """Requests as the cache sees them: a row of parts, each a tool, a system block or a message's block.
 
 A log repeats its messages in every request. So each is taken apart once, requests keep only small
-records of their parts, and the text goes to a temporary file until an excerpt or a count needs it.
+descriptions of their parts, and the text goes to a temporary file until an excerpt or a count needs it.
 """
 
 import marshal

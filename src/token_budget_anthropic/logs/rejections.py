@@ -1,4 +1,4 @@
-"""Why the API refused a request, or would, and why a stream broke."""
+"""Why the API rejected a request, or would, and why a stream broke."""
 
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from .readers.shapes import reply_format
 from .repeats import Linter, common_length
 
 _NEED_TOOLS = ("async", "code", "ref", "server")  # rules that cannot be judged without a request's tools
-_UNKNOWN = "Mend what the API names; lint finds no fault in the conversation."
+_UNKNOWN = "Repair what the API names; lint finds no fault in the conversation."
 _LONGEST = 300  # characters of the API's message that are shown
 
 
@@ -29,7 +29,7 @@ def faults_of(call: Call, specs: Specs) -> list[Fault]:
 
 
 def lint_sample(sample: Sample, request: Any, linter: Linter) -> list[Fault]:
-    """Return a request's faults. If lint sees none in one that the API refused, the API's words are one."""
+    """Return a request's faults. If lint sees none in one that the API rejected, the API's words are one."""
     specs, format = linter.specs, find_format(sample.format or "anthropic", linter.specs)
     if sample.answers:
         if sample.answers[-1].length == len(request["messages"]) - 1:
@@ -55,7 +55,7 @@ def foreseen(call: Call, linter: Linter, fits: bool) -> Finding | None:
     faults = linter.faults(
         call.request, lambda body: faults_of(call._replace(request=body), linter.specs), fits
     )
-    return _from_fault(faults[0], "the API would refuse it") if faults else None
+    return _from_fault(faults[0], "the API would reject it") if faults else None
 
 
 def rejection(call: Call, specs: Specs) -> Finding:

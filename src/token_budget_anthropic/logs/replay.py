@@ -23,7 +23,7 @@ from .report import notes_on_reading, records_json, rounded, total, usage_json
 from .sizes import Sizes
 from .trial import Trial
 from .turns import Turn, read_turns
-from .wording import counted, dollars
+from .wording import counted, dollars, listed, numbered
 
 Track = Callable[[Sequence[Turn], str], Iterable[Turn]]  # shows the progress of a trial with this name
 
@@ -45,6 +45,7 @@ def replay(
 ) -> Json:
     """With no `windows`, it tries a range."""
     paid: list[Usage] = []  # for every call, also those that cannot be replayed
+    left_out: dict[int, str] = {}
 
     def billing() -> Iterator[Call]:
         for call in calls:
@@ -53,7 +54,7 @@ def replay(
 
     with open_prompts(specs) as prompts:
         sizes = Sizes(prompts)
-        turns = list(read_turns(billing(), prompts, sizes))
+        turns = list(read_turns(billing(), prompts, sizes, left_out))
 
         def tried(window: int | None, cache: Any = True) -> Trial:
             trial = Trial(window, prompts, sizes, prices, cache)
@@ -87,13 +88,14 @@ def replay(
         "chosen_by_user": bool(windows),
         "last_cut": last_cut and {"window": shown and shown.window, **last_cut},
         "records": records_json(tally),
-        "notes": _notes(turns, tally) + notes_on_reading(tally, whole.rows),
+        "notes": _notes(turns, left_out) + notes_on_reading(tally, whole.rows),
     }
 
 
 def request_at(calls: Iterable[Call], window: int, number: int, specs: Specs) -> tuple[Json, Json]:
     """Return the request that a budget would send in place of the log's of that number, and its outline."""
     logged: list[Call] = []  # the call of that number, or else the only one, which stands for several
+    left_out: dict[int, str] = {}
 
     def watched() -> Iterator[Call]:
         for at, call in enumerate(calls, 1):
@@ -103,13 +105,13 @@ def request_at(calls: Iterable[Call], window: int, number: int, specs: Specs) ->
 
     with open_prompts(specs) as prompts:
         sizes = Sizes(prompts)
-        turns, trial = list(read_turns(watched(), prompts, sizes)), Trial(window, prompts, sizes, None)
+        turns, trial = (
+            list(read_turns(watched(), prompts, sizes, left_out)),
+            Trial(window, prompts, sizes, None),
+        )
         wanted = next((turn for turn in turns if turn.number == number), None)
         if not wanted:
-            last = turns[-1].number
-            reason = (
-                f"the last is request {last}" if number > last else "it failed, or the log lacks its body"
-            )
+            reason = left_out.get(number) or f"the last is request {turns[-1].number}"
             raise TokenBudgetError(f"request {number} cannot be replayed: {reason}")
         for turn in turns:
             if turn.number < number and turn.conversation is wanted.conversation:
@@ -211,7 +213,7 @@ def _with_long_markers(choice: Json, saving: float) -> Json:
     }
 
 
-def _notes(turns: list[Turn], tally: Tally) -> list[str]:
+def _notes(turns: list[Turn], left_out: dict[int, str]) -> list[str]:
     notes = []
     if unlogged := sorted({turn.unlogged for turn in turns if turn.unlogged}):
         size = " to ".join(dict.fromkeys(f"{round(tokens, -2):,}" for tokens in (unlogged[0], unlogged[-1])))
@@ -224,6 +226,9 @@ def _notes(turns: list[Turn], tally: Tally) -> list[str]:
             f"The server made several passes over {counted(several, 'request')}, as it does for its own "
             "tools. The simulated bills have only the input of the first."
         )
-    if (passed := tally.read - len(turns)) > 0:
-        notes.append(f"{counted(passed, 'request')} cannot be replayed: errors, summaries or bare replies.")
+    by_reason: dict[str, list[int]] = defaultdict(list)
+    for number, reason in left_out.items():
+        by_reason[reason].append(number)
+    if groups := [f"{numbered('request', numbers)} ({reason})" for reason, numbers in by_reason.items()]:
+        notes.append(f"Left out of the replay: {listed(groups)}.")
     return notes

@@ -61,11 +61,15 @@ def conversations_json(rows: list[Row]) -> list[Json]:
     for number, group in enumerate(groups, 1):
         name = group[0].conversation.name
         seen[name] += 1
+        accounts = Counter(row.account for row in group if row.account)
         conversations.append(
             {
                 "number": number,
                 "name": f"{name}#{seen[name]}" if sharing[name] > 1 else name,
-                "account": next((row.account for row in group if row.account), None),
+                "account": next(
+                    (each for each, requests in accounts.items() if requests == len(group)), None
+                ),
+                "accounts": dict(accounts),
                 "usage": usage_json(total(group)),
                 "requests": [row.to_json() for row in group],
             }
@@ -114,9 +118,9 @@ def records_json(tally: Tally) -> Json:
 def notes_on_reading(tally: Tally, rows: list[Row]) -> list[str]:
     notes = []
     if tally.problems:
-        notes.append(f"{counted(len(tally.problems), 'record')} could not be read. {tally.problems[0]}")
+        notes.append(f"{counted(len(tally.problems), 'entry')} could not be read. {tally.problems[0]}")
     if files := tally.other_files:
-        notes.append(f"Passed over {counted(len(files), 'file')}. {files[0]}")
+        notes.append(f"Skipped {counted(len(files), 'file')}. {files[0]}")
     unpriced = (row for row in rows if row.usage.cost is None and row.usage.total_input_tokens)
     if models := sorted({row.model[:60] or "an unnamed model" for row in unpriced}):
         more = [f"{len(models) - _SHOWN} more"] * (len(models) > _SHOWN)

@@ -80,7 +80,7 @@ class Sizes:
             return 0
         try:
             (block,) = load_blocks([content], self._specs, "content")
-        except TokenBudgetError:  # the API refuses such a block too
+        except TokenBudgetError:  # the API rejects such a block too
             return 0
         return estimator.block(Block(block, self._specs)) + int(estimator.costs["turn"])
 

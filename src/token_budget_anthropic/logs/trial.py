@@ -59,7 +59,10 @@ class Trial:
         try:
             outcome = self._exchange(turn, row)
         except TokenBudgetError as error:
-            row.state, row.marks = "not sent", [Finding("refusal", "", f"the budget raised: {error}")]
+            row.state, row.marks = (
+                "not sent",
+                [Finding("refusal", "", f"the budget raised an error: {error}")],
+            )
             raise
         last, self._last[turn.conversation] = self._last.get(turn.conversation), outcome.prompt
         self._count_kept(turn.prompt, outcome.prompt)

@@ -30,19 +30,21 @@ class Turn(NamedTuple):
         return {**sent, "system": sent["system"][:-1]} if sent["system"][:-1] else omit(sent, "system")
 
 
-def read_turns(calls: Iterable[Call], prompts: Prompts, sizes: Sizes) -> Iterator[Turn]:
-    """Yield the calls that can be replayed. A failed one is left to its retry, if more follows."""
+def read_turns(
+    calls: Iterable[Call], prompts: Prompts, sizes: Sizes, left_out: dict[int, str]
+) -> Iterator[Turn]:
+    """Yield the calls that can be replayed. Put the others' numbers in `left_out`, each with the reason."""
     conversations, found = Conversations(prompts), False
     fillers: dict[str, tuple[Json, int]] = {}  # by transcript, with their tokens
     known: dict[int, Any] = {}  # one copy of each message, by the identity of its item
     for number, (call, following) in enumerate(pairwise(chain(_unrolled(iter(calls)), [None])), 1):
-        if not call or not call.request or call.is_summary or (call.failed and following):
+        assert call
+        if reason := _reason_to_leave_out(call, is_last=not following):
+            left_out[number] = reason
             continue
-        logged, found, request = (
-            prompts.read(call.request, call.transcript),
-            True,
-            call.original or call.request,
-        )
+        assert call.request
+        found = True
+        logged, request = prompts.read(call.request, call.transcript), call.original or call.request
         if first_pass := call.first_pass:
             measured = sizes.measure(logged, read_tokens(first_pass).total_input_tokens)
             if call.transcript and call.transcript not in fillers:
@@ -61,6 +63,15 @@ def read_turns(calls: Iterable[Call], prompts: Prompts, sizes: Sizes) -> Iterato
         yield Turn(number, call, conversation, prompt, conversation.grew, conversation.repeated, unlogged)
     if not found:
         raise TokenBudgetError("the log holds no request's body, so there is nothing to replay")
+
+
+def _reason_to_leave_out(call: Call, is_last: bool) -> str:
+    """Return "" for a call to replay. One that failed is left to its retry, unless the log ends with it."""
+    if call.failed and not (is_last and call.request):
+        return "failed"
+    if not call.request:
+        return "only the reply is in the log"
+    return "asked for a summary" if call.is_summary else ""
 
 
 def _filler(tokens: int, model: str, sizes: Sizes) -> Json:

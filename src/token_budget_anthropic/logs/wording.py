@@ -21,6 +21,9 @@ def percent(share: float | None) -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """Write "1 request", "2 cache misses" or "1,000 entries"."""
+    if number != 1 and noun.endswith("ry"):
+        return f"{number:,} {noun[:-1]}ies"
     return f"{number:,} {noun}{('es' if noun.endswith('s') else 's') * (number != 1)}"
 
 
@@ -55,26 +58,26 @@ def totals(usage: Json, priced: float | None = None) -> str:
 
 def reading(records: Json) -> str:
     """Say how much of the log was read."""
-    kinds = [f"{counted(number, 'record')} {kind}" for kind, number in records["passed_over_by_kind"].items()]
-    passed = listed(kinds) or "no record"
-    unread = f" {counted(records['unread'], 'record')} could not be read." if records["unread"] else ""
-    return f"Read {counted(records['read'], 'request')}, and passed over {passed}.{unread}"
+    kinds = [f"{counted(number, 'entry')} {kind}" for kind, number in records["passed_over_by_kind"].items()]
+    passed = listed(kinds) or "nothing"
+    unread = f" {counted(records['unread'], 'entry')} could not be read." if records["unread"] else ""
+    return f"Read {counted(records['read'], 'request')}, and skipped {passed}.{unread}"
 
 
 def verdict(report: Json) -> str:
     problems, unread = report["causes"] + report["unexplained"], report["unread"]
-    buts = [f"{counted(unread, 'record')} could not be read"] * bool(unread)
+    buts = [f"{counted(unread, 'entry')} could not be read"] * bool(unread)
     if without := report["without_usage"]:
         buts.append(f"no usage could be read for {counted(without, 'request')}")
     if not problems and not report["ok"]:
         return f"{listed(buts).capitalize()}, so the log cannot be judged."
     buts += [f"{counted(report['failed'], 'request')} failed"] * bool(report["failed"])
     if report["ok"]:
-        return f"No refusal and no cache miss was found{f', but {listed(buts)}' if buts else ''}."
+        return f"No request was rejected or missed the cache{f', but {listed(buts)}' if buts else ''}."
     counts = [
         counted(number, noun)
         for kind, noun in (
-            ("refusal", "refused request"),
+            ("refusal", "rejected request"),
             ("broken", "broken stream"),
             ("miss", "cache miss"),
         )
@@ -109,16 +112,32 @@ def short_name(name: str) -> str:
 
 def loss(finding: Json) -> str:
     if finding["kind"] != "miss" and not finding["tokens"]:
-        return "Refused, so not billed." if finding["kind"] == "refusal" else ""
+        return "Rejected, so not billed." if finding["kind"] == "refusal" else ""
     tokens = f"{finding['tokens']:,} tokens not read from the cache."
     return tokens if finding["lost"] is None else f"{dollars(finding['lost'])} lost on {tokens}"
+
+
+def kind_name(kind: str) -> str:
+    """Return the word for a kind of finding. The JSON's "refusal" would read as the API's stop reason."""
+    return "rejected" if kind == "refusal" else kind
+
+
+def label(finding: Json) -> str:
+    return finding["cause"] or kind_name(finding["kind"])
+
+
+def conversation_title(conversation: Json) -> str:
+    """Return a conversation's name, with the accounts that paid for it."""
+    shares = (f"{name} for {counted(n, 'request')}" for name, n in conversation["accounts"].items())
+    payers = conversation["account"] or ", ".join(shares)
+    return short_name(conversation["name"]) + (f" (account {payers})" if payers else "")
 
 
 def remark(mark: Json) -> str:
     """Say in one line what happened to a request."""
     change = f" from “{mark['before']}” to “{mark['after']}”" if mark["before"] or mark["after"] else ""
     lost = f"; {loss(mark)}" if mark["tokens"] else ""
-    return f"{mark['cause'] or mark['kind']}: {mark['summary'].replace('`', '')}{change}{lost}"
+    return f"{label(mark)}: {mark['summary'].replace('`', '')}{change}{lost}"
 
 
 def answer(report: Json) -> str:
@@ -146,7 +165,7 @@ def answer(report: Json) -> str:
 def basis(report: Json) -> str:
     cost = report["billed"] and report["billed"]["cost"]
     billed = f" The log's own usage comes to {dollars(cost)}." if cost else ""
-    return f"Every bill is simulated, with the manager's own cache markers and the log's pauses.{billed}"
+    return f"Every bill is simulated, with the cache markers that this library would place.{billed}"
 
 
 def window_name(run: Json) -> str:

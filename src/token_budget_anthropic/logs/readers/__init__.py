@@ -14,7 +14,7 @@ from typing import Any
 from ...core.errors import TokenBudgetError
 from .bodies import GZIP, STREAM, parse_stream, read_body
 from .cassettes import CASSETTE, is_cassette, read_cassette
-from .records import NO_TRAFFIC, as_error, from_documents, from_events, samples_in
+from .entries import NO_TRAFFIC, as_error, from_documents, from_events, samples_in
 from .sample import Answer, FileError, NotTrafficError, Sample, Tally, is_rejection
 from .scanner import Scanner
 
@@ -33,7 +33,7 @@ __all__ = [
     "sound",
 ]
 
-MAX_BYTES = 256 * 2**20  # of one record
+MAX_BYTES = 256 * 2**20  # of one entry
 
 Watch = Callable[[Any], Any]  # wraps a binary file, to see how much of it has been read
 
@@ -64,9 +64,9 @@ def read_samples(path: Path) -> list[Sample]:
 
 
 def iter_samples(path: Path, watch: Watch | None = None, tally: Tally | None = None) -> Iterator[Sample]:
-    """Yield what a file holds, while it is read. A record that cannot be read has a `problem`.
+    """Yield what a file holds, while it is read. An entry that cannot be read has a `problem`.
 
-    Records that are no call to a model are only counted, in `tally`.
+    Entries that are no call to a model are only counted, in `tally`.
     """
     name, tally = name_of(path), tally or Tally()
     waiting: list[Sample] | None = []  # problems count only in a file that proves to hold traffic

@@ -67,7 +67,7 @@ def read_body(body: Any, name: str, encoding: Any = None, strict: bool = False) 
                 return events
             body = body.decode()
     except (OSError, EOFError, KeyError, TypeError, ValueError, zlib.error):
-        raise FileError(f"{name} is neither text nor gzip; record it decompressed") from None
+        raise FileError(f"{name} is neither text nor gzip; save it decompressed") from None
     if type(body) is not str:
         return body
     if STREAM.match(body):

@@ -34,7 +34,7 @@ def read_cassette(text: str, name: str) -> Any:
         for entry in dig(cassette, ("interactions",)) or ():
             for path in product(("request", "response"), ("parsed_body", "body")):
                 if type(body := dig(entry, path)) is dict and "string" not in body:
-                    plain(body)  # refuses aliases that loop or multiply
+                    plain(body)  # rejects aliases that loop or multiply
     except (yaml.YAMLError, InputError, RecursionError, TypeError, ValueError) as error:
         raise FileError(f"{name}: is not a valid cassette: {' '.join(str(error).split())}") from None
     return cassette

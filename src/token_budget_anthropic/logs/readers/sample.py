@@ -44,7 +44,7 @@ class Sample(NamedTuple):
     answers: tuple[Answer, ...] = ()
     label: str = ""  # the id that a batch or a log gave it
     counting: bool = False  # whether it asked for a token count, and not for a reply
-    format: str = ""  # "anthropic", "openai" or "converse", if its record, its address or its reply tells
+    format: str = ""  # "anthropic", "openai" or "converse", if its entry, its address or its reply tells
     file: str = ""
     conversation: str = ""  # the names that a manager's scope gave it
     account: str = ""
@@ -54,11 +54,11 @@ class Sample(NamedTuple):
 
 @dataclass
 class Tally:
-    """What became of a log's records."""
+    """What became of a log's entries."""
 
     read: int = 0
     passed_over: Counter[str] = field(default_factory=Counter)  # by what they are
-    problems: list[str] = field(default_factory=list)  # one for each record that could not be read
+    problems: list[str] = field(default_factory=list)  # one for each entry that could not be read
     other_files: list[str] = field(default_factory=list)  # in a folder: why each gave no traffic
 
 

@@ -114,7 +114,7 @@ class Scanner:
     def _grow(self) -> bool:
         held = len(self._text) - self._at
         if held > self._limit:
-            raise FileError(f"{self.name}: holds a record larger than {self._limit // 2**20} MB; split it")
+            raise FileError(f"{self.name}: holds an entry larger than {self._limit // 2**20} MB; split it")
         return self._fill(max(min(held, self._limit - held + 1), _CHUNK))
 
     def _fill(self, size: int) -> bool:

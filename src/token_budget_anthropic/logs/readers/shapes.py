@@ -8,7 +8,7 @@ _EVENTS = ("message_start", "message_delta", "message_stop", "ping", "content_bl
 _CONVERSE_EVENTS = {"messageStart", "contentBlockStart", "contentBlockDelta", "contentBlockStop"}
 _CONVERSE_EVENTS |= {"messageStop", "metadata"}
 
-# Records that users are likely to bring, and that we cannot read, by the keys that they all have.
+# Entries that users are likely to bring, and that we cannot read, by the keys that they all have.
 _FOREIGN = {
     "Google's Gemini API": [{"contents"}, {"candidates"}, {"role", "parts"}],
     "OpenAI's Responses API": [{"model", "input"}, {"object", "output"}],
@@ -45,16 +45,16 @@ def event_format(event: Any) -> str | None:
     return "converse" if len(event) == 1 and event.keys() <= _CONVERSE_EVENTS else None
 
 
-def foreign_name(record: Any) -> str:
-    """Name what wrote a record that we cannot read, if that is known."""
-    keys = record.keys() if type(record) is dict else set()
+def foreign_name(entry: Any) -> str:
+    """Name what wrote an entry that we cannot read, if that is known."""
+    keys = entry.keys() if type(entry) is dict else set()
     return next((name for name, signs in _FOREIGN.items() if any(keys >= sign for sign in signs)), "")
 
 
-def unknown_shape(record: Any) -> str:
-    """Say what a record or a body is, as far as that can be told."""
-    if name := foreign_name(record):
+def unknown_shape(entry: Any) -> str:
+    """Say what an entry or a body is, as far as that can be told."""
+    if name := foreign_name(entry):
         return f"it is in the shape of {name}, which cannot be read"
-    if type(record) is dict and record:
-        return f"its keys are {', '.join(f'{key!s:.30}' for key in list(record)[:6])}"
-    return f"it starts with {str(record)[:30]!r}"
+    if type(entry) is dict and entry:
+        return f"its keys are {', '.join(f'{key!s:.30}' for key in list(entry)[:6])}"
+    return f"it starts with {str(entry)[:30]!r}"

@@ -29,15 +29,15 @@ def from_messages(documents: Iterable[Document], name: str) -> Iterator[Sample]:
     yield transcript(name, messages, answers)
 
 
-def from_transcript(record: Json, name: str) -> Sample:
+def from_transcript(entry: Json, name: str) -> Sample:
     """Read `messages` with `replies`, each of which gives the `index` of its message, `usage` and `time`."""
-    messages, answers = record["messages"], []
-    for reply in record["replies"]:
+    messages, answers = entry["messages"], []
+    for reply in entry["replies"]:
         at = reply.get("index") if type(reply) is dict else None
         if type(at) is not int or not 0 <= at < len(messages) or type(messages[at]) is not dict:
             return unreadable(name, "each of `replies` needs the `index` of a message")
-        answers.append(Answer(at, {"model": record.get("model"), **messages[at], **reply}, _time(reply)))
-    return transcript(name, messages, answers, {k: record[k] for k in ("system", "tools") if k in record})
+        answers.append(Answer(at, {"model": entry.get("model"), **messages[at], **reply}, _time(reply)))
+    return transcript(name, messages, answers, {k: entry[k] for k in ("system", "tools") if k in entry})
 
 
 def transcript(name: str, messages: list[Any], answers: list[Answer], head: Json | None = None) -> Sample:

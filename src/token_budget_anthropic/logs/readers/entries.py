@@ -1,4 +1,4 @@
-"""Reading a file's records: bodies, events, fixtures, lines of a log or a batch, and recorders' entries."""
+"""Reading a file's entries: bodies, events, fixtures, lines of a log or a batch, and recorded calls."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -45,10 +45,10 @@ _BEDROCK_COUNTS = {
 
 
 def from_documents(documents: Iterator[Document], name: str) -> Iterator[Sample]:
-    """Events, messages and a session's lines belong with their neighbours. Any other record stands alone."""
+    """Events, messages and a session's lines belong with their neighbours. Any other entry stands alone."""
     session, kind = Session(), ""
     problems: list[Sample] = []
-    unknown: list[Sample] = []  # records of an unknown type, which are no fault in a session
+    unknown: list[Sample] = []  # entries of an unknown type, which are no fault in a session
 
     def kind_of(document: Document) -> tuple[str, int]:
         nonlocal kind
@@ -58,7 +58,7 @@ def from_documents(documents: Iterator[Document], name: str) -> Iterator[Sample]
         elif event_format(value) or (kind == "event" and _has_only_a_type(value)):
             kind = "event"
         else:
-            kind = "message" if is_message(value) else "record"
+            kind = "message" if is_message(value) else "entry"
         return kind, document.array
 
     def readable() -> Iterator[Document]:
@@ -108,29 +108,29 @@ def from_events(events: Iterable[Any], name: str) -> Iterator[Sample]:
         yield _sample(f"{name}#{count + 1}" if count else name, {"stream": held})
 
 
-def samples_in(record: Any, name: str) -> Iterator[Sample]:
-    if type(record) is not dict:
-        yield unreadable(name, f"{NO_TRAFFIC}; {unknown_shape(record)}")
-    elif "claim" in record:
-        yield Sample(name, {key: record[key] for key in PARTS if key in record}, fixture=record)
-    elif type(record.get("messages")) is list and type(record.get("replies")) is list:
-        yield from_transcript(record, name)
-    elif type(entries := _find(record, "entries")[1]) is list and entries:
-        for at, entry in enumerate(entries, 1):
-            yield from _exchange(entry if type(entry) is dict else {}, f"{name}#{at}")
-    elif record.keys() & {"request", "response"}:
-        yield from _exchange(record, name)
-    elif record.keys() & {"messages", "max_tokens"}:
-        yield _sample(name, {"request": record})
+def samples_in(entry: Any, name: str) -> Iterator[Sample]:
+    if type(entry) is not dict:
+        yield unreadable(name, f"{NO_TRAFFIC}; {unknown_shape(entry)}")
+    elif "claim" in entry:
+        yield Sample(name, {key: entry[key] for key in PARTS if key in entry}, fixture=entry)
+    elif type(entry.get("messages")) is list and type(entry.get("replies")) is list:
+        yield from_transcript(entry, name)
+    elif type(entries := _find(entry, "entries")[1]) is list and entries:
+        for at, inner in enumerate(entries, 1):
+            yield from _exchange(inner if type(inner) is dict else {}, f"{name}#{at}")
+    elif entry.keys() & {"request", "response"}:
+        yield from _exchange(entry, name)
+    elif entry.keys() & {"messages", "max_tokens"}:
+        yield _sample(name, {"request": entry})
     elif (
-        record.get("type") in ("message", "error")
-        or record.keys() & {"content", "usage"}
-        or reply_format(record)
+        entry.get("type") in ("message", "error")
+        or entry.keys() & {"content", "usage"}
+        or reply_format(entry)
     ):
-        time = read_time(_find(record, "time")[1])
-        yield _sample(name, {"response": record})._replace(time=time)
+        time = read_time(_find(entry, "time")[1])
+        yield _sample(name, {"response": entry})._replace(time=time)
     else:
-        yield from _exchange(record, name)
+        yield from _exchange(entry, name)
 
 
 def as_error(body: Any) -> Any:
@@ -142,26 +142,26 @@ def as_error(body: Any) -> Any:
     return {"type": "error", "error": body}
 
 
-def _exchange(record: Json, name: str) -> Iterator[Sample]:
+def _exchange(entry: Json, name: str) -> Iterator[Sample]:
     """Yield the exchange, and the problem with each body that is broken. Headers are left behind."""
-    url = unquote(str(_find(record, "url")[1] or ""))
+    url = unquote(str(_find(entry, "url")[1] or ""))
     endpoint = _MODEL_URL.search(url)
     if url and not endpoint and not _FOREIGN_URL.search(url):
         yield passed_over(name, "for another endpoint")
         return
-    if label := str(record.get("custom_id") or record.get("id") or ""):
+    if label := str(entry.get("custom_id") or entry.get("id") or ""):
         name = f"{name} ({label})"
-    found = _find(record, "status")[1]
+    found = _find(entry, "status")[1]
     status = int(found) if re.fullmatch(r"[1-5]\d\d", str(found)) else None
     bodies, broken = dict.fromkeys(PARTS), []
     for part in PARTS:
         try:
-            bodies[part] = _body(record, part, name, is_error=part != "request" and (status or 0) >= 400)
+            bodies[part] = _body(entry, part, name, is_error=part != "request" and (status or 0) >= 400)
         except FileError as error:
             broken.append(Sample(name, {}, problem=str(error)))
     yield from broken[:1]
     request, response, stream = bodies.values()
-    request = request or _inline_request(record)
+    request = request or _inline_request(entry)
     has_messages = dig(request, ("messages",)) is not None
     if not has_messages and (foreign := next(filter(foreign_name, (request, response)), None)):
         yield unreadable(name, unknown_shape(foreign))
@@ -170,31 +170,31 @@ def _exchange(record: Json, name: str) -> Iterator[Sample]:
         yield from [] if broken else [passed_over(name, "for another endpoint")]  # at a similar address
         return
 
-    counting = record.get("endpoint") == "count_tokens" or dig(response, ("input_tokens",)) is not None
+    counting = entry.get("endpoint") == "count_tokens" or dig(response, ("input_tokens",)) is not None
     if counting and status in (None, 200):
         response = None
     elif type(response) is list and response and type(response[0]) is dict:
         response, stream = None, response
-    elif response and ((status or 0) >= 400 or _find(record, "response")[0] == ("error",)):
+    elif response and ((status or 0) >= 400 or _find(entry, "response")[0] == ("error",)):
         response = as_error(response)
     elif not response and not stream:
-        response = _outcome_without_body(record)
+        response = _outcome_without_body(entry)
     parts = {key: part for key, part in zip(PARTS, (request, response, stream), strict=True) if part}
     if not parts:
-        yield from [] if broken else [unreadable(name, f"{NO_TRAFFIC}; {unknown_shape(record)}")]
+        yield from [] if broken else [unreadable(name, f"{NO_TRAFFIC}; {unknown_shape(entry)}")]
         return
 
-    sample = _sample(name, parts, status, _stated_format(record, endpoint))
-    if type(request) is dict and (model := _model_beside(record, endpoint)):
+    sample = _sample(name, parts, status, _stated_format(entry, endpoint))
+    if type(request) is dict and (model := _model_beside(entry, endpoint)):
         parts["request"] = {"model": model, **request}
     yield sample._replace(
-        time=read_time(_find(record, "time")[1] or _position_of_cut(dig(record, ("response", "headers")))),
-        original=record["original"] if type(record.get("original")) is dict else None,
+        time=read_time(_find(entry, "time")[1] or _date_header(dig(entry, ("response", "headers")))),
+        original=entry["original"] if type(entry.get("original")) is dict else None,
         label=label,
         counting=counting,
-        conversation=record["conversation"] if type(record.get("conversation")) is str else "",
-        account=record["account"] if type(record.get("account")) is str else "",
-        is_summary=record.get("purpose") == "summary",
+        conversation=entry["conversation"] if type(entry.get("conversation")) is str else "",
+        account=entry["account"] if type(entry.get("account")) is str else "",
+        is_summary=entry.get("purpose") == "summary",
     )
 
 
@@ -203,67 +203,67 @@ def _sample(name: str, parts: Json, status: int | None = None, format: str | Non
     return Sample(name, parts, is_rejection(status, parts.get("response")), status=status, format=format)
 
 
-def _stated_format(record: Json, endpoint: re.Match[str] | None) -> str | None:
-    if record.get("format") in ("openai", "converse"):
-        return str(record["format"])
-    if str(record.get("operation")).startswith("Converse"):
+def _stated_format(entry: Json, endpoint: re.Match[str] | None) -> str | None:
+    if entry.get("format") in ("openai", "converse"):
+        return str(entry["format"])
+    if str(entry.get("operation")).startswith("Converse"):
         return "converse"
-    if record.get("call_type") == "anthropic_messages":  # LiteLLM logs its reply in OpenAI's shape
+    if entry.get("call_type") == "anthropic_messages":  # LiteLLM logs its reply in OpenAI's shape
         return "anthropic"
     return next((format for format in ("openai", "converse") if endpoint and endpoint[format]), None)
 
 
-def _model_beside(record: Json, endpoint: re.Match[str] | None) -> Any:
+def _model_beside(entry: Json, endpoint: re.Match[str] | None) -> Any:
     """Bedrock and Vertex take the model in the address, so it is not in the body."""
-    return (endpoint and endpoint["model"]) or record.get("modelId") or record.get("model")
+    return (endpoint and endpoint["model"]) or entry.get("modelId") or entry.get("model")
 
 
-def _inline_request(record: Json) -> Json | None:
+def _inline_request(entry: Json) -> Json | None:
     """LiteLLM, and many an app, log a request's fields beside the reply."""
-    if type(record.get("messages")) is not list:
+    if type(entry.get("messages")) is not list:
         return None
-    options = record["model_parameters"] if type(record.get("model_parameters")) is dict else {}
-    fields = {key: record[key] for key in ("model", "system", "tools", "messages") if record.get(key)}
+    options = entry["model_parameters"] if type(entry.get("model_parameters")) is dict else {}
+    fields = {key: entry[key] for key in ("model", "system", "tools", "messages") if entry.get(key)}
     return omit(options, "messages") | fields
 
 
-def _outcome_without_body(record: Json) -> Json | None:
-    """Return the reply or the error that a record's own fields stand for."""
-    if (ended := dig(record, ("result", "type"))) in ("expired", "canceled"):
+def _outcome_without_body(entry: Json) -> Json | None:
+    """Return the reply or the error that an entry's own fields stand for."""
+    if (ended := dig(entry, ("result", "type"))) in ("expired", "canceled"):
         return error_body("The batch ended before this request was run.", ended)
-    if problem := record.get("error_str") or record.get("errorCode"):
+    if problem := entry.get("error_str") or entry.get("errorCode"):
         is_invalid = problem == "ValidationException"
         return error_body(str(problem), "invalid_request_error" if is_invalid else "error")
-    usage = {key: count for key, path in _BEDROCK_COUNTS.items() if (count := dig(record, path))}
+    usage = {key: count for key, path in _BEDROCK_COUNTS.items() if (count := dig(entry, path))}
     return (
-        {"type": "message", "model": record.get("modelId"), "content": [], "usage": usage} if usage else None
+        {"type": "message", "model": entry.get("modelId"), "content": [], "usage": usage} if usage else None
     )
 
 
-def _find(record: Json, what: str) -> tuple[tuple[str, ...], Any]:
+def _find(entry: Json, what: str) -> tuple[tuple[str, ...], Any]:
     for path in _PATHS[what]:
-        if path[0] in record and (value := dig(record, path)) is not None:
+        if path[0] in entry and (value := dig(entry, path)) is not None:
             return path, value
     return (), None
 
 
-def _body(record: Json, part: str, name: str, is_error: bool) -> Any:
-    path, body = _find(record, part)
+def _body(entry: Json, part: str, name: str, is_error: bool) -> Any:
+    path, body = _find(entry, part)
     if body is None:
         return None
     if path == (part,) and type(body) is dict and body.keys() & {"headers", "url", "uri"}:
         body = body.get("content")  # a recorder's wrapper, with the body under this key or left out
         body = None if type(body) is dict else body
-    encoding = "base64" if "base64_string" in path else dig(record, (part, "content", "encoding"))
-    encoding = "hex" if dig(record, (part, "content", "_isBinary")) else encoding
+    encoding = "base64" if "base64_string" in path else dig(entry, (part, "content", "encoding"))
+    encoding = "hex" if dig(entry, (part, "content", "_isBinary")) else encoding
     return read_body(body, f"{name}: the {part}", encoding, strict=not is_error)
 
 
 def _has_only_a_type(value: Any) -> bool:
-    """Streams and sessions also hold errors, and records of types that are yet to come."""
+    """Streams and sessions also hold errors, and entries of types that are yet to come."""
     return type(value) is dict and "type" in value and not value.keys() & {"role", "request", "messages"}
 
 
-def _position_of_cut(headers: Any) -> Any:
+def _date_header(headers: Any) -> Any:
     date = (headers.get("date") or headers.get("Date")) if type(headers) is dict else None
     return date[0] if type(date) is list and date else date
