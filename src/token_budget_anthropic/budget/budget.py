@@ -24,6 +24,7 @@ from .context import Context, next_context, repair_of, to_anthropic_messages
 from .following import follow
 from .operations import Committed, Learned, Removed
 from .payoff import Caching
+from .positions import faults_by_position
 from .saving.state import load, save
 from .state import State
 
@@ -260,8 +261,9 @@ class TokenBudget:
         follow_request()
         state.fitting = True
         try:
-            context = await next_context(state, can_wait, follow_request)
-            return write_request(body, repair_of(context), to_anthropic_messages(context))
+            with faults_by_position(state):
+                context = await next_context(state, can_wait, follow_request)
+                return write_request(body, repair_of(context), to_anthropic_messages(context))
         finally:
             state.fitting, state.ending = False, 0
 

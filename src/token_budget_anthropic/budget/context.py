@@ -1,11 +1,11 @@
 """Building the context that `get_context` hands out, and turning it into a request."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import copy
 from itertools import islice
 from typing import Any, Self, cast
 
-from ..core.errors import BudgetExceededError, InputError
+from ..core.errors import BudgetExceededError, Fault, InputError
 from ..core.events import Event
 from ..core.values import describe, plain
 from ..engine.draft import Draft
@@ -22,6 +22,7 @@ from ..specs import Specs, chosen
 from .features import spent_in_loop, unreachable_triggers, with_remaining
 from .marking import is_resume, plan_markers
 from .operations import NEVER, Learned, Sent
+from .positions import paths_to_show
 from .recovery.trial import begin_request, guessed_limit, loosen, should_test_limit_now
 from .state import State
 
@@ -142,6 +143,7 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
         except BudgetExceededError as overflow:
             if loosen(state):
                 continue
+            overflow.name_messages(paths_to_show(state, overflow.ids))
             revision, error = state.revision, overflow
             events.append(Event("overflow", "overflow", str(error), tuple(error.ids)))
             break
@@ -180,10 +182,10 @@ def without_refused_thinking(state: State) -> list[Message]:
 def _drop_refused_thinking(state: State) -> list[Event]:
     """This is a cut, since thinking that has been left out must stay out. Its date is as early as can be."""
     history = state.history
-    step = Step(without_refused_thinking(state), "the API refused the request's thinking [stale-thinking]")
+    step = Step(without_refused_thinking(state), "the API rejected the request's thinking [stale-thinking]")
     changed = [old.order for old, new in zip(history.live, step.messages, strict=True) if old is not new]
     events = state.adopt(history.live, step, max([-1, *changed, *(cut.after for cut in history.cuts)]))
-    return events + _left_out(events, "thinking is left out, because the server refused it")
+    return events + _left_out(events, "thinking is left out, because the server rejected it")
 
 
 def _adopt_steps(state: State, live: list[Message], steps: list[Step], after: float) -> list[Event]:
@@ -255,22 +257,34 @@ def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[
             told = f"the conversation takes {used:,} of {state.settings.limit:,} tokens"
             events.append(Event("warning", "nearly_full", told))
     if repair.violations and (state.listens_to("mend") or state.settings.learned):
-        events += _new_repairs(repair, repair_of(earlier).violations if earlier else [])
+        events += _new_repairs(state, repair, repair_of(earlier).violations if earlier else [])
     return Context(state, repair, sent)
 
 
-def _new_repairs(repair: Repair, earlier: list[Violation]) -> list[Event]:
-    """Tell the rule and the place. The problem may quote the conversation, so only `explain` tells that."""
-    old = {(violation.rule, violation.id) for violation in earlier}
-    faults = {(f.rule, f.id): f.fault(repair.specs) for f in repair.violations if (f.rule, f.id) not in old}
-    events = [
+def _new_repairs(state: State, repair: Repair, earlier: list[Violation]) -> list[Event]:
+    """Return an event for each violation that the last request did not have, and warn of what is left out.
+
+    An event gives the rule and the place. The problem may quote the conversation, so it is left to `explain`.
+    """
+    known_rules = {(v.rule, v.id) for v in earlier}
+    known_problems = {(v.id, v.problem) for v in earlier}
+    repaired = {(v.rule, v.id): v for v in repair.violations if (v.rule, v.id) not in known_rules}
+    rejected = {  # these problems quote nothing
+        (v.id, v.problem): v
+        for v in repair.violations
+        if v.rule == "refused" and (v.id, v.problem) not in known_problems
+    }
+
+    def located(violations: Collection[Violation]) -> list[tuple[str, Fault]]:
+        """Return each violation's message id, and its fault with the path to show."""
+        faults = [violation.fault(repair.specs) for violation in violations]
+        paths = paths_to_show(state, [fault.path for fault in faults])
+        return [(v.id, f._replace(path=path)) for v, f, path in zip(violations, faults, paths, strict=True)]
+
+    return [
         Event("mend", fault.rule, f"{fault.path} broke the rule {fault.rule}, and was repaired", (id,))
-        for (_, id), fault in faults.items()
-    ]
-    known = {(violation.id, violation.problem) for violation in earlier}
-    refused = {(f.id, f.problem): f for f in repair.violations if f.rule == "refused"}  # these quote nothing
-    return events + [
-        Event("warning", "left_out", f"{f.fault(repair.specs).path} {f.problem}; that is left out", (f.id,))
-        for key, f in refused.items()
-        if key not in known
+        for id, fault in located(repaired.values())
+    ] + [
+        Event("warning", "left_out", f"{fault.path} {fault.problem}; that is left out", (id,))
+        for id, fault in located(rejected.values())
     ]

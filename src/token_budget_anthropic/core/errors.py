@@ -100,9 +100,17 @@ class BudgetExceededError(TokenBudgetError):
         self.available = available
         self.unit = unit
         self.ids = list(ids)
+        self._names = self.ids
+
+    def name_messages(self, names: list[str]) -> None:
+        """Give the names to show in place of `ids`.
+
+        :meta private:
+        """
+        self._names = names
 
     def __str__(self) -> str:
-        shown = ", ".join(self.ids[:20]) + (f" and {len(self.ids) - 20} more" if self.ids[20:] else "")
+        shown = ", ".join(self._names[:20]) + (f" and {len(self.ids) - 20} more" if self.ids[20:] else "")
         return (
             f"the messages that must stay need {self.needed} {self.unit}, headroom included, but "
             f"{self.available} are available. Raise the limit, or unpin, edit or remove one of: {shown}"

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, get_args
 
 from ..budget.context import next_context, repair_of
 from ..budget.learning import store_reply
+from ..budget.positions import faults_by_position
 from ..budget.recovery.retry import learn_from_error
 from ..budget.spending import Bill
 from ..budget.state import State
@@ -168,7 +169,7 @@ class Exchange:
         state.strategy = self._strategy(state)
         state.fitting = True
         try:
-            with converted.locating_errors():
+            with converted.locating_errors(), faults_by_position(state):
                 context = await next_context(state, self._can_wait)
                 fitted = _written(body, repair_of(context))
         finally:
