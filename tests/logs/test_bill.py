@@ -139,7 +139,7 @@ def test_a_remedy_that_would_raise_the_bill_is_not_given(cli, change, taken, cau
     assert "1h" not in cli("explain", input=recorder.text()).stdout
 
 
-@pytest.mark.parametrize("width", [40, 80, 120])
+@pytest.mark.parametrize("width", [40, *(pytest.param(n, marks=pytest.mark.slow) for n in (80, 120))])
 def test_the_first_screen_answers_and_fits_the_terminal(cli, monkeypatch, width):
     monkeypatch.setenv("COLUMNS", str(width))
     monkeypatch.setattr("token_budget_anthropic.cli.reports.is_terminal", lambda: True)

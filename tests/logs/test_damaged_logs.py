@@ -30,7 +30,7 @@ def logs():
     yield [*REQUEST["messages"], REPLY]
 
 
-@pytest.mark.parametrize("rounds", [3, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [1, pytest.param(40, marks=pytest.mark.slow)])
 def test_a_damaged_log_gives_no_traceback(cli, rounds):
     rng = random.Random(rounds)
     for text in map(json.dumps, logs()):

@@ -77,7 +77,17 @@ def test_one_known_cause_is_named_and_no_other(name):
     assert (found["lost"] > 0) == (found["kind"] == "miss")
 
 
-@pytest.mark.parametrize("name", sorted(CAUSES.keys() - {"pause"}))
+@pytest.mark.parametrize(
+    "name",
+    [
+        "clock",
+        "reminder",
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in sorted(CAUSES.keys() - {"pause", "clock", "reminder"})
+        ),
+    ],
+)
 def test_an_interleaved_conversation_with_the_same_opening_is_not_blamed(name):
     change, cause, _, numbers = CAUSES[name]
     report = explain(run(None, change, task="Do the task."))

@@ -13,8 +13,6 @@ from pathlib import Path
 import pytest
 import yaml
 from build import A, U, loop, request, res, text, use
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from reports import explain, lines, rows_of
 from server import events_of
 
@@ -345,30 +343,37 @@ def test_lint_does_not_pass_what_the_api_refused(cli):
     assert (result.exit_code, json.loads(result.stdout)[0]["rule"]) == (1, "too-long")
 
 
-VALUES = st.recursive(
-    st.none() | st.integers() | st.text(),
-    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
-    max_leaves=8,
-)
+VALUES = [
+    None,
+    -12345678901,
+    1.5e-9,
+    "",
+    'a "b" \\ ]},\n',
+    "é\U0001f600",
+    [],
+    [[1, 2], {}],
+    {"b": {"[": [True]}},
+]
 
 
-@settings(max_examples=60)
-@given(
-    st.lists(VALUES.map(lambda value: {"a": value}), min_size=1), st.sampled_from([None, 1]), st.booleans()
-)
-def test_values_are_the_same_wherever_a_read_ends(values, indent, array):
+@pytest.mark.parametrize(("indent", "array"), [(None, False), (None, True), (1, False), (1, True)])
+def test_values_are_the_same_wherever_a_read_ends(indent, array):
+    values = [{"a": value} for value in VALUES]
     content = (
         json.dumps(values, indent=indent)
         if array
         else "\n".join(json.dumps(v, indent=indent) for v in values)
     )
-    file = io.StringIO(content)
-    documents = scanner.Scanner(lambda _: file.read(7), "file", 10**6).documents()
-    assert [document.value for document in documents] == values
+    for size in range(1, len(content)):
+        file = io.StringIO(content)
+        documents = scanner.Scanner(
+            lambda _, file=file, size=size: file.read(size), "file", 10**6
+        ).documents()
+        assert [document.value for document in documents] == values
 
 
 @pytest.mark.parametrize("form", ["lines", "array", "har"])
-def test_memory_follows_a_record_and_not_the_file(tmp_path, form):
+def test_memory_follows_an_entry_and_not_the_file(tmp_path, form):
     records = [{"request": request(U("x" * 100_000))}] * 100
     whole = {"array": records, "har": {"log": {"entries": records}}}
     (tmp_path / "log").write_text(lines(*records) if form == "lines" else json.dumps(whole[form]))
@@ -396,6 +401,7 @@ def test_a_damaged_file_gets_a_message(read, content, cause):
         read(content)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux")
 @pytest.mark.parametrize(
     ("shell", "status", "words"),
@@ -411,6 +417,13 @@ def test_a_harsh_environment_gives_no_traceback(tmp_path, shell, status, words):
     command = shell.format('"$PYTHON" -m token_budget_anthropic')
     environment = os.environ | {"PYTHON": sys.executable}
     result = subprocess.run(
-        command, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True
+        command,
+        shell=True,
+        cwd=tmp_path,
+        env=environment,
+        input="",
+        capture_output=True,
+        text=True,
+        timeout=120,
     )
     assert (result.returncode, result.stderr) == (status, words)

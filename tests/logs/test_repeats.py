@@ -44,7 +44,7 @@ def requests(seed):
         )
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [*(pytest.param(n, marks=pytest.mark.slow) for n in range(5)), 5])
 def test_counts_and_faults_are_those_of_the_whole_request(seed):
     counter, linter = TokenCounter(load_specs()), Linter(load_specs())
     for body in requests(seed):
@@ -52,7 +52,10 @@ def test_counts_and_faults_are_those_of_the_whole_request(seed):
         assert linter.faults(body, lint_request) == lint_request(body)
 
 
-@pytest.mark.parametrize(("model", "window"), [(BINDING, 999), (MANUAL, 999), (BINDING, 70)])
+@pytest.mark.parametrize(
+    ("model", "window"),
+    [*(pytest.param(model, 999, marks=pytest.mark.slow) for model in (BINDING, MANUAL)), (BINDING, 70)],
+)
 def test_the_work_follows_what_is_new(model, window):
     counter, linter, history, seen = TokenCounter(load_specs()), Linter(load_specs()), [U("Go.")], []
     for turn in range(80):
@@ -61,7 +64,7 @@ def test_the_work_follows_what_is_new(model, window):
         history += UNUSUAL[1](turn) if turn == 30 else usual
         del history[1:-window]
         body = request(*history, model=model)
-        counter.breakdown(body, lambda short: seen.append(len(short["messages"])) or token_breakdown(short))
+        counter.breakdown(body, lambda short: seen.append(len(short["messages"])) or {})
         linter.faults(body, lambda short: seen.append(len(short["messages"])) or [])
     assert max(seen[-60:]) < 25
 

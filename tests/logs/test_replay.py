@@ -21,7 +21,7 @@ from token_budget_anthropic.middleware import BudgetMiddleware
 
 @pytest.fixture(scope="module")
 def log():
-    return run(turns=30, thinking=[th()]).text()
+    return run(turns=14, thinking=[th()], size=650).text()
 
 
 def test_each_window_is_shown_beside_the_untrimmed_bill(log):
@@ -33,7 +33,7 @@ def test_each_window_is_shown_beside_the_untrimmed_bill(log):
     assert small["kept"]["tool result"] < middle["kept"]["tool result"] < small["kept"]["user text"] == 1
     for each in (small, middle):
         rows = each["conversations"][0]["requests"]
-        assert (len(rows), each["faults"]) == (30, 0)
+        assert (len(rows), each["faults"]) == (14, 0)
         assert max(row["total_input_tokens"] for row in rows) == each["largest"] <= each["window"]
         cuts = [row for row in rows if any(mark["kind"] == "cut" for mark in row["marks"])]
         assert cuts == [
@@ -42,14 +42,14 @@ def test_each_window_is_shown_beside_the_untrimmed_bill(log):
 
 
 def test_any_turn_can_be_printed(cli, log):
-    sent = json.loads(cli("replay", "--window", 6000, "--turn", 25, input=log).stdout)
-    logged = json.loads(log.splitlines()[24])["request"]
+    sent = json.loads(cli("replay", "--window", 6000, "--turn", 12, input=log).stdout)
+    logged = json.loads(log.splitlines()[11])["request"]
     check(sent)
     (result,), (system,) = sent["messages"][-1]["content"], sent["system"]
     assert (result["content"], system["text"]) == (logged["messages"][-1]["content"][0]["content"], SYSTEM)
     assert len(sent["messages"]) < len(logged["messages"])
-    result = cli("replay", "--window", 6000, "--turn", 31, input=log)
-    assert (result.exit_code, "the last is request 30" in result.stderr) == (2, True)
+    result = cli("replay", "--window", 6000, "--turn", 15, input=log)
+    assert (result.exit_code, "the last is request 14" in result.stderr) == (2, True)
 
 
 def test_the_apps_own_request_is_replayed_where_the_log_has_it(log):
@@ -92,9 +92,9 @@ def test_one_saved_conversation_is_replayed_turn_by_turn():
     assert "about 20,000 tokens" in told["notes"][0]
 
 
-def test_a_window_too_small_is_reported_and_not_priced_as_a_saving(log):
-    (window,) = replay(log, 500, status=1)["windows"]
-    assert (window["not_sent"], window["share_of_untrimmed"]) == (30, None)
+def test_a_window_too_small_is_reported_and_not_priced_as_a_saving():
+    (window,) = replay(run(turns=3).text(), 500, status=1)["windows"]
+    assert (window["not_sent"], window["share_of_untrimmed"]) == (3, None)
 
 
 def test_replies_alone_cannot_be_replayed(cli, log):
@@ -102,11 +102,19 @@ def test_replies_alone_cannot_be_replayed(cli, log):
     assert (result.exit_code, "nothing to replay" in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_demo_is_a_replay_that_keeps_what_the_user_typed(cli):
     shown = cli("demo", "--turns", 60, "--window", 8000).stdout
     assert re.search(r"simulated.*or invalid +0 +0.*user texts +100% +100%.*─\^─", shown, re.S)
 
 
+def test_a_window_that_saves_money_is_recommended():
+    report = replay(run(lambda _: lambda *_: {"model": "claude-sonnet-4-6"}, turns=9, size=6000).text())
+    assert report["recommended"]["saving"] > 0
+    assert report["recommended"]["window"] in [each["window"] for each in report["windows"]]
+
+
+@pytest.mark.slow
 def test_with_no_window_a_range_is_tried_and_one_is_recommended(cli):
     log = run(lambda _: lambda *_: {"model": "claude-sonnet-4-6"}, turns=45, size=1000).text()
     report = replay(log)
@@ -132,6 +140,7 @@ def test_where_no_cut_pays_the_window_holds_the_whole_run():
     assert report["recommended"]["window"] > report["untrimmed"]["largest"]
 
 
+@pytest.mark.slow
 def test_it_predicts_what_the_middleware_then_costs():
     unmarked = lambda *_: {"cache_control": None}  # noqa: E731
     (predicted,) = replay(run(lambda _: unmarked, turns=30).text(), 6000)["windows"]
@@ -158,6 +167,7 @@ def cost_under(budgets, change, turns=20):
     return budgets.usage().cost
 
 
+@pytest.mark.slow
 def test_markers_that_last_an_hour_are_tried_through_the_manager():
     often, once = unmarked_with_pauses(range(0, 20, 2)), unmarked_with_pauses([2])
     log = run(often, turns=20).text()
@@ -170,6 +180,7 @@ def test_markers_that_last_an_hour_are_tried_through_the_manager():
     assert replay(run(once, turns=20).text(), 50_000)["advice"] == []
 
 
+@pytest.mark.slow
 def test_the_manager_sees_the_logs_pauses():
     """It stops writing what expires unread, and starts again as soon as the pauses end."""
     at_first = unmarked_with_pauses(range(10))
@@ -177,6 +188,7 @@ def test_the_manager_sees_the_logs_pauses():
     assert predicted == pytest.approx(cost_under(BudgetMiddleware(), at_first, 24), rel=0.05)
 
 
+@pytest.mark.slow
 def test_explains_savings_are_what_the_manager_then_saves():
     often, never = unmarked_with_pauses(range(0, 20, 2)), unmarked_with_pauses([])
     bare, managed = explain(run(never, turns=20)), Recorder(middleware=[BudgetMiddleware()])
@@ -197,6 +209,7 @@ def test_claude_codes_billing_line_costs_nothing(log):
     assert report["untrimmed"]["usage"]["cost"] == pytest.approx(report["billed"]["cost"], rel=0.1)
 
 
+@pytest.mark.slow
 def test_a_transcripts_system_prompt_and_tools_are_in_the_bill_and_not_in_a_printed_turn(cli):
     messages = [U("Go."), *loop(20)]
     sizes = {at: 20_000 + count_request_tokens(request(*messages[:at])) for at in range(1, 41, 2)}

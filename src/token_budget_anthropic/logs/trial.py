@@ -19,7 +19,7 @@ from .findings import Finding
 from .prompts import Prompt, Prompts
 from .rejections import foreseen
 from .repeats import Linter
-from .report import Row, conversations_json, total, usage_json
+from .report import Row, conversations_json, rounded, total, usage_json
 from .sizes import Sizes
 from .turns import Turn
 
@@ -143,7 +143,7 @@ class Trial:
         return {
             "window": self.window,
             "usage": usage_json(usage),
-            "share_of_untrimmed": (usage.cost or 0) / (untrimmed or 1) if comparable else None,
+            "share_of_untrimmed": (rounded(usage.cost) or 0) / (untrimmed or 1) if comparable else None,
             "largest": max(row.usage.total_input_tokens for row in self.rows),
             "cuts": marks["cut"],
             "cut_at": [row.number for row in self.rows if any(mark.kind == "cut" for mark in row.marks)],
