@@ -2,8 +2,9 @@
 
     python benchmarks/explain.py [REQUESTS]
 
-Each log is one scripted conversation, and every request holds its whole history. Both sides run as a new
-process, and are timed in CPU seconds, start-up included; the best of three runs counts.
+Each log is one scripted conversation, and every request holds its whole history; the transcript holds each
+message once. Both sides run as a new process with compiled bytecode, and are timed in CPU seconds, start-up
+included. For a file under 10 MB, the best of five runs counts.
 """
 
 import json
@@ -24,7 +25,7 @@ LOGS = {  # words in each message, what goes wrong, and whether it is a chat wit
     "a clock in the system prompt": (50, "clock"),
     "a sliding window": (50, "sliding"),
     "thinking that the model drops": (50, "thinking"),
-    "refused from the tenth request": (50, "refused"),
+    "rejected from the tenth request": (50, "rejected"),
 }
 
 
@@ -50,7 +51,7 @@ def exchanges(requests, words, fault, chat=False):
         if fault == "thinking":
             content.insert(0, {"type": "thinking", "thinking": said, "signature": f"authored{turn}"})
         response = {"type": "message", "content": content, "usage": usage | {"output_tokens": 40}}
-        if fault == "refused" and turn >= 9:
+        if fault == "rejected" and turn >= 9:
             error = {
                 "type": "invalid_request_error",
                 "message": f"prompt is too long: {total} tokens > 9 maximum",
@@ -65,12 +66,20 @@ def exchanges(requests, words, fault, chat=False):
         ]
 
 
-def measure(*arguments):
+def transcript(turns):
+    """Yield the lines of a Claude Code log."""
+    for turn, exchange in enumerate(exchanges(turns, 1000, "")):
+        reply = exchange["response"] | {"id": f"msg_{turn}", "model": exchange["request"]["model"]}
+        yield {"type": "user", "message": exchange["request"]["messages"][-1]}
+        yield {"type": "assistant", "message": reply, "timestamp": exchange["time"]}
+
+
+def measure(log, *arguments):
     """Return a process's CPU seconds and its peak memory in MB."""
     runs = []
-    for _ in range(3):
+    for _ in range(5 if log.stat().st_size < 10 * 2**20 else 1):
         process = subprocess.Popen(
-            [sys.executable, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+            [sys.executable, *arguments, log], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
         )
         if errors := process.stderr.read():
             sys.exit(errors.decode())
@@ -81,14 +90,20 @@ def measure(*arguments):
 
 def main(requests=600):
     print("| Log | File | Parse | `explain` | `count` | `lint` | Memory |\n|---|--:|--:|--:|--:|--:|--:|")
-    logs = {name: (requests, *shape) for name, shape in LOGS.items()}
-    for name, shape in (logs | {"ten requests": (10, 50, ""), "a hundred requests": (100, 250, "")}).items():
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    logs = {
+        "ten requests": exchanges(10, 50, ""),
+        "a hundred requests": exchanges(100, 250, ""),
+        "a transcript": transcript(requests),
+        **{name: exchanges(requests, *shape) for name, shape in LOGS.items()},
+    }
+    for name, entries in logs.items():
         with TemporaryDirectory() as folder:
             log = Path(folder, "log.jsonl")
             with log.open("w", encoding="utf-8") as file:
-                file.writelines(json.dumps(exchange) + "\n" for exchange in exchanges(*shape))
-            parse, _ = measure("-c", PARSE, log)
-            runs = [measure("-m", "token_budget_anthropic", command, log) for command in COMMANDS]
+                file.writelines(json.dumps(entry) + "\n" for entry in entries)
+            parse, _ = measure(log, "-c", PARSE)
+            runs = [measure(log, "-m", "token_budget_anthropic", command) for command in COMMANDS]
             ratios = " | ".join(f"{seconds / parse:.1f}x" for seconds, _ in runs)
             size, memory = log.stat().st_size / 2**20, max(memory for _, memory in runs)
             print(f"| {name} | {size:.1f} MB | {parse:.2f} s | {ratios} | {memory:.0f} MB |", flush=True)

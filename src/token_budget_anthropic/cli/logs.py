@@ -1,9 +1,7 @@
 """`token-budget explain`, `replay` and `demo`."""
 
-import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +13,7 @@ from ..logs.calls import Call, read_calls
 from ..logs.output import page, write_whole
 from ..logs.readers import Tally, files_in, name_of
 from ..specs import Specs
-from .reading import counting, progress_bar, refuse_overwrite, samples_of, tracked
+from .reading import counting, progress_bar, refuse_overwrite, samples_of, seldom_collecting_garbage, tracked
 from .terminal import (
     is_terminal,
     json_option,
@@ -49,6 +47,7 @@ def _views(command: Callable[..., None]) -> Callable[..., None]:
 @prices_option
 @specs_option
 @_views
+@seldom_collecting_garbage()
 def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ...], **views: Any) -> None:
     """Say where a run's money went, why requests were rejected, and what would help.
 
@@ -58,7 +57,7 @@ def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ..
 
     refuse_overwrite(views["html"], [*files_in(logs), prices])
     specs, own, tally = specs_in(folders), prices_in(prices), Tally()
-    with _long_work() as progress:
+    with progress_bar() as progress:
         report = explain(_calls(logs, specs, tally, progress), specs, own, tally)
     _show("explain", report, _names(logs), **views)
 
@@ -76,6 +75,7 @@ def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ..
 @prices_option
 @specs_option
 @_views
+@seldom_collecting_garbage()
 def replay(
     logs: tuple[Path, ...],
     windows: tuple[int, ...],
@@ -97,7 +97,7 @@ def replay(
     if turn:
         _show_turn(partial(_calls, logs, specs, tally), windows[0], turn, specs, **views)
         return
-    with _long_work() as progress:
+    with progress_bar() as progress:
         calls = _calls(logs, specs, tally, progress)
         report = replay(calls, windows, specs, own, tally, partial(tracked, progress))
     _show("replay", report, _names(logs), **views)
@@ -110,6 +110,7 @@ def replay(
 )
 @_turn
 @_views
+@seldom_collecting_garbage()
 def demo(turns: int, window: int, turn: int | None, **views: Any) -> None:
     """Replay a long scripted agent run. The server is simulated, so no key is needed."""
     from ..logs.demo import scripted_run
@@ -120,23 +121,12 @@ def demo(turns: int, window: int, turn: int | None, **views: Any) -> None:
         _show_turn(partial(counting, calls), window, turn, specs, **views)
         return
     source = f"A scripted agent: {turns:,} turns in a {window:,}-token window. The server is simulated."
-    with _long_work() as progress:
+    with progress_bar() as progress:
         tally, track = Tally(read=turns), partial(tracked, progress)
         report = replay(counting(calls, progress), [window], specs, None, tally, track)
     if not views["as_json"]:
         say(f"{source}\n")
     _show("demo", report, source, **views)
-
-
-@contextmanager
-def _long_work() -> Iterator["Progress | None"]:
-    thresholds = gc.get_threshold()
-    gc.set_threshold(100_000)  # parsed JSON has no cycles, and looking for them would double the time
-    try:
-        with progress_bar() as progress:
-            yield progress
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def _calls(logs: tuple[Path, ...], specs: Specs, tally: Tally, progress: "Progress | None") -> Iterator[Call]:
@@ -179,7 +169,7 @@ def _show_turn(
 
     if html:
         raise click.UsageError("--turn takes no --html.")
-    with _long_work() as progress:
+    with progress_bar() as progress:
         request, outline = request_at(read(progress), window, turn, specs)
     is_for_program = as_json or not is_terminal()
     if is_for_program:

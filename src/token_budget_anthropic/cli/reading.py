@@ -1,5 +1,7 @@
 """Reading the files that a command is given, with a progress bar for a person who waits."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -71,7 +73,20 @@ def tracked(progress: "Progress | None", items: Sequence[T], name: str) -> Itera
 
 
 @contextmanager
+def seldom_collecting_garbage() -> Iterator[None]:
+    """Parsed JSON and imported modules hold little garbage, and looking for it can double the time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # which spares Python a last search as it exits
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@contextmanager
 def progress_bar() -> Iterator["Progress | None"]:
+    """Yield a display on standard error, or None if that is no terminal."""
     if not (sys.stderr and sys.stderr.isatty()):
         yield None
         return

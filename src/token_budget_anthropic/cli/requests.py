@@ -21,7 +21,7 @@ from ..logs.output import harmless_json, write_whole
 from ..logs.readers import FileError, Sample, Tally, name_of, sound
 from ..logs.rejections import lint_sample
 from ..logs.repeats import Linter, TokenCounter
-from .reading import progress_bar, samples_of
+from .reading import progress_bar, samples_of, seldom_collecting_garbage
 from .terminal import json_option, say, say_json, say_table, specs_in, specs_option
 
 _BAR = 30
@@ -40,6 +40,7 @@ format_option = click.option(
 @click.option("--exact", is_flag=True, help="Count text with ctok. Needs the `exact` extra.")
 @specs_option
 @json_option
+@seldom_collecting_garbage()
 def count(
     file: Path, model: str | None, format: str | None, exact: bool, folders: tuple[Path, ...], as_json: bool
 ) -> None:
@@ -85,6 +86,7 @@ def count(
 @format_option
 @specs_option
 @json_option
+@seldom_collecting_garbage()
 def lint(
     files: tuple[Path, ...], model: str | None, format: str | None, folders: tuple[Path, ...], as_json: bool
 ) -> None:

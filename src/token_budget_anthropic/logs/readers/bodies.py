@@ -8,7 +8,6 @@ from base64 import b64decode
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from io import BytesIO
 from struct import unpack_from
 from typing import Any
@@ -95,9 +94,15 @@ def _bedrock_events(body: bytes) -> list[Any]:
     return events
 
 
+def _http_date(text: str) -> datetime:
+    from email.utils import parsedate_to_datetime  # slow to import, and only cassettes need it
+
+    return parsedate_to_datetime(text)
+
+
 def read_time(value: Any) -> float | None:
     """Return seconds, from seconds, milliseconds, an ISO date or an HTTP date. No zone means UTC."""
-    for parse in (float, datetime.fromisoformat, parsedate_to_datetime) if type(value) is str else ():
+    for parse in (float, datetime.fromisoformat, _http_date) if type(value) is str else ():
         with suppress(ValueError, OverflowError):
             value = parse(value)
             break
