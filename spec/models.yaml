@@ -78,9 +78,10 @@ models:
     <<: *older
     source: recorded for auto; the rest assumed
     cache_minimum: 2048
-    tool_prompt: [260, 336, 341]
+    tool_prompt: [264, 336, 341]
   - {<<: *older, ids: [3-opus], source: recorded for auto; the rest assumed, tool_prompt: [533, 284, 289]}
-  - {<<: *older, ids: [3-sonnet, 2, 2-0, 2-1, instant-1, instant-1-2], source: assumed}
+  - {<<: *older, ids: [3-sonnet], source: recorded for auto; the rest assumed, tool_prompt: [159, 235, 240]}
+  - {<<: *older, ids: [2, 2-0, 2-1, instant-1, instant-1-2], source: assumed}
 
 # Tokens that the API adds around the content, by tokenizer generation.
 tokenizers:
@@ -100,15 +101,17 @@ tokenizers:
     deferred_tools: 0
     argument: 15
     parallel_calls: 34
-    output_format: 81
+    output_format: 85
     document: 38
     citations: 488
+    citation: 32
+    media_in_result: 11
     page: 1573
     image_edge: 1568
     image_tokens: 1568
     hidden_bytes_per_token: 2.8
   new:
-    source: recorded; image limits from docs; opening, manual_thinking and parallel_calls assumed
+    source: recorded; image limits from docs; opening, manual_thinking, parallel_calls and media_in_result assumed
     table: new
     density: 1.3
     ctok: "4.8"
@@ -123,9 +126,11 @@ tokenizers:
     deferred_tools: 94
     argument: 14
     parallel_calls: 34
-    output_format: 120
+    output_format: 124
     document: 50
     citations: 716
+    citation: 35
+    media_in_result: 11
     page: 1578
     image_edge: 2576
     image_tokens: 4784

@@ -12,8 +12,8 @@ from ..core.values import Json, as_text, dig
 from ..model.block import Block
 from ..specs import Specs
 from ..specs.blocks import path
-from ..specs.models import Model
-from .media import image_tokens, media_of, page_texts
+from ..specs.models import Model, PdfHandling
+from .media import image_tokens, is_pdf, media_of, page_texts
 from .text import cached_by_word, exact_counter, weights_of
 
 Tokenizer = Callable[[str], int] | Literal["exact"] | None
@@ -25,14 +25,15 @@ GIVEN_ERROR = 0.02  # the margin with a real tokenizer, since framing is still e
 class Estimator:
     """Estimates tokens for one generation of Claude's tokenizer."""
 
-    def __init__(self, specs: Specs, generation: str, tokenizer: Tokenizer) -> None:
+    def __init__(self, specs: Specs, generation: str, tokenizer: Tokenizer, pdfs: PdfHandling | None) -> None:
         self.specs = specs
+        self._pdfs = pdfs or PdfHandling()
         self.generation = generation
         self.costs: Json = specs.api["costs"] | specs.models.tokenizers[generation]
         self.error = ESTIMATE_ERROR if tokenizer is None else GIVEN_ERROR
         self.texts = _text_counter(self.costs, tokenizer)
         self.frames = {name: self.own(spec.frame) for name, spec in specs.blocks.items()}
-        self._cache_key = f"estimate {generation}"  # a conversation never changes its `tokenizer`
+        self._cache_key = f"estimate {generation} {pdfs}"  # a conversation never changes its `tokenizer`
         self._name = cached_by_word(self.text, 1024)  # tools' and arguments' names come again and again
 
     def own(self, figures: Json) -> int:
@@ -82,6 +83,8 @@ class Estimator:
         if not spec.type:
             texts.append(as_text(block.data))
         tokens = spec.rate.price(block.data) if spec.rate else 0
+        if spec.cites and type(citations := block.data.get(spec.cites)) is list:
+            tokens += self.costs.get("citation", 0) * len(citations)
         for at, kind in spec.cost:
             value = block.data.get(at[0]) if len(at) == 1 else dig(block.data, at)
             if value is None:
@@ -95,13 +98,21 @@ class Estimator:
             elif kind == "name" and type(value) is str:
                 tokens += 2 * self._name(value)
             elif kind == "content" and block.children:
-                tokens += sum(map(self.block, block.children))
+                tokens += self._children(block)
             elif kind == "arguments" and type(value) is dict:
                 tokens += self.costs["argument"] * len(value) + sum(map(self._name, value))
                 texts += map(_text_or_json, value.values())
             else:
                 texts.append(_text_or_json(value))
         return tokens
+
+    def _children(self, block: Block) -> int:
+        """Return the tokens of the blocks inside a block. In a tool result, media has framing of its own."""
+        if not block.is_result:
+            return sum(map(self.block, block.children))
+        shown = [child for child in block.children if not (self._pdfs.skipped_in_results and is_pdf(child))]
+        framing: int = self.costs.get("media_in_result", 0)
+        return sum(self.block(child) + (framing if media_of(child) else 0) for child in shown)
 
     def _encrypted(self, block: Block, kind: str, value: str) -> int:
         """Estimate the text behind base64 ciphertext, less the visible text that a signature covers."""
@@ -132,14 +143,16 @@ class Estimator:
             return int(self.specs.models.limits["unseen_document"])
         texts, citing = page_texts(block), float(self.costs["citing"]) if cites_enabled(block) else 1
         text = sum(self.texts(texts)) / max(len(texts), 1) * citing
-        return round(media.pages * (int(self.costs["page"]) + text))
+        if self._pdfs.text_unless_cited and not cites_enabled(block):
+            return round(int(self.costs["document"]) + media.pages * text)
+        return round(media.pages * (int(self._pdfs.page_tokens or self.costs["page"]) + text))
 
     def tool(self, tool: Json) -> int:
         """Return the tokens of one tool's definition."""
         kind = tool.get("type")
         if kind in (None, "custom"):
-            shown = {"description": tool.get("description") or "", "name": tool.get("name")}
-            shown["parameters"] = tool.get("input_schema")
+            shown = {"description": tool["description"]} if tool.get("description") else {}
+            shown |= {"name": tool.get("name"), "parameters": tool.get("input_schema")}
             examples = self.json(tool["input_examples"]) if tool.get("input_examples") else 0
             return int(self.costs["tool"]) + self.json(shown) + examples
         rows = self.specs.models.builtin_tools
@@ -174,13 +187,15 @@ class Estimator:
         return parts
 
 
-def estimator_for(specs: Specs, generation: str, tokenizer: Any) -> Estimator:
+def estimator_for(
+    specs: Specs, generation: str, tokenizer: Any, pdfs: PdfHandling | None = None
+) -> Estimator:
     """Check a `tokenizer` option, and return an estimator that uses it."""
     if callable(tokenizer):
-        return Estimator(specs, generation, tokenizer)
+        return Estimator(specs, generation, tokenizer, pdfs)
     if not (tokenizer is None or (type(tokenizer) is str and tokenizer == "exact")):
         raise InputError("must be 'exact', or a function from a text to its number of tokens", "tokenizer")
-    return _shared_estimator(specs, generation, tokenizer)
+    return _shared_estimator(specs, generation, tokenizer, pdfs)
 
 
 _shared_estimator = lru_cache(16)(Estimator)

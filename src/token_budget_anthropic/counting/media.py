@@ -81,6 +81,10 @@ def is_image(block: Block) -> bool:
     return block.spec.media is not None and block.spec.media[1] == "pixels"
 
 
+def is_pdf(block: Block) -> bool:
+    return media_of(block) is not None and not is_image(block)
+
+
 def image_tokens(width: int, height: int, edge: int, most: int, patch: int) -> int:
     """Return an image's tokens after the API has scaled it down to fit.
 

@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..core.values import Json
+from ..core.values import Json, omit
 from .files import read_trusted, shipped, spec_files
-from .models import Model, Models
+from .models import Model, Models, PdfHandling
 
 OTHER_FORMATS = ("openai", "converse")
 FORMAT_OPTION = "token_budget_format"  # in a converted body, the name of the format that it came in
@@ -58,7 +58,9 @@ def model_in_format(facts: Json, models: Models, rules: Json, id: str | None, pl
     if not id or re.search(facts["maybe_claude"], id.lower()):
         takes_markers = model.name not in map(str, facts.get("without_cache", ()))
         waived = frozenset(rule for rule, ids in facts["waived"].items() if re.search(ids, id or ""))
-        return model._replace(takes_markers=takes_markers, waived=waived)
+        rows = (row for row in facts.get("pdfs", ()) if re.search(row["ids"], (id or "").lower()))
+        pdfs = next((PdfHandling(**omit(row, "ids")) for row in rows), None)
+        return model._replace(takes_markers=takes_markers, waived=waived, pdfs=pdfs)
     names = {name for id, rule in rules.items() for name in (id, rule.get("trait", id))}
     return model._replace(
         name="",

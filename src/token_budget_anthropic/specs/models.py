@@ -22,6 +22,14 @@ class Platform(NamedTuple):
     user_first: bool
 
 
+class PdfHandling(NamedTuple):
+    """Where a platform differs from Anthropic's API in what it shows a model of a PDF."""
+
+    text_unless_cited: bool = False  # without citations, it sends the text and no images of the pages
+    skipped_in_results: bool = False  # it leaves out a PDF that is in a tool result
+    page_tokens: int | None = None  # for the image of one page, in place of the tokenizer's `page`
+
+
 class Model(NamedTuple):
     name: str  # such as "opus-4-6"; empty if the id names no Claude model
     platform: Platform
@@ -40,6 +48,7 @@ class Model(NamedTuple):
     takes_markers: bool = True
     waived: frozenset[str] = frozenset()  # the rules that do not hold for it
     block_limits: tuple[tuple[str, int], ...] = ()  # how many blocks of a type a request may hold
+    pdfs: PdfHandling | None = None
 
 
 class Models:
