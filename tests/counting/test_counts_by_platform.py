@@ -4,7 +4,7 @@ from io import BytesIO
 
 import pypdf
 import pytest
-from build import U, media, request
+from build import U, media, request, text
 
 from token_budget_anthropic import TokenBudget, count_request_tokens
 
@@ -74,7 +74,7 @@ def test_each_citation_that_is_sent_back_costs_tokens():
 
 def test_an_image_in_a_result_costs_more_than_one_beside_it():
     def count(inside, beside):
-        result = {"type": "tool_result", "tool_use_id": "a", "content": inside}
+        result = {"type": "tool_result", "tool_use_id": "a", "content": [text("Here."), *inside]}
         return count_request_tokens(request({"role": "user", "content": [result, *beside]}))
 
     image = media("image", "image/png", b"unreadable")
