@@ -370,6 +370,13 @@ def test_a_broken_stream_stores_nothing_and_gives_what_arrived(format, fails):
     assert budget.get_messages() == []
 
 
+def test_a_stream_of_groqs_gives_its_usage_under_a_key_of_its_own():
+    usage = {"prompt_tokens": 12, "completion_tokens": 26}
+    last = {"choices": [{"delta": {}, "finish_reason": "stop"}], "x_groq": {"usage": usage}}
+    reply = openai.from_stream([STARTS["openai"], last], tba.TokenBudget())
+    assert (reply.usage.input_tokens, reply.usage.output_tokens) == (12, 26)
+
+
 def test_bytes_that_a_log_holds_as_base64_are_decoded_piece_by_piece():
     deltas = ({"reasoningContent": {"redactedContent": piece}} for piece in ("Ulg=", "WlI="))
     events = [{"contentBlockDelta": {"contentBlockIndex": 0, "delta": delta}} for delta in deltas]

@@ -19,6 +19,7 @@ from server.upstream import server_sent, serving
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
+from token_budget_anthropic import BudgetManager
 from token_budget_anthropic.proxy import BudgetProxy, incoming
 
 HELLO = {"model": BINDING, "max_tokens": 100, "messages": [U("Hello.")]}
@@ -498,3 +499,10 @@ def test_a_request_that_is_slow_to_fit_stalls_nobody(proxy):
         assert began.wait(20) and client.post("/v1/messages", json=HELLO).is_success
         release.set()
         assert slow.result().is_success
+
+
+def test_a_manager_on_the_same_store_finds_a_shared_account_under_its_documented_name(proxy, tmp_path):
+    store = tmp_path / "budgets.db"
+    proxy(shared=True, store=store).post("/v1/messages", json=HELLO, headers={"token-budget-account": "ada"})
+    manager = BudgetManager(store=store)
+    assert (manager.usage("shared/ada").requests, manager.usage("ada").requests) == (1, 0)

@@ -5,9 +5,9 @@ from functools import partial
 from time import time
 from typing import Any
 
-from ..core.errors import CostExceededError, InputError
+from ..core.errors import CostExceededError
 from ..core.values import Json, dig, omit
-from ..counting.prices import find_rates
+from ..counting.prices import NoPriceError, find_rates
 from ..counting.settings import Settings
 from ..counting.usage import Usage, price_usage
 from ..formats.anthropic.reply import ParsedReply
@@ -60,9 +60,7 @@ def check_priced(model_ids: list[Any], request: Json, settings: Settings) -> Non
     platform = settings.model.platform.name
     if ids and not any(find_rates(id, platform=platform, fast=fast, own=settings.prices) for id in ids):
         unpriced = f"{ids[0]} fast" if fast else ids[0]
-        raise InputError(
-            f"cannot be enforced, since {unpriced!r} has no known price; give one in `prices`", "max_cost"
-        )
+        raise NoPriceError(unpriced)
 
 
 class ReplyView(MessageView):

@@ -1,4 +1,4 @@
-"""What a model charges: the user's own prices, or else the list that genai-prices ships with."""
+"""What a model charges: the user's own prices, or else, for Claude, the list that genai-prices ships with."""
 
 import re
 from datetime import UTC, datetime
@@ -11,6 +11,7 @@ from ..core.values import copied, expect
 
 Prices = dict[str, dict[str, float]]
 
+WHOSE_PRICES = "Only the prices of Claude's models are built in"
 _SECONDS_PER_DAY = 86_400
 _FAST_SUFFIX = " fast"  # after a model's id in the user's prices
 _REQUIRED = ("input", "output", "cache_read")
@@ -38,6 +39,15 @@ class Rates(NamedTuple):
     cache_write_5m: float | None
     cache_write_1h: float | None
     web_search: float | None
+
+
+class NoPriceError(InputError):
+    """A cost cap is set, but `model` has no price to count its replies by."""
+
+    def __init__(self, model: str) -> None:
+        problem = f"cannot be enforced, since {model!r} has no known price. {WHOSE_PRICES}"
+        super().__init__(f"{problem}; give others in `prices`", "max_cost")
+        self.args, self.model = (model,), model
 
 
 def check_prices(prices: object) -> Prices:

@@ -55,10 +55,13 @@ def _advice(request: Any, name: str, specs: Specs) -> str | None:
         return 'is not in the format of Bedrock\'s Converse. Give format="anthropic" or format="openai"'
     if shown is None or shown == name:
         return None
-    if shown == "anthropic":
-        return 'is in the format of Anthropic\'s Messages API. Give format="anthropic", which is the default'
-    title = specs.format(shown)["title"]
-    return f'is in the format of {title}. Give format="{shown}", or use `formats.{shown}`'
+    other_way = "which is the default" if shown == "anthropic" else f"or use `formats.{shown}`"
+    return f'is in the format of {title_of(shown, specs)}. Give format="{shown}", {other_way}'
+
+
+def title_of(name: str, specs: Specs) -> str:
+    """Return what to call a format in a message."""
+    return "Anthropic's Messages API" if name == "anthropic" else str(specs.format(name)["title"])
 
 
 def _has_typed_content(request: Any) -> bool:

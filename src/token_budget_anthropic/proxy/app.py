@@ -16,7 +16,7 @@ from ..core.errors import InputError
 from ..core.values import Json, at_least, digest, expect
 from ..manager.manager import BudgetManager
 from ..manager.scope import ACCOUNT_HEADER, CONVERSATION_HEADER
-from .errors import HTTPError, error_response
+from .errors import HTTPError, error_response, naming_the_route
 from .forwarding import Forwarding
 from .incoming import credential_hash, names_in, path_of, query_of, read_json
 from .upstream import Upstream
@@ -71,7 +71,8 @@ class BudgetProxy(BudgetManager):
                 body = await read_json(request, self._max_body_bytes)
                 with self._caller(caller):
                     call = self._begin(body, format, names_in(request), digest([self._upstream.name, caller]))
-                await forwarding.fit(call, format)
+                with naming_the_route(body, format):
+                    await forwarding.fit(call, format)
             else:
                 await forwarding.pass_through()
         except ClientDisconnect:

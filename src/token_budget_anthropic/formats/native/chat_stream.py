@@ -55,7 +55,9 @@ class ChatAccumulator(NativeAccumulator):
             if "type" in event and "chunk" not in event:
                 return None  # the SDK's `stream()` repeats chunks as other events
             return self.take(expect(event.get("chunk"), dict, "choices"))
-        self._reply |= {key: event[key] for key in ("id", "model", "usage") if event.get(key)}
+        self._reply |= {key: event[key] for key in ("id", "model") if event.get(key)}
+        if usage := event.get("usage") or dig(event, ("x_groq", "usage")):
+            self._reply["usage"] = usage
         for choice in expect(event.get("choices") or [], list, "choices"):
             if not expect(choice, dict, "choices").get("index"):
                 delta = expect(choice.get("delta") or {}, dict, "choices", 0, "delta")
