@@ -63,7 +63,7 @@ class ChatFormat(NativeFormat):
             blocks += self._read_list(item, CALLS, conversion)
             if not blocks and item.get(_OLD_CALL):  # or it would be dropped as an empty message
                 blocks = [self.specs.text(as_text(plain(item[_OLD_CALL])))]
-            usual = item.get(CALLS) and "content" in item and len(item) == 3
+            usual = item.get(CALLS) and "content" in item and len(item) == 3 + bool(item.get(_THINKING[0]))
             conversion.exact &= bool(usual and (content is None or (content and type(content) is str)))
         else:
             conversion.exact &= len(item) == 2 and bool(content)
