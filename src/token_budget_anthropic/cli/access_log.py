@@ -57,6 +57,8 @@ class AccessLog(logging.Handler):
         self._entry.get().events.append(event)
 
     def around(self, app: ASGIApp) -> ASGIApp:
+        """Wrap an ASGI app, so that a line is printed for each request but health checks."""
+
         async def logged(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["type"] != "http" or scope["path"] == "/token-budget/health":
                 return await app(scope, receive, send)
@@ -80,6 +82,7 @@ class AccessLog(logging.Handler):
         return logged
 
     def _record(self, route: str, entry: _Entry, seconds: float) -> None:
+        """Print a finished request's line, and add it to the totals."""
         replies = [event.usage for event in entry.events if event.kind == "usage"]
         kinds = Counter(event.kind for event in entry.events)
         cut = Counter(event.code for event in entry.events if event.kind == "eviction" for _ in event.ids)
@@ -98,7 +101,7 @@ class AccessLog(logging.Handler):
             cut
             and "cut: "
             + ", ".join(f"{_counted(count, 'message')} {action}" for action, count in cut.items()),
-            kinds["mend"] and f"{kinds['mend']} mended",
+            kinds["mend"] and f"{kinds['mend']} repaired",
             kinds["retry"] and f"{kinds['retry']} retried",
             entry.error and f"error: {entry.error}",
             not entry.is_complete and "broken off",

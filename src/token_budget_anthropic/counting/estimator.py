@@ -37,7 +37,7 @@ class Estimator:
         self._name = cached_by_word(self.text, 1024)  # tools' and arguments' names come again and again
 
     def own(self, figures: Json) -> int:
-        """From numbers by generation, return this one's, or that of the generation that it is based on."""
+        """From a mapping of tokenizer generations to numbers, return this generation's, or its base's."""
         return next((int(figures[name]) for name in self.costs["names"] if name in figures), 0)
 
     def converted(self, tokens: int, generation: str) -> int:
@@ -115,7 +115,10 @@ class Estimator:
         return sum(self.block(child) + (framing if media_of(child) else 0) for child in shown)
 
     def _encrypted(self, block: Block, kind: str, value: str) -> int:
-        """Estimate the text behind base64 ciphertext, less the visible text that a signature covers."""
+        """Estimate the tokens hidden in base64 ciphertext.
+
+        A thinking block's signature ("reasoning") also covers its visible text, which is subtracted.
+        """
         size = len(value) * 3 // 4
         if kind == "reasoning":
             shown = (dig(block.data, at) for at, how in block.spec.cost if how != kind)
@@ -202,6 +205,7 @@ _shared_estimator = lru_cache(16)(Estimator)
 
 
 def cites_enabled(block: Block) -> bool:
+    """Tell whether a block, such as a document, has citations turned on."""
     switch = block.spec.citable and block.spec.citable.switch
     return bool(switch and dig(block.data, path(switch)))
 

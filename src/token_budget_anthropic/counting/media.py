@@ -51,6 +51,7 @@ def is_guessed(block: Block) -> bool:
 
 
 def _is_unreadable(block: Block) -> bool:
+    """Tell whether this block, apart from its children, holds media whose size cannot be found."""
     if block.spec.rate:
         return block.spec.rate.size(block.data) is None
     media = media_of(block)
@@ -99,6 +100,7 @@ def image_tokens(width: int, height: int, edge: int, most: int, patch: int) -> i
 
 
 def _measure_image(data: str) -> Media:
+    """Read an image's dimensions from its base64, trying the header alone first."""
     import imagesize
 
     for part in (data[:_HEADER_LENGTH], data):

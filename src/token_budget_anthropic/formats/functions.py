@@ -33,6 +33,7 @@ def from_context(name: str, request: Any, specs: Specs | None) -> list[Json]:
 
 
 def to_messages(name: str, source: Any, specs: Specs | None) -> Request:
+    """Return a context's or a list's messages as part of a request in the format `name`."""
     model = None
     if isinstance(source, Context):
         settings = repair_of(source).settings
@@ -43,6 +44,7 @@ def to_messages(name: str, source: Any, specs: Specs | None) -> Request:
 
 
 def _metadata(message: Any) -> Any:
+    """Return the metadata of a message, which may be a dict or a budget's view of one."""
     if type(message) is dict:
         return message.get("metadata")
     return message_of(message).label.metadata if isinstance(message, MessageView) else None
@@ -65,7 +67,7 @@ def from_stream(
 
 
 def _store(format: NativeFormat, state: State, sent: Sent | None, response: Any) -> ReplyView:
-    """The reply keeps the item that it came as, so that it goes back as it came."""
+    """Add a reply to the budget. Its metadata keeps the original item, to be sent back unchanged."""
     reply = format.read_reply(response)
     item, _ = format.open_reply(unwrap(response))
     (source,) = format.read_items([item], Conversion(format.tables, exact=True))
@@ -75,6 +77,7 @@ def _store(format: NativeFormat, state: State, sent: Sent | None, response: Any)
 
 
 def from_error(name: str, error: Any, budget: TokenBudget, context: Context | None) -> bool:
+    """Teach the budget what an error shows, and return whether a retry is worth it."""
     state = state_of(budget)
     status = getattr(error, "status_code", None)
     status = status or dig(getattr(error, "response", error), ("ResponseMetadata", "HTTPStatusCode"))

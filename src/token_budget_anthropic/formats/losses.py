@@ -27,7 +27,7 @@ def check_leaving(content: Any, metadata: Json | None, target: str, *steps: str)
 
 
 def report_losses(losses: dict[str, str], target: str) -> None:
-    """`losses` say for each field why it may be lost. One with no reason may not."""
+    """Warn of each field in `losses` with its reason. Raise for one that has no reason to be lost."""
     for field, why in losses.items():
         if not why:
             raise InputError(f"`{field}` has no equivalent in the {target} format. Remove it")
@@ -35,6 +35,7 @@ def report_losses(losses: dict[str, str], target: str) -> None:
 
 
 def _refuse_unconverted(blocks: Any, target: str, key: str = "content") -> None:
+    """Raise if any block, at any depth, wraps a part that only its own format can hold."""
     for at, block in enumerate(blocks if type(blocks) is list else ()):
         try:
             if unconverted_in(block):
@@ -46,7 +47,7 @@ def _refuse_unconverted(blocks: Any, target: str, key: str = "content") -> None:
 
 
 def unconverted_in(block: Json) -> Json | None:
-    """Return what holds a part that had no equivalent, if the block stands for one."""
+    """Return the wrapper of a part that had no equivalent, if the block or its `source` is one."""
     for holder in (block, dig(block, ("source",))):
         if dig(holder, ("type",)) in OTHER_FORMATS and holder and "part" in holder:
             return holder
@@ -54,6 +55,7 @@ def unconverted_in(block: Json) -> Json | None:
 
 
 def no_equivalent(block: Json, target: str, detail: str = "") -> InputError:
+    """Return the error for a block that the target format cannot hold."""
     what = f"a block of type {block.get('type')}{detail}"
     if holder := unconverted_in(block):
         kind = holder["part"].get("type") or next(iter(holder["part"]), "")

@@ -43,13 +43,16 @@ def starts_with_system_message(request: Any) -> bool:
 
 
 def _has_openai_prompt(request: Any, specs: Specs) -> bool:
-    """A leading system message may be only a fault to repair, so the model's id must point there too."""
+    """Tell whether a request starts with a system message and names its model as a gateway does.
+
+    The message alone shows too little: it may be a mistake in a request in Anthropic's format.
+    """
     gateway_ids = f"^anthropic/|{specs.format('openai')['models']['other_ids']}"
     return starts_with_system_message(request) and bool(re.search(gateway_ids, str(dig(request, ("model",)))))
 
 
 def _advice(request: Any, name: str, specs: Specs) -> str | None:
-    """Return what to tell a user who gave this format's name, or None if it may be right."""
+    """Return which format to name instead of `name`, as a sentence's end, or None if it may be right."""
     shown = format_shown_by(request, specs)
     if shown is None and name == "converse" and _has_typed_content(request):
         return 'is not in the format of Bedrock\'s Converse. Give format="anthropic" or format="openai"'
@@ -71,6 +74,7 @@ def _has_typed_content(request: Any) -> bool:
 
 
 def refuse_other_format(request: Any, name: str, specs: Specs) -> None:
+    """Raise `InputError` if the request is plainly in another format than `name`."""
     if advice := _advice(request, name, specs):
         raise InputError(advice, "request")
 
@@ -87,4 +91,5 @@ def naming_the_format(request: Any, name: str, specs: Specs) -> Iterator[None]:
 
 
 def _objects(value: Any) -> list[Json]:
+    """Return the dicts in a list, or nothing if the value is not a list."""
     return [each for each in value if type(each) is dict] if isinstance(value, list | tuple) else []

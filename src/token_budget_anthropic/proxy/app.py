@@ -89,6 +89,7 @@ class BudgetProxy(BudgetManager):
             await self._upstream.close()
 
     def _answer_own_route(self, request: Request, path: str, caller: str) -> Json:
+        """Return the JSON for a route under `/token-budget/`, in the names of this caller's credential."""
         route = path.removeprefix(_OWN_PREFIX).rstrip("/")
         if route not in _OWN_ROUTES:
             raise HTTPError(
@@ -113,7 +114,10 @@ class BudgetProxy(BudgetManager):
 
 
 def _format_of(path: str) -> str | None:
-    """Any spelling that the upstream may take for a route is fitted, or it would escape the budget."""
+    """Return the format of a route that is fitted, or None for any other.
+
+    Case, escapes and extra slashes are ignored, or a request could escape the budget by its spelling.
+    """
     route = "".join(f"/{segment}" for segment in unquote(path).lower().split("/") if segment)
     return next((format for ending, format in _FITTED_ROUTES.items() if route.endswith(ending)), None)
 

@@ -15,6 +15,7 @@ _MOST_VALUES = 4_000_000  # parsing holds up every thread, for a time that grows
 
 
 def parse(content: bytes) -> Json:
+    """Return a body's JSON object, or raise the `HTTPError` that says what is wrong with it."""
     if len(content) > _MOST_VALUES and sum(map(content.count, b",[{")) > _MOST_VALUES:
         raise HTTPError(413, "body_too_large", f"the body has over {_MOST_VALUES:,} commas and brackets")
     try:

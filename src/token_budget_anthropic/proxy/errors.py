@@ -57,6 +57,7 @@ def error_response(error: Exception, format: str) -> Response:
 
 
 def _as_http_error(error: Exception) -> HTTPError:
+    """Give an exception its status and code. One that is not the library's is logged as a bug."""
     if isinstance(error, HTTPError):
         return error
     for kind, status, code in _ANSWERS:

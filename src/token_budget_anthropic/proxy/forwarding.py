@@ -17,7 +17,7 @@ from ..manager.scope import NAME_HEADERS
 from .bodies import encode
 from .incoming import upload_of
 from .upstream import Headers, Upstream, end_to_end
-from .usage_chunks import asking_for_usage, lacks_usage, refuses_to_give_usage, without_usage
+from .usage_chunks import asking_for_usage, lacks_usage, rejects_stream_options, without_usage
 
 _NOT_FORWARDED = ("host", "expect", *NAME_HEADERS)
 _ABOUT_BYTES = (
@@ -30,7 +30,7 @@ _LAST_EVENT = re.compile(rb'\ndata: ?(?:\[DONE\]|\{\s*"type":\s*"message_stop"\s
 
 
 class Forwarding:
-    """`target` is the request's path and query."""
+    """One client's request on its way through the proxy. `target` is its path and query."""
 
     def __init__(self, request: Request, send: SendMessage, upstream: Upstream, target: str) -> None:
         self._request, self._send, self._upstream, self._target = request, send, upstream, target
@@ -48,6 +48,8 @@ class Forwarding:
         await self._until_hang_up(partial(self._fit, call, format))
 
     async def _until_hang_up(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Run `work`, cancel it if the client disconnects, and close the upstream's responses."""
+
         async def watch() -> None:
             await self._uploaded.wait()
             while (await self._request.receive())["type"] != "http.disconnect":
@@ -92,6 +94,10 @@ class Forwarding:
         await self._relay(response.status_code, end_to_end(response.headers.raw), response.aiter_raw())
 
     async def _fit(self, call: Call, format: str) -> None:
+        """Run the call against the upstream, and send its final answer to the client.
+
+        A success is read as it passes, so that it is billed even if the client leaves early.
+        """
         answer = await call.arun(partial(self._send_step, format))
         response: httpx2.Response = answer.response
         headers = end_to_end(response.headers.raw, *_ABOUT_BYTES)
@@ -116,17 +122,18 @@ class Forwarding:
             await reply.finish()
 
     async def _send_step(self, format: str, step: Send) -> Answer:
+        """Send one of the call's requests. For an OpenAI stream, ask for usage if the app has not."""
         self._asks_for_stream = step.body.get("stream") is True
         self._hides_usage = format == "openai" and lacks_usage(step.body)
         body = asking_for_usage(step.body) if self._hides_usage else step.body
         response = await self._post(body, step.is_summary)
-        if self._hides_usage and refuses_to_give_usage(response):
+        if self._hides_usage and rejects_stream_options(response):
             self._hides_usage = False
             response = await self._post(step.body, step.is_summary)
         return answer_of(response, response, self._asks_for_stream)
 
     async def _post(self, body: Json, is_summary: bool) -> httpx2.Response:
-        """Return the response. Its body is unread if it is a success for the app."""
+        """Send a body with the client's headers. Only a success that is meant for the app is left unread."""
         own = ("idempotency-key",) if is_summary else ()
         headers = end_to_end(
             self._request.headers.raw, *_NOT_FORWARDED, *_ABOUT_BYTES, "accept-encoding", *own
@@ -144,7 +151,7 @@ class Forwarding:
         await self._send({"type": "http.response.body", "body": content})
 
     async def _relay(self, status: int, headers: Headers, chunks: AsyncIterator[bytes]) -> None:
-        """If the upstream breaks off, the response is left unfinished, so the client sees the same break."""
+        """Stream a response to the client. If the upstream breaks off, the client sees the same break."""
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
         try:
             async for chunk in chunks:
@@ -163,7 +170,10 @@ class _Reply:
         self._content = bytearray()
 
     async def chunks(self) -> AsyncIterator[bytes]:
-        """The end waits until the reply is billed and stored, since the next request may follow at once."""
+        """Yield the reply's bytes, holding back a stream's last event until the reply is billed.
+
+        The client may send its next request as soon as it sees that event.
+        """
         async for chunk in self._response.aiter_bytes():
             start = len(self._content)
             self._content += chunk
@@ -177,6 +187,7 @@ class _Reply:
         await self.finish()
 
     async def finish(self) -> None:
+        """Give the call what has arrived, to bill and store. Only the first use does anything."""
         call, self._call = self._call, None
         if call:
             arrived = httpx2.Response(200, content=bytes(self._content))

@@ -26,7 +26,7 @@ class Upstream:
         self._client: httpx2.AsyncClient | None = None
 
     def open(self) -> httpx2.AsyncClient:
-        """All callers share the client, so it keeps no cookies."""
+        """Return the HTTP client, made on first use. All callers share it, so it keeps no cookies."""
         self._client = self._client or httpx2.AsyncClient(
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
@@ -73,7 +73,7 @@ def end_to_end(headers: Iterable[tuple[bytes, bytes]], *left_out: str) -> Header
 
 
 def _checked(text: str) -> httpx2.URL:
-    """No error quotes the URL, which may hold a key."""
+    """Parse the upstream's URL, or raise. No error quotes it, since it may hold a key."""
     try:
         url = httpx2.URL(text)
     except (httpx2.InvalidURL, TypeError):

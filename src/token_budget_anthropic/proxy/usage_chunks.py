@@ -13,6 +13,7 @@ _DATA = re.compile(rb"(?m)^data: ?(\{.*\})")
 
 
 def lacks_usage(request: Json) -> bool:
+    """Tell whether a request is for a stream, and does not ask for its usage."""
     options = request.get("stream_options")
     is_valid = options is None or isinstance(options, dict)
     return request.get("stream") is True and is_valid and not dig(options, ("include_usage",))
@@ -22,7 +23,7 @@ def asking_for_usage(request: Json) -> Json:
     return {**request, "stream_options": {**(request.get("stream_options") or {}), "include_usage": True}}
 
 
-def refuses_to_give_usage(response: httpx2.Response) -> bool:
+def rejects_stream_options(response: httpx2.Response) -> bool:
     """Tell whether the server does not know the option. Its streams are billed by our own count."""
     return response.status_code in (400, 422) and bool(
         re.search("stream_options|include_usage", response.text)
@@ -44,9 +45,9 @@ async def without_usage(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
 
 
 def _event_without_usage(event: bytes) -> bytes:
-    """Asking adds a chunk that holds only usage, and a null `usage` to the others.
+    """Return an event without a null `usage`, or nothing if it holds only usage.
 
-    A chunk that has both usage and a delta is from a gateway that always reports it, so that stays.
+    A chunk that has both usage and a delta is from a gateway that always reports it, so it stays.
     """
     data = _DATA.search(event) if b'"usage"' in event else None
     if not data:

@@ -13,6 +13,7 @@ from .parts import Conversion
 
 class ConverseFormat(NativeFormat):
     def split(self, request: Json) -> tuple[Sequence[Any], Sequence[Any]]:
+        """Return `system`, as one item with the role `system`, and the messages."""
         system = request.get("system")
         return [] if system is None else [{"role": "system", "content": system}], request["messages"]
 
@@ -26,24 +27,25 @@ class ConverseFormat(NativeFormat):
     def read_item(self, item: Json, conversion: Conversion) -> Json:
         role = self.role_of(item)
         if len(item) > 2:
-            conversion.note_spare("message", omit(item, "role", "content").items(), self.message_fields)
+            conversion.note_unmapped("message", omit(item, "role", "content").items(), self.message_fields)
         try:
-            return {"role": role, "content": conversion.read_held(item.get("content"), role)}
+            return {"role": role, "content": conversion.read_parts(item.get("content"), role)}
         except InputError as error:
             raise error.under("content") from None
 
     def write_items(self, message: Json, conversion: Conversion, old: list[Json]) -> list[Json]:
+        """Convert a message to one item. `old` holds the item that it came from, if any."""
         role, content = message["role"], message["content"]
         if type(content) is list and role == "user":
             content = list(map(self._with_marker_outside, content))
         try:
-            item = {"role": role, "content": conversion.write_held(content, role)}
+            item = {"role": role, "content": conversion.write_parts(content, role)}
         except InputError as error:
             raise error.under("content") from None
         return [old[0] | item if old else item]
 
     def _with_marker_outside(self, block: Json) -> Json:
-        """No cache point may stand inside a result, so a marker in one moves to the result."""
+        """Move a cache marker from inside a result to the result itself, as Converse requires."""
         held: Any = block.get("content")
         for child in reversed(held) if type(held) is list else ():
             if MARKER in child:
@@ -51,6 +53,7 @@ class ConverseFormat(NativeFormat):
         return block
 
     def open_reply(self, reply: Json) -> tuple[Json, Any]:
+        """Return the reply's message and its stop reason. Raise if the body is an error."""
         if "output" not in reply and reply.keys() & {"message", "Error"}:
             raise InputError(
                 f"the API sent an error: {self.read_error(None, reply)['error']['message']}", "error"

@@ -31,10 +31,11 @@ class ConverseAccumulator(NativeAccumulator):
         return bool(self._reply and self._reply["stopReason"])
 
     def take(self, event: Json) -> str | None:
+        """Add one event to the reply, and return any text to show. Raise if it is an exception."""
         shown = None
         for kind, body in event.items():
             if str(kind).endswith("Exception"):
-                raise self.refused(_STATUSES.get(kind, 500), body)
+                raise self.rejected(_STATUSES.get(kind, 500), body)
             reply = self._reply = self._reply or {"stopReason": None}
             if kind == "contentBlockDelta":
                 pieces = self._pieces.setdefault(_index(body, kind), {})
@@ -49,6 +50,7 @@ class ConverseAccumulator(NativeAccumulator):
         return shown
 
     def _fields(self, delta: Json, start: str = "") -> Iterator[tuple[str, Any]]:
+        """Yield a delta's dotted paths with their values, stopping at any path that the specs name."""
         for key, value in delta.items():
             if type(value) is dict and f"{start}{key}" not in self._deltas:
                 yield from self._fields(value, f"{start}{key}.")
@@ -63,6 +65,11 @@ class ConverseAccumulator(NativeAccumulator):
         return {**self._reply, "output": {"message": {"role": "assistant", "content": content}}}
 
     def _part(self, index: int) -> Json:
+        """Build the content part at `index` from its start event and its deltas.
+
+        A call with no input gets `{}`. If a delta's spec has `text_into`, as a citation's does, the part's
+        text moves to that path.
+        """
         part, text_into = self._starts.get(index, {}), None
         for at, pieces in self._pieces.get(index, {}).items():
             step = self._deltas.get(at, {"op": "append"})
@@ -77,6 +84,7 @@ class ConverseAccumulator(NativeAccumulator):
         return part
 
     def _joined(self, pieces: list[Any], op: str) -> Any:
+        """Combine one field's pieces by the spec's `op`: list them, concatenate them, or parse as JSON."""
         kinds = set(map(type, pieces))
         if op == "push":
             return pieces
@@ -94,6 +102,7 @@ class ConverseAccumulator(NativeAccumulator):
 
 
 def _index(body: Any, kind: str) -> int:
+    """Return the `contentBlockIndex` in the body of an event of this kind."""
     index = dig(body, ("contentBlockIndex",))
     if type(index) is not int:
         raise InputError("is missing", kind, "contentBlockIndex")

@@ -44,6 +44,10 @@ class ChatFormat(NativeFormat):
         return "messages", at
 
     def read_item(self, item: Json, conversion: Conversion) -> Json:
+        """Convert one of OpenAI's messages to Anthropic's: thinking first, then content, then calls.
+
+        It clears `conversion.exact` unless `write_items` would give the same item back.
+        """
         role, content = self.role_of(item), item.get("content")
         if item["role"] == self.results_role:
             return {"role": role, "content": [self._read_result(item, conversion)]}
@@ -55,7 +59,7 @@ class ChatFormat(NativeFormat):
             return {"role": role, "content": content}
         known = self._reply_keys if role == "assistant" else _MESSAGE_KEYS
         if not known.issuperset(item):
-            conversion.note_spare("message", omit(item, *known).items(), self.message_fields)
+            conversion.note_unmapped("message", omit(item, *known).items(), self.message_fields)
         blocks = self._read_content(content, role, conversion)
         if role == "assistant":
             if not self._reasoning_keys.keys().isdisjoint(item):
@@ -74,23 +78,25 @@ class ChatFormat(NativeFormat):
         return {"role": role, "content": blocks}
 
     def _read_content(self, content: Any, place: str, conversion: Conversion) -> list[Json]:
+        """Return the blocks for `content`, which is None, a string or a list of parts."""
         if content is None or isinstance(content, str):
             return [self.specs.text(content)] if content else []
         if not isinstance(content, list | tuple):
             raise mistyped(content, str, list).under("content")
         try:
-            return conversion.read_held(content, place)
+            return conversion.read_parts(content, place)
         except InputError as error:
             raise error.under("content") from None
 
     def _read_list(self, item: Json, key: str, conversion: Conversion) -> list[Json]:
+        """Return the blocks for the calls or the thinking that an item lists under `key`."""
         try:
-            return conversion.read_held(item[key], key) if item.get(key) else []
+            return conversion.read_parts(item[key], key) if item.get(key) else []
         except InputError as error:
             raise error.under(key) from None
 
     def _read_thinking(self, item: Json, conversion: Conversion) -> list[Json]:
-        """Gateways give the same thinking under several keys, so only the fullest is read."""
+        """Return an item's thinking blocks. Gateways repeat them under several keys; the first is read."""
         blocks: list[Json] = []
         for key in filter(item.get, self._reasoning_keys):
             if key in _THINKING:
@@ -102,6 +108,7 @@ class ChatFormat(NativeFormat):
         return blocks
 
     def _read_result(self, item: Json, conversion: Conversion) -> Json:
+        """Return the `tool_result` block for a tool message."""
         id, content = item.get("tool_call_id"), item.get("content")
         if type(id) is not str:
             raise mistyped(id, str).under("tool_call_id")
@@ -111,11 +118,17 @@ class ChatFormat(NativeFormat):
         conversion.pairs.append((block, item))
         if len(item) == 3:
             return block
-        spare = omit(item, "role", "content", "tool_call_id", "name", MARKER)  # the call gives the name too
-        conversion.note_spare("message", spare.items(), self.message_fields)
+        unmapped = omit(
+            item, "role", "content", "tool_call_id", "name", MARKER
+        )  # the call gives the name too
+        conversion.note_unmapped("message", unmapped.items(), self.message_fields)
         return {**block, MARKER: item[MARKER]} if item.get(MARKER) else block
 
     def write_items(self, message: Json, conversion: Conversion, old: list[Json]) -> list[Json]:
+        """Convert a message to OpenAI's messages: one for each tool result, and one for the rest.
+
+        `old` are the items that it came from, if any. Their other fields, such as `name`, are kept.
+        """
         role, content = message["role"], message["content"]
         before = old[0] if old and old[0]["role"] != self.results_role else {}
         item = omit(before, MARKER, CALLS) if before else {"role": role}
@@ -124,13 +137,13 @@ class ChatFormat(NativeFormat):
         try:
             if role == "assistant":
                 return [self._write_reply(content, item, conversion)]
-            was_bare = type(before.get("content")) is str
+            was_string = type(before.get("content")) is str
             items, parts = self._write_results(content, role, old, conversion)
         except InputError as error:
             error.steps = ("content",)  # the blocks were regrouped, so a position would mislead
             raise
         if parts:
-            items.append({**item, "content": (was_bare and self._bare_text(parts)) or parts})
+            items.append({**item, "content": (was_string and self._plain_text(parts)) or parts})
         return items
 
     def _write_results(
@@ -148,29 +161,33 @@ class ChatFormat(NativeFormat):
                 rest += media
             else:
                 rest.append(block)
-        return items, conversion.write_held(rest, role) if rest else []
+        return items, conversion.write_parts(rest, role) if rest else []
 
-    def _bare_text(self, parts: list[Json]) -> str | None:
-        """Return the string that says all that these parts do, if there is one."""
+    def _plain_text(self, parts: list[Json]) -> str | None:
+        """Return the text if the parts are one text part with only `type` and `text`, or else None."""
         prose = self.specs.prose.prose
         return parts[0].get(prose) if len(parts) == 1 and len(parts[0]) == 2 else None
 
     def _write_reply(self, blocks: list[Json], item: Json, conversion: Conversion) -> Json:
+        """Fill an assistant `item` with the blocks, sorted into thinking, `content` and `tool_calls`.
+
+        `item` may hold the reply's old fields. Its thinking is left as it is if that has not changed.
+        """
         thinking: list[Json] = []
-        spoken: list[Json] = []
+        content: list[Json] = []
         calls: list[Json] = []
         for block in blocks:
             place = self._places.get(block["type"]) or block.get("place")  # a part with no equivalent says
-            group = calls if place == CALLS else thinking if place in _THINKING else spoken
+            group = calls if place == CALLS else thinking if place in _THINKING else content
             group.append(block)
-        if blocks != thinking + spoken + calls:
+        if blocks != thinking + content + calls:
             conversion.note_loss("message.order", self._lacks["order"])
         for call in calls:
             if MARKER in call:  # only a part can carry it everywhere
                 conversion.note_loss("message.marker", self._lacks["marker"])
-                spoken[-1:] = [{**text, MARKER: call[MARKER]} for text in spoken[-1:]]
-        parts = conversion.write_held(spoken, "assistant")
-        if text := self._bare_text(parts):
+                content[-1:] = [{**text, MARKER: call[MARKER]} for text in content[-1:]]
+        parts = conversion.write_parts(content, "assistant")
+        if text := self._plain_text(parts):
             item["content"] = text
         elif parts or item.get("content") or not calls:
             item["content"] = parts or (None if calls else "")
@@ -189,8 +206,8 @@ class ChatFormat(NativeFormat):
         spec, marker = self.specs.result, block.get(MARKER)
         id, content = block[spec.answer_id], block.get(spec.holds[0]) or ""
         if len(block) > 2 + bool(content):
-            spare = omit(block, "type", spec.answer_id, spec.holds[0], MARKER)
-            conversion.note_spare(spec.type, spare.items(), {spec.error: self._lacks["is_error"]})
+            unmapped = omit(block, "type", spec.answer_id, spec.holds[0], MARKER)
+            conversion.note_unmapped(spec.type, unmapped.items(), {spec.error: self._lacks["is_error"]})
         before = next((item for item in old if item.get("tool_call_id") == id), None) if old else None
         media: list[Json] = []
         if type(content) is list and not before:  # one that came in a tool message may stay in it
@@ -199,7 +216,7 @@ class ChatFormat(NativeFormat):
         if media:
             conversion.note_loss("message.result_media", self._lacks["result_media"])
         if content and (marker or type(content) is list):
-            content = conversion.write_held(content, "result")
+            content = conversion.write_parts(content, "result")
             content[-1] = {**content[-1], MARKER: marker} if marker else content[-1]
         elif marker:
             conversion.note_loss("message.marker", self._lacks["marker"])
@@ -207,6 +224,7 @@ class ChatFormat(NativeFormat):
         return {**item, "content": content}, media
 
     def open_reply(self, reply: Json) -> tuple[Json, Any]:
+        """Return the first choice's message without its empty fields, and its finish reason."""
         if reply.get("error"):
             raise InputError(
                 f"the API sent an error: {self.read_error(None, reply)['error']['message']}", "error"

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .format import NativeFormat
 
 # The fields that a later chunk repeats, and does not extend.
-_NAMING = ("role", "type", "id", "format", "name", "channel")
+_REPEATED_FIELDS = ("role", "type", "id", "format", "name", "channel")
 
 
 class ChatAccumulator(NativeAccumulator):
@@ -26,10 +26,11 @@ class ChatAccumulator(NativeAccumulator):
 
     @property
     def has_ended(self) -> bool:
-        """Some gateways give no finish reason, and end with the usage."""
+        """Whether a finish reason has arrived, or the usage, which is all that some gateways end with."""
         return self._message is not None and (self._finish is not None or "usage" in self._reply)
 
     def native_reply(self) -> Json | None:
+        """Return the chunks so far as one chat completion, or None if no choice has arrived."""
         if self._message is None:
             return None
         message = {**_joined(self._message), "content": self._joined_content()}
@@ -38,7 +39,7 @@ class ChatAccumulator(NativeAccumulator):
         return {**self._reply, "choices": [{"message": message, "finish_reason": self._finish}]}
 
     def _joined_content(self) -> Any:
-        """Some servers, such as Mistral's, send parts in some chunks and bare text in others."""
+        """Return the content as one string, or as parts if the server sent any, as Mistral's does."""
         if all(type(piece) is str for piece in self._content):
             return "".join(self._content)
         parts: list[Any] = []
@@ -48,9 +49,10 @@ class ChatAccumulator(NativeAccumulator):
         return parts
 
     def take(self, event: Json) -> str | None:
+        """Add one chunk to the reply, and return any text in it. Raise if it reports an error."""
         if event.get("error"):
             code = dig(event, ("error", "code"))
-            raise self.refused(code if type(code) is int else None, event)
+            raise self.rejected(code if type(code) is int else None, event)
         if "choices" not in event and "usage" not in event:
             if "type" in event and "chunk" not in event:
                 return None  # the SDK's `stream()` repeats chunks as other events
@@ -76,9 +78,14 @@ class _Pieces(list[str]):
 
 
 def _extend(whole: Json, delta: Json) -> None:
+    """Merge a delta into the message so far, in place.
+
+    Strings are collected as `_Pieces`, objects are merged, and lists grow. Any other field, and any in
+    `_REPEATED_FIELDS`, keeps its first value.
+    """
     for key, value in delta.items():
         old = whole.get(key)
-        if type(value) is str and key not in _NAMING:
+        if type(value) is str and key not in _REPEATED_FIELDS:
             if type(old) is not _Pieces:
                 if old and not value:
                     continue
@@ -96,6 +103,7 @@ def _extend(whole: Json, delta: Json) -> None:
 
 
 def _add_to_list(entries: list[Any], piece: Any, key: str) -> None:
+    """Merge a piece into the call or thinking that it continues, or else append it to `entries`."""
     if key == "tool_calls" and type(piece) is not dict:
         raise InputError("must hold objects", key)
     if key == "tool_calls":
@@ -114,18 +122,23 @@ def _add_to_list(entries: list[Any], piece: Any, key: str) -> None:
 
 
 def _call_continued_by(piece: Json, calls: list[Json]) -> Json | None:
-    """Calls are joined by `index`. Some servers give none, or one for all, so a new id starts a call."""
+    """Return the call that a piece belongs to, or None if it starts a new one.
+
+    Calls are matched by `index`. Some servers give none, or one for all, so a new id starts a call.
+    """
     call = next((call for call in reversed(calls) if piece.get("index") in (None, call.get("index"))), None)
     return None if call and piece.get("id") and call.get("id") not in (None, "", piece["id"]) else call
 
 
 def _thinking_continued_by(piece: Json, last: Any) -> Json | None:
+    """Return `last` if a piece continues it. Signed or encrypted thinking is already complete."""
     if type(last) is not dict or "data" in last or _joined(last.get("signature")):
         return None
     return last if all(piece.get(key) in (None, last.get(key)) for key in ("type", "index")) else None
 
 
 def _joined(value: Any) -> Any:
+    """Return a copy in which each `_Pieces` has become one string."""
     if type(value) is dict:
         return {key: _joined(item) for key, item in value.items()}
     if type(value) is _Pieces:

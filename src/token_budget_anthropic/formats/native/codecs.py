@@ -34,6 +34,7 @@ def _must_be(kind: type, value: Any, wanted: str) -> None:
 
 
 def _finite(text: str) -> float:
+    """Parse a JSON number, and raise for NaN and infinity, which could not be sent on."""
     if not isfinite(number := float(text)):
         raise ValueError(text)
     return number
@@ -43,6 +44,7 @@ parse_json = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decod
 
 
 def _read_json_text(text: Any, conversion: "Conversion") -> Any:
+    """Parse a call's arguments. Text that is not a JSON object is kept under `INVALID_JSON`."""
     if type(text) is not str:
         _must_be(dict, text, "a string")  # Ollama sends an object
         conversion.exact = False
@@ -58,6 +60,7 @@ def _read_json_text(text: Any, conversion: "Conversion") -> Any:
 
 
 def _read_object(value: Any, conversion: "Conversion") -> Any:
+    """Return an object as it is, and any other value as text under `INVALID_JSON`."""
     if type(value) is dict:
         return value
     conversion.exact = False
@@ -65,7 +68,7 @@ def _read_object(value: Any, conversion: "Conversion") -> Any:
 
 
 def as_bytes(value: Any, conversion: "Conversion") -> bytes:
-    """boto3 takes bytes. A string is base64, as on the wire, or else text that boto3 would encode."""
+    """Return a value as bytes. A string is decoded as base64, or else encoded as UTF-8, as boto3 would."""
     if type(value) is bytes:
         return value
     conversion.exact = False
@@ -98,6 +101,7 @@ def _write_utf8(text: Any, _: "Conversion") -> bytes:
 
 
 def _read_image_url(url: Any, conversion: "Conversion") -> Json:
+    """Return Anthropic's `source` for a data URL or a link."""
     _must_be(str, url, "a string")
     if found := _DATA_URL.match(url):
         encoded = conversion.specs.api["sources"]["encoded"]
@@ -106,6 +110,7 @@ def _read_image_url(url: Any, conversion: "Conversion") -> Json:
 
 
 def _read_file_url(url: Any, conversion: "Conversion") -> Json:
+    """Return Anthropic's `source` for a link, or for a data URL that holds a PDF or a text."""
     source, kinds = _read_image_url(url, conversion), conversion.specs.api["sources"]
     label = source.get("media_type", "")
     if label == "application/pdf" or url.startswith(("https://", "http://")):
@@ -116,6 +121,7 @@ def _read_file_url(url: Any, conversion: "Conversion") -> Json:
 
 
 def _write_url(source: Any, conversion: "Conversion") -> Any:
+    """Return a link or a data URL for Anthropic's `source`."""
     kind, kinds = dig(source, ("type",)), conversion.specs.api["sources"]
     if kind == "url":
         return source.get("url")
@@ -127,6 +133,7 @@ def _write_url(source: Any, conversion: "Conversion") -> Any:
 
 
 def _read_joined(parts: Any, conversion: "Conversion") -> str:
+    """Return the texts of a list of `{text}` parts as one string."""
     _must_be(list, parts, "a list")
     texts = [dig(part, (conversion.specs.prose.prose,)) for part in parts]
     if not all(type(text) is str for text in texts):
@@ -136,6 +143,7 @@ def _read_joined(parts: Any, conversion: "Conversion") -> str:
 
 
 def _read_tokens_by_ttl(details: Any, _: "Conversion") -> Json:
+    """Convert Converse's `cacheDetails` to Anthropic's `cache_creation`."""
     _must_be(list, details, "a list")
     return {f"ephemeral_{dig(each, ('ttl',))}_input_tokens": dig(each, ("inputTokens",)) for each in details}
 
@@ -163,6 +171,8 @@ CODECS: dict[str, Codec] = {
 
 
 def table_codec(values: Json) -> Codec:
+    """Return the codec that reads a key of `values` as its value, and writes it back."""
+
     def lookup(table: dict[Any, Any]) -> Callable[[Any, "Conversion"], Any]:
         def convert(value: Any, _: "Conversion") -> Any:
             try:
@@ -175,11 +185,11 @@ def table_codec(values: Json) -> Codec:
     return lookup(values), lookup({new: old for old, new in values.items()})
 
 
-def held_codec(place: str) -> Codec:
+def parts_codec(place: str) -> Codec:
     """Return the codec for a list of parts that stand in this place."""
     return (
-        lambda parts, conversion: conversion.read_held(parts, place),
-        lambda blocks, conversion: conversion.write_held(blocks, place),
+        lambda parts, conversion: conversion.read_parts(parts, place),
+        lambda blocks, conversion: conversion.write_parts(blocks, place),
     )
 
 

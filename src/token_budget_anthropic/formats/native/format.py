@@ -24,6 +24,12 @@ _PATH = re.compile(r"\bmessages(?:[./](\d{1,9})(?:[./]content[./](\d{1,9}))?|\.?
 
 
 class NativeFormat(Format):
+    """A format other than Anthropic's.
+
+    An *item* is an entry of its `messages`, and a *part* is a piece of an item's content. In Anthropic's
+    format they are a *message* and a *block*. To read is to convert to that, and to write is to convert back.
+    """
+
     results_role: str | None = None  # neighbouring items of this role are one message
 
     def __init__(self, name: str, specs: Specs) -> None:
@@ -65,6 +71,7 @@ class NativeFormat(Format):
         """Return where an item of the system prompt stands in a request."""
 
     def role_of(self, item: Json) -> str:
+        """Return Anthropic's role for an item's role."""
         try:
             return self.roles[item["role"]]
         except (KeyError, TypeError):
@@ -72,6 +79,7 @@ class NativeFormat(Format):
             raise InputError(problem, "role") from None
 
     def read_request(self, request: Any, find_known: FindKnown | None = None) -> ConvertedRequest:
+        """Convert a request to Anthropic's format. `find_known` gives messages converted earlier."""
         with naming_the_format(request, self.name, self.specs):
             native = self.checked(request)
             converted = ConvertedRequest(
@@ -94,10 +102,11 @@ class NativeFormat(Format):
     def read_sources(
         self, request: Json, conversion: Conversion, known: Sequence[Source] | None = None
     ) -> tuple[list[Source], list[Source]]:
-        """Return the messages of a request's system prompt, and the others, each with what it came from.
+        """Convert a request's items. Return those of the system prompt, and the rest.
 
-        Those that are `known` are not read again. With that argument, the rest are read from copies, so
-        that they can be known in turn, whatever the app does to its list.
+        `known` were converted for an earlier request, and are reused as far as this one starts with them. If
+        it is given, even empty, the other items are copied first. They can then be reused in turn, however
+        the app changes its list.
         """
         system_items, items = self.split(request)
         system: list[Source] = []
@@ -119,7 +128,11 @@ class NativeFormat(Format):
         return system, kept + self.read_items(rest, conversion, start)
 
     def read_items(self, items: Sequence[Any], conversion: Conversion, first: int = 0) -> list[Source]:
-        """`first` is the position of the first item in its request."""
+        """Convert items to messages, joining neighbouring tool results into one.
+
+        Each `Source` takes over what `conversion` noted for its items. `first` is the position of the first
+        item in its request.
+        """
         sources: list[Source] = []
         wants_exact, joining, at = conversion.exact, False, first
         try:
@@ -155,6 +168,7 @@ class NativeFormat(Format):
         return self.write_items(message, conversion, old)
 
     def read_reply(self, reply: Any) -> Json:
+        """Return a reply in Anthropic's format."""
         with under("response"):
             native = unwrap(reply)
         item, stop = self.open_reply(native)
@@ -169,6 +183,7 @@ class NativeFormat(Format):
         return {**named, **body, "usage": self.read_usage(native.get("usage"))}
 
     def read_usage(self, native: Any) -> Json | None:
+        """Return `usage` in Anthropic's keys, where `input_tokens` leaves out the cached tokens."""
         if type(native) is not dict:
             return None
         usage = self._usage.read(native)
@@ -178,6 +193,10 @@ class NativeFormat(Format):
         return usage
 
     def read_error(self, status: int | None, body: Any, sent: Json | None = None) -> Json:
+        """Return an SDK's exception, or an error's body, as the error body of Anthropic's API.
+
+        Paths in its message are rewritten to lead into `sent`, the fitted request in Anthropic's format.
+        """
         if isinstance(body, BaseException):  # boto3's has a `response`, and openai's a `body`
             response = getattr(body, "response", None)
             body = response if type(response) is dict else getattr(body, "body", None) or str(body)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...core.values import Json
 from ...specs.blocks import Path, path
-from .codecs import CODECS, MismatchError, held_codec, table_codec
+from .codecs import CODECS, MismatchError, parts_codec, table_codec
 
 if TYPE_CHECKING:
     from .parts import Conversion
@@ -19,7 +19,10 @@ _REQUIRED, _OPTIONAL, _UNUSUAL = object(), object(), object()
 
 
 class Move(NamedTuple):
-    """Where one field goes. One with no `into` is only checked, and is spare if the check returns it."""
+    """One field to copy: from `key`, through `convert`, to the key `into` under the path `inside`.
+
+    If `into` is empty, the field is only checked. A value that the check returns has no counterpart.
+    """
 
     key: str
     into: str
@@ -45,6 +48,11 @@ class Direction:
     def move(
         self, source: str, target: str, convert: Convert | None, default: Any = _REQUIRED, usual: Any = None
     ) -> None:
+        """Declare that the field at the dotted path `source` goes to `target`, through `convert`.
+
+        With an empty `target` it is only checked, and not even that if it equals `usual`. `default` stands in
+        for a missing field.
+        """
         steps, (*inside, into) = path(source), path(target) or ("",)
         for depth, key in enumerate(steps):
             if not any(at == steps[:depth] for at, _, _ in self._objects):
@@ -57,15 +65,19 @@ class Direction:
             self.needs.add(steps[0])
 
     def set(self, target: str, value: Any) -> None:
+        """Declare a constant that every result has at the dotted path `target`."""
         if "." in target or type(value) is dict:
             self._nested_constants.append((path(target), value))
         else:
             self._constants[target] = value
 
     def apply(self, given: Json, conversion: "Conversion") -> Json:
-        """Return the counterpart, or raise `MismatchError` if this is not the value's form."""
+        """Convert a part to its block, or a block to its part. Raise `MismatchError` if it does not fit.
+
+        Fields that have no counterpart are reported to `conversion`.
+        """
         done = self._constants.copy()
-        spare: Sequence[tuple[str, Any]] = ()
+        unmapped: Sequence[tuple[str, Any]] = ()
         for steps, value in self._nested_constants:
             _holder(done, steps[:-1])[steps[-1]] = value.copy() if type(value) is dict else value
         for steps, known, moves in self._objects:
@@ -95,20 +107,21 @@ class Direction:
                 elif into:
                     done[into] = value
                 elif value is not None:
-                    spare = [*spare, (".".join([*steps, key]), value)]
+                    unmapped = [*unmapped, (".".join([*steps, key]), value)]
             if not known.issuperset(holder):
-                spare = [*spare, *_unknown_fields(holder, known, steps)]
-        if spare:
-            conversion.note_spare(self.name, spare, self._declared)
+                unmapped = [*unmapped, *_unknown_fields(holder, known, steps)]
+        if unmapped:
+            conversion.note_unmapped(self.name, unmapped, self._declared)
         return done
 
 
 def _unknown_fields(holder: Json, known: set[str], steps: Path) -> list[tuple[str, Any]]:
+    """Return the dotted path and the value of each field of `holder` that is not `known`."""
     return [(".".join([*steps, str(key)]), value) for key, value in holder.items() if key not in known]
 
 
 def _holder(value: Json, steps: Path) -> Json:
-    """Return the object at a path, made anew, since the one that is there may be the caller's."""
+    """Return the object at a path, for writing to. Those on the way are copied, as they may be the app's."""
     for key in steps:
         inner = value[key] = value[key].copy() if key in value else {}
         value = inner
@@ -116,7 +129,10 @@ def _holder(value: Json, steps: Path) -> Json:
 
 
 class Form:
-    """`block` is the spec that it stands in, and `tag` the key that names a part's type, if there is one."""
+    """One entry of a spec's `forms`, compiled to a `reader` (part to block) and a `writer` (back).
+
+    `block` is the whole spec, and `tag` is the key that names a part's type, if the format has one.
+    """
 
     def __init__(self, source: Json, block: Json, tag: str | None = None) -> None:
         self.type: str | None = source.get("is")
@@ -136,19 +152,20 @@ class Form:
         for at, value in source.get("unless", {}).items():
             self.reader.move(at, "", _other_than(value), _OPTIONAL)
         for at, value in (({tag: block["type"]} if tag else {}) | source.get("adds", {})).items():
-            self.reader.move(at, "", _as_spare, _UNUSUAL, usual=value)
+            self.reader.move(at, "", _as_unmapped, _UNUSUAL, usual=value)
             self.writer.set(at, value)
         for at, field in (block.get("fields", {}) | source.get("fields", {})).items():
             self._add_field(at, {"to": field} if type(field) is str else field)
 
     def _add_field(self, at: str, field: Json) -> None:
+        """Add one entry of `fields` to both directions. `at` is its path in the part."""
         codec: Iterable[Convert | None] = (None, None)
         if "as" in field:
             codec = CODECS[field["as"]]
         elif "values" in field:
             codec = table_codec(field["values"])
         elif "holds" in field:
-            codec = held_codec(field["holds"])
+            codec = parts_codec(field["holds"])
         read, write = codec
         absent = _OPTIONAL if field.get("optional") else _REQUIRED
         unusual = absent is _OPTIONAL and "otherwise" in field
@@ -159,6 +176,8 @@ class Form:
 
 
 def _one_of(choices: list[Any]) -> Convert:
+    """Return a check that a value is one of the choices. It is run only for values other than the first."""
+
     def check(value: Any, conversion: "Conversion") -> None:
         if value not in choices:
             raise MismatchError(f"is {value!r:.60}", is_malformed=False)
@@ -168,6 +187,8 @@ def _one_of(choices: list[Any]) -> Convert:
 
 
 def _other_than(excluded: Any) -> Convert:
+    """Return a check that a value is not the excluded one."""
+
     def check(value: Any, conversion: "Conversion") -> None:
         if value == excluded:
             raise MismatchError(f"is {value!r}", is_malformed=False)
@@ -176,6 +197,6 @@ def _other_than(excluded: Any) -> Convert:
     return check
 
 
-def _as_spare(value: Any, _: "Conversion") -> Any:
-    """An unusual value is read too, but no other format can say it."""
+def _as_unmapped(value: Any, _: "Conversion") -> Any:
+    """A check that accepts any value, and returns it to be reported as having no counterpart."""
     return value

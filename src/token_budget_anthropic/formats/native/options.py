@@ -17,6 +17,7 @@ class Options:
         self._forms, self._tables = [Form(source, {}) for source in sources], tables
 
     def read(self, native: Json) -> Json:
+        """Return the options that a request gives, in Anthropic's spelling."""
         options: Json = {}
         for form in self._forms:
             if found := self._applied(form.reader, native):
@@ -24,7 +25,10 @@ class Options:
         return options
 
     def write(self, native: Json, old: Json, new: Json) -> Json:
-        """Return the request with each option that differs between two bodies changed or removed."""
+        """Return `native` with the changes that fitting made to the options.
+
+        `old` and `new` are the request in Anthropic's format, before and after fitting.
+        """
         for name in dict.fromkeys(form.writer.sources[0][0] for form in self._forms):
             if old.get(name) == new.get(name):
                 continue
@@ -43,6 +47,7 @@ class Options:
         return next((".".join(f.reader.sources[0]) for f in forms if self._applied(f.reader, native)), None)
 
     def _applied(self, direction: Direction, given: Json) -> Json | None:
+        """Return `given` converted by one direction of a form, or None if the form does not fit it."""
         if direction.needs <= given.keys():
             with suppress(MismatchError):
                 return direction.apply(given, Conversion(self._tables))
@@ -60,6 +65,7 @@ def merged(base: Json, more: Json) -> Json:
 
 
 def nested(steps: Path, value: Any) -> Any:
+    """Return the value wrapped in an object for each step: `("a", "b")` gives `{"a": {"b": value}}`."""
     return {steps[0]: nested(steps[1:], value)} if steps else value
 
 

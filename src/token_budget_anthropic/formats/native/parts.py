@@ -44,7 +44,7 @@ class Tables:
         self.marker_types = {*self.readers.get("marker", ())} - {None}
 
     def type_of(self, part: Json, place: str) -> str | None:
-        """Without a tag, a part's only key is its type. A citation has none."""
+        """Return a part's type: the value of the format's `tag`, or else its only key, or None."""
         if self.tag:
             kind = part.get(self.tag)
         elif len(part) == 1 and place != "citations":
@@ -67,21 +67,25 @@ class Conversion:
         self.pairs: list[tuple[Json, Json]] = []  # each block with its part. Writing reuses those parts.
 
     def note_loss(self, name: str, why: str, value: Any = None) -> None:
+        """Note that another format would lose a field. With an empty `why`, that is an error there."""
         self.exact = False
         self.losses[name] = why
         self.lost.append(value)
 
-    def note_spare(
+    def note_unmapped(
         self, name: str, fields: Iterable[tuple[str, Any]], declared: dict[str, str | None]
     ) -> None:
-        """Take note of fields that have no counterpart. An empty one says nothing."""
+        """Note each field that has no counterpart as a loss, unless it is empty.
+
+        `declared` gives the reason why a field may be lost, or None if it can be ignored.
+        """
         self.exact = False
         for field, value in fields:
             if (value or type(value) is int) and (why := declared.get(field, "")) is not None:
                 self.note_loss(f"{name}.{field}", why, value)
 
-    def read_held(self, parts: Any, place: str) -> list[Json]:
-        """Return the blocks for a list of parts, each with its cache marker."""
+    def read_parts(self, parts: Any, place: str) -> list[Json]:
+        """Convert a list of parts to blocks. A marker that is a part of its own joins the block before."""
         if not isinstance(parts, (list, tuple)):
             raise MismatchError(mistyped(parts, list).problem)
         blocks: list[Json] = []
@@ -105,6 +109,10 @@ class Conversion:
         return blocks
 
     def read_part(self, part: Json, place: str) -> Json:
+        """Convert a part by the first form that fits. `place` is where it stands, such as "user".
+
+        A part that fits none is wrapped as it is. If it is of a known type but malformed, this raises.
+        """
         kind = self.tables.type_of(part, place)
         if kind is None and place in _CONTENT:
             self.has_foreign_part = True
@@ -127,14 +135,17 @@ class Conversion:
         return block
 
     def _unconverted(self, part: Json, place: str, kind: str | None) -> Json:
-        """Return a block that holds a part with no equivalent. As a file's source, its size is guessed."""
+        """Wrap a part that has no equivalent in a block, so that it can be written back as it came.
+
+        If its spec has `counts_as`, the block is an image or a document whose size will be guessed.
+        """
         self.has_foreign_part, self.exact = True, self.exact and place in _CONTENT
         holder = {"type": self.tables.name, "part": to_json(omit(part, MARKER)), "place": place}
         if counts_as := self.tables.counts_as.get((place, kind)):
             return {"type": counts_as, "source": holder}
         return {**holder, "id": part["id"]} if place not in _CONTENT and "id" in part else holder
 
-    def write_held(self, blocks: Any, place: str) -> list[Json]:
+    def write_parts(self, blocks: Any, place: str) -> list[Json]:
         """Return the parts for a string or a list of blocks, with their cache markers."""
         if type(blocks) is str:
             blocks = [self.specs.text(blocks)] if blocks else []
@@ -153,15 +164,19 @@ class Conversion:
         return parts
 
     def write_part(self, block: Json, place: str) -> Json:
-        """Return the part that the block came from, if it is unchanged. It has no cache marker."""
-        spelling = None
+        """Convert a block to a part, without its cache marker. Raise if the format has no such part.
+
+        If the block was read from a part and is unchanged, that part is returned. A changed call keeps its
+        old part's extra fields.
+        """
+        old_part = None
         if self.pairs:
             bare = omit(block, MARKER) if MARKER in block else block
             for old, part in self.pairs:
                 if old == bare:
                     return omit(part, MARKER) if MARKER in part else part
                 if "id" in old and old["id"] == block.get("id"):
-                    spelling = omit(part, MARKER)
+                    old_part = omit(part, MARKER)
         problem, keys = None, block.keys()
         for form in self.tables.writers[place].get(block.get("type"), ()):
             if form.writer.needs <= keys:
@@ -170,7 +185,7 @@ class Conversion:
                 except MismatchError as mismatch:
                     problem = problem or f" whose {mismatch.path} {mismatch.problem}"
                 else:
-                    return spelling | part if spelling else part
+                    return old_part | part if old_part else part
         holder = unconverted_in(block)
         if holder and holder["type"] == self.tables.name:
             restored: Json = from_json(holder["part"])
@@ -179,6 +194,7 @@ class Conversion:
 
 
 def _may_be_written_otherwise(block: Json, form: Form) -> bool:
+    """Tell whether writing the block might pick another form than the one that read it."""
     for other in form.preferred:  # noqa: SIM110  a loop is much quicker, and this runs for every text
         if other.writer.needs <= block.keys():
             return True

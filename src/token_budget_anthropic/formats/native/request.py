@@ -13,7 +13,7 @@ from ...specs.blocks import path
 from ...specs.formats import FORMAT_OPTION
 from .options import merged, nested, without
 from .parts import Conversion
-from .source import VARIANT, Source, copy_of, names_of
+from .source import VARIANT, Source, copy_of, fingerprints_of
 from .validity import Validity
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ _PATH = re.compile(r"(?:messages\[(\d+)\](?:\.content\[(\d+)\])?|system(?:\[(\d+
 
 
 class ConvertedRequest:
+    """Implements `Converted`. `body` is the request in Anthropic's format."""
+
     def __init__(self, format: "NativeFormat", native: Json, known: Sequence[Source] | None = None) -> None:
         self._format, self._native = format, native
         conversion = Conversion(format.tables)
@@ -34,7 +36,7 @@ class ConvertedRequest:
         self.body = {**format.options.read(native), FORMAT_OPTION: format.name}
         if (tools := dig(native, format.tools_path)) is not None:
             with under(*format.tools_path):
-                self.body["tools"] = conversion.read_held(tools, "tools")
+                self.body["tools"] = conversion.read_parts(tools, "tools")
         if system := self._system_prompt():
             self.body["system"] = system
         self.body["messages"] = [source.message for source in self._sources]
@@ -42,6 +44,7 @@ class ConvertedRequest:
         self.is_unusual = conversion.has_foreign_part or ("system" in native and not self._system)
 
     def _system_prompt(self) -> Any:
+        """Return the content of the only system item, or else the blocks of all of them."""
         if len(self._system) == 1:
             return self._system[0].message["content"]
         return [block for source in self._system for block in self._blocks(source.message["content"])]
@@ -50,6 +53,7 @@ class ConvertedRequest:
         return [self._format.specs.text(content)] if type(content) is str else content
 
     def write(self, fitted: Json, copy: bool = False) -> Json:
+        """Return a fitted `body` in the request's own format, repaired by that format's rules."""
         format, conversion = self._format, Conversion(self._format.tables)
         native = self._native
         if fitted.get("tools") != self.body.get("tools"):
@@ -62,7 +66,10 @@ class ConvertedRequest:
         return copy_of(native) if copy else native
 
     def write_summary(self, fitted: Json) -> Json:
-        """An option that `fitted` has too was kept on purpose, as `tool_choice: none` is."""
+        """Like `write`, without the options that shape the app's own reply, such as `n`.
+
+        An option stays if `fitted` itself sets it, as it may `tool_choice: none`.
+        """
         native, read = self.write(fitted), self._format.options.read
         for steps in map(path, self._format.table["reply_options"]):
             if read(shorter := without(native, steps)) == read(native):
@@ -70,14 +77,18 @@ class ConvertedRequest:
         return native
 
     def _with_tools(self, tools: list[Json] | None) -> Json:
+        """Return the request with these tools. It reads the old ones first, to reuse the unchanged."""
         steps, conversion = self._format.tools_path, Conversion(self._format.tables)
         if not tools:
             return without(self._native, steps)
-        conversion.read_held(dig(self._native, steps) or [], "tools")
-        return merged(self._native, nested(steps, conversion.write_held(tools, "tools")))
+        conversion.read_parts(dig(self._native, steps) or [], "tools")
+        return merged(self._native, nested(steps, conversion.write_parts(tools, "tools")))
 
     def _write_system(self, system: Any, conversion: Conversion) -> list[Json]:
-        """Several items stay several, as long as the prompt still has a block for each of theirs."""
+        """Return the items for a system prompt.
+
+        One that came as several items is split the same way, unless its number of blocks has changed.
+        """
         sources, write = self._system, self._format.write_message
         if system == self.body.get("system"):
             return [source.items[0] for source in sources]
@@ -98,12 +109,13 @@ class ConvertedRequest:
         return items
 
     def _write_messages(self, messages: list[Json], conversion: Conversion) -> list[Json]:
+        """Return the items for fitted messages. An unchanged message gives the app's own items."""
         sources, given, items, expected = self._sources, self._native["messages"], [], 0
         for message in messages:
             at: int | None = expected
             is_same = expected < len(sources) and sources[expected].message == message
             if not is_same:
-                at, is_same = self._find(message, expected)
+                at, is_same = self._find_source(message, expected)
             if at is None:
                 items += self._format.write_message(message, [], conversion)
                 continue
@@ -118,13 +130,13 @@ class ConvertedRequest:
             items += last[1]
         return items
 
-    def _find(self, message: Json, expected: int) -> tuple[int | None, bool]:
-        """Return the position of the message that this one is, or was made from, and whether it is the same.
+    def _find_source(self, message: Json, expected: int) -> tuple[int | None, bool]:
+        """Return the index of the source that a message came from, and whether it is unchanged.
 
-        Fitting keeps the order, so a message from the expected position on is the likeliest.
+        Fitting keeps the order, so a match at or after `expected` is preferred. None means it is new.
         """
-        for name in names_of(message, self._format.specs):
-            positions = self._positions.get(name, [])
+        for fingerprint in fingerprints_of(message, self._format.specs):
+            positions = self._positions.get(fingerprint, [])
             if later := positions[bisect_left(positions, expected) :] or positions:
                 same = next((at for at in later if self._sources[at].message == message), None)
                 return (later[0], False) if same is None else (same, True)
@@ -132,23 +144,27 @@ class ConvertedRequest:
 
     @cached_property
     def _positions(self) -> dict[int, list[int]]:
+        """The indexes of the sources that have each fingerprint."""
         positions: dict[int, list[int]] = {}
         for at, source in enumerate(self._sources):
-            source.names = source.names or names_of(source.message, self._format.specs)
-            for name in source.names:
-                positions.setdefault(name, []).append(at)
+            source.fingerprints = source.fingerprints or fingerprints_of(source.message, self._format.specs)
+            for fingerprint in source.fingerprints:
+                positions.setdefault(fingerprint, []).append(at)
         return positions
 
     def faults(self) -> list[Fault]:
+        """Return the violations of the format's own rules in the request as it came."""
         return Validity(
             self._format, self._native, str(self.body.get("model", "")), "model" in self.body
         ).lint()
 
     def positions(self, index: int) -> list[int]:
+        """Return where the items of `body`'s message `index` stand in the request's `messages`."""
         source = self._sources[index]
         return [*range(source.at, source.at + len(source.items))]
 
     def locate(self, path: str) -> str:
+        """Translate a path in `body`, such as `messages[2].content[0]`, to the path in the app's request."""
         found = _PATH.fullmatch(path)
         if not found:
             return self._locate_option(path)
@@ -156,7 +172,7 @@ class ConvertedRequest:
         if not sources:
             return path
         index = found[2] or found[3]
-        places = [(source, place) for source in sources for place in self._places(source)]
+        places = [(source, place) for source in sources for place in self._origins(source)]
         source, (offset, *steps) = (
             places[int(index)] if index and int(index) < len(places) else (sources[0], [0])
         )
@@ -165,8 +181,11 @@ class ConvertedRequest:
             return format_path([*start, *steps[start == ("system",) :]])
         return format_path(["messages", source.at + offset, *steps])
 
-    def _places(self, source: Source) -> Iterator[list[Any]]:
-        """Yield for each block which of the source's items it came from, and the path of its part there."""
+    def _origins(self, source: Source) -> Iterator[list[Any]]:
+        """Yield the origin of each of a source's blocks, as [item's offset, key, index in that list].
+
+        A block that came from no list of parts, such as a bare string, has only the offset.
+        """
         for offset, item in enumerate(map(unwrap, source.items)):
             reading = Conversion(self._format.tables)
             blocks = self._blocks(self._format.read_item(item, reading)["content"])
@@ -179,6 +198,7 @@ class ConvertedRequest:
                 yield [offset, *(place[:2] if place else ())]
 
     def _locate_option(self, path: str) -> str:
+        """Translate the path of a tool or an option in `body` to its path in the app's request."""
         name = re.split(r"[.\[]", path)[0]
         if name == "tools":
             return format_path(self._format.tools_path) + path.removeprefix(name).partition(".")[0]
@@ -186,6 +206,7 @@ class ConvertedRequest:
 
     @contextmanager
     def locating_errors(self) -> Iterator[None]:
+        """Make the errors raised inside, which are about `body`, name places in the app's request."""
         try:
             yield
         except RequestError as error:

@@ -13,13 +13,16 @@ _ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
 
 
 class Source:
-    """`at` is the position of the first of its items in their request."""
+    """A message in Anthropic's format, with the items that it was converted from.
+
+    `at` is the position of the first item in their request.
+    """
 
     exact = True  # see `Conversion` for these three
     losses: dict[str, str] = {}  # noqa: RUF012
     lost: Sequence[Any] = ()
     # A growing list shares its sources from one request to the next, and with them these two.
-    names: Sequence[int] = ()
+    fingerprints: Sequence[int] = ()
     last_written: tuple[Json, list[Json]] | None = None  # the message as it was last changed, and its items
 
     def __init__(self, message: Json, items: list[Any], at: int) -> None:
@@ -27,7 +30,10 @@ class Source:
 
 
 def still_valid(known: Sequence[Source], messages: Sequence[Any], first: int) -> list[Source]:
-    """Return the sources that a request starts with too, less the last, which a new item might extend."""
+    """Return the leading sources whose items are unchanged in `messages`, from position `first` on.
+
+    The last match is left out, since a new tool result might belong to its message.
+    """
     valid: list[Source] = []
     for source in known if known and known[0].at == first else ():
         if messages[source.at : source.at + len(source.items)] != source.items:
@@ -36,8 +42,11 @@ def still_valid(known: Sequence[Source], messages: Sequence[Any], first: int) ->
     return valid[:-1]
 
 
-def names_of(message: Json, specs: Specs) -> list[int]:
-    """Return what a message is known by, surest first: its calls' ids, its other blocks, its variant."""
+def fingerprints_of(message: Json, specs: Specs) -> list[int]:
+    """Return hashes by which to recognise a message after fitting has changed part of it.
+
+    The most reliable come first: the ids of its calls and results, its other blocks, then its `VARIANT`.
+    """
     kind, content = (message["role"], message.get(VARIANT)), message["content"]
     ids, others = [], []
     for block in [specs.text(content)] if type(content) is str else content:
@@ -45,14 +54,14 @@ def names_of(message: Json, specs: Specs) -> list[int]:
             ids.append(str(block.get(field)))
         else:
             text = block.get(specs.prose.prose)
-            others.append(text if type(text) is str else _summary(block))
+            others.append(text if type(text) is str else _outline(block))
     return [hash((kind, name)) for name in (*ids, *others, *([None] if kind[1] else []))]
 
 
-def _summary(value: Any) -> Any:
-    """Return a cheap name for a block, which a cache marker does not change."""
+def _outline(value: Any) -> Any:
+    """Return a cheap, hashable stand-in for a block: each string's length and end, without cache markers."""
     if type(value) is dict:
-        return tuple(_summary(item) for key, item in value.items() if key != "cache_control")
+        return tuple(_outline(item) for key, item in value.items() if key != "cache_control")
     return (len(value), value[-64:]) if type(value) is str else None
 
 

@@ -41,6 +41,7 @@ def import_request(format: NativeFormat, request: Any) -> list[Json]:
 
 
 def stored_source(format: NativeFormat, source: Source) -> Json:
+    """Return what a message's metadata must hold for it to be converted back exactly."""
     if source.exact:
         return {"format": format.name}
     stored = {"format": format.name, "items": to_json(source.items)}
@@ -53,16 +54,16 @@ def export_messages(
     metadata: Iterable[Json | None],
     model: str | None = None,
 ) -> Json:
-    """Return the part of a request that holds these messages.
+    """Convert stored messages to a request's `messages`, and `system` if the format has that.
 
-    They are repaired by the format's own rules if they are a context, whose `model` is then a string, or if
-    any came from elsewhere.
+    `parts` has each message's role, content and hints. `model` is given only for a budget's context. The
+    format's own rules repair a context, and any list with a message that came in another format.
     """
     system: list[Json] = []
     items: list[Json] = []
     conversion, must_repair = Conversion(format.tables), model is not None
-    for at, ((role, content, hints), said) in enumerate(zip(parts, metadata, strict=True)):
-        source = said.get(SOURCE) if said else None
+    for at, ((role, content, hints), stored) in enumerate(zip(parts, metadata, strict=True)):
+        source = stored.get(SOURCE) if stored else None
         is_native = type(source) is dict and source.get("format") == format.name
         message = {"role": role.sent_as, "content": content}
         try:
@@ -72,7 +73,7 @@ def export_messages(
                 conversion.pairs = []
                 written = format.write_items(message, conversion, [])
             if "fields" in hints:
-                conversion.note_spare("message", hints["fields"].items(), {})
+                conversion.note_unmapped("message", hints["fields"].items(), {})
             if conversion.losses:
                 report_losses(conversion.losses, format.name)
                 conversion.losses = {}
@@ -85,7 +86,7 @@ def export_messages(
 
 
 def _rewritten(format: NativeFormat, message: Json, items: list[Json], conversion: Conversion) -> list[Json]:
-    """Return the items that a message came from, unless it has changed since."""
+    """Return the `items` that a message came from, or new ones if it has been edited since."""
     old = format.read_items(items, Conversion(format.tables))
     if len(old) == 1 and old[0].message == message:
         return items

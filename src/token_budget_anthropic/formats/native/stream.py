@@ -30,6 +30,7 @@ class NativeAccumulator(ABC):
     def has_ended(self) -> bool: ...
 
     def feed(self, event: Any) -> str | None:
+        """Take one event, as a dict or an SDK's object. Raise `StreamError` if it is malformed."""
         self._fed += 1
         try:
             return self.take(event if type(event) is dict else unwrap(event))
@@ -37,6 +38,7 @@ class NativeAccumulator(ABC):
             raise self.broken(str(error.under("events", self._fed - 1))) from None
 
     def reply(self) -> Json:
+        """Return the whole reply in Anthropic's format, or raise `StreamError`."""
         if not self.has_ended:
             raise self.broken(f"events[{self._fed}]: the stream ended before the reply did")
         try:
@@ -45,6 +47,7 @@ class NativeAccumulator(ABC):
             raise StreamError(str(error)) from None
 
     def broken(self, problem: str, body: object = None) -> StreamError:
+        """Return a `StreamError` that holds the reply so far. `body` is the API's error, if it sent one."""
         native = self.native_reply()
         try:
             partial = native and self.format.read_reply(native) | {"stop_reason": None}
@@ -52,7 +55,7 @@ class NativeAccumulator(ABC):
             partial = None
         return StreamError(problem, partial, body)
 
-    def refused(self, status: int | None, error: Any) -> StreamError:
+    def rejected(self, status: int | None, error: Any) -> StreamError:
         """Return the error to raise for an event in which the API reports one."""
         body = self.format.read_error(status, error)
         return self.broken(
@@ -60,6 +63,7 @@ class NativeAccumulator(ABC):
         )
 
     def failed(self, error: Exception) -> StreamError:
+        """Return the `StreamError` for an exception that was raised while iterating over the events."""
         from_api = getattr(error, "body", None) or type(getattr(error, "response", None)) is dict
         problem = f"events[{self._fed}]: the stream failed: {type(error).__name__}: {error}"
         return self.broken(problem, self.format.read_error(None, error) if from_api else None)

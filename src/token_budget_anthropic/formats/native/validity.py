@@ -46,28 +46,32 @@ class Validity:
         return {**self._request, "messages": self.messages}
 
     def lint(self) -> list[Fault]:
-        """Each rule sees the messages as they came, so that its paths are the request's."""
+        """Return the violations. No rule sees another's repairs, so the paths are those of the request."""
         for id in self._rules:
             self._run(id)
             self._replace(self._request["messages"])
         return self.faults
 
     def _run(self, id: str) -> None:
+        """Run the method that the rule's `check` names. It reports violations and repairs `messages`."""
         self._id, rule = id, self._rules[id]
         getattr(self, f"_{rule['check']}")(rule)
 
     def _report(self, problem: str, *steps: str | int, repaired: bool = True) -> None:
+        """Note a violation of the rule that is running, at the path `steps`."""
         fault = Fault(self._id, format_path(steps), problem, self._rules[self._id]["remedy"])
         self.faults.append(fault)
         self._unrepaired += [] if repaired else [fault]
 
     def _replace(self, messages: list[Any]) -> None:
+        """Use these messages from now on, and drop the index of the old ones' parts."""
         if messages is not self.messages:
             self.messages, self._parts = messages, None
 
     # Rules about the order of messages
 
     def _alternating(self, rule: Json) -> None:
+        """Merge neighbouring messages that have the same role."""
         done: list[Json] = []
         for at, message in enumerate(self.messages):
             if done and message["role"] == done[-1]["role"]:
@@ -78,7 +82,7 @@ class Validity:
         self._replace(done if len(done) < len(self.messages) else self.messages)
 
     def _results_follow(self, rule: Json) -> None:
-        """What stands between a reply's calls and their results moves behind the results."""
+        """Move each tool result up, to follow its call and the results before it."""
         done: list[Any] = []
         end = 0  # of the latest calls and the results that follow them
         for at, message in enumerate(self.messages):
@@ -95,6 +99,10 @@ class Validity:
     # Rules about parts
 
     def _pattern(self, rule: Json) -> None:
+        """Rename each name or id that is too long or has forbidden characters.
+
+        An id gets a hash of the old one, to stay unique. A tool's definition is reported, but not renamed.
+        """
         allows = re.compile(f"[{rule['characters']}]{{1,{rule['longest']}}}").fullmatch
         fields = {path(field)[0]: path(field) for field in rule["fields"]}
 
@@ -114,6 +122,7 @@ class Validity:
                 self._report(found[0], *tools, at, repaired=False)
 
     def _unique(self, rule: Json) -> None:
+        """Add a number to each name that an earlier part has already used."""
         steps, seen = path(rule["fields"][0]), set()
 
         def check(part: Json, kept: list[Json]) -> tuple[str, list[Json]] | None:
@@ -129,6 +138,8 @@ class Validity:
         self._rewrite([steps[0]], check, nested=True)
 
     def _not_blank(self, rule: Json) -> None:
+        """Drop empty texts, and those of white space unless they follow a part in `except_after`."""
+
         def check(part: Json, kept: list[Json]) -> tuple[str, list[Json]] | None:
             text = str(part[_kind(part)])
             if (text and not text.isspace()) or (text and kept and _kind(kept[-1]) in rule["except_after"]):
@@ -138,7 +149,7 @@ class Validity:
         self._rewrite(rule["parts"], check, is_suspect=lambda part: check(part, []))
 
     def _not_after(self, rule: Json) -> None:
-        """The part moves up to the nearest place that takes it, or else goes."""
+        """Move a part up until it follows none of the kinds in `after`. Drop it if it would be first."""
 
         def check(part: Json, kept: list[Json]) -> tuple[str, list[Json]] | None:
             at = len(kept)
@@ -152,6 +163,7 @@ class Validity:
         self._rewrite(rule["parts"], check)
 
     def _needs_beside(self, rule: Json) -> None:
+        """Add the rule's `add` part to each message that has one of its `parts` but none like `add`."""
         needed = _kind(rule["add"])
         for at in self._holding(rule["parts"]):
             parts = self.messages[at]["content"]
@@ -162,7 +174,10 @@ class Validity:
                 self._set_content(at, [*parts[:first], dict(rule["add"]), *parts[first:]])
 
     def _needs_tools(self, rule: Json) -> None:
-        """The calls and results become text, since to declare their tools would let the model call them."""
+        """Turn calls and results into text if the request defines no tools.
+
+        Defining the tools instead would let the model call them.
+        """
         if not self._is_whole or dig(self._request, path(self._table["tools"])):
             return
 
@@ -178,6 +193,7 @@ class Validity:
         self._rewrite(rule["parts"], check)
 
     def _at_most(self, rule: Json) -> None:
+        """Report each message that has more than `most` of the rule's parts. There is no repair."""
         for at in self._holding(rule["parts"]):
             count = sum(_kind(part) in rule["parts"] for part in self.messages[at]["content"])
             if count > rule["most"]:
@@ -191,7 +207,11 @@ class Validity:
         nested: bool = False,
         is_suspect: Callable[[Json], object] = bool,
     ) -> None:
-        """Check the parts of these kinds in each message with a suspect. `nested` looks into results."""
+        """Run `check` on the parts of these kinds, report what it finds, and apply its repairs.
+
+        Only messages with a part for which `is_suspect` holds are visited. `nested` also looks inside
+        results.
+        """
 
         def rewritten(parts: list[Json], *steps: str | int) -> list[Json]:
             kept: list[Json] = []
@@ -233,11 +253,12 @@ class Validity:
 
 
 def _kind(part: Json) -> str:
+    """Return a Converse part's type, which is its first key."""
     for kind in part:
         return kind
     return ""
 
 
 def _field(message: Any, name: str) -> Any:
-    """An app may put the SDK's own reply objects in its list."""
+    """Return a field of a message, which may be a dict or one of the SDK's reply objects."""
     return message.get(name) if isinstance(message, dict) else getattr(message, name, None)

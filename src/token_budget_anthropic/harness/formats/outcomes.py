@@ -138,7 +138,7 @@ class OfRequest(Outcomes):
 
     def _read(self, conversion: Conversion) -> None:
         self._format.read_sources(self.given, conversion)
-        conversion.read_held(dig(self.given, self._format.tools_path) or [], "tools")
+        conversion.read_parts(dig(self.given, self._format.tools_path) or [], "tools")
 
     def _convert(self) -> Any:
         return to_anthropic_messages(self.stored, specs=self._specs)
