@@ -147,7 +147,8 @@ class Estimator:
         texts, citing = page_texts(block), float(self.costs["citing"]) if cites_enabled(block) else 1
         text = sum(self.texts(texts)) / max(len(texts), 1) * citing
         if self._pdfs.text_unless_cited and not cites_enabled(block):
-            return round(int(self.costs["document"]) + media.pages * text)
+            around = self.specs.api["written_sources"][self.specs.api["sources"]["plain"]["type"]]
+            return round(int(self.costs[around]) + media.pages * text)
         return round(media.pages * (int(self._pdfs.page_tokens or self.costs["page"]) + text))
 
     def tool(self, tool: Json) -> int:
