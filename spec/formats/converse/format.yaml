@@ -52,7 +52,7 @@ models:
     - {ids: 'claude-(v2|instant|3)', text_unless_cited: true}  # recorded on Claude 2 and Sonnet 3.7
     - {ids: claude-sonnet-4-5, skipped_in_results: true}  # recorded: the model says that it got nothing
     # Recorded on Sonnet 5, and assumed for the other models that take large images.
-    - {ids: 'claude-[a-z]+-(4-[78]\b|[5-9])', page_tokens: 4830}
+    - {ids: 'claude-[a-z]+-(4-[78]|[5-9])', page_tokens: 4830}
   for_all: [surrogate, empty, blank-system, first, cite]
 
 nested: toolResult.content

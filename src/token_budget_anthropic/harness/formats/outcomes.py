@@ -18,6 +18,7 @@ from ... import (
 from ...budget.budget import state_of
 from ...core.errors import InputError, RequestError
 from ...core.values import Json, dig, omit
+from ...counting.request_tokens import count_request_tokens
 from ...formats.native.format import NativeFormat
 from ...formats.native.parts import Conversion, Tables
 from ...formats.native.source import VARIANT
@@ -179,6 +180,10 @@ class OfRequest(Outcomes):
     @property
     def marked(self) -> bool:
         return bool(self._fitted[1] != self.given)
+
+    @property
+    def tokens(self) -> int:
+        return count_request_tokens(self.given, format=self._name, tokenizer=len, specs=self._specs)
 
     @property
     def window(self) -> int | None:
