@@ -11,7 +11,11 @@ from .state import State
 
 
 def spent_in_loop(state: State, before: list[Message], after: list[Message]) -> list[float] | None:
-    """Return `Cut.spent` for a step between these live messages, if it restarts a task budget's countdown."""
+    """Return where the current tool loop starts and the tokens that it has spent, to store as `Cut.spent`.
+
+    `before` and `after` are the messages on each side of a cut. The server works out what is left of a task
+    budget from the history, so a cut would reset its countdown. Return None if this cut does not.
+    """
     if _task_budget(state.settings) is None:
         return None
     last_reply = max((message.order for message in before if message.side == "assistant"), default=-1)
@@ -35,18 +39,18 @@ def with_remaining(state: State, options: Json) -> Json:
 
 def unreachable_triggers(settings: Settings) -> list[Event]:
     """Warn of each edit that the server makes only at a size that the user's budget does not allow."""
-    facts, events = settings.specs.api["server_edits"], []
-    edits = dig(settings.options, path(facts["path"]))
+    edit_spec, events = settings.specs.api["server_edits"], []
+    edits = dig(settings.options, path(edit_spec["path"]))
     for edit in edits if type(edits) is list and settings.max_tokens else ():
         kind, trigger = str(dig(edit, ("type",))), dig(edit, ("trigger",))
-        tokens = dig(trigger, ("value",)) if trigger else facts["default_triggers"].get(kind)
-        in_tokens = not trigger or dig(trigger, ("type",)) == facts["in_tokens"]
+        tokens = dig(trigger, ("value",)) if trigger else edit_spec["default_triggers"].get(kind)
+        in_tokens = not trigger or dig(trigger, ("type",)) == edit_spec["in_tokens"]
         if in_tokens and type(tokens) is int and tokens >= settings.limit:
-            told = (
+            problem = (
                 f"the server runs {kind:.40} at {tokens:,} input tokens, but the budget allows "
                 f"{settings.limit:,}, so it will never run; lower its trigger, or raise `max_tokens`"
             )
-            events.append(Event("warning", "trigger_above_budget", told))
+            events.append(Event("warning", "trigger_above_budget", problem))
     return events
 
 

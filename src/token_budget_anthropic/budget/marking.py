@@ -1,7 +1,7 @@
 """Deciding how much of a request to write to the prompt cache: only what is likely to be read.
 
 Two things are. One is a prefix that has been sent before, such as the tools or a fixed system block. The
-other is the history of a conversation that goes on, unless what stands before it keeps changing. Either is
+other is the history of a conversation that continues, unless what stands before it keeps changing. Either is
 marked only while that pays; see `payoff.py`.
 """
 
@@ -37,19 +37,25 @@ from .state import State
 # While a log is replayed, its times stand in for the clock.
 replayed_time: ContextVar[float | None] = ContextVar("replayed_time", default=None)
 
-_HASH = 6  # characters
+_HASH_LENGTH = 6  # characters
 _MOST_SYSTEM_BLOCKS = 8  # of which the prefixes are remembered, besides the whole system prompt
 _KEEPS_CHANGING = 2  # requests in a row with new tools or a new system prompt; the first request is one
 
 
 class _Prefix(NamedTuple):
+    """The start of a request, up to the end of the tools or of one block."""
+
     end: Place | None  # None if no marker can stand there
     hash: str
     name: str = ""  # of the part that it adds, if that is a part of the tools or the system prompt
 
 
 def plan_markers(state: State, draft: Draft) -> list[Place]:
-    """Return the places for our markers, and note what is needed to learn from the reply."""
+    """Return the places for our cache markers, and store what `settle` needs to learn from the reply.
+
+    Two places matter: the `end` of the history, and the end of the longest prefix that earlier requests have
+    `repeated`. Each is marked only if its writes are likely to be read.
+    """
     settings, repair, caching = state.settings, draft.repair, state.caching
     if not (settings.cache or settings.is_request):
         return []
@@ -63,32 +69,33 @@ def plan_markers(state: State, draft: Draft) -> list[Place]:
     changed = "" if is_known else next(each.name for each in prefixes if each.hash not in caching.recent)
 
     apps_markers = own_markers(repair)
-    own = max(apps_markers, default=START)
+    apps_last_marker = max(apps_markers, default=START)
     is_long = lasts_an_hour(repair, apps_markers)
     lifetime = ONE_HOUR if is_long else FIVE_MINUTES
 
     end = _end_to_mark(state, draft) if changes < _KEEPS_CHANGING and settings.places_markers else None
-    if end and not caching.pays_for_history(_tokens_between(draft, own, end), lifetime):
+    if end and not caching.pays_for_history(_tokens_between(draft, apps_last_marker, end), lifetime):
         end = None
-    may_be_lone = not last or not (end or last.payoff.is_established)
-    if may_be_lone and settings.places_markers and not settings.compacts:
+    may_be_standalone = not last or not (end or last.payoff.is_established)
+    if may_be_standalone and settings.places_markers and not settings.compacts:
         prefixes += _message_prefixes(draft, prompt)
     paying = (
         at
         for at, each in reversed([*enumerate(prefixes, 1)])
-        if each.end and caching.pays_for_prefix(each.hash, _tokens_between(draft, own, each.end), lifetime)
+        if each.end
+        and caching.pays_for_prefix(each.hash, _tokens_between(draft, apps_last_marker, each.end), lifetime)
     )
     marked = next(paying, 0) if settings.places_markers and not _is_too_short(draft) else 0
     repeated = prefixes[marked - 1].end if marked else None
 
-    if settings.warms_cache and settings.places_markers and own == START:
+    if settings.warms_cache and settings.places_markers and apps_last_marker == START:
         shared_with_later = max((each.end for each in prefixes if each.end), default=None)
         places, shares = choose_places(repair, None, shared_with_later), (0.0, 0.0)
     else:
         places = choose_places(repair, end, repeated)
         shares = (
-            _share(draft, own, repeated) if repeated in places else 0,
-            _share(draft, max(own, repeated or START), end) if end in places else 0,
+            _share(draft, apps_last_marker, repeated) if repeated in places else 0,
+            _share(draft, max(apps_last_marker, repeated or START), end) if end in places else 0,
         )
     request = LastRequest(last.payoff if last else Payoff(), prompt, changes, places)
     hashes = [each.hash for each in prefixes]
@@ -128,8 +135,8 @@ def is_resume(state: State) -> bool:
 def _end_to_mark(state: State, draft: Draft) -> Place | None:
     """Return the end of the history that the next request will repeat, if one is likely to come."""
     settings, messages, ending = state.settings, draft.messages, state.ending
-    goes_on = state.caching.last or (state.spending.replies and not settings.is_request)
-    if settings.warms_cache or not (goes_on or _has_history(messages)):
+    is_continued = state.caching.last or (state.spending.replies and not settings.is_request)
+    if settings.warms_cache or not (is_continued or _has_history(messages)):
         return None
     if settings.compacts:  # the history is about to be replaced, so it is only worth reading
         if draft.count.read()[0] > (settings.max_tokens or settings.window):
@@ -139,12 +146,18 @@ def _end_to_mark(state: State, draft: Draft) -> Place | None:
 
 
 def _is_too_short(draft: Draft) -> bool:
-    """The API caches nothing under a minimum. Half of it leaves a margin for the estimate."""
+    """Tell whether the request is too short to be cached.
+
+    The API caches nothing under a minimum. Half of it leaves a margin for the estimate.
+    """
     return draft.count.read()[0] < draft.settings.model.cache_minimum / 2
 
 
 def _has_history(messages: list[Message]) -> bool:
-    """Calls or thinking show that there were earlier requests, where a few examples of answers do not."""
+    """Tell whether these messages come from earlier requests.
+
+    Calls or thinking show that there were earlier requests, where a few examples of answers do not.
+    """
     return any(block.spec.link or block.spec.bound for message in messages for block in message.blocks)
 
 
@@ -163,7 +176,7 @@ def _prompt_prefixes(draft: Draft) -> list[_Prefix]:
 
 
 def _message_prefixes(draft: Draft, prompt: str) -> Iterator[_Prefix]:
-    """Yield the prefixes that lone requests tend to share: a document, or examples, before a question."""
+    """Yield the prefixes that standalone requests often share: a document or examples before a question."""
     repair, last = draft.repair, len(draft.messages) - 1
     if last < 0:
         return
@@ -186,6 +199,7 @@ def _total_tokens(draft: Draft) -> int:
 
 
 def _tokens_between(draft: Draft, start: Place, end: Place) -> int:
+    """Return the estimated tokens of the request that lie between two places."""
     if end <= start:
         return 0
     total = _total_tokens(draft)
@@ -195,7 +209,7 @@ def _tokens_between(draft: Draft, start: Place, end: Place) -> int:
         return sum(shown.get(block, 0) for block in blocks)
 
     def up_to(place: Place) -> int:
-        """This sums from the nearer end, since places are near one end or the other."""
+        """Return the tokens before a place. They are summed from the nearer end of the request."""
         part, at = place
         if part == TOOLS:
             return overhead * (at + 1) // max(len(repair.tools or ()), 1)
@@ -214,11 +228,11 @@ def _blocks(messages: list[Message]) -> list[Block]:
 
 
 def _hash(*parts: str) -> str:
-    return digest(" ".join(parts))[:_HASH]
+    return digest(" ".join(parts))[:_HASH_LENGTH]
 
 
 @memoized
 def _hash_of_cached_tools(settings: Settings) -> str:
-    """Each model has a cache of its own."""
+    """Return a hash of the tools that are not deferred, and of the model, since each has its own cache."""
     loaded = [omit(tool, "cache_control") for tool in settings.tools or () if not tool.get("defer_loading")]
     return _hash(settings.asked_model, digest(loaded))

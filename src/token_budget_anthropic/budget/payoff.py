@@ -21,6 +21,8 @@ from ..engine.markers import Place
 
 
 class Lifetime(NamedTuple):
+    """How long a cache entry lasts, and what writing it costs."""
+
     minutes: int
     surcharge: float  # of a write, as a share of the price of plain input
 
@@ -62,7 +64,11 @@ class Payoff(NamedTuple):
         return self.age >= _ESTABLISHED
 
     def after(self, written: float | None, lifetime: Lifetime, minute: int, cached: int) -> "Payoff":
-        """Add a request that wrote this share and read the rest, `cached` tokens in all. None is neither."""
+        """Return the balance after one more request, and suspend the markers if the loss is too large.
+
+        `written` is the share of the marked tokens that the request wrote; it read the rest. None means that
+        it did neither. `cached` is the number of tokens that it read or wrote.
+        """
         loss, wait = self.loss, self.wait
         has_expired = self.age > 0 and minute - self.minute >= lifetime.minutes
         if written is None:
@@ -128,6 +134,7 @@ class Caching(NamedTuple):
         return self._pays("history", self.last.payoff if self.last else Payoff(), tokens, lifetime)
 
     def _pays(self, kind: str, own: Payoff, tokens: int, lifetime: Lifetime) -> bool:
+        """Tell whether to mark a prefix or a history, by its `own` balance or, if it is new, a shared one."""
         balance = own if own.is_established else self.recent.get(f"{kind} {own.age}", Payoff())
         return not balance.wait and self._can_afford(own, tokens, lifetime)
 
@@ -143,14 +150,18 @@ class Caching(NamedTuple):
         return loss_if_unread <= _MOST_OVERALL_LOSS * average
 
     def settled(self, use: CacheUse, minute: int) -> "Caching":
-        """Return it with the pending request as the last one, and with what its reply has shown."""
+        """Return a copy in which the pending request is the last one, and the balances include its `use`.
+
+        Each balance gets an outcome: the share of its marked tokens that was written and not read, or None if
+        it was not marked. A shared balance is named by kind and age, such as "history 0".
+        """
         if not (pending := self.pending):
             return self
         lifetime, cached = ONE_HOUR if pending.lasts_an_hour else FIVE_MINUTES, use.read + use.written
         history = use.written_share(pending.history_share)
-        anything_read = None if not (use.read or use.written) else float(not use.read)
+        prefix_written = None if not (use.read or use.written) else float(not use.read)
         outcomes = dict.fromkeys(pending.prefixes) | dict.fromkeys(
-            pending.prefixes[: pending.marked], anything_read
+            pending.prefixes[: pending.marked], prefix_written
         )
         if pending.prefix_share and not pending.history_share:
             outcomes[pending.prefixes[pending.marked - 1]] = use.written_share(pending.prefix_share)

@@ -47,16 +47,21 @@ def read_options(request: Any, specs: Specs) -> Json:
 
 
 def write_request(body: Json, repair: Repair, conversation: Any = None) -> Json:
-    """Return the body with what the rules made of it. Give the `conversation` if it is assembled."""
+    """Return a copy of the body with the repaired tools, options, system prompt and messages.
+
+    `conversation` holds the last two, if the caller has assembled them already.
+    """
     if found := prefill(repair):
         raise RequestError([found[0].fault(repair.specs)])
-    done = omit(body, "system", "messages", "tools")
+    written = omit(body, "system", "messages", "tools")
     if body.get("tools") is not None:
-        done["tools"] = copied(repair.tools, list)
+        written["tools"] = copied(repair.tools, list)
     if (options := repair.options) is not repair.settings.options:
-        done |= plain({key: value for key, value in options.items() if value != repair.settings.options[key]})
-    done = {
-        **repair_surrogates(done),
+        written |= plain(
+            {key: value for key, value in options.items() if value != repair.settings.options[key]}
+        )
+    written = {
+        **repair_surrogates(written),
         **(conversation or assemble_messages(repair.system + repair.messages, repair.specs)),
     }
-    return {key: done.get(key) for key in body if key in done or body[key] is None}
+    return {key: written.get(key) for key in body if key in written or body[key] is None}

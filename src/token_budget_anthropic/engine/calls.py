@@ -26,6 +26,7 @@ def arguments_of(call: Block) -> Json:
 
 
 def with_arguments(call: Block, arguments: Json) -> Block:
+    """Return the call with these arguments in place of its own."""
     return (
         call
         if arguments == arguments_of(call)
@@ -43,6 +44,7 @@ def subjects_of(call: Block) -> list[str]:
 
 
 def is_subject(value: Any) -> bool:
+    """Tell whether an argument looks like a path, a URL, an address or an id."""
     if type(value) is not str or len(value) > _LONGEST_SUBJECT:
         return False
     return bool(
@@ -50,13 +52,16 @@ def is_subject(value: Any) -> bool:
     )
 
 
-def last_part(subject: str) -> str:
+def file_name(subject: str) -> str:
     """Return a file's name, which is the same by its full path as by a relative one."""
     return subject.replace("\\", "/").rstrip("/").rpartition("/")[2]
 
 
 def has_failed(result: Block) -> bool:
-    """A server's tool fails by holding an error in place of its usual content."""
+    """Tell whether a result reports that its call failed.
+
+    A server's tool fails by holding an error in place of its usual content.
+    """
     return result.has_failed or str(dig(result.data, ("content", "type"))).endswith("_error")
 
 
@@ -74,24 +79,34 @@ def traffic_of(tools: Collection[str], messages: Iterable[Message]) -> set[Block
 
 
 def speech(message: Message) -> Message | None:
-    """Return a message without its tool traffic: itself if it has none, None if it has nothing else."""
-    traffic = 0
+    """Return what a message says apart from tool calls and results, or None if that is nothing.
+
+    A reply that calls one of the app's tools gives None too, since its text only leads up to the call.
+    """
+    tool_blocks = 0
     for block in message.blocks:
         if block.spec.link:
             if block.spec.client and block.spec.call_id:
                 return None
-            traffic += 1
-    return message if not traffic else _beside_traffic(message) if traffic < len(message.blocks) else None
+            tool_blocks += 1
+    return (
+        message
+        if not tool_blocks
+        else _without_tool_blocks(message)
+        if tool_blocks < len(message.blocks)
+        else None
+    )
 
 
 @memoized
-def _beside_traffic(message: Message) -> Message | None:
+def _without_tool_blocks(message: Message) -> Message | None:
+    """Return the message without calls, results and thinking, or None if no text or document is left."""
     said = [block for block in message.blocks if not block.spec.link and not block.spec.bound]
     # A picture alone beside a result is most likely the tool's.
-    meant = any(block.spec.citable or (block.text or "").strip() for block in said)
-    return message.rewritten(said) if meant else None
+    has_words = any(block.spec.citable or (block.text or "").strip() for block in said)
+    return message.rewritten(said) if has_words else None
 
 
 def is_typed(message: Message) -> bool:
-    """Tell whether it holds the user's own words."""
+    """Tell whether a message holds the user's own words, and not only tool results or a note of ours."""
     return message.side == "user" and not message.note and speech(message) is not None

@@ -11,9 +11,10 @@ from .limits import Totals
 
 
 class Draft:
-    """Where it starts as an earlier draft does, only the rest is checked, counted and hashed.
+    """The `given` messages after repair, with their token count and the hashes of their prefixes.
 
-    For that it takes over the earlier one's count and prefix, which that one would have to work out again.
+    If it starts as an `earlier` draft does, only the rest is checked, counted and hashed. It then takes over
+    that draft's `count` and `prefix`, which the earlier one works out again if it is asked for them.
     """
 
     def __init__(
@@ -27,11 +28,13 @@ class Draft:
         self.repair: Repair = repair_messages(given, settings, earlier.repair if earlier else None)
         self.system: list[Message] = self.repair.system
         self.messages: list[Message] = self.repair.messages
-        self._fresh: int = 0  # how many of the messages are known to have no stale thinking
+        self._checked: int = 0  # how many of the messages are known to have no stale thinking
         same = shared(self.messages, earlier.messages) if earlier else 0
         if earlier and self.system == earlier.system and continues(self.messages, earlier.messages, same):
             new = self.messages[len(earlier.messages) :]
-            self._fresh = min(earlier._fresh, same)  # another reply of the same content has its own origin
+            self._checked = min(
+                earlier._checked, same
+            )  # another reply of the same content has its own origin
             self.totals: Totals = earlier.totals.extended(new)
             if count := vars(earlier).pop("count", None):
                 self.count, count.sizes = count, sizes  # a copy of a budget has its own
@@ -51,9 +54,9 @@ class Draft:
         return Prefix(self.settings.tools, self.system + self.messages)
 
     def first_stale(self) -> Message | None:
-        """Return the first reply whose thinking the API would refuse, if it binds thinking."""
-        for at in range(self._fresh, len(self.messages)):
+        """Return the first reply whose thinking the API would reject, since what precedes it has changed."""
+        for at in range(self._checked, len(self.messages)):
             if self.messages[at].origin and is_stale(self.messages[at], self.prefix.hash(at)):
                 return self.messages[at]
-            self._fresh = at + 1
+            self._checked = at + 1
         return None

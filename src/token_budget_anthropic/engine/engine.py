@@ -23,7 +23,7 @@ from .cut.units import tokens
 from .cut.window import Strategy, Window, name_of
 from .draft import Draft
 from .limits import Limit, token_limit
-from .unknown_sizes import discounted, discounts
+from .unknown_sizes import guess_discounts, with_discounts
 
 
 class Step(NamedTuple):
@@ -35,17 +35,20 @@ class Step(NamedTuple):
 
 
 class Engine(NamedTuple):
-    """It keeps nothing and changes nothing. A budget stores the steps that it returns."""
+    """Fits messages to the settings. It has no state: a budget stores the steps that it returns."""
 
     settings: Settings
     sizes: Sizes
     calibration: Calibration = Calibration()
     strategy: Strategy | None = None
-    can_wait: bool = False
+    can_wait: bool = False  # whether the caller is async, so that a callback may be too
     stored: Mapping[str, Message] | None = None  # a budget's messages as they were added, by id
 
     def render(self, messages: list[Message], earlier: Draft | None = None) -> tuple[list[Step], Draft]:
-        """Return the draft of these messages, less stale thinking. Nothing is cut."""
+        """Return any step that drops stale thinking, and the draft that is left. Nothing is cut.
+
+        Thinking is stale if what came before it has changed since it was signed.
+        """
         draft = self.draft(messages, earlier)
         if not (stale := self.settings.binds and draft.first_stale()):
             return [], draft
@@ -54,6 +57,7 @@ class Engine(NamedTuple):
         return [step], self.draft(messages)
 
     def draft(self, messages: list[Message], earlier: Draft | None = None) -> Draft:
+        """Return the messages as they would be sent, reusing the work done for an `earlier` draft."""
         same = earlier and earlier.settings is self.settings and earlier.sizes is self.sizes
         if earlier and same and earlier.given == messages:
             return earlier
@@ -79,12 +83,12 @@ class Engine(NamedTuple):
                 return steps, draft
             step = await self._next_step(draft.given, *over, strategy)
             steps.append(step)
-            messages, strategy = step.messages, None if step.strategy else strategy  # the user's runs once
+            messages, strategy = step.messages, None if step.strategy else strategy  # a strategy runs once
 
     def excess(self, draft: Draft) -> tuple[Limit, int] | None:
         """Return the first limit that a draft is over, and its size by that measure."""
         if (used := self.calibration.needed(draft.count)) > self.settings.limit:
-            used -= sum(discounts(draft.messages, self.token_limit([]), self.sizes).values())
+            used -= sum(guess_discounts(draft.messages, self.token_limit([]), self.sizes).values())
         if used > self.settings.limit:
             return self.token_limit(draft.given), used
         for limit in draft.totals.limits(self.settings, len(draft.messages)):
@@ -93,9 +97,10 @@ class Engine(NamedTuple):
         return None
 
     def token_limit(self, messages: list[Message]) -> Limit:
+        """Return the limit on tokens, set up to measure these messages."""
         count = Count(self.settings, self.sizes, messages)
         limit = token_limit(count, self.calibration, self.settings.limit)
-        return discounted(limit, discounts(messages, limit, self.sizes))
+        return with_discounts(limit, guess_discounts(messages, limit, self.sizes))
 
     async def _next_step(
         self, messages: list[Message], limit: Limit, used: int, strategy: Strategy | None
@@ -118,7 +123,7 @@ class Engine(NamedTuple):
         raise BudgetExceededError(used, limit.most, limit.unit, [message.id for message in largest])
 
     async def cut(self, given: list[Message], limit: Limit, strategy: Strategy | None = None) -> Step:
-        """Let the strategy, or else the default, choose what stays."""
+        """Cut the messages to fit the limit. The strategy, or else the default cut, chooses what stays."""
         recall, in_tokens = can_recall(self.settings), limit.unit == "tokens"
         first = next((m.order for m in given if m.side == "assistant" and not m.label.pinned), None)
         messages = given
@@ -149,4 +154,5 @@ class Engine(NamedTuple):
 
 
 def _without_thinking(messages: list[Message], since: float) -> list[Message]:
+    """Return the messages with no thinking in those whose `order` is `since` or later."""
     return [message.without_thinking() if message.order >= since else message for message in messages]

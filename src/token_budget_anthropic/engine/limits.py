@@ -16,12 +16,14 @@ from ..model.frozen import memoized
 from ..model.message import Message
 
 _WORST_ESCAPE = 6  # bytes of JSON for one byte of text
-_ENVELOPE = 40  # bytes of JSON around a message's content
+_MESSAGE_BYTES = 40  # bytes of JSON around a message's content
 _BYTES_PER_TOKEN = 4  # of English in JSON; it is only for planning a cut
-_UNTOLD = 250_000  # bytes left for what a budget is not told of: tools and options
+_UNSEEN_BYTES = 250_000  # left free for the tools and options, which a budget may not be given
 
 
 class Limit(NamedTuple):
+    """The `most` that a request may hold of one `unit`, such as tokens, and how to measure its parts."""
+
     unit: str
     most: int
     fixed: int  # what no cut can free
@@ -30,15 +32,16 @@ class Limit(NamedTuple):
 
     @property
     def room(self) -> int:
-        """What it leaves for messages."""
+        """How much of the limit is left for messages."""
         return self.most - self.fixed
 
     @property
     def per_token(self) -> float:
-        """About how much of it a token of text takes."""
+        """About how many of the limit's units a token of text takes. It is 0 for a limit on images."""
         return {"tokens": 1, "bytes": _BYTES_PER_TOKEN}.get(self.unit, 0)
 
     def of_all(self, messages: Iterable[Message]) -> int:
+        """Return the size of a request that holds these messages."""
         return self.fixed + sum(map(self.of_message, messages))
 
     def __str__(self) -> str:
@@ -49,20 +52,21 @@ class Totals(NamedTuple):
     """Running totals that say which limits, other than that on tokens, are worth measuring."""
 
     weight: int = 0  # the bytes of JSON are at most _WORST_ESCAPE times this
-    media: int = 0
+    media: int = 0  # images and PDF pages
     images: int = 0
-    widest: int = 0
-    files: int = 0  # images and documents, written ones too
+    widest: int = 0  # the longest side of any image, in pixels
+    files: int = 0  # images and documents, including documents of plain text
 
     def extended(self, messages: Sequence[Message]) -> "Totals":
-        weight = _ENVELOPE * len(messages) + len(
+        """Return the totals with these messages added."""
+        weight = _MESSAGE_BYTES * len(messages) + len(
             marshal.dumps([(message.wire, message.hints.get("fields")) for message in messages], 2)
         )
         blocks = [block for message in messages if "media" in message.traits for block in message.blocks]
         if not blocks:
             return Totals(self.weight + weight, *self[1:])
         sides = [max(media.width, media.height) for media in map(media_of, walk(blocks)) if media]
-        media, images = sum(map(_media, blocks)), sum(map(_images, blocks))
+        media, images = sum(map(_count_media, blocks)), sum(map(_count_images, blocks))
         files = self.files + sum(bool(block.spec.media) for block in walk(blocks))
         return Totals(
             self.weight + weight, self.media + media, self.images + images, max([self.widest, *sides]), files
@@ -73,18 +77,18 @@ class Totals(NamedTuple):
         limits, model = settings.specs.models.limits, settings.model
         most_bytes = model.platform.request_bytes
         most_bytes = min(most_bytes, settings.learned.get("request_bytes") or most_bytes)
-        if self.weight * _WORST_ESCAPE + settings.bytes + _UNTOLD > most_bytes:
+        if self.weight * _WORST_ESCAPE + settings.bytes + _UNSEEN_BYTES > most_bytes:
             yield byte_limit(settings, most_bytes)
         if self.media > (most_media := settings.learned.get("media_limit", model.media_limit)):
             yield media_limit(most_media)
         for kind, most in model.block_limits:
             if self.files > most:
-                yield _summing(f"{kind} blocks", most, partial(_of_type, kind))
+                yield _limit_on_blocks(f"{kind} blocks", most, partial(_count_of_type, kind))
         if "limit" in model.waived:
             return
         if self.images > limits["many_images"] and self.widest > limits["many_images_edge"]:
             unit = f"images (when one is over {limits['many_images_edge']} px)"
-            yield _summing(unit, limits["many_images"], _images)
+            yield _limit_on_blocks(unit, limits["many_images"], _count_images)
         if messages > limits["messages"]:
             yield Limit(
                 "messages", limits["messages"], 0, lambda _: 0, lambda message: int(not message.top_level)
@@ -92,7 +96,10 @@ class Totals(NamedTuple):
 
 
 def token_limit(count: Count, calibration: Calibration, most: int) -> Limit:
-    """Measure the counted messages in tokens, with headroom. What the model is not shown is free."""
+    """Return a limit of `most` tokens, whose sizes include a margin for error.
+
+    A block that the API does not show to the model, such as old thinking, counts as 0.
+    """
     settings, doubt = count.settings, calibration.doubt(count.settings)
 
     def of_block(block: Block) -> int:
@@ -109,34 +116,42 @@ def token_limit(count: Count, calibration: Calibration, most: int) -> Limit:
 
 
 def byte_limit(settings: Settings, limit: int) -> Limit:
-    def of_message(message: Message) -> int:
-        return _ENVELOPE + len(dumps(message.hints.get("fields", {}))) + sum(map(_bytes, message.blocks))
+    """Return a limit on the bytes of a request's JSON."""
 
-    untold = min(_UNTOLD, limit // 10) if not settings.is_request else 0
-    return Limit("bytes", limit, settings.bytes + untold, _bytes, of_message)
+    def of_message(message: Message) -> int:
+        return (
+            _MESSAGE_BYTES
+            + len(dumps(message.hints.get("fields", {})))
+            + sum(map(_json_bytes, message.blocks))
+        )
+
+    unseen = min(_UNSEEN_BYTES, limit // 10) if not settings.is_request else 0
+    return Limit("bytes", limit, settings.bytes + unseen, _json_bytes, of_message)
 
 
 def media_limit(limit: int) -> Limit:
-    return _summing("images or PDF pages", limit, _media)
+    return _limit_on_blocks("images or PDF pages", limit, _count_media)
 
 
-def _summing(unit: str, limit: int, of_block: Callable[[Block], int]) -> Limit:
+def _limit_on_blocks(unit: str, limit: int, of_block: Callable[[Block], int]) -> Limit:
+    """Return a limit under which a message's size is the sum of its blocks' sizes."""
     return Limit(unit, limit, 0, of_block, lambda message: sum(map(of_block, message.blocks)))
 
 
 @memoized
-def _bytes(block: Block) -> int:
-    """No fewer than any client would send: with spaces, and with every letter beyond ASCII escaped."""
+def _json_bytes(block: Block) -> int:
+    """Return the most bytes that any client would send: with spaces, and with all but ASCII escaped."""
     return len(dumps(block.data)) + 2
 
 
-def _media(block: Block) -> int:
+def _count_media(block: Block) -> int:
+    """Count the images and PDF pages in a block, including nested ones."""
     return sum(media.pages or 1 for media in map(media_of, walk([block])) if media)
 
 
-def _images(block: Block) -> int:
+def _count_images(block: Block) -> int:
     return sum(map(is_image, walk([block])))
 
 
-def _of_type(kind: str, block: Block) -> int:
+def _count_of_type(kind: str, block: Block) -> int:
     return sum(each.data["type"] == kind for each in walk([block]))

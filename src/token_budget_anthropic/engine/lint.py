@@ -16,7 +16,7 @@ from .body import in_format, read_request, write_request
 from .draft import Draft
 from .engine import Engine
 
-_SURE = 0.85  # of an estimate: the API counts no less
+_LEAST_SHARE_OF_ESTIMATE = 0.85  # the API's count is never below this share of our estimate
 
 
 def lint_request(request: Any, *, format: str = "anthropic", specs: Specs | None = None) -> list[Fault]:
@@ -30,10 +30,10 @@ def lint_request(request: Any, *, format: str = "anthropic", specs: Specs | None
         return [Violation("shape", error.problem, error.path).fault(specs)]
     draft = Draft(messages, settings, {})
     repair = draft.repair
-    _check_whole(draft)
+    _check_request_limits(draft)
     over_a_limit = any(violation.rule == "limit" for violation in repair.violations)
     if not (over_a_limit or any(map(body.get, specs.api["trimming"]))):
-        _check_length(draft)
+        _check_context_window(draft)
     for key, value in {**body, "tools": settings.tools}.items():
         if key not in ("system", "messages") and repair_surrogates(value) is not value:
             repair.report("surrogate", "holds a lone surrogate", key)
@@ -47,18 +47,19 @@ def repair_request(request: Any, *, format: str = "anthropic", specs: Specs | No
 
     It is not cut to fit. `RequestError` is raised for a fault that cannot be repaired.
     """
-    return in_format(request, format, specs, lambda body: _repaired(body, specs))
+    return in_format(request, format, specs, lambda body: _repair_body(body, specs))
 
 
-def _repaired(request: Json, specs: Specs | None) -> Json:
+def _repair_body(request: Json, specs: Specs | None) -> Json:
     body, settings, messages = read_request(request, specs)
     _, draft = Engine(settings, {}).render(with_origins(messages, settings.tools, settings.binds))
-    _check_whole(draft)
+    _check_request_limits(draft)
     draft.repair.raise_if_unrepaired()
     return write_request(body, draft.repair)
 
 
-def _check_whole(draft: Draft) -> None:
+def _check_request_limits(draft: Draft) -> None:
+    """Report a prefill that the model rejects, and each limit on bytes, media or messages that is passed."""
     repair, messages = draft.repair, draft.system + draft.messages
     repair.violations += prefill(repair)
     for limit in draft.totals.limits(draft.settings, len(draft.messages)):
@@ -70,8 +71,11 @@ def _check_whole(draft: Draft) -> None:
             repair.report("limit", problem, "messages", repaired=False)
 
 
-def _check_length(draft: Draft) -> None:
-    """Only what is sure to count is counted: no thinking, no PDF's text, no media of unknown size."""
+def _check_context_window(draft: Draft) -> None:
+    """Report a request that is sure to exceed the model's context window.
+
+    Only what is sure to count is counted: no thinking, no PDF's text, no media of unknown size.
+    """
     settings, totals, window = draft.settings, draft.totals, draft.settings.model.window
     if not settings.model.name or not (totals.media or totals.weight + settings.bytes > window):
         return
@@ -80,6 +84,6 @@ def _check_length(draft: Draft) -> None:
     ):
         skip_page_texts(block)
     least = draft.count.least() + settings.overhead
-    if least * _SURE > window:
+    if least * _LEAST_SHARE_OF_ESTIMATE > window:
         problem = f"come to about {least:,} tokens or more; the window of {settings.model_id} is {window:,}"
         draft.repair.report("too-long", problem, "messages", repaired=False)

@@ -15,8 +15,8 @@ Place = tuple[int, int]
 TOOLS, SYSTEM = -2, -1
 START: Place = (TOOLS, -1)  # before all
 
-_SHORT: Json = {"type": "ephemeral"}
-_LONG: Json = {**_SHORT, "ttl": "1h"}
+_FIVE_MINUTES: Json = {"type": "ephemeral"}
+_ONE_HOUR: Json = {**_FIVE_MINUTES, "ttl": "1h"}
 
 
 def end_of_history(repair: Repair, ending: int = 0) -> Place | None:
@@ -33,6 +33,7 @@ def end_of(repair: Repair, part: int) -> Place | None:
 
 
 def places_in(repair: Repair, part: int) -> list[Place]:
+    """Return the places that can take a marker in a part: a message's position, `SYSTEM` or `TOOLS`."""
     if part == TOOLS:
         tools = repair.tools if repair.tools and repair.settings.is_request else ()
         return [(TOOLS, at) for at, tool in enumerate(tools) if not is_deferred(tool)]
@@ -41,6 +42,7 @@ def places_in(repair: Repair, part: int) -> list[Place]:
 
 
 def blocks_of(repair: Repair, part: int) -> list[Block]:
+    """Return the blocks of a part: a message's position, or `SYSTEM`."""
     if part == SYSTEM:
         return _joined(repair.system).blocks if repair.system else []
     return repair.messages[part].blocks
@@ -68,7 +70,7 @@ def choose_places(repair: Repair, end: Place | None, repeated: Place | None = No
     """
     if not (last := end or repeated):
         return []
-    wanted = [end, end and _out_of_reach(repair, end), repeated, end_of(repair, SYSTEM)]
+    wanted = [end, end and _previous_end_if_too_far(repair, end), repeated, end_of(repair, SYSTEM)]
     wanted.append(end_of(repair, TOOLS))
     if end and repair.settings.is_request:  # the app may add text to its last message, and take it out again
         wanted.append(_last_end(repair, end[0], "assistant"))
@@ -88,11 +90,12 @@ def with_markers(repair: Repair, places: Iterable[Place]) -> Repair:
         if place in own or place[0] >= len(repair.messages) or place not in places_in(repair, place[0]):
             continue  # the places of an earlier request, which a resume repeats
         precedes_long = any(other > place and is_long for other, is_long in own.items())
-        _mark(marked, *place, _LONG if precedes_long or lasts_an_hour(repair, own) else _SHORT)
+        _mark(marked, *place, _ONE_HOUR if precedes_long or lasts_an_hour(repair, own) else _FIVE_MINUTES)
     return marked
 
 
 def _mark(repair: Repair, part: int, at: int, marker: Json) -> None:
+    """Put a marker on the tool or block at this place, changing `repair`."""
     if part == TOOLS:
         tools = repair.tools = [*(repair.tools or ())]
         tools[at] = {**tools[at], "cache_control": marker}
@@ -119,8 +122,11 @@ def _own_markers(repair: Repair) -> Iterator[tuple[Place, object]]:
     return ((place, holder["cache_control"]) for place, holder in holders if holder.get("cache_control"))
 
 
-def _out_of_reach(repair: Repair, end: Place) -> Place | None:
-    """Return where the last request ended, if a marker at `end` cannot look back so far."""
+def _previous_end_if_too_far(repair: Repair, end: Place) -> Place | None:
+    """Return where the previous request ended, if the API would not find its cache entry from `end`.
+
+    The API looks for an entry only a fixed number of blocks back from each marker.
+    """
     side = repair.messages[end[0]].side
     between = _last_end(repair, end[0], "user" if side == "assistant" else "assistant")
     if not (before := between and _last_end(repair, between[0], side)):
@@ -130,12 +136,16 @@ def _out_of_reach(repair: Repair, end: Place) -> Place | None:
 
 
 def _last_end(repair: Repair, before: int, side: str) -> Place | None:
+    """Return the last place for a marker in the user's or the assistant's messages before a position."""
     ends = (end_of(repair, at) for at in range(before - 1, -1, -1) if repair.messages[at].side == side)
     return next(filter(None, ends), None)
 
 
 def _joined(system: list[Message]) -> Message:
-    """Several system messages are sent as one text, which marking one of them would split."""
+    """Return the system prompt as one message.
+
+    Several system messages are sent as one text, which marking one of them would split.
+    """
     if len(system) == 1:
         return system[0]
     whole = assemble_messages(system, system[0].specs)["system"]

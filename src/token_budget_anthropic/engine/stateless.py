@@ -39,10 +39,10 @@ def fit_request(
     kept between calls. Even so, a growing list is cut in the same places, so the prompt cache keeps working.
     `format` may also be "openai" or "converse".
     """
-    return in_format(request, format, specs, lambda body: _fitted(body, window, tokenizer, specs))
+    return in_format(request, format, specs, lambda body: _fit_body(body, window, tokenizer, specs))
 
 
-def _fitted(request: Json, window: int | None, tokenizer: Tokenizer, specs: Specs | None) -> Json:
+def _fit_body(request: Json, window: int | None, tokenizer: Tokenizer, specs: Specs | None) -> Json:
     body, settings, messages = read_request(request, specs, tokenizer)
     reply = settings.reply_tokens
     most = None if window is None else at_least(1, window, "window")
@@ -74,8 +74,8 @@ def _replay_cuts(engine: Engine, messages: list[Message]) -> Draft:
     replies = [
         at for at in range(1, len(messages)) if messages[at].side == "assistant" != messages[at - 1].side
     ]
-    stretch = max(engine.settings.limit // _TOKENS_PER_REPLAYED_MESSAGE, 64)
-    start = max((at for at in replies if at < len(messages) // stretch * stretch), default=0)
+    most_replayed = max(engine.settings.limit // _TOKENS_PER_REPLAYED_MESSAGE, 64)
+    start = max((at for at in replies if at < len(messages) // most_replayed * most_replayed), default=0)
     far_over = _is_far_too_large(engine, messages[:start])
     if far_over and engine.settings.binds:
         messages = [message.without_thinking() for message in messages]

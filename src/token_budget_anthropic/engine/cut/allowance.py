@@ -18,7 +18,7 @@ class Candidate(NamedTuple, Generic[T]):
 
 
 def aged(newest_first: Iterable[Candidate[T]], allowance: float) -> Iterator[Candidate[T]]:
-    """Yield each candidate with less worth, the more there is that is newer."""
+    """Yield each candidate with its worth reduced by age, measured in the tokens of newer candidates."""
     newer = 0.0
     for item, worth, cost in newest_first:
         if worth < tuning.ESSENTIAL:
@@ -28,7 +28,10 @@ def aged(newest_first: Iterable[Candidate[T]], allowance: float) -> Iterator[Can
 
 
 def choose(candidates: Iterable[Candidate[T]], allowance: float) -> list[Candidate[T]]:
-    """Take the best first. The less one is worth, the emptier the allowance must be for it to be taken."""
+    """Return the candidates that fit in the allowance, taking those of most worth first.
+
+    One of little worth is taken only while much of the allowance is free.
+    """
     chosen, spent = [], 0.0
     for candidate in sorted(candidates, key=attrgetter("worth"), reverse=True):
         is_essential = candidate.worth >= tuning.ESSENTIAL

@@ -13,7 +13,10 @@ from .window import Strategy, Window
 
 
 def target_of(units: Sequence[Unit], most: int) -> int:
-    """Return the size to which a strategy should cut."""
+    """Return the size to which a strategy should cut, under a limit of `most`.
+
+    The aim is to make room for a number of units of the usual size, so that the next cut is many turns away.
+    """
     room = max(most - tokens(unit for unit in units if unit.protected), 0)
     recent = [unit for unit in units if not unit.protected][-tuning.UNITS_BETWEEN_CUTS :]
     usual = sorted(unit.tokens for unit in recent)[len(recent) // 2] if recent else 0
@@ -30,7 +33,10 @@ def opening_of(units: Sequence[Unit]) -> Message:
 
 
 async def cut(window: Window, strategy: Strategy | None, before: Sequence[Message]) -> list[Message]:
-    """Return the messages that stay, with notes. The default finishes a cut that is too shallow."""
+    """Return the messages that stay of those `before` the cut, with notes that record what went.
+
+    If the strategy frees too little, the default cut runs on what it has left.
+    """
     if not strategy:
         return default_cut(window, before)
     chosen = await window.apply(strategy)

@@ -17,7 +17,12 @@ Kept = dict[Unit, Unit]  # for each unit of which anything stays, what stays of 
 
 
 def default_cut(window: Window, before: Sequence[Message], unlisted: Collection[str] = ()) -> list[Message]:
-    """Return the messages to send, notes included. `unlisted` are the ids that a strategy has dropped."""
+    """Return the messages to send, notes included.
+
+    The room goes first to the protected units, then to what the user typed, then to the record and the
+    findings, and last to whole exchanges. `unlisted` are the ids of messages that a strategy has already
+    dropped.
+    """
     units, limit = window.units, window.limit
     kept: Kept = {unit: unit for unit in units if unit.protected}
     parts = lasting_parts(units)
@@ -43,12 +48,14 @@ def default_cut(window: Window, before: Sequence[Message], unlisted: Collection[
     left = min(tuning.EXCHANGES_SHARE * left, left - least_freed * limit)
     whole: Kept = {}
     for unit in best_first(units, limit):
-        paid = typed[unit].tokens if unit in typed else 0
+        already_counted = typed[unit].tokens if unit in typed else 0
         if unit in parts and unit.speech() is unit:
             continue  # the user's words have had their share
-        if (unit in typed or unit not in wanted) and (version := _shrunk_to(unit, int(left) + paid)):
+        if (unit in typed or unit not in wanted) and (
+            version := _shrink_to_fit(unit, int(left) + already_counted)
+        ):
             whole[unit] = version
-            left -= version.tokens - paid
+            left -= version.tokens - already_counted
     findings = [finding for finding in findings if finding.item.unit not in whole]
     return with_record(window, kept | whole, recorder, allowance, findings)
 
@@ -86,18 +93,18 @@ def with_record(
 
 
 def _allowance_in(room: float) -> float:
-    """Return the tokens for the record and the findings."""
+    """Return how many of these tokens the record and the findings may take."""
     least = min(tuning.SMALL_RECORD_SHARE * room, tuning.SMALL_RECORD_TOKENS)
     return min(max(tuning.RECORD_SHARE * room, least), tuning.MOST_RECORD_TOKENS)
 
 
-def _shrunk_to(unit: Unit, room: int) -> Unit | None:
-    """Return as much of a unit as is worth keeping in the room."""
+def _shrink_to_fit(unit: Unit, room: int) -> Unit | None:
+    """Return what fits of a unit: all of it, or with shorter results, or only its text, or else None."""
     if unit.tokens <= room:
         return unit
     has_failure = any(block.has_failed for message in unit.members for block in message.blocks)
     is_useful = room - unit.tokens + unit.result_tokens >= tuning.SHORTEST_USEFUL_RESULT
     if is_useful and not has_failure and (short := unit.shortened(room)).tokens <= room:
-        return short  # not of a failure, whose reason may lie in the middle and stays as a finding
+        return short  # a failure is not shortened, since its reason may lie in the middle
     said = unit.speech()  # such as the answer in a reply that searched the web
     return said if said and said.role == unit.role and said.tokens <= room else None

@@ -1,4 +1,4 @@
-"""The entries of the record, as data: what they hold, and how messages become entries."""
+"""The entries of the record of what a cut removed: what they hold, and how messages become entries."""
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,13 +9,13 @@ from ...core.values import as_text
 from ...model.block import Block
 from ...model.message import Message
 from ...model.notes import escape_tags
-from ..calls import arguments_of, has_failed, last_part, subjects_of, tool_of
+from ..calls import arguments_of, file_name, has_failed, subjects_of, tool_of
 from . import tuning
 from .placeholders import short_id
 from .sentences import sentences_of
 
 _LONGEST_WORD = 20
-_SHORTEST_SPAN = 12  # characters: a shorter text is saved as it is
+_SHORTEST_REFERENCED_TEXT = 12  # characters: a shorter text is saved as it is
 
 Kind = Literal[
     "said",  # one sentence of a reply
@@ -32,10 +32,12 @@ Kind = Literal[
 
 
 class Entry(NamedTuple):
+    """One item of the record: a sentence, a call, or a message of the user's, that a cut removed."""
+
     kind: Kind
     id: str  # of its message, as the model is shown it
     text: str  # one line, safe to quote
-    worth: float
+    worth: float  # how much it deserves room in the record; see `tuning.py`
     place: int = 0  # of a sentence in its reply
     is_last: bool = True  # whether no sentence follows it there
     tool: str = ""
@@ -57,24 +59,28 @@ def reply_entries(reply: Message, results: Mapping[str | None, Block]) -> Iterat
             call = call_entry(id, block, results.get(block.call))
             if call.subjects and not call.outcome and (change := _small_change(block)):
                 yield from ((block, entry) for entry in index_entries(call))
-                names = [last_part(subject) for subject in call.subjects]
+                names = [file_name(subject) for subject in call.subjects]
                 yield block, call._replace(kind="edit", text=change, worth=tuning.SMALL_EDIT, subjects=names)
             else:
                 yield block, call
 
 
 def call_entry(id: str, call: Block, result: Block | None) -> Entry:
-    """Beside a subject, an argument of several lines is its content, and is left out."""
+    """Return the entry for a call in the message with this id: its tool, arguments and outcome.
+
+    If the call has a subject, such as a path, then an argument of several lines is taken for the file's
+    content, and left out.
+    """
     subjects, length = subjects_of(call), tuning.ARGUMENTS_OPENING
     others = [
-        f"{name}={_opening(value if type(value) is str else as_text(value), length)}"
+        f"{name}={_truncated(value if type(value) is str else as_text(value), length)}"
         for name, value in arguments_of(call).items()
         if not (subjects and type(value) is str and (value in subjects or "\n" in value))
     ]
     outcome = _outcome(result)
     is_silent = result is not None and not result.held
     worth = tuning.NOTABLE_COMMAND if outcome or is_silent else tuning.COMMAND
-    tool, text = _opening(tool_of(call), length).replace(" ", "_"), _opening(", ".join(others), length)
+    tool, text = _truncated(tool_of(call), length).replace(" ", "_"), _truncated(", ".join(others), length)
     return Entry("call", id, text, worth, tool=tool, outcome=outcome, subjects=subjects)
 
 
@@ -100,20 +106,23 @@ def _small_change(call: Block) -> str:
 
 
 def user_entry(kind: Kind, message: Message) -> Entry:
-    """An attachment is named but not quoted, since others may have written it."""
-    words = _opening(" ".join(block.text or "" for block in message.blocks), tuning.USER_OPENING)
+    """Return the entry for a removed message of the user's, which quotes its first words.
+
+    An attachment is named but not quoted, since others may have written it.
+    """
+    words = _truncated(" ".join(block.text or "" for block in message.blocks), tuning.USER_OPENING)
     types = dict.fromkeys(b.data["type"] for b in message.blocks if b.text is None and not b.spec.link)
     worth = {"unsent": tuning.ESSENTIAL, "repeat": tuning.COMMAND}.get(kind, tuning.USER_MESSAGE)
-    attachments = _opening(", ".join(types), tuning.USER_OPENING)
+    attachments = _truncated(", ".join(types), tuning.USER_OPENING)
     return Entry(kind, short_id(message), words, worth, attachments=attachments)
 
 
 def quotable(text: str) -> str:
-    """Return it as one line that cannot end the quotation or the note that holds it."""
+    """Return the text as one line that cannot end the quotation or the note that holds it."""
     return escape_tags(" ".join(text.split()).replace("«", '"').replace("»", '"'))
 
 
-def _opening(text: str, length: int) -> str:
+def _truncated(text: str, length: int) -> str:
     """Return the start of a text, up to the end of a word."""
     if len(text) > length + _LONGEST_WORD:
         text = text[: max(text.find(" ", length, length + _LONGEST_WORD), length)].rstrip() + "…"
@@ -121,6 +130,7 @@ def _opening(text: str, length: int) -> str:
 
 
 def _outcome(result: Block | None) -> str:
+    """Return how a call ended, in words for the record, or "" if it returned as usual."""
     if result is None:
         return "no result"
     return "still running" if result.is_running else "failed" if has_failed(result) else ""
@@ -141,7 +151,7 @@ def pack(entries: Sequence[Entry], note_text: str) -> list[Any]:
         row: list[Any] = [*entry]
         while row[-1] == _DEFAULTS[len(row) - 1] or row[-1] == []:
             row.pop()
-        is_quoted = len(entry.text) >= _SHORTEST_SPAN and entry.kind != "indexed"
+        is_quoted = len(entry.text) >= _SHORTEST_REFERENCED_TEXT and entry.kind != "indexed"
         if is_quoted and (start := note_text.find(entry.text, position)) >= 0:
             row[2], position = [start, len(entry.text)], start
         rows.append([[*value] if type(value) is tuple else value for value in row])

@@ -19,20 +19,22 @@ from ..limits import Limit
 from . import tuning
 from .allowance import Candidate, aged
 from .failures import reason_for_failure, states_error
-from .placeholders import has_marker, shortened_marker
+from .placeholders import has_marker, shortened_placeholder
 from .units import Unit
 
-_CALL_FRAME = 25  # tokens for the two messages, and for a note that they split in two
+_EXCHANGE_OVERHEAD = 25  # tokens for the two messages, and for a note that they split in two
 _FEWEST_STEPS, _MOST_LINES = 2, 2
 _QUESTION = re.compile(r"\w \S*\w\?(?:\s|$)|[？؟]")
 _SHELL = re.compile(r'<<|&&| -\w "')  # a command may hold a list too, such as a commit's message
 _LIST_ITEM = re.compile(r"^\s*(?:[-*]|\d+[.)]) ", re.MULTILINE)
 _CHECKBOX = re.compile(r"^\s*[-*] \[[ xX]\] ", re.MULTILINE)
 _WORD = re.compile(r"[^\W\d_]{2,}|\d+")
-_SIGNS = re.compile(r"[^\w\s.,'*`#-]|_|\d")
+_SYMBOLS = re.compile(r"[^\w\s.,'*`#-]|_|\d")
 
 
 class Finding(NamedTuple):
+    """An old call that stays after a cut, with the useful part of its result."""
+
     unit: Unit
     call: Block
     result: Block
@@ -54,49 +56,54 @@ def with_findings(unit: Unit, findings: Iterable[Finding], others: Iterable[Mess
 
 
 def _candidates(units: Sequence[Unit], allowance: float, limit: Limit) -> Iterator[Candidate[Finding]]:
-    """A result is worth less if its call or a newer finding holds its words, or if its tool has many.
+    """Yield each possible finding with its worth and its cost in tokens, newest first.
+
+    A result is worth less if its call or a newer finding holds its words, or if its tool has many.
 
     So "File saved" stays once at most, as does an error that comes again and again.
     """
     planners: set[tuple[str, ...]] = set()
-    made: set[str] = set()  # the calls so far: a newer result of the same call has replaced the older
-    known: set[str] = set()
-    newer: Counter[tuple[str, str]] = Counter()  # tokens of findings, by tool and kind
+    newer_calls: set[str] = set()  # the calls so far: a newer result of the same call has replaced the older
+    newer_words: set[str] = set()
+    newer_tokens: Counter[tuple[str, str]] = Counter()  # tokens of findings, by tool and kind
     room = tuning.CONSIDERED * allowance
     for unit in reversed(units):
         for call, result in reversed(_exchanges(unit)):
             kind, text = _part_worth_keeping(call, result)
-            is_repeated = _identity(call) in made
-            made.add(_identity(call))
+            is_repeated = _hash_of_call(call) in newer_calls
+            newer_calls.add(_hash_of_call(call))
             if kind == "plan":
                 planner = tool_of(call), *subjects_of(call)
                 novelty = float(planner not in planners)
                 planners.add(planner)
             elif kind and not (is_repeated and kind != "failure"):
                 words = _words(text) - _words(text_of(call))
-                novelty = 1 if kind == "answer" else _novelty(words, known)
-                known |= words
+                novelty = 1 if kind == "answer" else _novelty(words, newer_words)
+                newer_words |= words
             else:
                 continue
             if unit.protected or not novelty:
                 continue
             kept = _with_only(result, text, unit.recall)
-            cost = limit.of_block(call) + limit.of_block(kept) + _CALL_FRAME
+            cost = limit.of_block(call) + limit.of_block(kept) + _EXCHANGE_OVERHEAD
             worth = tuning.FINDINGS[kind] * novelty
             if kind not in ("plan", "answer"):
                 usual = tuning.USUAL_REPORT_TOKENS if kind == "report" else tuning.USUAL_FINDING_TOKENS
                 worth *= min(usual / cost, 1) ** 0.5
-                worth /= 1 + newer[tool_of(call), kind] / (tuning.HALF_WORTH_AFTER_ALIKE * allowance + cost)
+                worth /= 1 + newer_tokens[tool_of(call), kind] / (
+                    tuning.HALF_WORTH_AFTER_ALIKE * allowance + cost
+                )
             if cost <= tuning.LARGEST_FINDING * allowance:
                 yield Candidate(Finding(unit, call, result, kept), worth, cost)
-                newer[tool_of(call), kind] += int(cost * min(worth, 1))
+                newer_tokens[tool_of(call), kind] += int(cost * min(worth, 1))
                 room -= cost * min(worth, 1)
         if room < 0:
             return
 
 
-def _novelty(words: set[str], known: set[str]) -> float:
-    return min(len(words - known) / min(len(words) / 2 + 0.5, tuning.TELLING_WORDS), 1)
+def _novelty(words: set[str], newer_words: set[str]) -> float:
+    """Return how new a result's words are, from 0 if all are `newer_words` to 1 if enough are not."""
+    return min(len(words - newer_words) / min(len(words) / 2 + 0.5, tuning.NEW_WORDS_FOR_FULL_WORTH), 1)
 
 
 def _exchanges(unit: Unit) -> list[tuple[Block, Block]]:
@@ -110,7 +117,7 @@ def _exchanges(unit: Unit) -> list[tuple[Block, Block]]:
 
 
 @memoized
-def _identity(call: Block) -> str:
+def _hash_of_call(call: Block) -> str:
     return digest([tool_of(call), arguments_of(call)])
 
 
@@ -120,7 +127,7 @@ def _words(text: str) -> set[str]:
 
 @memoized
 def _holds_plan(call: Block) -> bool:
-    """A plan is a list of steps in a call about no file or id, or a checklist in any call."""
+    """Tell whether a call holds a plan: a checklist, or a list of steps if it is about no file or id."""
     has_subject = bool(subjects_of(call))
     for value in arguments_of(call).values():
         if type(value) is list and value and not has_subject:
@@ -158,36 +165,46 @@ def _part_worth_keeping(call: Block, result: Block) -> tuple[str, str]:
 
 
 def _writes_content(call: Block) -> bool:
-    """Such a call is large, and its result only confirms it. A question in it is not put to anyone."""
+    """Tell whether a call writes text of several lines to a file or the like.
+
+    Such a call is large, and its result only confirms it. A question in it is not put to anyone.
+    """
     texts = (value for value in arguments_of(call).values() if type(value) is str)
     return bool(subjects_of(call)) and any("\n" in text for text in texts)
 
 
 def _asks_question(call: Block) -> bool:
+    """Tell whether a call's arguments hold a question, and are not a shell command."""
     text = text_of(call)
     return bool(_QUESTION.search(text)) and not _SHELL.search(text)
 
 
 @memoized
 def _shows_failure(result: Block) -> bool:
-    """A pipe hides a command's exit status, and some formats have no flag for failure."""
+    """Tell whether a result's text reports an error, though it is not marked as one.
+
+    A pipe hides a command's exit status, and some formats have no flag for failure.
+    """
     return states_error(text_of(result)) and not _is_prose(result)
 
 
 @memoized
 def _is_prose(result: Block) -> bool:
-    """Code, logs and listings have more digits and signs than prose, and fewer spaces between words."""
+    """Tell whether a result is a long text in sentences.
+
+    Code, logs and listings have more digits and symbols than prose, and fewer spaces between words.
+    """
     sample = " ".join(text_of(result)[: tuning.LONGEST_REPORT].split())
     return (
         len(sample) > tuning.LONGEST_SHORT_RESULT
-        and len(_SIGNS.findall(sample)) < tuning.MOST_SIGNS_IN_PROSE * len(sample)
+        and len(_SYMBOLS.findall(sample)) < tuning.MOST_SIGNS_IN_PROSE * len(sample)
         and sample.count(" ") > tuning.FEWEST_SPACES_IN_PROSE * len(sample)
     )
 
 
 def _with_only(result: Block, part: str, recall: bool) -> Block:
-    """Return the result with only this part of its text, and a marker for the rest."""
+    """Return the result with only this part of its text, and a placeholder for the rest."""
     text = text_of(result)
     if part == text:
         return result
-    return result.holding(part + shortened_marker(text, 0, result.answer, recall, len(part)).rstrip())
+    return result.holding(part + shortened_placeholder(text, 0, result.answer, recall, len(part)).rstrip())

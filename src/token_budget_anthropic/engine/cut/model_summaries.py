@@ -1,4 +1,7 @@
-"""`summarize=True`: at a cut the model sums up the latest stretch, and the default cut keeps that too."""
+"""`summarize=True`: at a cut the model writes a summary, which the default cut then keeps.
+
+Each summary covers one *stretch*: the messages since the summary before it.
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -54,6 +57,8 @@ def model_summaries(ask: Ask, warn: Warn) -> Strategy:
 
 
 class _ModelSummaries:
+    """The strategy that adds a summary of the latest stretch, first merging old ones if they are many."""
+
     __name__ = "model_summaries"
     adds_to_default = True
 
@@ -104,7 +109,10 @@ def _lasting_and_room(window: Window) -> tuple[int, int]:
 
 
 def _is_worth_asking(window: Window, summaries: Sequence[Unit], size: int) -> bool:
-    """Ask only if the cut will free much. Then the next is far off, even if this request fails."""
+    """Tell whether to ask for a summary of `size` tokens: only if the cut will free much.
+
+    The next cut is then far off, so a request that fails is not soon repeated.
+    """
     lasting, room = _lasting_and_room(window)
     if lasting > tuning.FULLEST * room:
         lasting = int(tuning.USER_TEXT_AFTER_CUT * room)
@@ -114,7 +122,7 @@ def _is_worth_asking(window: Window, summaries: Sequence[Unit], size: int) -> bo
 
 
 def _reply_tokens(window: Window, size: int) -> int:
-    """Leave room for thinking, and stay within the model's window."""
+    """Return `max_tokens` for a summary of this size, with room for thinking, within the model's window."""
     settings = window.history.settings
     thinking = dig(settings.options, _THINKING_BUDGET)
     fixed_thinking = thinking if type(thinking) is int else 0

@@ -1,4 +1,4 @@
-"""One large item gives way alone, so that other history need not go for its sake."""
+"""Shortening or replacing one very large item, so that the rest of the history need not be cut for it."""
 
 from itertools import groupby
 
@@ -56,7 +56,7 @@ def shrink_large_turns(messages: list[Message], limit: Limit, used: int, recall:
 
 
 def shrink_protected_results(messages: list[Message], limit: Limit, used: int, recall: bool) -> list[Message]:
-    """Only what must stay is left, so its results give way. Pages from the recall tool are the last to."""
+    """Shorten the results that remain when nothing more can be cut. The recall tool's are shortened last."""
     for results in (results_in(messages), results_in(messages, pages=True)):
         allowance = int(tuning.SAFE_FILL * (sum(map(limit.of_block, results)) - used + limit.most))
         if shorter := Shortener(limit.of_block, recall).shorten(results, allowance):
@@ -124,5 +124,6 @@ def replace_oversized_call(messages: list[Message], limit: Limit, recall: bool) 
 
 
 def _never_cut(messages: list[Message]) -> list[Message]:
+    """Return the first task, the system messages and the pinned messages."""
     task = next(filter(is_typed, messages), None)
     return [m for m in messages if m is task or m.label.pinned or m.side == "system"]

@@ -21,12 +21,15 @@ def can_recall(settings: Settings) -> bool:
 
 
 def short_id(message: Message) -> str:
-    """Return `msg_N`, from the message's place if need be. The API's ids would cost 20 tokens a line."""
+    """Return an id of the form `msg_N` for the model to see. The API's ids would cost 20 tokens a line."""
     return message.id if _NUMBERED.fullmatch(message.id) else f"msg_{message.order + 1:.12g}"
 
 
-def shortened_marker(gone: str, other_blocks: int, id: str | None, recall: bool, kept: int = 0) -> str:
-    """Say how much is left out: `gone`, less `kept` characters of it. Earlier markers in it are added in."""
+def shortened_placeholder(gone: str, other_blocks: int, id: str | None, recall: bool, kept: int = 0) -> str:
+    """Return the placeholder that says how much of the result with this id is left out.
+
+    That is the text `gone`, less `kept` characters of it, plus what earlier placeholders in it stood for.
+    """
     characters = len(gone) - kept + sum(int(old.replace(",", "") or 0) for old in _SHORTENED.findall(gone))
     others = f" and {other_blocks} other blocks" if other_blocks else ""
     way_back = "; call recall with this id to read them, or add a query to search them" if recall else ""
@@ -34,7 +37,8 @@ def shortened_marker(gone: str, other_blocks: int, id: str | None, recall: bool,
     return f"\n\n[... {what} left out to fit the context window{way_back} ...]\n\n"
 
 
-def cleared_marker(id: str | None, recall: bool) -> str:
+def cleared_placeholder(id: str | None, recall: bool) -> str:
+    """Return the placeholder for a result that is left out whole."""
     return (
         f"[The result of {id} was removed to save space.{' Call recall with this id to read it.' * recall}]"
     )
@@ -45,5 +49,5 @@ def is_cleared(text: object) -> bool:
 
 
 def has_marker(text: str) -> bool:
-    """Tell whether part of a result's text has been replaced by a marker."""
+    """Tell whether part of a result's text has been replaced by a placeholder."""
     return is_cleared(text) or bool(_SHORTENED.search(text))

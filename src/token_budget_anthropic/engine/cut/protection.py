@@ -32,10 +32,13 @@ def units_of(messages: Sequence[Message], limit: Limit, recall: bool) -> list[Un
 def mark_protected(
     units: list[Unit], given: Sequence[Message], limit: Limit, settings: Settings
 ) -> list[Unit]:
-    """Mark the units that must stay, and then those that should, as far as there is room."""
+    """Mark the units that must stay, and then those that should, as far as there is room.
+
+    Return the units. If the reply that ended the last turn may go, the calls before it are left out already.
+    """
     unit_of = {message: unit for unit in units for message in unit.members}
-    room, closing = limit.room, None if settings.binds else _closing_reply(given, settings)
-    for at, wanted in enumerate([*_protections(given, settings), [closing] if closing else []]):
+    room, closing = limit.room, None if settings.binds else _reply_ending_last_turn(given, settings)
+    for at, wanted in enumerate([*_groups_to_protect(given, settings), [closing] if closing else []]):
         more = {unit_of[message] for message in wanted if not unit_of[message].protected}
         if not at or tokens(more) <= room:
             room -= tokens(more)
@@ -59,36 +62,39 @@ def last_restart(messages: Sequence[Message]) -> Message | None:
 
 
 def before_first_reply(messages: Sequence[Message]) -> Sequence[Message]:
-    return messages[: next((at for at, message in enumerate(messages) if _is_reply(message)), 0)]
+    """Return the messages before the first reply, or none if there is no reply yet."""
+    return messages[: next((at for at, message in enumerate(messages) if _is_reply_or_note(message)), 0)]
 
 
 def unanswered(messages: Sequence[Message]) -> Sequence[Message]:
     """Return the messages that the model has not seen: those after the last reply."""
-    return messages[next((at for at in range(len(messages), 0, -1) if _is_reply(messages[at - 1])), 0) :]
+    return messages[
+        next((at for at in range(len(messages), 0, -1) if _is_reply_or_note(messages[at - 1])), 0) :
+    ]
 
 
-def _is_reply(message: Message) -> bool:
-    """A note counts too, since it stands in the place of one."""
+def _is_reply_or_note(message: Message) -> bool:
+    """A note of ours counts as a reply, since it stands where replies were removed."""
     return message.side == "assistant" or bool(message.note)
 
 
-def _protections(given: Sequence[Message], settings: Settings) -> Iterator[Sequence[Message]]:
+def _groups_to_protect(given: Sequence[Message], settings: Settings) -> Iterator[Sequence[Message]]:
     """Yield the messages that must stay, and then those that should, the most needed first."""
     messages = [message for message in given if not is_record(message)]
     typed = [message for message in messages if is_typed(message)]
     # The user may open with a document, and then say what to do with it.
     task = typed[:1] + [*filter(is_typed, before_first_reply(given))][-1:]
     fixed = [message for message in messages if message.label.pinned or message.side == "system"]
-    opener, asides = ([], []) if settings.binds else _current_loop(given)
-    yield [*fixed, *task, *typed[-1:], *messages[-1:], *opener, *filter(None, [last_restart(messages)])]
+    loop_start, typed_in_loop = ([], []) if settings.binds else _needed_by_manual_thinking(given)
+    yield [*fixed, *task, *typed[-1:], *messages[-1:], *loop_start, *filter(None, [last_restart(messages)])]
 
     unseen = unanswered(given)
     yield [message for message in unseen if speech(message) is not message]
     yield unseen
     for tool in settings.keep_tools:
         yield next(([m] for m in reversed(messages) for b in m.blocks if b.call and tool_of(b) == tool), [])
-    yield from ([message] for message in _loading_used_tools(messages))
-    yield asides
+    yield from ([message] for message in _messages_that_load_used_tools(messages))
+    yield typed_in_loop
     yield _still_running(messages)
     yield [message for message in messages if message.side == "assistant"][-1:]
 
@@ -115,17 +121,17 @@ def _protect_kept_tools(units: Sequence[Unit], room: int, window: int, tools: Co
 
 
 def _topic(call: Block) -> tuple[str, ...]:
-    """Return its tool and its subjects. With none, its other texts serve, such as the name of a skill."""
+    """Return what a call is about: its tool, and its subjects or else its other string arguments."""
     texts = (value for value in arguments_of(call).values() if type(value) is str)
     return tool_of(call), *(subjects_of(call) or texts)
 
 
 def _replaces_a_list(call: Block) -> bool:
-    """Such a call, as of a to-do tool, puts its earlier lists out of date."""
+    """Tell whether a call gives only a list, as to a to-do tool. That puts earlier lists out of date."""
     return len(_topic(call)) == 1 and any(type(value) is list for value in arguments_of(call).values())
 
 
-def _loading_used_tools(messages: Sequence[Message]) -> Iterator[Message]:
+def _messages_that_load_used_tools(messages: Sequence[Message]) -> Iterator[Message]:
     """Yield the latest message that loads each deferred tool which a later one calls."""
     used: set[str] = set()
     loaded: set[str] = set()
@@ -140,30 +146,31 @@ def _loading_used_tools(messages: Sequence[Message]) -> Iterator[Message]:
                 yield message
 
 
-def _current_loop(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
-    """With manual thinking, the reply that opens the current tool loop must stay, with its thinking.
+def _needed_by_manual_thinking(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
+    """Return the reply that opens the current tool loop, and the user turns within the loop that hold text.
 
-    What the user typed beside later results keeps those results, or it would start a new turn.
+    With manual thinking the API needs each turn to start with thinking, so that reply must stay. Text that
+    the user typed beside later results must keep those results, or it would start a new turn.
     """
     runs = _joined_turns(messages)
     if runs and _opens_turn(runs[-1]):
         return [], []  # a new turn is about to begin
-    asides: list[Message] = []
+    typed_in_loop: list[Message] = []
     for user_turn, reply in zip(runs[-2::-1], runs[::-1], strict=False):
         if _opens_turn(user_turn) or any(map(is_typed, user_turn)):
             if reply[0].blocks and reply[0].blocks[0].spec.bound:
-                return reply[:1], asides if len(asides) <= tuning.MOST_ASIDES else []
+                return reply[:1], typed_in_loop if len(typed_in_loop) <= tuning.MOST_TYPED_IN_LOOP else []
             if _opens_turn(user_turn):
                 break
-            asides += [message for message in user_turn if not is_record(message)]
+            typed_in_loop += [message for message in user_turn if not is_record(message)]
     return [], []
 
 
-def _closing_reply(messages: Sequence[Message], settings: Settings) -> Message | None:
-    """If the model thinks, return the reply that ended the previous turn.
+def _reply_ending_last_turn(messages: Sequence[Message], settings: Settings) -> Message | None:
+    """Return the reply that ended the previous turn, or None if the model does not think.
 
-    If it went and earlier calls stayed, their turn would run on into this one, which would no longer start
-    with thinking, as manual thinking requires. So either it stays, or they go.
+    Dropping this reply while earlier calls stay would merge two turns, and with manual thinking the API needs
+    each to start with thinking. So either it stays, or those calls go too.
     """
     thinks = any(b.spec.bound for m in reversed(messages) for b in m.blocks)
     if not (thinks or settings.specs.asks_for("manual_thinking", settings.options)):
@@ -180,9 +187,11 @@ def _joined_turns(messages: Sequence[Message]) -> list[list[Message]]:
 
 
 def _opens_turn(run: Sequence[Message]) -> bool:
+    """Tell whether a run of messages starts a new turn: it is the user's, and has no tool results."""
     return run[0].side == "user" and not any(message.has_results for message in run)
 
 
 def _still_running(messages: Sequence[Message]) -> list[Message]:
+    """Return the messages whose result says that its tool has not finished, with no later result for it."""
     latest = {b.answer: (message, b) for message in messages for b in message.blocks if b.spec.status}
     return [message for message, result in latest.values() if result.is_running]

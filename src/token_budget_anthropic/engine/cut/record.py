@@ -16,12 +16,12 @@ from .allowance import Candidate, aged
 from .entries import Entry, Kind, index_entries, reply_entries, unpack, user_entry
 from .placeholders import short_id
 from .protection import unanswered
-from .user_text import likeness
+from .user_text import near_copy_key
 from .wording import OLDEST_GONE, gap_note, heading
 
 _LINE_BYTES = 26  # that a line costs besides what it quotes
 
-Anchors = dict[Message, Message]  # for each message that has gone, the one that its note follows
+Anchors = dict[Message, Message]  # for each removed message, its anchor: the message that its note follows
 
 
 class Listing(NamedTuple):
@@ -50,13 +50,15 @@ class Recorder:
     ) -> None:
         self._before, self._recall, self._unlisted = before, recall, unlisted
         self._allowance = allowance
-        self._is_whole = not any(OLDEST_GONE in _text(note) for note in before if is_record(note))
-        self._candidates = [*aged(_with_retries_raised([*self._priced(self._listings(kept))]), allowance)]
+        self._is_complete = not any(OLDEST_GONE in _text(note) for note in before if is_record(note))
+        self._candidates = [
+            *aged(_favour_successful_retries([*self._with_costs(self._listings(kept))]), allowance)
+        ]
 
     def candidates(self, kept: Sequence[Message]) -> list[Candidate[Listing]]:
-        """Return the entries for what these messages lack, newest first."""
-        lacks = _lacked_by(kept)
-        return [candidate for candidate in self._candidates if lacks(candidate.item)]
+        """Return the entries for whatever is missing from the `kept` messages, newest first."""
+        is_missing = _is_missing_from(kept)
+        return [candidate for candidate in self._candidates if is_missing(candidate.item)]
 
     def notes(self, kept: Sequence[Message], chosen: Iterable[Listing]) -> list[Message]:
         """Return a note for each gap. The first explains the record, and lists the older calls.
@@ -69,14 +71,14 @@ class Recorder:
             return []
         first, last = next(iter(gaps)), next(reversed(gaps))
         listings = sorted(
-            (each for each in filter(_lacked_by(kept), chosen) if each.message in anchors), reverse=True
+            (each for each in filter(_is_missing_from(kept), chosen) if each.message in anchors), reverse=True
         )
         for _, message, _, entry in listings:
             entries = gaps[first if entry.kind == "indexed" else anchors[message]]
             if not (entries and entry.kind == entries[-1].kind == "unlisted"):
                 entries.append(entry)
         first_lines = heading(
-            bool(listings), self._recall, self._is_whole and self._has_oldest(kept, listings)
+            bool(listings), self._recall, self._is_complete and self._lists_oldest_step(kept, listings)
         )
         old = {(note.order, _text(note)): note for note in self._before if is_record(note)}
         notes = (
@@ -86,16 +88,17 @@ class Recorder:
         )
         return [old.get((note.order, _text(note)), note) for note in notes]
 
-    def _has_oldest(self, kept: Sequence[Message], listings: Sequence[Listing]) -> bool:
+    def _lists_oldest_step(self, kept: Sequence[Message], listings: Sequence[Listing]) -> bool:
         """Tell whether the oldest entry that is more than narration or a command is still listed."""
-        told = (c.item for c in reversed(self.candidates(kept)) if c.item.entry.worth > tuning.COMMAND)
-        oldest = next((listing for listing in told if listing.entry.kind != "indexed"), None)
+        notable = (c.item for c in reversed(self.candidates(kept)) if c.item.entry.worth > tuning.COMMAND)
+        oldest = next((listing for listing in notable if listing.entry.kind != "indexed"), None)
         return not oldest or any(each.entry[:2] == oldest.entry[:2] for each in listings)
 
     def _anchors(self, kept: Sequence[Message]) -> Anchors:
-        """A note follows the last user turn that stays, or the summary that follows that.
+        """Return, for each message that is wholly or partly removed, the message that its note follows.
 
-        It follows a reply only if a user turn has gone since, or it would split the model's turn in two.
+        That is the last user turn that stays, or the summary after that turn. It is a reply only if a user
+        turn has been removed since, because a note would otherwise split the model's turn in two.
         """
         staying = {message.id: message for message in kept}
         known = {message.id for message in self._before}
@@ -105,31 +108,31 @@ class Recorder:
         anchor = reply = None
         follows_summary = False
         for message in sorted([*self._before, *new_summaries], key=order_of):
-            now, is_unlisted = staying.get(message.id), message.id in self._unlisted
-            if now is None and (reply or not anchor) and (is_record(message) or is_typed(message)):
+            kept_version, is_unlisted = staying.get(message.id), message.id in self._unlisted
+            if kept_version is None and (reply or not anchor) and (is_record(message) or is_typed(message)):
                 anchor, reply = reply or message, None
-            elif now is None and follows_summary and not is_unlisted:
+            elif kept_version is None and follows_summary and not is_unlisted:
                 anchor = message
-            has_gone = now is None or len(now.blocks) < len(message.blocks)
+            has_gone = kept_version is None or len(kept_version.blocks) < len(message.blocks)
             if has_gone and anchor and not (anchor.order in summarised and is_unlisted):
                 anchors[message] = anchor
-            follows_summary = bool(now) and message.note == "summary" and not reply
-            if now and message.note != "summary" and message.side != "system":
+            follows_summary = bool(kept_version) and message.note == "summary" and not reply
+            if kept_version and message.note != "summary" and message.side != "system":
                 anchor, reply = (message, None) if message.side == "user" else (anchor, message)
         return anchors
 
     def _listings(self, kept: Sequence[Message]) -> Iterator[tuple[Message, Block | None, Entry]]:
-        """Yield an entry for all that may go, newest first."""
+        """Yield each entry that the record could hold, with its message and block, newest first."""
         staying = {message.id: message for message in kept}
-        copies = {likeness(block) for message in kept if is_typed(message) for block in message.blocks}
+        copies = {near_copy_key(block) for message in kept if is_typed(message) for block in message.blocks}
         unseen = set(unanswered(self._before))
         results: dict[str | None, Block] = {}  # going back, the nearest result for each id
         for message in reversed(self._before):
             for block in message.blocks:
                 if block.spec.answer_id and not (block.is_running and block.answer in results):
                     results[block.answer] = block
-            now = staying.get(message.id)
-            if now is message:
+            kept_version = staying.get(message.id)
+            if kept_version is message:
                 continue
             if is_record(message):
                 yield from ((message, None, entry) for entry in reversed(_entries_in(message)))
@@ -137,14 +140,20 @@ class Recorder:
                 yield message, None, Entry("unlisted", short_id(message), "", tuning.USER_MESSAGE)
             elif message.side == "assistant":
                 yield from ((message, *each) for each in reversed([*reply_entries(message, results)]))
-            elif not (now or message.note) and (said := speech(message)) and said.blocks:
-                is_repeat = copies.issuperset(map(likeness, said.blocks))
+            elif not (kept_version or message.note) and (said := speech(message)) and said.blocks:
+                is_repeat = copies.issuperset(map(near_copy_key, said.blocks))
                 kind: Kind = "repeat" if is_repeat else "unsent" if message in unseen else "user"
-                if not (is_repeat and message.has_results):  # that is the app's status, and no news
+                if not (is_repeat and message.has_results):  # that is a status which the app repeats
                     yield message, said.blocks[0], user_entry(kind, said)
 
-    def _priced(self, found: Iterable[tuple[Message, Block | None, Entry]]) -> Iterator[Candidate[Listing]]:
-        """Give each entry its cost. Only the newest calls are listed in full, and no older one twice."""
+    def _with_costs(
+        self, found: Iterable[tuple[Message, Block | None, Entry]]
+    ) -> Iterator[Candidate[Listing]]:
+        """Yield the entries with their cost in tokens, until there are more than the record could use.
+
+        The newest calls are listed with their arguments. An older call that has a subject is reduced to that
+        subject, and an entry that repeats a newer one is skipped.
+        """
         recent = max(tuning.RECENT_CALLS_SHARE * self._allowance, tuning.LEAST_RECENT_CALLS)
         index_room, room = tuning.ESSENTIAL_SHARE * self._allowance, tuning.CONSIDERED * self._allowance
         listed: set[tuple[str, str, str]] = set()
@@ -169,20 +178,23 @@ class Recorder:
                 if left >= 0:
                     yield Candidate(Listing(age := age + 1, message, block, entry), entry.worth, cost)
                 else:
-                    self._is_whole = False
+                    self._is_complete = False
             if room < 0 and (index_room < 0 or room < -tuning.CONSIDERED * self._allowance):
                 return
 
 
-def _lacked_by(kept: Sequence[Message]) -> Callable[[Listing], bool]:
-    """Return the test for whether an entry tells of something that these messages lack."""
+def _is_missing_from(kept: Sequence[Message]) -> Callable[[Listing], bool]:
+    """Return a function that tells whether an entry's source is missing from these messages."""
     ids = {message.id for message in kept}
     blocks = {block for message in kept for block in message.blocks}
     return lambda each: each.message.id not in ids or not (each.block is None or each.block in blocks)
 
 
-def _with_retries_raised(newest_first: list[Candidate[Listing]]) -> list[Candidate[Listing]]:
-    """Raise the worth of the command that put a failed one right, or the failure would seem the last word."""
+def _favour_successful_retries(newest_first: list[Candidate[Listing]]) -> list[Candidate[Listing]]:
+    """Raise the worth of each command that succeeded after a like one failed.
+
+    If the record kept only the failure, the model would think that the problem was still there.
+    """
     next_success: dict[tuple[str, ...], int] = {}  # by tool and first words, its place in the list
     for at, (listing, _, _) in enumerate(newest_first):
         if listing.entry.kind == "call":
@@ -212,14 +224,18 @@ def _text(note: Message) -> str:
 
 @memoized
 def _entries_in(note: Message) -> list[Entry]:
-    """A note that an app fed back, or that an earlier version wrote, has only its lines."""
+    """Return the entries of a note from an earlier cut.
+
+    A note that an app fed back, or that an earlier version wrote, has no stored entries. Each of its lines
+    then becomes one.
+    """
     text = _text(note)
     if (entries := unpack(note.hints.get("entries", ()), text)) is not None:
         return entries
     lines = (line for line in text.split("\n") if line.startswith("msg_"))
-    return [Entry("carried", line.partition(" ")[0], line, _carried_worth(line)) for line in lines]
+    return [Entry("carried", line.partition(" ")[0], line, _worth_of_plain_line(line)) for line in lines]
 
 
-def _carried_worth(line: str) -> float:
-    """A line that quotes nothing holds only names, such as those of files."""
+def _worth_of_plain_line(line: str) -> float:
+    """Return the worth of a note's line. One that quotes nothing holds names of files, and is worth more."""
     return tuning.CARRIED_QUOTE if any(mark in line for mark in '«"|') else tuning.CARRIED_NAMES

@@ -16,7 +16,10 @@ _SLACK = 0.02  # of the window: counted message by message, a request comes to a
 
 
 class SentHistory(NamedTuple):
-    """`messages` are those before the cut. `draft` and `excess` are the engine's."""
+    """Rebuilds the last request from `messages`, which are those before the cut.
+
+    `draft` and `excess` are the methods of `Engine` that repair messages and check them against the limits.
+    """
 
     messages: list[Message]
     limit: Limit
@@ -25,11 +28,11 @@ class SentHistory(NamedTuple):
     excess: Callable[[Draft], object]
 
     def last_request(self, question: str = "") -> tuple[Json, Message | None]:
-        """Return the tools, system prompt and messages that the last reply answered, and the last of those.
+        """Return the tools, system prompt and messages of the last request, and the last of those messages.
 
-        Between cuts a request only grows, so that is the start of this one. Of a history that was never
-        sent, it is the longest start that fits and that a reply follows. A `question` is added at the end,
-        and if it does not fit there, an earlier request is taken.
+        Between cuts a request only grows, so it is a prefix of the current messages. For a history that was
+        never sent, it is the longest prefix that fits and that a reply follows. A `question` is added at the
+        end; if it does not fit there, an earlier request is used.
         """
         for end in reversed([*self._request_ends()]):
             messages, last = self.messages[:end], self.messages[end - 1]
@@ -42,7 +45,10 @@ class SentHistory(NamedTuple):
         return {"messages": []}, None
 
     def _request_ends(self) -> Iterator[int]:
-        """Yield the length of each start that fits, ends with the user's turn, and has no call open."""
+        """Yield the length of each prefix that could have been a request.
+
+        Such a prefix fits the limit, ends with the user's turn, and has a result for each of its calls.
+        """
         closed_at = {message: group[-1].order for group in linked(self.messages) for message in group}
         room, open_until = self.limit.room + _SLACK * self.limit.most, -1.0
         end = 0

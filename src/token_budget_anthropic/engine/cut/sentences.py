@@ -30,19 +30,23 @@ class Sentence(NamedTuple):
 
 @memoized
 def sentences_of(reply: Message) -> list[Sentence]:
-    """Citations split a text into blocks at any point, so a run of text blocks is read as one text."""
+    """Return the sentences of a reply, each with its worth to the record.
+
+    Citations split a text into blocks at any point, so a run of text blocks is read as one text.
+    """
     runs = [[*run] for _, run in groupby(reply.blocks, lambda block: bool(block.spec.prose))]
     sentences = []
     for at, run in enumerate(runs):
         if run[0].spec.prose:
             leads_to_call = any(block.spec.call_id for later in runs[at + 1 :] for block in later)
             text = "".join(block.text or "" for block in run)
-            sentences += [Sentence(run[0], *rated) for rated in _rate(text, leads_to_call)]
+            sentences += [Sentence(run[0], *rated) for rated in _rate_sentences(text, leads_to_call)]
     return sentences
 
 
-def _rate(text: str, leads_to_call: bool) -> Iterator[tuple[str, float]]:
-    parts, position = [*_split(text)], 0
+def _rate_sentences(text: str, leads_to_call: bool) -> Iterator[tuple[str, float]]:
+    """Yield each sentence with its worth. `leads_to_call` says that a tool call follows the text."""
+    parts, position = [*_split_sentences(text)], 0
     for at, (sentence, is_code) in enumerate(parts, 1):
         if is_code:
             worth = tuning.CODE
@@ -54,20 +58,23 @@ def _rate(text: str, leads_to_call: bool) -> Iterator[tuple[str, float]]:
             worth = tuning.NARRATION
         else:
             worth = tuning.LAST_REMARK if at == len(parts) else tuning.REMARK
-        worth *= _substance(sentence, len(parts) == 1) / (1 + position / tuning.HALF_WORTH_AT_CHARACTER)
+        worth *= _specificity(sentence, len(parts) == 1) / (1 + position / tuning.HALF_WORTH_AT_CHARACTER)
         position += len(sentence)
         yield sentence, round(worth, 2)
 
 
-def _substance(sentence: str, is_alone: bool) -> float:
-    """A sentence with a name or a number in it holds something that the model could not guess."""
+def _specificity(sentence: str, is_alone: bool) -> float:
+    """Return a factor for a sentence's worth: 1 if it has a name or a number, and less otherwise.
+
+    The model could not guess those again. `is_alone` says that the sentence is the whole reply.
+    """
     if _NAME.search(sentence):
         return 1
     is_brief = not is_alone and sentence.isascii() and len(_WORD.findall(sentence)) < _FEWEST_WORDS
     return tuning.BRIEF_SENTENCE if is_brief else tuning.GENERAL_SENTENCE
 
 
-def _split(text: str) -> Iterator[tuple[str, bool]]:
+def _split_sentences(text: str) -> Iterator[tuple[str, bool]]:
     """Yield each sentence or line, and whether it is in a code block."""
     is_code = False
     for line in filter(None, map(str.strip, text.splitlines())):

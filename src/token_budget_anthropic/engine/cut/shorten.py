@@ -1,4 +1,4 @@
-"""Shortening tool results: the head and the tail stay, with a marker between."""
+"""Shortening tool results: the head and the tail stay, with a placeholder between."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,63 +9,69 @@ from ...model.frozen import memoized
 from ...model.message import Message
 from ...model.text import is_sealed, text_of
 from ..calls import traffic_of
-from .placeholders import MATCHES, PAGE, RECALL, shortened_marker
+from .placeholders import MATCHES, PAGE, RECALL, shortened_placeholder
 
 _SHORTEST_FIELD = 500  # characters: a shorter string in a server's result may be a name or a URL
 
 
 def results_in(messages: Sequence[Message], pages: bool = False) -> list[Block]:
-    """Return the results that may be shortened. Those of the recall tool are, only with `pages`."""
+    """Return the tool results that may be shortened. Answers of the recall tool count only with `pages`."""
     results = [b for m in messages if not m.label.pinned for b in m.blocks if b.spec.answer_id]
-    if pages or not (spared := {*filter(_is_page, results)}):
+    if pages or not (spared := {*filter(_is_recalled_page, results)}):
         return results
     spared &= traffic_of([RECALL], messages)
     return [result for result in results if result not in spared]
 
 
 @memoized
-def _is_page(result: Block) -> bool:
+def _is_recalled_page(result: Block) -> bool:
     held = result.children[0].text if type(result.held) is list and result.children else result.held
     return type(held) is str and held.startswith((PAGE, MATCHES))
 
 
 def with_blocks(messages: Sequence[Message], new: dict[Block, Block]) -> list[Message]:
+    """Return the messages with each block that is a key of `new` replaced by its value."""
     if not new:
         return [*messages]
     return [message.rewritten([new.get(block, block) for block in message.blocks]) for message in messages]
 
 
 class Shortener(NamedTuple):
+    """Shortens tool results to a given size, as `measure` counts it."""
+
     measure: Callable[[Block], int]
-    recall: bool  # whether markers mention the recall tool
+    recall: bool  # whether placeholders mention the recall tool
 
     def shorten(self, results: Sequence[Block], allowance: int) -> dict[Block, Block]:
         """Return shorter versions of the largest results, so that all of them come to the allowance."""
         shorter, measure = {}, self.measure
         for left, result in zip(range(len(results), 0, -1), sorted(results, key=measure), strict=True):
             share = max(allowance // left, 0)
-            if measure(result) > share and measure(short := self._within(result, share)) < measure(result):
+            if measure(result) > share and measure(short := self._shorten_to(result, share)) < measure(
+                result
+            ):
                 shorter[result] = short
             allowance -= measure(shorter.get(result, result))
         return shorter
 
-    def _within(self, result: Block, allowance: int) -> Block:
+    def _shorten_to(self, result: Block, allowance: int) -> Block:
+        """Return the result shortened to the allowance, or as near to that as it can be."""
         is_free_form = result.is_result or type(result.held) is str
-        attempt = self._ends if is_free_form else self._same_shape
+        attempt = self._keep_head_and_tail if is_free_form else self._shorten_long_strings
         room: float = allowance
         while (size := self.measure(short := attempt(result, room))) > allowance and room >= 2:
             room *= 0.95 * allowance / size
         return short
 
-    def _ends(self, result: Block, room: float) -> Block:
+    def _keep_head_and_tail(self, result: Block, room: float) -> Block:
         """Return the result with as much of each end as fits in half of the room."""
         held = result.held
         parts = [text_block(held, result.specs)] if type(held) is str else result.children
         sizes = [self.measure(result)] if type(held) is str else list(map(self.measure, parts))
         surplus = max(self.measure(result) - sum(sizes), 0)  # what the API counted beyond the guess
         sizes = [size + surplus * is_guessed(part) for part, size in zip(parts, sizes, strict=True)]
-        start, head_share = _take(sizes, room / 2)
-        end, tail_share = _take(sizes[start:][::-1], room / 2)
+        start, head_share = _parts_that_fit(sizes, room / 2)
+        end, tail_share = _parts_that_fit(sizes[start:][::-1], room / 2)
         middle = parts[start : len(parts) - end]
         if not middle or any(part.spec.loads_tool for part in parts):
             return result
@@ -75,15 +81,15 @@ class Shortener(NamedTuple):
         tail = last[max(len(last) - int(len(texts[-1]) * tail_share), 0) :]
         gone = "".join(texts)
         gone = gone[len(head) : len(gone) - len(tail)]
-        head += shortened_marker(
+        head += shortened_placeholder(
             gone, sum(bool(media_of(part)) for part in middle), result.answer, self.recall
         )
         if type(held) is str:
             return result.holding(head + tail)
         return result.holding([*parts[:start], *_in_place_of(middle, head, tail), *parts[len(parts) - end :]])
 
-    def _same_shape(self, result: Block, room: float) -> Block:
-        """A server's result has a fixed shape, so its long strings are shortened where they stand."""
+    def _shorten_long_strings(self, result: Block, room: float) -> Block:
+        """Return a server tool's result with the middle of each long string left out. Its shape is fixed."""
         share = room / self.measure(result)
 
         def shortened(value: Any) -> Any:
@@ -96,13 +102,13 @@ class Shortener(NamedTuple):
             if type(value) is not str or len(value) < _SHORTEST_FIELD or "://" in value[:8]:
                 return value
             end = int(len(value) * share / 2)
-            marker = shortened_marker(value[end : len(value) - end], 0, result.answer, self.recall)
-            return value[:end] + marker + value[len(value) - end :]
+            placeholder = shortened_placeholder(value[end : len(value) - end], 0, result.answer, self.recall)
+            return value[:end] + placeholder + value[len(value) - end :]
 
         return Block(shortened(result.data), result.specs, result.at)
 
 
-def _take(sizes: Sequence[int], room: float) -> tuple[int, float]:
+def _parts_that_fit(sizes: Sequence[int], room: float) -> tuple[int, float]:
     """Return how many parts fit whole, and the share of the next one that fits after them."""
     for at, size in enumerate(sizes):
         if size > room:
@@ -112,7 +118,10 @@ def _take(sizes: Sequence[int], room: float) -> tuple[int, float]:
 
 
 def _in_place_of(middle: Sequence[Block], head: str, tail: str) -> list[Block]:
-    """Return blocks for what is left of these. Search results cannot stand beside text, so they hold it."""
+    """Return the blocks that replace `middle`, holding only the text of `head` and `tail`.
+
+    The API allows no plain text beside search results, so there the text goes inside them.
+    """
     first, last, specs = middle[0], middle[-1], middle[0].specs
     if not all(part.spec.holds and not part.spec.media for part in middle):
         return [text_block(head + tail, specs)]

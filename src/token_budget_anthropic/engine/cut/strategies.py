@@ -17,7 +17,7 @@ def drop_oldest() -> Strategy:
 
 
 def _drop_oldest(window: Window) -> list[Unit]:
-    return left_after(window, window.units)
+    return drop_until_target(window, window.units)
 
 
 def sliding_window(turns: int) -> Strategy:
@@ -26,8 +26,8 @@ def sliding_window(turns: int) -> Strategy:
 
 
 def _sliding_window(turns: int, window: Window) -> Iterable[Unit]:
-    asks = [at for at, unit in enumerate(window.units) if any(map(is_typed, unit.members))]
-    return window.units[asks[-turns] :] if len(asks) > turns else window.units
+    user_turns = [at for at, unit in enumerate(window.units) if any(map(is_typed, unit.members))]
+    return window.units[user_turns[-turns] :] if len(user_turns) > turns else window.units
 
 
 def priority() -> Strategy:
@@ -36,13 +36,13 @@ def priority() -> Strategy:
 
 
 def _priority(window: Window) -> list[Unit]:
-    return left_after(window, sorted(window.units, key=lambda unit: unit.priority))
+    return drop_until_target(window, sorted(window.units, key=lambda unit: unit.priority))
 
 
 def clear_tool_results(
     keep: int = 3, *, exclude: Collection[str] = (), clear_inputs: bool = False
 ) -> Strategy:
-    """Replace tool results with a marker, except in the last `keep` exchanges. The calls stay.
+    """Replace tool results with a placeholder, except in the last `keep` exchanges. The calls stay.
 
     Tools named in `exclude` are left alone. With `clear_inputs`, a call keeps only the arguments that name
     its subject, such as a path.
@@ -53,8 +53,8 @@ def clear_tool_results(
 
 
 def _clear_tool_results(keep: int, exclude: set[str], inputs: bool, window: Window) -> list[Unit]:
-    traffic = [unit for unit in window.units if unit.speech() is not unit]
-    old = set(traffic[: max(len(traffic) - keep, 0)])
+    exchanges = [unit for unit in window.units if unit.speech() is not unit]
+    old = set(exchanges[: max(len(exchanges) - keep, 0)])
     return [unit.cleared(exclude, inputs) if unit in old else unit for unit in window.units]
 
 
@@ -81,8 +81,8 @@ def named(name: str, function: Callable[..., Any], *options: Any) -> Strategy:
     return strategy
 
 
-def left_after(window: Window, candidates: Iterable[Unit], spare: int = 0) -> list[Unit]:
-    """Return the units that are left once candidates have gone, in turn, to `spare` below the target."""
+def drop_until_target(window: Window, candidates: Iterable[Unit], spare: int = 0) -> list[Unit]:
+    """Drop candidates in turn until the window is `spare` tokens under its target; return what is left."""
     excess = tokens(window.units) - window.target + spare
     gone = set()
     for unit in candidates:

@@ -8,11 +8,11 @@ from ...counting.settings import Settings
 from ...model.notes import summary_text
 from ..calls import is_typed, speech
 from . import tuning
-from .strategies import left_after, named
+from .strategies import drop_until_target, named
 from .units import Unit
 from .window import Strategy, Window
 
-_SHORTEST = 100  # tokens: with room for no more, the summariser is not called
+_SHORTEST_SUMMARY = 100  # tokens: with no more room than this, the summariser is not called
 _LONGEST_MESSAGE = 2  # characters of one message's transcript, for each token of the budget
 
 INSTRUCTION = (
@@ -38,6 +38,7 @@ def summarize(callback: Callable[[str], Answer], max_input_tokens: int | None = 
 
 
 async def _summarize(callback: Callable[[str], Answer], most: int | None, window: Window) -> list[Unit]:
+    """Summarise the oldest units, giving `callback` their transcript in pieces of up to `most` tokens."""
     kept, allowance = _room_for_summary(window, window.units)
     if not allowance:
         return kept
@@ -45,9 +46,9 @@ async def _summarize(callback: Callable[[str], Answer], most: int | None, window
     room = int((most or window.budget) * (1 - tuning.SUMMARY_PROMPT_SHARE))
     while rest:
         so_far = summary_note(summary, room // 2, window) + "\n\n" if summary else ""
-        piece = _head(so_far + rest, room, window)
+        piece = _start_that_fits(so_far + rest, room, window)
         rest = rest[max(len(piece) - len(so_far), 1) :]
-        if not (summary := await _answer(callback(piece), window)):
+        if not (summary := await _await_summary(callback(piece), window)):
             return [*window.units]
     return [*kept, window.summary(summary_note(summary, allowance, window))]
 
@@ -69,7 +70,7 @@ async def _summarize_cached(
 ) -> list[Unit]:
     history, last = window.history.last_request()
     settings = window.history.settings
-    request = plain(_asking_for_prose(settings)) | history
+    request = plain(_options_for_plain_text(settings)) | history
     if settings.model_id:
         request["model"] = settings.model_id
     kept, allowance = _room_for_summary(
@@ -78,15 +79,15 @@ async def _summarize_cached(
     if not allowance:
         return kept
     request["messages"].append({"role": "user", "content": instruction})
-    summary = await _answer(callback(request), window)
+    summary = await _await_summary(callback(request), window)
     return [*kept, window.summary(summary_note(summary, allowance, window))] if summary else [*window.units]
 
 
 def _room_for_summary(window: Window, candidates: Iterable[Unit]) -> tuple[list[Unit], int]:
     """Return the units that stay, and the tokens for a summary of the others: 0 if none is to be written."""
     allowance = int(window.limit * tuning.SINGLE_SUMMARY_SHARE)
-    kept = left_after(window, candidates, spare=allowance)
-    return kept, allowance if len(kept) < len(window.units) and allowance > _SHORTEST else 0
+    kept = drop_until_target(window, candidates, spare=allowance)
+    return kept, allowance if len(kept) < len(window.units) and allowance > _SHORTEST_SUMMARY else 0
 
 
 def _transcript(window: Window, staying: set[Unit]) -> str:
@@ -95,20 +96,20 @@ def _transcript(window: Window, staying: set[Unit]) -> str:
     texts, half = [], _LONGEST_MESSAGE * window.budget // 2
     for unit in window.units[: last + 1]:
         if unit in staying:
-            told = [speech(message) or message for message in unit.members if is_typed(message)]
+            included = [speech(message) or message for message in unit.members if is_typed(message)]
         else:
-            told = [
+            included = [
                 message if message.note else window.stored.get(message.id, message)
                 for message in unit.members
             ]
-        texts += [message.transcript() for message in told]
+        texts += [message.transcript() for message in included]
     return "\n\n".join(
         text if len(text) <= 2 * half else f"{text[:half]}\n[...]\n{text[-half:]}" for text in texts
     )
 
 
-async def _answer(given: Answer, window: Window) -> str:
-    """Return the summary. A blank answer is none: it would stand for messages of which it says nothing."""
+async def _await_summary(given: Answer, window: Window) -> str:
+    """Return the text that a summariser gave, stripped. The caller takes an empty one for no summary."""
     answer = await window.wait(given)
     if not isinstance(answer, str):
         raise TokenBudgetError(f"the summariser must return a string, not {describe(answer)}")
@@ -117,11 +118,11 @@ async def _answer(given: Answer, window: Window) -> str:
 
 def summary_note(summary: str, room: int, window: Window) -> str:
     """Return the text of a summary's note, with as much of the summary as fits in the room."""
-    start = _head(summary, room - window.summary(summary_text("…")).tokens, window)
+    start = _start_that_fits(summary, room - window.summary(summary_text("…")).tokens, window)
     return summary_text(start if start == summary else start + "…")
 
 
-def _head(text: str, room: int, window: Window) -> str:
+def _start_that_fits(text: str, room: int, window: Window) -> str:
     """Return as much of the text's start as fits in the room."""
     text = text[: max(room, 0) * 8]
     while text and (size := window.summary(text).tokens) > room:
@@ -129,7 +130,7 @@ def _head(text: str, room: int, window: Window) -> str:
     return text
 
 
-def _asking_for_prose(settings: Settings) -> Json:
+def _options_for_plain_text(settings: Settings) -> Json:
     """Return the request's options, less any that force a tool call or JSON."""
     kept = settings.specs.api["options"]["kept"]
     options = {key: value for key, value in settings.options.items() if key in kept}

@@ -28,7 +28,7 @@ SHORTEST_STATUS = 60  # characters. In a shorter text the number is the point, a
 LONGEST_CHAIN = 0.35  # overlapping calls that take more are taken apart, or no cut could free them
 KEPT_TOOLS_SHARE = 0.5  # for the newest exchange about each subject of the tools in `keep_tools`
 OLDER_KEPT_TOOLS_SHARE = 0.25  # their older exchanges stay while all of them together take no more
-MOST_ASIDES = 4  # messages typed within a tool loop. More than this are an app's reminders.
+MOST_TYPED_IN_LOOP = 4  # messages typed within a tool loop. More than this are an app's reminders.
 
 # The record and the findings share one allowance.
 
@@ -48,7 +48,7 @@ NOTE_TOKENS = 60  # the note that marks a gap and lists nothing
 # things stay while they are few, and never make the record large.
 
 FILLS_ALLOWANCE = 0.6
-ESSENTIAL = 10.0  # the latest plan, names of files and ids, and word of what was too large to send
+ESSENTIAL = 10.0  # the latest plan, names of files and ids, and notice of what was too large to send
 CONCLUSION = 1.0  # a sentence of a reply that ends the model's turn
 REMARK = 1.0  # a sentence before a call, unless it only announces the call
 LAST_REMARK = 0.7  # the last sentence before a call: in any language, that mostly announces it
@@ -76,11 +76,11 @@ HALF_WORTH_AFTER_ALIKE = 0.5  # allowances of newer findings, of the same tool a
 
 LONGEST_SENTENCE = 400  # a longer one is split, so that a text with no full stops can be kept in part
 USER_OPENING, ARGUMENTS_OPENING = 160, 160  # enough to recognise a message or a command by
-LONGEST_SHORT_RESULT = 600  # a few lines. Its call and a marker would cost as much as shortening saved.
+LONGEST_SHORT_RESULT = 600  # a few lines. Its call and a placeholder would cost as much as shortening saved.
 LONGEST_REPORT = 4500  # a page or two. A longer one keeps its head and its tail.
 LONGEST_SMALL_EDIT = 240  # a few lines. A larger change is better read from the file.
 USUAL_FINDING_TOKENS, USUAL_REPORT_TOKENS = 200, 1000  # one that costs more, with its call, is worth less
-TELLING_WORDS = 4  # a result with this many words that nothing newer holds has its full worth
+NEW_WORDS_FOR_FULL_WORTH = 4  # a result with this many words that nothing newer holds has its full worth
 MOST_SIGNS_IN_PROSE, FEWEST_SPACES_IN_PROSE = 0.08, 0.1  # shares of its characters. Measured.
 LARGEST_FINDING = 0.3  # of the allowance, so that no one item crowds out the rest
 

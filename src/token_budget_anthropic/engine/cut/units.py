@@ -7,7 +7,7 @@ from ...model.block import Block
 from ...model.message import Message
 from ..calls import arguments_of, is_subject, speech, traffic_of, with_arguments
 from ..limits import Limit
-from .placeholders import cleared_marker, is_cleared
+from .placeholders import cleared_placeholder, is_cleared
 from .shorten import Shortener, results_in, with_blocks
 
 
@@ -26,7 +26,7 @@ class Unit:
         self.members = members
         self.protected = protected
         self._limit = limit
-        self.recall = recall  # whether markers mention the recall tool
+        self.recall = recall  # whether placeholders mention the recall tool
         self._tokens: int | None = None
 
     @property
@@ -69,7 +69,7 @@ class Unit:
         new: dict[Block, Block] = {}
         for block in (block for message in self.members for block in message.blocks if block not in spared):
             if block.is_result and not is_cleared(block.held):
-                new[block] = block.holding(cleared_marker(block.answer, self.recall))
+                new[block] = block.holding(cleared_placeholder(block.answer, self.recall))
             elif inputs and block.spec.client and block.call:
                 subjects = {name: value for name, value in arguments_of(block).items() if is_subject(value)}
                 new[block] = with_arguments(block, subjects)
@@ -91,4 +91,5 @@ def tokens(units: Iterable[Unit]) -> int:
 
 
 def members(units: Iterable[Unit]) -> list[Message]:
+    """Return the messages of these units, in order."""
     return [message for unit in units for message in unit.members]

@@ -45,7 +45,7 @@ def _index_lines(entries: Sequence[Entry]) -> Iterator[str]:
         folder = _common_folder(subjects) if root and len(group) > 1 else ""
         place = f", in {folder}:" if folder else ""
         listed = ", ".join(subject.removeprefix(folder) for subject in subjects)
-        yield f"{ids} called {first.tool}{_outcome(first)}{place} {listed}"
+        yield f"{ids} called {first.tool}{_describe_outcome(first)}{place} {listed}"
 
 
 def _root_of(subject: str) -> str:
@@ -55,12 +55,14 @@ def _root_of(subject: str) -> str:
 
 
 def _common_folder(paths: Sequence[str]) -> str:
+    """Return the longest folder that holds all these paths, or "" if there is none."""
     ends = (separator.end() for separator in re.finditer(r"[/\\](?=.)", paths[0]))
     folders = (paths[0][:end] for end in ends)
     return max((f for f in folders if all(p.startswith(f) and p != f for p in paths)), key=len, default="")
 
 
 def _lines(entries: Sequence[Entry]) -> Iterator[str]:
+    """Yield the lines for the entries, except those that `_index_lines` lists. A reply takes one line."""
     for (kind, id), group in groupby(entries, lambda entry: (entry.kind, entry.id)):
         if kind == "said":
             yield f"{id} you: «{_quotation([*group])}»"
@@ -78,32 +80,34 @@ def _quotation(sentences: Sequence[Entry]) -> str:
 
 
 def _line(entry: Entry) -> str:
+    """Return the line that tells the model of one entry."""
     match entry.kind:
         case "call" | "edit":
-            return f"{entry.id} called {_call(entry)}"
+            return f"{entry.id} called {_describe_call(entry)}"
         case "oversized call":
-            return f"{entry.id} called {_call(entry._replace(text=''))}; {_OVERSIZED}"
+            return f"{entry.id} called {_describe_call(entry._replace(text=''))}; {_OVERSIZED}"
         case "user":
-            return f"{entry.id} the user sent {_sent(entry)}"
+            return f"{entry.id} the user sent {_describe_user_message(entry)}"
         case "repeat":
-            return f"{entry.id} the user repeated {_sent(entry)}"
+            return f"{entry.id} the user repeated {_describe_user_message(entry)}"
         case "unsent":
-            return (
-                f"{entry.id} the user sent {_sent(entry)}; it was too large to fit, and was never sent to you"
-            )
+            sent = _describe_user_message(entry)
+            return f"{entry.id} the user sent {sent}; it was too large to fit, and was never sent to you"
         case "unlisted":
             return f"{entry.id} and the messages after it are not listed"
     return entry.text
 
 
-def _call(entry: Entry) -> str:
-    return " ".join([entry.tool + _outcome(entry), *entry.subjects, *[f"| {entry.text}"] * bool(entry.text)])
+def _describe_call(entry: Entry) -> str:
+    return " ".join(
+        [entry.tool + _describe_outcome(entry), *entry.subjects, *[f"| {entry.text}"] * bool(entry.text)]
+    )
 
 
-def _outcome(entry: Entry) -> str:
+def _describe_outcome(entry: Entry) -> str:
     return f" ({entry.outcome})" if entry.outcome else ""
 
 
-def _sent(entry: Entry) -> str:
+def _describe_user_message(entry: Entry) -> str:
     words, attached = f"«{entry.text}»", f"an attachment ({entry.attachments})"
     return " and ".join([words] * bool(entry.text) + [attached] * bool(entry.attachments))
