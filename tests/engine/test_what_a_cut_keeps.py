@@ -285,3 +285,9 @@ def test_a_failure_is_shown_once_and_with_the_command_that_put_it_right(fit):
     assert [line for line in lines(messages) if "git" in line] == [
         "called run | command=git push -u origin main"
     ]
+
+
+def test_a_history_of_one_call_that_leaves_no_room_for_its_note_is_an_error(fit):
+    exchange = call("w", "write", "Saved.", path="a.py", content=prose(3000))
+    with pytest.raises(BudgetExceededError):
+        fit(*exchange, window=150)

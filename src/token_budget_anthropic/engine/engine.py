@@ -130,6 +130,8 @@ class Engine(NamedTuple):
         if self.settings.binds and first is not None:  # thinking after the first change would be stale
             messages = _without_thinking(given, first)
         units = mark_protected(units_of(messages, limit, recall), messages, limit, self.settings)
+        if not units:
+            return Step(given, "only notes of ours are left, and they cannot be cut")
         if strategy and (
             not in_tokens or tokens(unit.cleared() for unit in units if unit.protected) > limit.room
         ):
