@@ -84,6 +84,7 @@ SAMPLES = {
 
 
 @pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.slow
 def test_new_drafts_all_that_check_names(cli, tmp_path, name):
     sample, named = SAMPLES[name]
     assert news(cli, sample) == named
@@ -110,6 +111,7 @@ def test_a_draft_fails_until_each_part_is_finished(cli, tmp_path):
     assert '"roles": ["user"]' in unstated
 
 
+@pytest.mark.slow
 def test_media_is_drafted_with_a_rate_and_may_not_be_counted_as_text(cli, tmp_path):
     body, linked = request(U(CLIP, "Hear this.")), request(U({**CLIP, "source": {"type": "url", "url": "u"}}))
     cli("new", "-", "--into", tmp_path, input=f"{json.dumps(body)}\n{json.dumps(linked)}")
@@ -218,6 +220,7 @@ ERRORS = {
 
 
 @pytest.mark.parametrize("name", ERRORS)
+@pytest.mark.slow
 def test_an_error_in_new_words_is_drafted_and_fails_until_it_has_a_cause(cli, tmp_path, name):
     assert "cause: todo" in cli("new", "-", "--into", tmp_path, input=json.dumps(ERRORS[name])).stdout
     finish(tmp_path)

@@ -69,6 +69,7 @@ def add_wording(run, guide=GUIDE):
     run(check)
 
 
+@pytest.mark.slow
 def test_the_examples_pass_check_in_a_folder_of_ones_own(cli, tmp_path, monkeypatch):
     def run(commands):
         for _, *args in (line.split() for line in commands.splitlines() if line.startswith("token-budget")):

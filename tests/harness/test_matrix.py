@@ -7,9 +7,11 @@ from html import unescape
 from urllib.parse import unquote
 
 import pytest
+from click.testing import CliRunner
 from conftest import ROOT
 from markdown_it import MarkdownIt
 
+from token_budget_anthropic.cli import main
 from token_budget_anthropic.conformance import Adapter
 from token_budget_anthropic.harness import fixtures, peers
 from token_budget_anthropic.harness.behaviours import BEHAVIOURS
@@ -31,13 +33,28 @@ onload = () => {
 QUIET = "disable-gpu disable-quic disable-background-networking disable-component-update disable-sync"
 
 
-@pytest.fixture
-def saved(cli, tmp_path, monkeypatch):
-    """A committed matrix, with no peers."""
+def without_peers(monkeypatch):
     monkeypatch.setattr(peers, "installed_peers", list)
     monkeypatch.setattr(peers, "installed_format_peers", list)
+
+
+@pytest.fixture(scope="module")
+def written_once(tmp_path_factory):
+    """A folder with the matrix, beside the folders that tests copy it to, so that its links hold there."""
+    folder = tmp_path_factory.mktemp("matrix")
+    with pytest.MonkeyPatch.context() as patch:
+        without_peers(patch)
+        patch.chdir(folder)
+        assert CliRunner().invoke(main, ["matrix", "--write", "--dir", str(folder)]).exit_code == 0
+    return folder
+
+
+@pytest.fixture
+def saved(written_once, tmp_path, monkeypatch):
+    """A committed matrix, with no peers."""
+    without_peers(monkeypatch)
     monkeypatch.chdir(tmp_path)
-    assert cli("matrix", "--write", "--dir", tmp_path).exit_code == 0
+    shutil.copytree(written_once, tmp_path, dirs_exist_ok=True)
     return tmp_path / "results.json"
 
 
@@ -70,6 +87,7 @@ def test_each_view_is_made_from_the_results_file(cli, saved):
     assert "thinking" in (saved.parent / unquote(link)).read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_check_fails_on_a_stale_view_a_cut_file_and_a_worse_cell(cli, saved, tmp_path_factory):
     def check(*more):
         return cli("matrix", "--check", "--dir", saved.parent, *more)

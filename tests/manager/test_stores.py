@@ -89,6 +89,11 @@ def texts_in_memory(word):
     return found
 
 
+@pytest.mark.parametrize(
+    "store",
+    ["sqlite", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("none", "dict", "redis"))],
+    indirect=True,
+)
 def test_after_forget_the_text_is_nowhere_and_the_spending_stays(store):
     word, budgets = ("zyzzy", "vaquokka"), BudgetMiddleware(6000, store=store)
 

@@ -22,6 +22,7 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_a_pages_examples_run_in_order(page, api, gateway, tmp_path):
     (tmp_path / "test_page.py").write_text(examples(page), "utf-8")
     runner = ["-m", "pytest", "-q"] if "def test_" in examples(page) else []

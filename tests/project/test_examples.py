@@ -17,10 +17,10 @@ PACKAGES = {
     "with_strands": "strands",
     "with_strands_bedrock": "strands",
 }
-FRAMEWORKS = [pytest.param(name, marks=pytest.mark.slow) for name in PACKAGES]
 
 
-@pytest.mark.parametrize("name", ["coding_agent", "plain_sdk", "tool_runner", *FRAMEWORKS])
+@pytest.mark.parametrize("name", ["coding_agent", "plain_sdk", "tool_runner", *PACKAGES])
+@pytest.mark.slow
 def test_an_example_runs_far_past_its_window(request, tmp_path, name):
     api = request.getfixturevalue("gateway" if name.endswith("bedrock") else "api")
 

@@ -86,7 +86,7 @@ def run(client, model, server, beside_results=False):
 
 @pytest.mark.parametrize("beside_results", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("model", [BINDING, NON_BINDING, MANUAL])
-@pytest.mark.parametrize("client", [WithBudget, WithOwnList])
+@pytest.mark.parametrize("client", [WithBudget, pytest.param(WithOwnList, marks=pytest.mark.slow)])
 def test_is_never_refused_and_stays_cached(client, model, beside_results):
     server = Server(WINDOW, bytes_per_token=1.9 if model == BINDING else 2.0)
     run(client(), model, server, beside_results)
