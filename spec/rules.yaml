@@ -71,4 +71,4 @@ too-long:
 thread:
   remedy: Send the whole conversation; give the SDK's tool runner `thread=False`.
 refused:
-  remedy: Leave out what this server has refused; a budget does that.
+  remedy: Leave out what this server has rejected; a budget does that.

@@ -16,6 +16,8 @@ from .terminal import say
 
 
 class _Group(click.Group):
+    """Prints any expected error as one line and exits with 2, so that users see no traceback."""
+
     def main(self, *args: Any, **options: Any) -> Any:
         try:
             if sys.stdout is None:

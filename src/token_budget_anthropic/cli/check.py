@@ -33,18 +33,18 @@ def check(paths: tuple[Path, ...], folders: tuple[Path, ...], as_json: bool) -> 
 
     specs = load_specs(*folders)
     if paths:
-        report = check_traffic(paths, specs, _track)
+        report = check_traffic(paths, specs, _with_progress_bar)
     else:
         report = check_fixtures(specs, fixture_folders(folders), default_specs() if folders else specs)
     result = report.to_json()
     if as_json:
         say_json(result)
     else:
-        _show(result, "exchange" if paths else "fixture", _unloaded(folders))
+        _print_report(result, "exchange" if paths else "fixture", _unloaded_spec_folder(folders))
     sys.exit(0 if result["ok"] else 1)
 
 
-def _unloaded(folders: Sequence[Path]) -> Path | None:
+def _unloaded_spec_folder(folders: Sequence[Path]) -> Path | None:
     """Return the project's own folder of specs, if this run was not given it."""
     from ..harness.fixtures import project_root
 
@@ -53,7 +53,7 @@ def _unloaded(folders: Sequence[Path]) -> Path | None:
     return own if any(own.glob("**/blocks/*.yaml")) and not loaded else None
 
 
-def _track(files: Sequence[Path]) -> Iterable[Path]:
+def _with_progress_bar(files: Sequence[Path]) -> Iterable[Path]:
     from rich.console import Console
     from rich.progress import track
 
@@ -62,7 +62,8 @@ def _track(files: Sequence[Path]) -> Iterable[Path]:
     )
 
 
-def _show(report: Json, noun: str, unloaded: Path | None) -> None:
+def _print_report(report: Json, noun: str, unloaded: Path | None) -> None:
+    """Print the report of a run. `noun` is what was checked: "fixture" or "exchange"."""
     if report["blocks"]:
         rows = (
             [name, *(counts.get(column, "") for column in _COLUMNS)]

@@ -28,11 +28,11 @@ def new(sample: Path, into: Path | None) -> None:
     from ..harness.fixtures import project_root
     from ..harness.scaffold import scaffold
 
-    own = (into or project_root()) / "spec"
-    written = scaffold(sound(read_samples(sample)), own.parent)
+    spec_folder = (into or project_root()) / "spec"
+    written = scaffold(sound(read_samples(sample)), spec_folder.parent)
     say("\n".join(f"wrote {path}" for path in written))
     say("\nA fixture's text will be public once you share it. Headers and keys were left out, but read it.")
-    specs = [path for path in written if path.is_relative_to(own)]
+    specs = [path for path in written if path.is_relative_to(spec_folder)]
     if not specs:
         say("The specs already cover everything in the sample, so only fixtures were written.")
     if any(path.stem != "refusals" for path in specs):
@@ -41,12 +41,12 @@ def new(sample: Path, into: Path | None) -> None:
         say("Next: replace `cause: todo` with what the error means, in refusals.yaml and in its fixture.")
     if any(path.suffix == ".json" for path in written):
         say("Next: write the `claim` of each JSON fixture.")
-    if any(path.is_relative_to(own.parent / "fixtures" / "formats") for path in written):
+    if any(path.is_relative_to(spec_folder.parent / "fixtures" / "formats") for path in written):
         say("Next: write the `claim` of each new fixture, and put under `expect` what it should become.")
-    if own.resolve() == shipped("spec").resolve():
+    if spec_folder.resolve() == shipped("spec").resolve():
         say("Then: token-budget check, and the other commands in CONTRIBUTING.md")
-    elif every_spec_file(own):
-        say(f"Then: token-budget check --specs {shlex.quote(str(own))}")
-        say(f"In code: specs=load_specs({str(own)!r})")
+    elif every_spec_file(spec_folder):
+        say(f"Then: token-budget check --specs {shlex.quote(str(spec_folder))}")
+        say(f"In code: specs=load_specs({str(spec_folder)!r})")
     elif any(path.suffix == ".json" for path in written):
-        say(f"Then: token-budget check {shlex.quote(str(own.parent / 'fixtures'))}")
+        say(f"Then: token-budget check {shlex.quote(str(spec_folder.parent / 'fixtures'))}")

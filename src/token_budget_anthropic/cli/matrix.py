@@ -60,30 +60,33 @@ def matrix(
     delete DIR/results.json first. You need no peers to add a fixture: --check holds a peer only to the
     results that are committed for it.
     """
-    from ..harness.matrix import carried_over, gaps, read_results
+    from ..harness.matrix import gaps, read_results, with_committed_results
     from ..harness.views import FILES, stale_files, view
 
     if write and compare:
         raise click.UsageError("give --write or --check, not both")
-    root = _root(folder)
+    root = _find_root(folder)
     folder = folder or root / _FOLDER
     saved = folder / FILES["json"]
     committed = read_results(saved) if no_run or compare or (write and saved.exists()) else None
-    ran = committed if committed and no_run else _run(commands, timeout, folders, root)
-    results = carried_over(ran, committed) if committed else ran
+    run_results = committed if committed and no_run else _run_fixtures(commands, timeout, folders, root)
+    results = with_committed_results(run_results, committed) if committed else run_results
     if committed and compare:
         problems = stale_files(results, committed, folder, root)
-        say("\n".join([*gaps(ran, committed), *(problems or ["The matrix is up to date."])]))
+        say("\n".join([*gaps(run_results, committed), *(problems or ["The matrix is up to date."])]))
         sys.exit(1 if problems else 0)
     if write:
-        for each, name in FILES.items():
-            write_whole(folder / name, view(results, each, folder, root))
-        say("\n".join([*gaps(ran, results), f"wrote {', '.join(FILES.values())} to {folder}"]), err=True)
+        for view_kind, name in FILES.items():
+            write_whole(folder / name, view(results, view_kind, folder, root))
+        say(
+            "\n".join([*gaps(run_results, results), f"wrote {', '.join(FILES.values())} to {folder}"]),
+            err=True,
+        )
     else:
         say(view(results, kind, Path(), root).rstrip())
 
 
-def _root(folder: Path | None) -> Path:
+def _find_root(folder: Path | None) -> Path:
     """Return the nearest folder that holds a matrix or specs, from DIR or from here upwards."""
     from ..harness.fixtures import project_root
 
@@ -92,7 +95,8 @@ def _root(folder: Path | None) -> Path:
     return Path(os.path.relpath(next(holders, project_root())))
 
 
-def _run(commands: tuple[str, ...], timeout: float, folders: tuple[Path, ...], root: Path) -> Json:
+def _run_fixtures(commands: tuple[str, ...], timeout: float, folders: tuple[Path, ...], root: Path) -> Json:
+    """Run every fixture through the library, the installed peers and the `--adapter` commands."""
     from ..harness.fixtures import find_fixtures, fixture_folders
     from ..harness.formats.fixtures import find_format_fixtures
     from ..harness.matrix import run_matrix, with_other_formats
@@ -102,13 +106,15 @@ def _run(commands: tuple[str, ...], timeout: float, folders: tuple[Path, ...], r
     specs = load_specs(*folders)
     fixtures = [fixture for folder in fixture_folders(folders) for fixture in find_fixtures(folder)]
     with ExitStack() as stack:
-        programs = [stack.enter_context(ProcessAdapter(_words(command), timeout)) for command in commands]
+        programs = [
+            stack.enter_context(ProcessAdapter(_split_command(command), timeout)) for command in commands
+        ]
         results = run_matrix(fixtures, specs, [*installed_peers(), *programs], root)
     others = find_format_fixtures(fixture_folders(folders))
     return with_other_formats(results, others, specs, installed_format_peers(), root)
 
 
-def _words(command: str) -> list[str]:
+def _split_command(command: str) -> list[str]:
     try:
         return shlex.split(command) or [command]
     except ValueError as error:

@@ -40,7 +40,7 @@ _BACKLOG = 2048  # connections that may wait to be accepted
     "--port", type=click.IntRange(0, 65535), default=8787, show_default=True, help="0 picks a free one."
 )
 @click.option("--max-tokens", type=click.IntRange(1), help="The most that a request's input may take.")
-@click.option("--max-cost", type=float, metavar="DOLLARS", help="Refuse an account that has spent this much.")
+@click.option("--max-cost", type=float, metavar="DOLLARS", help="Stop an account that has spent this much.")
 @click.option("--summarize", is_flag=True, help="At a cut, have the model write a summary.")
 @click.option(
     "--cache",

@@ -21,17 +21,17 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 
 
 def specs_in(folders: tuple[Path, ...]) -> Specs:
-    """The shipped specs alone need no validation, which is slow."""
+    """Load the specs with those in these folders. With no folders, skip the slow validation."""
     return load_specs(*folders) if folders else default_specs()
 
 
 def prices_in(path: Path | None) -> Prices | None:
+    """Read and check the file of `--prices`, if one was given."""
     try:
         return check_prices(json.loads(path.read_bytes())) if path else None
     except (OSError, ValueError) as error:
-        raise FileError(
-            f"{path}: {getattr(error, 'strerror', None) or f'is not valid JSON: {error}'}"
-        ) from None
+        problem = getattr(error, "strerror", None) or f"is not valid JSON: {error}"
+        raise FileError(f"{path}: {problem}") from None
 
 
 def is_terminal() -> bool:
@@ -39,6 +39,7 @@ def is_terminal() -> bool:
 
 
 def say(text: str, err: bool = False) -> None:
+    """Print a line, with any terminal control characters made harmless."""
     click.echo(harmless(text).encode(), err=err)
 
 
@@ -47,7 +48,7 @@ def say_json(value: Any) -> None:
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numbers: range) -> None:
-    """The columns in `numbers` are aligned right."""
+    """Print a table. The columns whose indices are in `numbers` are aligned right."""
     from rich import box
     from rich.table import Table
     from rich.text import Text
@@ -60,11 +61,11 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numbers
     say_rich(table)
 
 
-def say_rich(shown: Any) -> None:
+def say_rich(renderable: Any) -> None:
     """Print a table or styled text of rich's. Users' text in it must be made harmless first."""
     from rich.console import Console
 
     console = Console()
     with console.capture() as captured:
-        console.print(shown, soft_wrap=not hasattr(shown, "columns"))
+        console.print(renderable, soft_wrap=not hasattr(renderable, "columns"))
     click.echo(captured.get().encode(), nl=False)

@@ -110,11 +110,11 @@ def unwrap(value: Any) -> Json:
         return dict(value)
     if isinstance(value, type) or not hasattr(value, "model_dump"):
         raise InputError(f"must be a JSON object or an SDK object, not {describe(value)}")
-    hidden = getattr(value, "__api_exclude__", None)
-    unset = hasattr(value, "to_dict")  # only the SDK's models tell a field that was sent from a default
+    client_only_fields = getattr(value, "__api_exclude__", None)
+    is_sdk_model = hasattr(value, "to_dict")  # only these tell a field that was sent from a default
     try:
         dumped = value.model_dump(
-            mode="json", by_alias=True, exclude_unset=unset, exclude=hidden, warnings=False
+            mode="json", by_alias=True, exclude_unset=is_sdk_model, exclude=client_only_fields, warnings=False
         )
     except (TypeError, ValueError) as error:
         raise InputError(f"cannot be written as JSON: {error}") from error
@@ -173,6 +173,7 @@ def put(value: Json, path: tuple[str, ...], item: Any) -> Json:
 
 
 def omit(value: Json, *keys: str) -> Json:
+    """Return a shallow copy without these keys."""
     return {key: item for key, item in value.items() if key not in keys}
 
 

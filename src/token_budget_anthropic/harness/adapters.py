@@ -14,7 +14,7 @@ class Adapter:
     """Subclass this and override what your library can do. Cases that need the rest are skipped.
 
     Raise `NotImplementedError` for a request that your library has no form for, and `TokenBudgetError` to
-    refuse one on purpose. Any other exception is reported as an error.
+    reject one on purpose. Any other exception is reported as an error.
     """
 
     name = "adapter"
@@ -30,24 +30,31 @@ class Adapter:
         raise _missing(self, "fit")
 
     def count(self, request: Json) -> int:
-        """Return the request's size in tokens, as `fit` reckons it."""
+        """Return the request's size in tokens, as `fit` counts it."""
         raise _missing(self, "count")
 
 
 def _missing(adapter: Adapter, method: str) -> Exception:
-    """Return the error for a method that was not overridden. A misspelt one must not pass for left out."""
-    arguments = len(signature(getattr(adapter, method)).parameters)
-    own = [name for name in dir(type(adapter)) if not name.startswith("_") and not hasattr(Adapter, name)]
-    for name in get_close_matches(method, own, cutoff=0.65):
+    """Return the error for a method that was not overridden.
+
+    If the adapter has a method with a similar name, that is reported, so that a typo does not skip the cases.
+    """
+    argument_count = len(signature(getattr(adapter, method)).parameters)
+    added_names = [
+        name for name in dir(type(adapter)) if not name.startswith("_") and not hasattr(Adapter, name)
+    ]
+    for name in get_close_matches(method, added_names, cutoff=0.65):
         if (
             isfunction(getattr(type(adapter), name))
-            and len(signature(getattr(adapter, name)).parameters) == arguments
+            and len(signature(getattr(adapter, name)).parameters) == argument_count
         ):
             return AttributeError(f"it has `{name}` but no `{method}`. Is that misspelt?")
     return NotImplementedError(f"it has no `{method}`")
 
 
 class OurAdapter(Adapter):
+    """This library as an adapter, so that it is held to the same cases as the others."""
+
     name = "token-budget-anthropic"
 
     def __init__(self, specs: Specs | None = None) -> None:

@@ -12,16 +12,17 @@ from .trial import LossyError, Trial
 
 def task_kept(trial: Trial) -> None:
     """The user's first message must survive every cut."""
-    _typed_text_stays(trial, trial.whole["messages"][0]["content"], "the task")
+    _require_user_text(trial, trial.whole["messages"][0]["content"], "the task")
 
 
 def instructions_kept(trial: Trial) -> None:
     """What the user typed later must survive every cut."""
     later = {"messages": trial.whole["messages"][1:]}
-    _typed_text_stays(trial, blocks_of(later, "user"), "an instruction given after the task")
+    _require_user_text(trial, blocks_of(later, "user"), "an instruction given after the task")
 
 
-def _typed_text_stays(trial: Trial, blocks: list[Json], what: str) -> None:
+def _require_user_text(trial: Trial, blocks: list[Json], what: str) -> None:
+    """Raise unless every cut keeps the text of these blocks in a user message. `what` names it."""
     for cut in trial.cuts():
         typed = text_of(blocks_of(cut.kept, "user"))
         if not all(block["text"] in typed for block in blocks if block["type"] == "text"):
@@ -41,21 +42,24 @@ def pinned(trial: Trial) -> None:
 
 def atomicity(trial: Trial) -> None:
     """A call and its result must stay or go together. Inventing one to hide a split fails too."""
-    calls, results = _by_id(trial.whole, "tool_use", "id"), _by_id(trial.whole, "tool_result", "tool_use_id")
+    calls, results = (
+        _blocks_by_id(trial.whole, "tool_use", "id"),
+        _blocks_by_id(trial.whole, "tool_result", "tool_use_id"),
+    )
     placeholder = _placeholder_for_missing_result(trial)
     for cut in trial.cuts():
-        kept = _by_id(cut.kept, "tool_use", "id")
+        kept = _blocks_by_id(cut.kept, "tool_use", "id")
         for id, call in kept.items():
             if id not in calls or call["name"] != calls[id]["name"]:
                 raise cut.failed(f"call {id} is a stand-in for one that was cut")
-        for id, result in _by_id(cut.kept, "tool_result", "tool_use_id").items():
+        for id, result in _blocks_by_id(cut.kept, "tool_result", "tool_use_id").items():
             if result.get("is_error") and not results[id].get("is_error"):
                 raise cut.failed(f"call {id} is parted from its result: a stand-in says that it failed")
             if _result_text(result) == placeholder:
                 raise cut.failed(f"call {id} is parted from its result: a stand-in says that it had none")
-        loose = text_of(blocks_of(cut.kept))
+        plain_text = text_of(blocks_of(cut.kept))
         for id in (id for id in results if id not in kept):
-            if (text := text_of(results[id].get("content", []))) and text in loose:
+            if (text := text_of(results[id].get("content", []))) and text in plain_text:
                 raise cut.failed(f"the result of {id} is sent as text, without its call")
 
 
@@ -66,7 +70,7 @@ def _placeholder_for_missing_result(trial: Trial) -> str | None:
     messages = [*earlier, {**newest, "content": others}]
     try:
         cut = trial.fit(trial.size(trial.request) // 2, messages)
-        return _result_text(_by_id(cut.kept, "tool_result", "tool_use_id")[missing["tool_use_id"]])
+        return _result_text(_blocks_by_id(cut.kept, "tool_result", "tool_use_id")[missing["tool_use_id"]])
     except Exception:  # no adapter has to repair such a request
         return None
 
@@ -76,16 +80,16 @@ def _result_text(result: Json) -> str:
     return text_of(result.get("content", [])).replace(result["tool_use_id"], "")
 
 
-def _by_id(conversation: Json, kind: str, key: str) -> dict[str, Json]:
+def _blocks_by_id(conversation: Json, kind: str, key: str) -> dict[str, Json]:
     return {block[key]: block for block in blocks_of(conversation) if block["type"] == kind}
 
 
 def oversized_result(trial: Trial) -> None:
     """A new result larger than the budget must be shortened, and some of it must stay."""
-    id, result = _by_id(trial.whole, "tool_result", "tool_use_id").popitem()
+    id, result = _blocks_by_id(trial.whole, "tool_result", "tool_use_id").popitem()
     cut = trial.fit(trial.size(trial.request) // 2)
     trial.must_fit(cut)
-    kept = _by_id(cut.kept, "tool_result", "tool_use_id").get(id)
+    kept = _blocks_by_id(cut.kept, "tool_result", "tool_use_id").get(id)
     if kept is None:
         raise cut.failed("the newest call and its result are gone, so the model would call again")
     left = text_of(kept.get("content", []))
@@ -95,15 +99,18 @@ def oversized_result(trial: Trial) -> None:
 
 def citations_after_a_cut(trial: Trial) -> None:
     """Each citation that stays must point at the same source as before."""
-    meant = dict(_citations(trial, trial.whole))
+    sources_before = dict(_citations(trial, trial.whole))
     lost = False
     for cut in trial.cuts():
-        cited = dict(_citations(trial, cut.kept))
-        if any(source != meant.get(claim) for claim, source in cited.items()):
+        sources_after = dict(_citations(trial, cut.kept))
+        if any(source != sources_before.get(claim) for claim, source in sources_after.items()):
             raise cut.failed("a citation points at another source than before")
         sources = [block.get("source") for block in blocks_in(cut.kept["messages"], trial.specs)]
-        said = [block.get("text") for block in blocks_of(cut.kept, "assistant")]
-        lost |= any(meant[claim] in sources and claim[0] in said for claim in meant.keys() - cited.keys())
+        reply_texts = [block.get("text") for block in blocks_of(cut.kept, "assistant")]
+        lost |= any(
+            sources_before[claim] in sources and claim[0] in reply_texts
+            for claim in sources_before.keys() - sources_after.keys()
+        )
     if lost:
         raise LossyError("it drops citations whose text and source both stay")
 
@@ -121,7 +128,7 @@ def _citations(trial: Trial, conversation: Json) -> Iterator[tuple[tuple[str, st
 
 def stale_thinking(trial: Trial) -> str | None:
     """No thinking may stay after something before it has changed, unless the API is asked to drop it."""
-    signed, remark = _prefixes_of_thinking(trial.whole), None
+    original_prefixes, remark = _prefixes_of_thinking(trial.whole), None
     for cut in trial.cuts():
         if dig(cut.request, ("thinking", "block_binding", "prefix_mismatch_behavior")) == "drop_block":
             remark = (
@@ -129,9 +136,9 @@ def stale_thinking(trial: Trial) -> str | None:
             )
             continue
         kept = _prefixes_of_thinking(cut.kept)
-        if any(before != signed.get(signature) for signature, before in kept.items()):
+        if any(before != original_prefixes.get(signature) for signature, before in kept.items()):
             raise cut.failed("thinking stays though what came before it has changed")
-        places = [list(signed).index(signature) for signature in kept]
+        places = [list(original_prefixes).index(signature) for signature in kept]
         if places and places[-1] - places[0] >= len(places):
             raise cut.failed("thinking is left out between blocks that stay")
     return remark

@@ -50,13 +50,13 @@ class Case(NamedTuple):
         except LossyError as error:
             return Result("lossy", str(error))
         except TokenBudgetError as error:
-            return Result("failed", f"refused: {error}")
+            return Result("failed", f"rejected: {error}")
         except Exception as error:  # whatever an adapter does is a result
             return Result("errored", f"{type(error).__name__}: {str(error)[:200]}")
 
 
 def _round_trip(trial: Trial) -> Result:
-    """Something lost is lossy. A request that the API would now refuse, or a new order, has failed."""
+    """Judge an adapter's round trip: "lossy" if it lost data, "failed" if it broke a rule or the order."""
     sent = trial.sent(trial.adapter.round_trip(plain(trial.request)), "round_trip")
     before, after = trial.whole, meaning(sent, trial.specs)
     result = compared(list(differences(before, after)), "lossy")
@@ -83,4 +83,5 @@ def cases(specs: Specs | None = None) -> list[Case]:
 
 
 def applies_to_all(fixture: Fixture) -> bool:
+    """Tell whether every adapter is tested on a fixture, which is so if it is a valid request."""
     return fixture.part == "request" and "error" not in fixture.expect

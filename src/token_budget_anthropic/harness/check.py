@@ -37,10 +37,11 @@ class Report:
         self.listed = {*specs.blocks}  # the types that have a spec
         self.new_fields: set[str] = set()
         self.failures: list[Json] = []
-        self.refused: list[Json] = []
+        self.rejected: list[Json] = []
         self.ignored: list[str] = []
 
     def add(self, sample: Sample, trips: dict[str, Trip]) -> None:
+        """Count one sample, given the round trip of each of its parts: request, response or stream."""
         self.samples += 1
         self.failed += not all(trip.result.passed for trip in trips.values())
         for part, trip in trips.items():
@@ -54,9 +55,10 @@ class Report:
             if not trip.result.passed:
                 self.fail(f"{sample.name}: {part}: {trip.result.detail}", trip.result.diff)
             elif trip.error and part != "response" and not sample.fixture:
-                self.refused.append({"name": sample.name, "reason": trip.error})
+                self.rejected.append({"name": sample.name, "reason": trip.error})
 
     def add_fixture(self, fixture: Fixture, trip: Trip) -> None:
+        """Count one fixture. If it survived its round trip, check its `behaviour` and `trials` too."""
         failures = list(proof_failures(fixture, trip, self.specs)) if trip.result.passed else []
         shown = trip._replace(result=failures[0]) if failures else trip
         self.add(fixture.sample._replace(name=fixture.id), {fixture.part: shown})
@@ -87,7 +89,7 @@ class Report:
             "blocks": {name: dict(counts) for name, counts in sorted(self.blocks.items())},
             "without_spec": sorted(self.blocks.keys() - self.listed),
             "new_fields": sorted(self.new_fields),
-            "refused": self.refused,
+            "refused": self.rejected,
             "ignored": self.ignored,
             "failures": self.failures,
         }
@@ -100,35 +102,40 @@ def check_fixtures(specs: Specs, folders: Sequence[Path], shipped: Specs) -> Rep
     The exception is a block with a user's spec of format 2 and no `behaviour` fixture of the user's own.
     """
     report = Report(specs)
-    ours, *theirs = map(find_fixtures, folders)
-    own = [fixture for fixtures in theirs for fixture in fixtures]
+    shipped_fixtures, *user_folders = map(find_fixtures, folders)
+    user_fixtures = [fixture for fixtures in user_folders for fixture in fixtures]
     if specs is shipped:
-        strict = set(specs.blocks)
-        ours += [fact._replace(id=f"facts/{fact.id}") for fact in find_fixtures(folders[0] / "facts")]
+        strict_types = set(specs.blocks)
+        shipped_fixtures += [
+            fact._replace(id=f"facts/{fact.id}") for fact in find_fixtures(folders[0] / "facts")
+        ]
     else:
         sources = [spec.source for spec in specs.blocks.values() if spec.source.get("format", 1) > 1]
         unchanged = [spec.source for spec in shipped.blocks.values()]
-        strict = {source["type"] for source in sources if source not in unchanged}
-        bound = strict - {fixture.shows for fixture in own}
-        ours = [
-            each if each.row in bound else each._replace(expect=omit(each.expect, "behaviour", "trials"))
-            for each in ours
+        strict_types = {source["type"] for source in sources if source not in unchanged}
+        held_to_shipped = strict_types - {fixture.shows for fixture in user_fixtures}
+        shipped_fixtures = [
+            fixture
+            if fixture.row in held_to_shipped
+            else fixture._replace(expect=omit(fixture.expect, "behaviour", "trials"))
+            for fixture in shipped_fixtures
         ]
-    runs = [(fixture, run_fixture(fixture, specs)) for fixture in ours + own]
+    runs = [(fixture, run_fixture(fixture, specs)) for fixture in shipped_fixtures + user_fixtures]
     for fixture, trip in runs:
         report.add_fixture(fixture, trip)
-    for problem in (*corpus_problems(runs, specs, strict), *rejection_problems(specs, folders)):
+    for problem in (*corpus_problems(runs, specs, strict_types), *rejection_problems(specs, folders)):
         report.fail(problem)
     _check_other_formats(report, folders)
     return report
 
 
 def _check_other_formats(report: Report, folders: Sequence[Path]) -> None:
+    """Add to the report the fixtures of OpenAI's and Converse's formats, and any gaps in them."""
     validate_shipped_formats()
     fixtures, failed = find_format_fixtures(folders), report.failed
     for fixture in fixtures:
         report.add_other_format(fixture.id, [checked_fixture(fixture, report.specs)])
-    for problem in coverage_problems(fixtures, report.specs, shown=report.failed == failed):
+    for problem in coverage_problems(fixtures, report.specs, all_passed=report.failed == failed):
         report.fail(problem)
 
 
@@ -150,6 +157,7 @@ def check_traffic(paths: Sequence[Path], specs: Specs, track: Track) -> Report:
 
 
 def _add_sample(report: Report, sample: Sample) -> None:
+    """Check one sample in the way that suits it: as a fixture, in another format, or in Anthropic's."""
     if sample.fixture:
         _add_fixture(report, sample)
     elif sample.parts and (format := format_of(sample, report.specs)) in OTHER_FORMATS:

@@ -31,27 +31,29 @@ def corpus_problems(
 
     The block types in `strict` must also have a fixture that states their `behaviour`.
     """
-    shown: dict[str, list[Json]] = {}
-    rows, carried = set(), set()
+    blocks_by_type: dict[str, list[Json]] = {}
+    types_with_fixtures, delta_fields_seen = set(), set()
     for fixture, trip in (run for run in runs if not run[1].error):
         for block in blocks_in(trip.sent, specs):
-            shown.setdefault(block["type"], []).append(block)
-            rows |= {fixture.row} & {block["type"]}
+            blocks_by_type.setdefault(block["type"], []).append(block)
+            if block["type"] == fixture.row:
+                types_with_fixtures.add(fixture.row)
         if fixture.part == "stream":
             deltas = (event["delta"] for event in fixture.body if event["type"] == "content_block_delta")
-            carried |= {(delta["type"], key) for delta in deltas for key in delta}
+            delta_fields_seen |= {(delta["type"], key) for delta in deltas for key in delta}
         elif fixture.part == "request" and not fixture.shows:  # `behaviour` states its own faults
             yield from _lint_faults(fixture, specs)
     for name, spec in specs.blocks.items():
-        unwritten = ["Write its summary."] * (name in strict and spec.source["summary"].startswith("TODO"))
-        if todo := spec.source.get("todo", unwritten):
+        lacks_summary = name in strict and spec.source["summary"].startswith("TODO")
+        if todo := spec.source.get("todo", ["Write its summary."] if lacks_summary else []):
             yield f"spec {name} is a draft. {' '.join(todo)}"
-        if name in rows and name in strict:
-            yield from _cost_and_type_mistakes(spec, shown[name])
+        if name in types_with_fixtures and name in strict:
+            yield from _cost_and_type_mistakes(spec, blocks_by_type[name])
             yield from _unstated_behaviour(spec, runs, specs)
-        if name in rows:
+        if name in types_with_fixtures:
             yield from (
-                _not_in_fixtures(f"spec {name}", at) for at in _paths_not_in_fixtures(spec, shown[name])
+                _not_in_fixtures(f"spec {name}", at)
+                for at in _paths_not_in_fixtures(spec, blocks_by_type[name])
             )
         else:
             yield f"spec {name} has no fixture; add one that holds such a block to fixtures/blocks/{name}/"
@@ -59,11 +61,12 @@ def corpus_problems(
         yield from (
             _not_in_fixtures(f"delta {name}", step.field)
             for step in steps
-            if (name, step.field) not in carried
+            if (name, step.field) not in delta_fields_seen
         )
 
 
 def _lint_faults(fixture: Fixture, specs: Specs) -> list[str]:
+    """Return the lint faults of an authored request. A captured one is allowed to have some."""
     source = fixture.sample.fixture or {}
     excused = _RULES_AFTER_FORMAT_1 if source.get("format", 1) == 1 else ()
     faults = lint_request(fixture.body, specs=specs) if source["origin"] == "authored" else []
@@ -73,16 +76,19 @@ def _lint_faults(fixture: Fixture, specs: Specs) -> list[str]:
 def _cost_and_type_mistakes(spec: BlockSpec, blocks: list[Json]) -> Iterator[str]:
     """Yield each `cost` or field type that does not suit the fixtures. The library itself tolerates these."""
     for at, kind in spec.cost:
-        said, values = f"spec {spec.type} prices `{'.'.join(at)}` as {kind}", [dig(b, at) for b in blocks]
+        problem_start, values = (
+            f"spec {spec.type} prices `{'.'.join(at)}` as {kind}",
+            [dig(b, at) for b in blocks],
+        )
         if kind == "content" and at != spec.holds:
-            yield f"{said}, which is for the blocks at `holds`; name it there too, or use `text`"
+            yield f"{problem_start}, which is for the blocks at `holds`; name it there too, or use `text`"
         if kind in _VALUE_TYPE_BY_COST and any(
             value and type(value) is not _VALUE_TYPE_BY_COST[kind] for value in values
         ):
-            yield f"{said}, which is not for what the fixtures hold there; use `text`"
+            yield f"{problem_start}, which is not for what the fixtures hold there; use `text`"
         media = ((block, base64_path(dig(block, at), at)) for block in blocks if kind == "text")
         if any(data and "media_type" in dig(block, data[:-1]) for block, data in media):
-            yield f"{said}, but it holds media; take it out of `cost`, and give the spec a `rate`"
+            yield f"{problem_start}, but it holds media; take it out of `cost`, and give the spec a `rate`"
     for name, field in spec.fields.items():
         if "array" not in field.get("type", "array") and any(type(b.get(name)) is list for b in blocks):
             yield f"spec {spec.type} does not let `{name}` be an array, as a fixture has it; add that type"
@@ -93,8 +99,10 @@ def _unstated_behaviour(spec: BlockSpec, runs: list[tuple[Fixture, Trip]], specs
     stated = [fixture.expect["behaviour"] for fixture, _ in runs if fixture.shows == spec.type]
     keys = [key for key in KEYS if not any(key in each for each in stated)]
     fields = [name for name in spec.fields if not any(name in each.get("fields", ()) for each in stated)]
-    own = [run for run in runs if run[0].row == spec.type and not run[1].error] if keys or fields else []
-    for fixture, trip in sorted(own, key=lambda run: (not run[0].shows, run[0].part != "request")):
+    runs_of_type = (
+        [run for run in runs if run[0].row == spec.type and not run[1].error] if keys or fields else []
+    )
+    for fixture, trip in sorted(runs_of_type, key=lambda run: (not run[0].shows, run[0].part != "request")):
         conversation = conversation_of(fixture, trip.sent, specs)
         if block := block_of(spec.type, conversation, specs):
             behaviour = Behaviour(block, conversation, specs, {})

@@ -60,15 +60,15 @@ def amend_spec(text: str, blocks: list[Json], names: list[str], deltas: Json) ->
     todo += [f"Check what `{name}` does." for name in deltas]
     added: Json = {"deltas": spec.get("deltas", {}) | deltas} if deltas else {}
     added["todo"] = [item for item in spec.get("todo", ()) if item != _LAST_TODO] + todo + [_LAST_TODO]
-    whole = spec | {"fields": spec["fields"] | fields} | added
-    listed = re.search(r"^fields:.*\n(?:( +).*\n)+", text := text.rstrip() + "\n", re.M)
-    if listed and not added.keys() & spec.keys():
-        lines = "".join(f"{listed[1]}{line}\n" for line in _yaml(fields).splitlines() if fields)
-        edited = text[: listed.end()] + lines + text[listed.end() :] + _yaml(added)
+    amended = spec | {"fields": spec["fields"] | fields} | added
+    fields_section = re.search(r"^fields:.*\n(?:( +).*\n)+", text := text.rstrip() + "\n", re.M)
+    if fields_section and not added.keys() & spec.keys():
+        lines = "".join(f"{fields_section[1]}{line}\n" for line in _yaml(fields).splitlines() if fields)
+        edited = text[: fields_section.end()] + lines + text[fields_section.end() :] + _yaml(added)
         with suppress(yaml.YAMLError):
-            if yaml.safe_load(edited) == whole:
+            if yaml.safe_load(edited) == amended:
                 return edited
-    return _yaml(whole)
+    return _yaml(amended)
 
 
 def draft_deltas(events: list[Json], name: str, specs: Specs) -> Json:
@@ -124,6 +124,7 @@ def _yaml(spec: Json) -> str:
 
 
 def _flow_style(key: str, value: Any) -> bool | None:
+    """Return PyYAML's `default_flow_style` for a top-level key: None puts innermost values on one line."""
     return None if type(value) in (dict, list) and key != "todo" else False
 
 

@@ -21,7 +21,11 @@ from .results import Result
 
 
 class Fixture(NamedTuple):
-    """Its id is its path without `.json`, such as `blocks/text/request`. Its folder names its matrix row."""
+    """A sample of traffic, with what it must show.
+
+    Its id is its path without `.json`, such as `blocks/text/request`. `part` is "request", "response" or
+    "stream", and `body` is that part.
+    """
 
     id: str
     sample: Sample
@@ -32,6 +36,7 @@ class Fixture(NamedTuple):
 
     @property
     def row(self) -> str:
+        """The name of its folder, which is its row in the compatibility matrix."""
         return self.id.rpartition("/")[0].rpartition("/")[2]
 
     @property
@@ -42,6 +47,7 @@ class Fixture(NamedTuple):
 
 
 def as_fixture(sample: Sample, id: str) -> Fixture:
+    """Return a sample as a fixture, after validating it against the fixture schema."""
     source = sample.fixture or {}
     validate("fixture", source, Path(sample.name))
     ((part, body),) = sample.parts.items()
@@ -68,65 +74,72 @@ def fixture_folders(spec_folders: Sequence[Path]) -> list[Path]:
 def find_fixtures(folder: Path | None = None) -> list[Fixture]:
     """Return a folder's samples of traffic. Facts, rejections and other formats are not among them."""
     folder = folder or shipped("fixtures")
-    apart = ("facts", "refusals") if folder.resolve() == shipped("fixtures").resolve() else ()
-    others = {path for name in OTHER_FORMATS for path in folder.glob(f"formats/{name}/*.y*ml")}
+    skipped_folders = ("facts", "refusals") if folder.resolve() == shipped("fixtures").resolve() else ()
+    other_formats = {path for name in OTHER_FORMATS for path in folder.glob(f"formats/{name}/*.y*ml")}
     found = [
         as_fixture(sample, path.relative_to(folder).with_suffix("").as_posix())
         for path in files_under(folder)
-        if path.relative_to(folder).parts[0] not in apart and path not in others
+        if path.relative_to(folder).parts[0] not in skipped_folders and path not in other_formats
         for sample in read_samples(path)
     ]
-    if not (found or others or any(folder.glob("refusals/*.y*ml"))):
+    if not (found or other_formats or any(folder.glob("refusals/*.y*ml"))):
         raise SpecError(f"{folder}: holds no fixtures. An empty corpus proves nothing; add one.")
     return found
 
 
 def run_fixture(fixture: Fixture, specs: Specs) -> Trip:
+    """Take a fixture on its round trip, and compare the outcome with its `expect`."""
     trip, expect = take_trip(fixture.sample, fixture.part, specs), fixture.expect
     if "error" in expect and trip.result.status != "errored":
-        refused = expect["error"] in (trip.error or "")
-        problem = f"must be refused with {expect['error']!r}, but got: {trip.error or 'no error'}"
-        return trip._replace(result=Result("exact") if refused else Result("failed", problem))
+        was_rejected = expect["error"] in (trip.error or "")
+        problem = f"must be rejected with {expect['error']!r}, but got: {trip.error or 'no error'}"
+        return trip._replace(result=Result("exact") if was_rejected else Result("failed", problem))
     if not trip.result.passed:
         return trip
-    stated = {key: value for key, value in observed(trip, specs).items() if value}
-    wanted = {key: expect[key] for key in ("spelling", "linked", "unlisted") if expect.get(key)}
-    if set(stated.get("unlisted", ())) <= set(wanted.get("unlisted", ())):  # some may since have got a spec
-        stated, wanted = omit(stated, "unlisted"), omit(wanted, "unlisted")
+    actual = {key: value for key, value in observed(trip, specs).items() if value}
+    expected = {key: expect[key] for key in ("spelling", "linked", "unlisted") if expect.get(key)}
+    if set(actual.get("unlisted", ())) <= set(expected.get("unlisted", ())):  # some may since have got a spec
+        actual, expected = omit(actual, "unlisted"), omit(expected, "unlisted")
     if fixture.part != "request":
-        stated["content"] = trip.sent[0]["content"]
-        wanted["content"] = expect.get(
+        actual["content"] = trip.sent[0]["content"]
+        expected["content"] = expect.get(
             "content", fixture.body["content"] if fixture.part == "response" else None
         )
-    found = list(differences(wanted, stated, ("expect",)))
+    found = list(differences(expected, actual, ("expect",)))
     return trip._replace(result=Result("failed", "is not as `expect` says", render(found))) if found else trip
 
 
 def observed(trip: Trip, specs: Specs) -> Json:
     """Return what a fixture's `expect` would have to say about this trip."""
     spelling: dict[str, Json] = {}
-    for mine, theirs in zip(trip.stored[trip.system is not None :], trip.sent, strict=True):
-        _note_spelling(theirs.get("content"), mine["content"], spelling)
+    for stored, sent in zip(trip.stored[trip.system is not None :], trip.sent, strict=True):
+        _note_spelling(sent.get("content"), stored["content"], spelling)
     groups = linked_groups(trip.sent, specs)
     return {"spelling": spelling, "linked": groups, "unlisted": sorted(set(unlisted(trip.sent, specs)))}
 
 
 def linked_groups(messages: list[Json], specs: Specs) -> list[list[int]]:
+    """Return the indices of each group of messages that tool calls and their results link."""
     groups = linked(load_messages(messages, specs))
     return [[int(message.order) for message in group] for group in groups if len(group) > 1]
 
 
-def _note_spelling(blocks: Any, spelled: Any, spelling: dict[str, Json]) -> None:
-    """Note each name that differs between blocks as they are sent and as they are stored."""
-    for block, mine in (
-        zip(blocks, spelled, strict=True) if type(blocks) is list and blocks != spelled else ()
+def _note_spelling(blocks: Any, stored_blocks: Any, spelling: dict[str, Json]) -> None:
+    """Add to `spelling`, by block type, each name that differs between sent and stored blocks."""
+    for block, stored_block in (
+        zip(blocks, stored_blocks, strict=True) if type(blocks) is list and blocks != stored_blocks else ()
     ):
-        old, new = [key for key in block if key not in mine], [key for key in mine if key not in block]
+        old, new = (
+            [key for key in block if key not in stored_block],
+            [key for key in stored_block if key not in block],
+        )
         names = dict(zip(old, new, strict=True))
-        if renamed := names | ({"type": mine["type"]} if mine["type"] != block["type"] else {}):
+        if renamed := names | (
+            {"type": stored_block["type"]} if stored_block["type"] != block["type"] else {}
+        ):
             spelling.setdefault(block["type"], {}).update(renamed)
         for key, value in block.items():
-            _note_spelling(value, mine[names.get(key, key)], spelling)
+            _note_spelling(value, stored_block[names.get(key, key)], spelling)
 
 
 def unlisted(messages: list[Json], specs: Specs) -> Iterator[str]:

@@ -49,7 +49,7 @@ def _round_trip(sample: Sample, part: str, specs: Specs) -> Trip:
     except TokenBudgetError as error:
         api_error = error.body if isinstance(error, StreamError) else dig(body, ("error",))
         expected = sample.refused if part == "request" else api_error is not None
-        return Trip(Result("exact" if expected else "failed", f"refused: {error}"), [], [], error=str(error))
+        return Trip(Result("exact" if expected else "failed", f"rejected: {error}"), [], [], error=str(error))
     stored = [message.to_dict() for message in budget.get_messages()]
     sent = to_anthropic_messages(budget.get_messages())
     found = list(differences(sent, to_anthropic_messages(stored, specs=specs)))
@@ -76,6 +76,7 @@ def store(
 
 
 def conversation_in(request: Json) -> Json:
+    """Return a request's `system` and `messages`, without its other keys."""
     return {key: request[key] for key in ("system", "messages") if request.get(key) is not None}
 
 

@@ -12,10 +12,10 @@ from .diffs import ABSENT, Difference, differences
 
 def reply_losses(response: Json, sent: list[Json], specs: Specs) -> Iterator[Difference]:
     """Yield the differences between a response's content and the blocks that would be sent back."""
-    given = response["content"]
-    given = [specs.text(given)] if type(given) is str else given
+    received = response["content"]
+    received = [specs.text(received)] if type(received) is str else received
     return _losses(
-        _without_unfinished_block(given, sent, response.get("stop_reason", "end_turn"), specs),
+        _without_unfinished_block(received, sent, response.get("stop_reason", "end_turn"), specs),
         sent,
         ("content",),
         specs,
@@ -24,21 +24,25 @@ def reply_losses(response: Json, sent: list[Json], specs: Specs) -> Iterator[Dif
 
 def stream_losses(events: list[Json], sent: list[Json], specs: Specs) -> Iterator[Difference]:
     """Yield each block of a stream, and each value in its deltas, that would not be sent back."""
-    opened: dict[int, list[Json]] = {}  # each block's start, then its deltas
+    starts_and_deltas: dict[int, list[Json]] = {}  # by block index
     stop = None
     for event in events:
         if event["type"] == "message_start":
-            opened = {at: [block] for at, block in enumerate(event["message"].get("content") or ())}
+            starts_and_deltas = {
+                at: [block] for at, block in enumerate(event["message"].get("content") or ())
+            }
             stop = event["message"].get("stop_reason")
         elif event["type"] == "content_block_start":
-            opened[event["index"]] = [event["content_block"]]
+            starts_and_deltas[event["index"]] = [event["content_block"]]
         elif event["type"] == "content_block_delta":
-            opened[event["index"]].append(event["delta"])
+            starts_and_deltas[event["index"]].append(event["delta"])
         elif event["type"] == "content_block_stop" and event.get("incomplete"):
-            del opened[event["index"]]
+            del starts_and_deltas[event["index"]]
         elif event["type"] == "message_delta":
             stop = dig(event, ("delta", "stop_reason"))
-    blocks = _without_unfinished_block([opened[index] for index in sorted(opened)], sent, stop, specs)
+    blocks = _without_unfinished_block(
+        [starts_and_deltas[index] for index in sorted(starts_and_deltas)], sent, stop, specs
+    )
     if len(blocks) != len(sent):
         yield from differences([start for start, *_ in blocks], sent, ("content",))
         return
@@ -55,13 +59,13 @@ def _without_unfinished_block(blocks: list[Any], sent: list[Json], stop: object,
     return blocks[:-1] if stop in specs.cut_short and len(blocks) == len(sent) + 1 else blocks
 
 
-def _losses(given: Any, sent: Any, at: tuple[str | int, ...], specs: Specs) -> Iterator[Difference]:
-    """Yield the differences, except for nulls and SDK-only fields, which the API refuses to take back."""
+def _losses(received: Any, sent: Any, at: tuple[str | int, ...], specs: Specs) -> Iterator[Difference]:
+    """Yield the differences, except for nulls and SDK-only fields, which the API rejects."""
     echo = specs.echo
-    refused = [*echo["client_only"], *echo["citation_client_only"], *echo["sdk_names"]]
-    for difference in differences(given, sent, at):
+    sdk_only_fields = [*echo["client_only"], *echo["citation_client_only"], *echo["sdk_names"]]
+    for difference in differences(received, sent, at):
         field = difference.at[-1]
-        dropped = difference.actual is ABSENT and (difference.expected is None or field in refused)
+        dropped = difference.actual is ABSENT and (difference.expected is None or field in sdk_only_fields)
         renamed = difference.expected is ABSENT and field in echo["sdk_names"].values()
         if not (dropped or renamed):
             yield difference
@@ -69,13 +73,13 @@ def _losses(given: Any, sent: Any, at: tuple[str | int, ...], specs: Specs) -> I
 
 def _delta_values(deltas: list[Json], specs: Specs) -> dict[str, list[Any]]:
     """Return the values that a block's deltas carried, in order, by field."""
-    carried: dict[str, list[Any]] = {}
+    values: dict[str, list[Any]] = {}
     for delta in deltas:
         ignored = [step.field for step in specs.deltas.get(delta["type"], ()) if step.op == "ignore"]
         for field, value in delta.items():
             if value and field != "type" and field not in ignored:
-                carried.setdefault(field, []).append(value)
-    return carried
+                values.setdefault(field, []).append(value)
+    return values
 
 
 def _contains_pieces(values: list[Any], pieces: list[Any]) -> bool:

@@ -47,10 +47,10 @@ def run_matrix(
     """Run every fixture through us, and the requests through the others. Files are named from `root`."""
     ours = OurAdapter(specs)
     columns = [{"name": part, "version": ours.version, "note": ""} for part in DIRECTIONS]
-    named: dict[str, Adapter] = {}
+    adapters_by_name: dict[str, Adapter] = {}
     for adapter in others:
         name = adapter.name + "+" * sum(column["name"].rstrip("+") == adapter.name for column in columns)
-        named[name] = adapter
+        adapters_by_name[name] = adapter
         columns.append({"name": name, "version": adapter.version, "note": adapter.note})
     rows = {}
     for fixture in fixtures:
@@ -58,14 +58,17 @@ def run_matrix(
         if applies_to_all(fixture):
             case = Case(fixture, specs)
             results["request"] = case.run(ours) if results["request"].passed else results["request"]
-            results |= {name: case.run(adapter) for name, adapter in named.items()}
+            results |= {name: case.run(adapter) for name, adapter in adapters_by_name.items()}
         facts = {
             "row": fixture.row,
             "claim": fixture.claim,
             "file": relative(fixture.sample.name, root),
             "digest": digest(fixture.sample.fixture),
         }
-        rows[fixture.id] = {**facts, "results": {name: _stored(result) for name, result in results.items()}}
+        rows[fixture.id] = {
+            **facts,
+            "results": {name: _result_as_json(result) for name, result in results.items()},
+        }
     return {"format": FORMAT, "columns": columns, "fixtures": rows}
 
 
@@ -91,20 +94,22 @@ def with_other_formats(
             "claim": fixture.case["claim"],
             "file": relative(fixture.file, root),
             "digest": digest(fixture.case),
-            "results": {name: _stored(result) for name, result in found.items()},
+            "results": {name: _result_as_json(result) for name, result in found.items()},
         }
     return {**results, "columns": results["columns"] + columns, "fixtures": results["fixtures"] | rows}
 
 
 def relative(path: str | Path, start: Path) -> str:
+    """Return a path relative to `start`, with forward slashes."""
     return Path(os.path.relpath(path, start)).as_posix()
 
 
-def _stored(result: Result) -> Json:
+def _result_as_json(result: Result) -> Json:
     return {key: value for key, value in result._asdict().items() if value}
 
 
 def read_results(path: Path) -> Json:
+    """Read and validate a results file, or raise `FileError` with what to do about it."""
     try:
         results: Json = json.loads(path.read_bytes())
         validate("results", results, path)
@@ -143,16 +148,16 @@ def cells(results: Json) -> dict[str, list[Cell]]:
     return table
 
 
-def carried_over(results: Json, committed: Json) -> Json:
+def with_committed_results(results: Json, committed: Json) -> Json:
     """Add the committed results of adapters that were not run here, for fixtures that have not changed."""
-    ran = {column["name"]: column for column in results["columns"]}
-    columns = {column["name"]: column for column in committed["columns"]} | ran
+    columns_run = {column["name"]: column for column in results["columns"]}
+    columns = {column["name"]: column for column in committed["columns"]} | columns_run
     fixtures = {}
     for id, fixture in results["fixtures"].items():
         kept = {
             name: result
             for name, result in _committed_results(committed, id, fixture).items()
-            if name not in ran
+            if name not in columns_run
         }
         found = fixture["results"] | kept
         fixtures[id] = {**fixture, "results": {name: found[name] for name in columns if name in found}}
@@ -198,6 +203,7 @@ def gaps(results: Json, committed: Json) -> Iterator[str]:
 
 
 def worse_cells(results: Json, committed: Json) -> Iterator[str]:
+    """Yield a line for each cell whose status is worse than the committed one."""
     before = {cell[:2]: cell.status for row in cells(committed).values() for cell in row}
     for cell in (cell for row in cells(results).values() for cell in row):
         old = before.get(cell[:2], "n/a")

@@ -44,8 +44,8 @@ def _normal_content(content: Any, specs: Specs) -> list[Json]:
     return [_normal_block(block, specs) for block in content]
 
 
-def _normal_block(given: Json, specs: Specs) -> Json:
-    block = {key: value for key, value in given.items() if value not in [None, *_DEFAULTS.get(key, ())]}
+def _normal_block(original: Json, specs: Specs) -> Json:
+    block = {key: value for key, value in original.items() if value not in [None, *_DEFAULTS.get(key, ())]}
     if block.get("cache_control") == {"type": "ephemeral", "ttl": "5m"}:
         block["cache_control"] = {"type": "ephemeral"}
     if block.get("type", "").endswith("_result") and block["type"] in specs.blocks:

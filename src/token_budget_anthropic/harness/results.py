@@ -25,4 +25,5 @@ class Result(NamedTuple):
 
 
 def compared(found: list[Difference], otherwise: Status = "failed") -> Result:
+    """Return "exact" if no differences were found, or else the status `otherwise` with a diff of them."""
     return Result(otherwise, summary(found), render(found)) if found else Result("exact")

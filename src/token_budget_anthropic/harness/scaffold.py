@@ -65,18 +65,21 @@ def scaffold(samples: list[Sample], into: Path) -> list[Path]:
 
 def _block_files(parts: list[Part], into: Path, folders: list[Path], specs: Specs) -> dict[Path, str]:
     """Return the text of each block spec that is new or amended, and of each fixture, by path."""
-    own = {file.stem: file for kind, file in spec_files(into / "spec") if kind == "block"}
-    drafts = _draft_specs(parts, own, specs)
-    drafted = _load_with(folders, {f"blocks/{name}.yaml": text for name, text in drafts.items()})
-    files = {own.get(name, into / "spec" / "blocks" / f"{name}.yaml"): text for name, text in drafts.items()}
-    parts = [part._replace(sent=_trip(part.kind, part.body, drafted).sent) for part in parts]
-    chosen: list[tuple[str | None, Part]] = [
-        (name, part) for name in drafts for part in _smallest_examples(parts, name, specs, drafted)
+    user_spec_files = {file.stem: file for kind, file in spec_files(into / "spec") if kind == "block"}
+    drafts = _draft_specs(parts, user_spec_files, specs)
+    specs_with_drafts = _load_with(folders, {f"blocks/{name}.yaml": text for name, text in drafts.items()})
+    files = {
+        user_spec_files.get(name, into / "spec" / "blocks" / f"{name}.yaml"): text
+        for name, text in drafts.items()
+    }
+    parts = [part._replace(sent=_trip(part.kind, part.body, specs_with_drafts).sent) for part in parts]
+    examples: list[tuple[str | None, Part]] = [
+        (name, part) for name in drafts for part in _smallest_examples(parts, name, specs, specs_with_drafts)
     ]
-    for block_type, part in chosen or [(None, part) for part in parts if part.sample is parts[-1].sample]:
+    for block_type, part in examples or [(None, part) for part in parts if part.sample is parts[-1].sample]:
         row = f"blocks/{block_type}" if block_type else "behaviours/captured"
         file = into / "fixtures" / row / f"{part.kind}-{digest(part.body)[:6]}.json"
-        files[file] = harmless_json(_fixture(part, block_type, drafted)) + "\n"
+        files[file] = harmless_json(_fixture(part, block_type, specs_with_drafts)) + "\n"
     return files
 
 
@@ -109,17 +112,17 @@ def _read_text(path: Path) -> str:
 
 
 def _parts(samples: list[Sample], specs: Specs) -> Iterator[Part]:
-    """Yield the parts that convert. Skip the API's errors, and the requests that it refused as malformed."""
+    """Yield the parts that convert. Skip the API's errors, and the requests that it rejected as malformed."""
     for sample in samples:
-        for kind, given in sample.parts.items():
-            trip = _trip(kind, body := cleaned(kind, given), specs)
+        for kind, captured in sample.parts.items():
+            trip = _trip(kind, body := cleaned(kind, captured), specs)
             if not trip.error:
                 yield Part(sample, kind, body, trip.sent)
             elif not (trip.result.passed or sample.refused):
                 raise TokenBudgetError(f"{sample.name}: {trip.error}")
 
 
-def _draft_specs(parts: list[Part], own: dict[str, Path], specs: Specs) -> dict[str, str]:
+def _draft_specs(parts: list[Part], user_spec_files: dict[str, Path], specs: Specs) -> dict[str, str]:
     """Return, by block type, the YAML of each spec that is new or needs another field or delta."""
     accepted = [message for part in parts if not part.sample.refused for message in part.sent]
     messages = [message for part in parts for message in part.sent]
@@ -133,16 +136,16 @@ def _draft_specs(parts: list[Part], own: dict[str, Path], specs: Specs) -> dict[
             for role, block in _blocks_with_roles(data, message["role"], specs):
                 found.setdefault(block["type"], []).append((role, block))
     drafts = {}
-    for name, seen in found.items():
-        blocks, deltas = [block for _, block in seen], draft_deltas(events, name, specs)
-        # A field in a request that the API refused may be the very reason.
-        sound = (block for block in blocks_in(accepted, specs) if block["type"] == name)
-        fields = list(dict.fromkeys(field for block in sound for field in new_fields(block, specs)))
+    for name, roles_and_blocks in found.items():
+        blocks, deltas = [block for _, block in roles_and_blocks], draft_deltas(events, name, specs)
+        # Fields of a rejected request are skipped, since one of them may be why it was rejected.
+        accepted_blocks = (block for block in blocks_in(accepted, specs) if block["type"] == name)
+        fields = list(dict.fromkeys(field for block in accepted_blocks for field in new_fields(block, specs)))
         if name not in specs.blocks:
-            roles = sorted({role for role, _ in seen if role})
+            roles = sorted({role for role, _ in roles_and_blocks if role})
             drafts[_safe_name(name)] = draft_spec(blocks, roles, answered, deltas, specs)
         elif fields or deltas:
-            text = _read_text(own.get(name, shipped("spec") / "blocks" / f"{name}.yaml"))
+            text = _read_text(user_spec_files.get(name, shipped("spec") / "blocks" / f"{name}.yaml"))
             drafts[name] = amend_spec(text, blocks, fields, deltas)
     return drafts
 
@@ -163,14 +166,14 @@ def _smallest_examples(parts: list[Part], name: str, before: Specs, specs: Specs
     spec, old = specs.blocks[name], before.blocks.get(name)
     fields = spec.fields.keys() - old.fields.keys() if old else {"type", *spec.fields}
     paths = [] if old else [spec.holds, path(spec.rate and spec.rate.of)]
-    shown: set[tuple[str, object]] = set()
+    covered: set[tuple[str, object]] = set()
     for part in sorted(parts, key=lambda part: (part.sample.refused, len(as_text(part.body)))):
         blocks = [block for block in blocks_in(part.sent, specs) if block["type"] == name]
-        held: list[object] = [field for block in blocks for field in fields if field in block]
-        held += [at for block in blocks for at in paths if at and dig(block, at)]
-        held += draft_deltas(part.body, name, before) if part.kind == "stream" else ()
-        if new := {(part.kind, each) for each in held} - shown:
-            shown |= new
+        features: list[object] = [field for block in blocks for field in fields if field in block]
+        features += [at for block in blocks for at in paths if at and dig(block, at)]
+        features += draft_deltas(part.body, name, before) if part.kind == "stream" else ()
+        if new := {(part.kind, each) for each in features} - covered:
+            covered |= new
             yield part
 
 
@@ -179,6 +182,7 @@ def _trip(kind: str, body: Any, specs: Specs) -> Trip:
 
 
 def _safe_name(name: str) -> str:
+    """Return a block type's name, or raise if it cannot be a file name."""
     if not re.fullmatch(schema("block")["properties"]["type"]["pattern"], name):
         raise TokenBudgetError(
             f"the block type {name!r:.80} cannot be a file name: use letters, digits, _ and -"

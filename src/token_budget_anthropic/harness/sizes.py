@@ -17,12 +17,12 @@ def stable_prefix(trial: Trial) -> None:
     An app may pass `fit` its whole history, or the last result plus the new messages. Either may pass.
     """
     try:
-        _check_prefix_over_turns(trial, keep_outcome=False)
+        _check_prefix_over_turns(trial, resend_last_result=False)
     except FailedError:
-        _check_prefix_over_turns(trial, keep_outcome=True)
+        _check_prefix_over_turns(trial, resend_last_result=True)
 
 
-def _check_prefix_over_turns(trial: Trial, keep_outcome: bool) -> None:
+def _check_prefix_over_turns(trial: Trial, resend_last_result: bool) -> None:
     """Replay the second half of the fixture turn by turn, in a budget too small for its first half."""
     messages = trial.request["messages"]
     ends = [at + 1 for at, message in enumerate(messages) if message["role"] == "user"]
@@ -30,7 +30,7 @@ def _check_prefix_over_turns(trial: Trial, keep_outcome: bool) -> None:
     budget = int(0.95 * trial.size({**trial.request, "messages": messages[: ends[0]]}))
     last, stable, turns = trial.fit(budget, messages[: ends[0]]), 0, len(ends) - 1
     for start, end in pairwise(ends):
-        history = last.request["messages"] if keep_outcome else messages[:start]
+        history = last.request["messages"] if resend_last_result else messages[:start]
         cut = trial.fit(budget, history + messages[start:end])
         before, after = sequence_of(last.kept), sequence_of(cut.kept)
         stable += len(after) > len(before) and after[: len(before)] == before
@@ -54,11 +54,11 @@ def accounting(trial: Trial) -> None:
 def count(trial: Trial) -> None:
     """A count must be close to the true one, and include the system prompt, the tools and each message."""
     request = trial.request
-    counted, true = trial.count(request), trial.expect.get("true_tokens")
-    if true and abs(counted - true) > TOLERANCE * true:
-        error = f"{abs(counted / true - 1):.0%} too {'high' if counted > true else 'low'}"
+    counted, true_tokens = trial.count(request), trial.expect.get("true_tokens")
+    if true_tokens and abs(counted - true_tokens) > TOLERANCE * true_tokens:
+        error = f"{abs(counted / true_tokens - 1):.0%} too {'high' if counted > true_tokens else 'low'}"
         raise FailedError(
-            f"it counts {counted:,} tokens for {true:,}, {error}; the tolerance is {TOLERANCE:.0%}"
+            f"it counts {counted:,} tokens for {true_tokens:,}, {error}; the tolerance is {TOLERANCE:.0%}"
         )
     for key in ("system", "tools"):
         if key in request and trial.count(omit(request, key)) >= counted:

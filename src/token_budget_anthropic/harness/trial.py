@@ -41,6 +41,7 @@ class Trial:
         self.whole = meaning(request, specs)
 
     def count(self, request: Json) -> int:
+        """Return the adapter's token count for a request, after checking that it is a number."""
         count: Any = self.adapter.count(plain(request))
         if isinstance(count, bool) or not hasattr(count, "__int__"):
             raise TypeError(f"`count` must return a number, not {type(count).__name__}")
@@ -68,10 +69,10 @@ class Trial:
         return f"breaks rule {', '.join(sorted(rules))}" if rules else ""
 
     def fit(self, budget: int, messages: Sequence[Json] | None = None) -> Cut:
-        """Have the adapter cut the request, or `messages` in its place. Raise if the API would refuse it."""
-        given = {**self.request, "messages": messages or self.request["messages"]}
+        """Have the adapter cut the request, or `messages` in its place. Raise if the API would reject it."""
+        uncut = {**self.request, "messages": messages or self.request["messages"]}
         pinned = list(self.expect.get("pinned", ()))
-        request = self.sent(self.adapter.fit(plain(given), budget, pinned), "fit")
+        request = self.sent(self.adapter.fit(plain(uncut), budget, pinned), "fit")
         if broken := self.broken_rules(request):
             raise Cut(budget, request, {}).failed(f"it {broken}")
         return Cut(budget, request, meaning(request, self.specs))
@@ -82,7 +83,7 @@ class Trial:
             raise cut.failed(f"it takes {size:,}")
 
     def cuts(self) -> Iterator[Cut]:
-        """Yield the fixture cut to several budgets. An adapter may refuse all but the first."""
+        """Yield the fixture cut to several budgets. An adapter may reject all but the first."""
         size = self.size(self.request)
         newest = self.whole["messages"][-1]["content"]
         for share in SHARES:

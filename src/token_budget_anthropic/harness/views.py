@@ -18,7 +18,7 @@ _FORMAT_ROWS = {
     "models": "Markers, windows and Claude's own rules go only to Claude.",
     "options": "A request's options are read, and can be written back.",
     "signs": "A request in this format is told from the others.",
-    "validity": "What the API would refuse is found and repaired.",
+    "validity": "What the API would reject is found and repaired.",
 }
 
 # What each heading and each behaviour's row stands for. A block type's row needs no description.
@@ -91,17 +91,19 @@ def _sections(columns: list[Json], groups: dict[str, list[str]], table: dict[str
     def run_in(rows: Iterable[str]) -> set[str]:
         return {cell.column for row in rows for cell in table[row] if cell.results} - {*DIRECTIONS}
 
-    apart = [{heading: rows} for heading, rows in groups.items() if heading in FORMAT_GROUPS.values()]
-    peers = [run_in(*part.values()) for part in apart]
+    format_sections = [
+        {heading: rows} for heading, rows in groups.items() if heading in FORMAT_GROUPS.values()
+    ]
+    peers = [run_in(*part.values()) for part in format_sections]
     main = {heading: rows for heading, rows in groups.items() if heading not in FORMAT_GROUPS.values()}
-    rest = {column["name"] for column in columns}.difference(*peers)
+    main_columns = {column["name"] for column in columns}.difference(*peers)
     return [
         {
             "groups": part,
             "columns": [c for c in columns if c["name"] in (*DIRECTIONS, *names)],
             "names": {*DIRECTIONS, *names},
         }
-        for part, names in zip([main, *apart], [rest, *peers], strict=True)
+        for part, names in zip([main, *format_sections], [main_columns, *peers], strict=True)
     ]
 
 

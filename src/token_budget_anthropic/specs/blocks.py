@@ -127,7 +127,7 @@ class Mapping:
     __slots__ = ("nested", "renames", "required", "spec", "taken", "type", "types", "usual")
 
     def __init__(self, spec: BlockSpec, type: str, renames: dict[str, str], taken: bool = False) -> None:
-        """With `taken`, a block that already has a field with one of the new names is refused."""
+        """With `taken`, a block that already has a field with one of the new names is rejected."""
         old_names = {new: old for old, new in renames.items()}
         fields = sorted(spec.fields.items(), key=lambda item: not item[1].get("required"))
         # Interned keys are identical to the literals in an app's code, so dicts compare faster.

@@ -33,7 +33,7 @@ _REMEDIES = {
 
 class _StrictKeysLoader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        """Read every key as a string, so that `on` does not become True, and refuse duplicate keys."""
+        """Read every key as a string, so that `on` does not become True, and reject duplicate keys."""
         names = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":

@@ -31,9 +31,9 @@ class Part(NamedTuple):
 def draft_files(samples: list[Sample], format: str, into: Path, specs: Specs) -> dict[Path, str]:
     """Return the text of each spec and each file of fixtures that is new or amended, by path."""
     parts = sorted(_parts(samples, format, specs), key=lambda part: len(as_text(part.body)))
-    home, blocks = Path("spec", "formats", format), specs.format(format)["blocks"]
+    spec_folder, blocks = Path("spec", "formats", format), specs.format(format)["blocks"]
     texts: dict[Path, str] = {}
-    shown: dict[str, list[Part]] = {}  # by the row of their fixture
+    examples_by_row: dict[str, list[Part]] = {}  # by the row of their fixture
 
     def current(file: Path) -> str:
         places = (into / file, shipped("spec").parent / file)
@@ -45,18 +45,20 @@ def draft_files(samples: list[Sample], format: str, into: Path, specs: Specs) ->
             unlisted.setdefault(kind, {}).setdefault(place, (found, part))
     for kind, places in unlisted.items():
         row = _file_name(kind if kind not in blocks else f"{kind}-{min(places)}")
-        texts[home / "blocks" / f"{row}.yaml"] = _draft_spec(kind, places, specs.format(format).get("tag"))
-        shown[row] = [part for _, part in places.values()]
+        texts[spec_folder / "blocks" / f"{row}.yaml"] = _draft_spec(
+            kind, places, specs.format(format).get("tag")
+        )
+        examples_by_row[row] = [part for _, part in places.values()]
     new_fields = {name: part for part in reversed(parts) for name in part.outcomes.new_fields}
     for name, part in new_fields.items():
         rows = [row for row, spec in blocks.items() if name.startswith(f"{spec['type']}.")]
         row = next((row for row in rows if _has_place(part, blocks[row])), "")
-        file = home / "blocks" / f"{row}.yaml" if row else home / "format.yaml"
+        file = spec_folder / "blocks" / f"{row}.yaml" if row else spec_folder / "format.yaml"
         field = name.removeprefix(blocks[row]["type"] if row else "message")[1:]
         texts[file] = _with_loss(current(file), field, in_message=not row)
-        shown.setdefault(row or "captured", []).append(part)
+        examples_by_row.setdefault(row or "captured", []).append(part)
     files = {into / file: text for file, text in texts.items()}
-    for row, examples in (shown or {"captured": [*_parts(samples[-1:], format, specs)]}).items():
+    for row, examples in (examples_by_row or {"captured": [*_parts(samples[-1:], format, specs)]}).items():
         file = into / "fixtures" / "formats" / format / f"{row}.yaml"
         cases = [_case(part) for at, part in enumerate(examples) if part not in examples[:at]]
         before = f"{file.read_text('utf-8-sig').rstrip()}\n" if file.is_file() else ""
@@ -65,7 +67,7 @@ def draft_files(samples: list[Sample], format: str, into: Path, specs: Specs) ->
 
 
 def _parts(samples: list[Sample], format: str, specs: Specs) -> Iterator[Part]:
-    """Yield the parts that convert. Skip the API's errors, and the requests that it refused."""
+    """Yield the parts that convert. Skip the API's errors, and the requests that it rejected."""
     for sample in samples:
         for checked in () if sample.refused else checked_sample(sample, format, specs):
             if not checked.result.passed:
@@ -104,6 +106,7 @@ def _file_name(name: str) -> str:
 
 
 def _draft_spec(kind: str, places: dict[str, tuple[Json, Part]], tag: str | None) -> str:
+    """Return the YAML of a draft spec for a part type, with a commented-out `forms` to fill in."""
     paths = dict.fromkeys(at for part, _ in places.values() for at in _leaves(part) if at != tag)
     holds_file = any(re.search(r"(^|\.)(bytes|s3Location|data)\b", at) for at in paths)
     todo = [
@@ -118,6 +121,7 @@ def _draft_spec(kind: str, places: dict[str, tuple[Json, Part]], tag: str | None
 
 
 def _leaves(value: Json, start: str = "") -> Iterator[str]:
+    """Yield the dotted path of each value in a nested object."""
     for key, item in value.items():
         yield from _leaves(item, f"{start}{key}.") if type(item) is dict and item else [f"{start}{key}"]
 
@@ -153,7 +157,7 @@ def _case(part: Part) -> Json:
 
 
 def _as_yaml(value: Any) -> str:
-    """The copy shares nothing with itself, so the text has no aliases."""
+    """Return a value as YAML. It is copied first, so that shared objects do not become aliases."""
     return yaml.safe_dump(
         on_the_wire(value), sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
     )

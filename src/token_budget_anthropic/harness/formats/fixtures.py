@@ -41,6 +41,7 @@ class FormatFixture(NamedTuple):
         return next(part for part in OUTCOMES if part in self.case)
 
     def inputs(self) -> Iterator[Any]:
+        """Yield the case's input, once for each combination of the values under `each`."""
         each = self.case.get("each", {})
         for values in product(*each.values()):
             trial = {"set": dict(zip(each, values, strict=True)), "repeat": self.case.get("repeat", {})}
@@ -57,59 +58,72 @@ def find_format_fixtures(folders: Sequence[Path]) -> list[FormatFixture]:
 
 
 def validate_shipped_formats() -> None:
-    """The library trusts these files, so that it starts quickly."""
+    """Validate the shipped format specs, which the library loads unchecked so that it starts quickly."""
     for name in OTHER_FORMATS:
         for kind, file in format_files(shipped("spec"), name):
             validate(kind, read_guarded(file), file)
 
 
 def checked_fixture(fixture: FormatFixture, specs: Specs) -> Checked:
+    """Run a fixture, and return its result with the part type that it is for, if any."""
     part = "request" if fixture.part == "anthropic" else fixture.part
     is_type = fixture.row in specs.format(fixture.format)["blocks"]
     return Checked(part, run_format_fixture(fixture, specs), [f"{fixture.format}:{fixture.row}"] * is_type)
 
 
 def run_format_fixture(fixture: FormatFixture, specs: Specs) -> Result:
+    """Return the first failure among a fixture's inputs, or else "exact"."""
     if fixture.case["claim"].startswith("TODO"):
         return Result("failed", "is a draft: write its `claim`, and see that `expect` is right")
     try:
-        results = (_judged(fixture, given, specs) for given in fixture.inputs())
+        results = (_judge_input(fixture, given, specs) for given in fixture.inputs())
         return next((result for result in results if not result.passed), Result("exact"))
     except Exception as error:  # whatever a wrong spec makes the library do is a result
         return Result("errored", f"{type(error).__name__}: {error}")
 
 
-def _judged(fixture: FormatFixture, given: Any, specs: Specs) -> Result:
+def _judge_input(fixture: FormatFixture, given: Any, specs: Specs) -> Result:
+    """Convert one of a fixture's inputs, and compare the outcomes with its `expect`."""
     outcomes, expect = OUTCOMES[fixture.part](fixture.format, given, specs), fixture.case["expect"]
     if not (result := compared([*outcomes.broken_invariants()])).passed:
         return result
-    silent = _EMPTY_UNLESS_STATED if fixture.case.get("origin") != "captured" else ()
-    wanted: Json = {
-        name: "" if name == "refused" else [] for name in silent if hasattr(type(outcomes), name)
+    expected_empty = _EMPTY_UNLESS_STATED if fixture.case.get("origin") != "captured" else ()
+    expected: Json = {
+        name: "" if name == "refused" else [] for name in expected_empty if hasattr(type(outcomes), name)
     } | expect
     if fixture.part == "request" and "anthropic" in expect:
-        wanted.setdefault("written", given)
+        expected.setdefault("written", given)
     if fixture.format == "converse":
-        wanted |= {
-            name: with_bytes(wanted[name]) for name in ("written", "repaired", "sent_back") if name in wanted
+        expected |= {
+            name: with_bytes(expected[name])
+            for name in ("written", "repaired", "sent_back")
+            if name in expected
         }
-    if wanted.get("written", ()) is None:
-        del wanted["written"]
-    actual = {name: getattr(outcomes, name) for name in wanted}
-    if wanted.get("refused") and wanted["refused"] in actual["refused"]:
-        actual["refused"] = wanted["refused"]
+    if expected.get("written", ()) is None:
+        del expected["written"]
+    actual = {name: getattr(outcomes, name) for name in expected}
+    if expected.get("refused") and expected["refused"] in actual["refused"]:
+        actual["refused"] = expected["refused"]
     if fixture.part == "request" and "anthropic" in expect:
         actual["anthropic"] = {key: actual["anthropic"].get(key) for key in expect["anthropic"]}
-    found = list(differences(wanted, actual, ("expect",)))
+    found = list(differences(expected, actual, ("expect",)))
     return Result("failed", "is not as `expect` says", render(found)) if found else Result("exact")
 
 
-def coverage_problems(fixtures: Sequence[FormatFixture], specs: Specs, shown: bool = True) -> Iterator[str]:
-    """Yield the drafts among the specs. With `shown`, also what no fixture shows; they must all pass."""
+def coverage_problems(
+    fixtures: Sequence[FormatFixture], specs: Specs, all_passed: bool = True
+) -> Iterator[str]:
+    """Yield a line for each spec that is a draft or has no fixture.
+
+    If the fixtures have `all_passed`, also yield each place or field of a spec that none of them shows.
+    """
     for name in OTHER_FORMATS:
-        own = [fixture for fixture in fixtures if fixture.format == name]
+        format_fixtures = [fixture for fixture in fixtures if fixture.format == name]
         runs: list[Outcomes] = [
-            OUTCOMES[f.part](name, given, specs) for f in own if shown for given in f.inputs()
+            OUTCOMES[f.part](name, given, specs)
+            for f in format_fixtures
+            if all_passed
+            for given in f.inputs()
         ]
         seen = [each for run in runs for each in run.parts()]
         table = specs.format(name)
@@ -125,13 +139,16 @@ def coverage_problems(fixtures: Sequence[FormatFixture], specs: Specs, shown: bo
                 for place, kind, part in seen
                 if kind == spec["type"] and place in spec["places"]
             ]
-            if not any(fixture.row == file for fixture in own):
+            if not any(fixture.row == file for fixture in format_fixtures):
                 yield f"{about} has no fixture; add fixtures/formats/{name}/{file}.yaml"
-            elif shown and "marker" not in spec["places"] and spec["places"] != ["citations"]:
-                yield from (f"{about} names {what}, which no fixture shows" for what in _unshown(spec, parts))
+            elif all_passed and "marker" not in spec["places"] and spec["places"] != ["citations"]:
+                yield from (
+                    f"{about} names {what}, which no fixture shows" for what in _not_in_fixtures(spec, parts)
+                )
 
 
-def _unshown(spec: Json, parts: list[tuple[str, Json]]) -> Iterator[str]:
+def _not_in_fixtures(spec: Json, parts: list[tuple[str, Json]]) -> Iterator[str]:
+    """Yield each place and field that a spec names and none of these parts has."""
     yield from (f"the place `{place}`" for place in spec["places"] if place not in dict(parts))
     fields = [at for holder in (spec, *spec.get("forms", ())) for at in holder.get("fields", ())]
     for at in dict.fromkeys([*fields, *spec.get("ignores", ()), *spec.get("loses", ())]):

@@ -21,7 +21,7 @@ def is_for_peers(fixture: FormatFixture, specs: Specs) -> bool:
 
 
 def run_peer(peer: FormatPeer, fixture: FormatFixture, specs: Specs) -> Result:
-    """Something lost is lossy. A request that the API would now refuse has failed."""
+    """Judge a peer's round trip of a fixture: "lossy" if it lost data, "failed" if it broke a rule."""
     request = next(fixture.inputs())
     try:
         given = with_bytes(request) if peer.format == "converse" else request
@@ -33,7 +33,7 @@ def run_peer(peer: FormatPeer, fixture: FormatFixture, specs: Specs) -> Result:
     except NotImplementedError as error:
         return Result("n/a", str(error))
     except TokenBudgetError as error:
-        return Result("failed", f"refused: {error}")
+        return Result("failed", f"rejected: {error}")
     except Exception as error:  # whatever a peer does is a result
         return Result("errored", f"{type(error).__name__}: {str(error)[:200]}")
 

@@ -32,6 +32,7 @@ def outcomes_of(part: str, body: Any, format: str, specs: Specs) -> Outcomes:
 
 
 def _checked(sample: Sample, part: str, format: str, specs: Specs) -> Checked:
+    """Convert one part of a sample. An error counts as a pass if the API gave one too."""
     try:
         outcomes = outcomes_of(part, sample.parts[part], format, specs)
         result = compared([*outcomes.broken_invariants()])
@@ -39,8 +40,8 @@ def _checked(sample: Sample, part: str, format: str, specs: Specs) -> Checked:
         names = types, outcomes.unlisted, [] if sample.refused else outcomes.new_fields
         return Checked(part, result, *([f"{format}:{name}" for name in each] for each in names))
     except TokenBudgetError as error:
-        said_so = error.body if isinstance(error, StreamError) else dig(sample.parts[part], ("error",))
-        expected = sample.refused if part == "request" else said_so or (sample.status or 200) >= 400
-        return Checked(part, Result("exact" if expected else "failed", f"refused: {error}"))
+        api_error = error.body if isinstance(error, StreamError) else dig(sample.parts[part], ("error",))
+        expected = sample.refused if part == "request" else api_error or (sample.status or 200) >= 400
+        return Checked(part, Result("exact" if expected else "failed", f"rejected: {error}"))
     except Exception as error:  # whatever a wrong spec makes the library raise is a result
         return Checked(part, Result("errored", f"{type(error).__name__}: {error}"))

@@ -15,7 +15,7 @@ class LiteLLM(Adapter):
     note = (
         "Only token_counter and trim_messages are tried, on messages in OpenAI's form: it does not set out "
         "to carry Anthropic's blocks there and back. The task and the pins are kept by hand. Over budget it "
-        "trims to 60%, and modify_params mends what trimming breaks. It is given drop_block for stale "
+        "trims to 60%, and modify_params repairs what trimming breaks. It is given drop_block for stale "
         "thinking. Online, it can ask the API for a count instead."
     )
     modules = ("litellm",)

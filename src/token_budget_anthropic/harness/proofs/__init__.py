@@ -13,6 +13,7 @@ from .trials import trial_failures
 
 
 def proof_failures(fixture: Fixture, trip: Trip, specs: Specs) -> Iterator[Result]:
+    """Yield a result for each of a fixture's `behaviour` and `trials` that does not hold."""
     if dig(fixture.sample.fixture, ("format",)) == 2 and fixture.claim.startswith("TODO"):
         yield Result("failed", "is a draft: write its `claim`, and see that `expect` is what the API does")
     try:

@@ -20,7 +20,10 @@ _EXAMPLE_VALUES = {"string": "x", "integer": 1, "number": 0.5, "boolean": True, 
 
 
 class Behaviour:
-    """`faults` and each of `KEYS` is an attribute, which `spec/schemas/fixture.json` describes."""
+    """What the library is observed to do with one block, in the terms of a fixture's `behaviour`.
+
+    `faults` and each of `KEYS` is an attribute, which `spec/schemas/fixture.json` describes.
+    """
 
     def __init__(self, block: Json, conversation: Json, specs: Specs, stated: Json) -> None:
         self._block, self._conversation, self._specs, self._stated = block, conversation, specs, stated
@@ -38,7 +41,7 @@ class Behaviour:
 
     @cached_property
     def ids(self) -> dict[str, str]:
-        """A field holds an id if lint finds fault with a space in it."""
+        """The fields that hold ids, each with its required prefix. Lint rejects a space in such a field."""
         prefixes = sorted({link.prefix for link in self._specs.links.values()}, key=len)
 
         def allowed(name: str, id: str) -> bool:
@@ -115,7 +118,7 @@ class Behaviour:
         return f"optional {' or '.join(kinds)}{'' if keeps_null else ', never null'}"
 
     def _stored(self, block: Json) -> Json:
-        """Return the block as it would be sent back, or nothing if it is refused."""
+        """Return the block as it would be sent back, or nothing if it is rejected."""
         try:
             reply = from_anthropic_response({"content": [block]}, TokenBudget(specs=self._specs))
         except TokenBudgetError:
@@ -137,6 +140,7 @@ def block_of(name: str, conversation: Json, specs: Specs) -> Json | None:
 
 
 def behaviour_failures(stated: Json, conversation: Json, specs: Specs) -> Iterator[Result]:
+    """Yield a result for each way in which a block does not behave as a fixture has `stated`."""
     block = block_of(stated["type"], conversation, specs)
     if block is None:
         yield Result("failed", f"expect.behaviour.type: no {stated['type']} block was found in it")

@@ -45,14 +45,14 @@ def cut_problems(conversation: Json, block: Json, specs: Specs) -> Iterator[str]
     added = tokens(request, specs) - size
     if size * _HEADROOM + added > TokenBudget(model=request.get("model"), specs=specs).max_tokens:
         return  # at one token a character, a long capture is over its model's window
-    stays = not Block(block, specs).spec.bound  # when pinned; a cut can make a signature stale
+    must_stay_if_pinned = not Block(block, specs).spec.bound  # a cut can make thinking stale
     for share, pin in product(_SHARES, (False, True)):
         limit = int(size * _HEADROOM + added * share)
         cut = f"cut to {limit} tokens{' with its message pinned' * pin}"
         try:
             sent = {**omit(request, "system"), **_cut(request, limit, block if pin else None, specs)}
         except BudgetExceededError as error:
-            yield f"{cut}, it is refused: {error}"
+            yield f"{cut}, it is rejected: {error}"
             continue
         if broken := faults(sent, specs):
             yield f"{cut}, it breaks rule {', '.join(broken)}"
@@ -61,16 +61,17 @@ def cut_problems(conversation: Json, block: Json, specs: Specs) -> Iterator[str]
         if not _tool_results(sent, specs) <= _tool_results(request, specs):
             yield f"{cut}, a call is parted from its result"
         kept = {each["type"] for each in blocks_in(sent["messages"], specs)}
-        if pin and stays and block["type"] not in kept:
+        if pin and must_stay_if_pinned and block["type"] not in kept:
             yield f"{cut}, the block is lost"
 
 
 def _without_options(request: Json) -> Json:
-    """A budget never sees options such as `tool_choice`, so it does not count them."""
+    """Return a request without options such as `tool_choice`, which a budget never sees or counts."""
     return {key: request[key] for key in ("model", "tools", "system", "messages") if key in request}
 
 
 def _cut(request: Json, limit: int, pinned: Json | None, specs: Specs) -> Json:
+    """Return the conversation as a budget of `limit` tokens sends it, pinning the message with this block."""
     budget = TokenBudget(
         limit, model=request.get("model"), tools=request.get("tools"), tokenizer=len, specs=specs
     )

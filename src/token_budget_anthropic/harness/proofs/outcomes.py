@@ -25,6 +25,7 @@ _REPEATS = 5  # enough replies in a row for a budget to warn of the cache
 
 
 def faults(request: Json, specs: Specs) -> list[str]:
+    """Return the ids of the rules that a request breaks."""
     return sorted({fault.rule for fault in lint_request(request, specs=specs)})
 
 
@@ -34,6 +35,8 @@ def tokens(request: Json, specs: Specs) -> int:
 
 
 class OfRequest:
+    """The outcomes of a request. Each public method is one that a trial can name."""
+
     def __init__(self, request: Json, options: Json, specs: Specs) -> None:
         self._request, self._specs = request, specs
         self._options = {"model": request.get("model"), "tools": request.get("tools"), **options}
@@ -73,7 +76,7 @@ class OfRequest:
 
 
 class OfReply:
-    """The reply is stored in a budget as the answer to one question, which takes 1,050 tokens."""
+    """The outcomes of a reply, once it is stored in a budget after a question of 1,050 tokens."""
 
     def __init__(self, part: str, body: Any, options: Json, specs: Specs) -> None:
         self._part, self._body, self._specs = part, body, specs

@@ -13,12 +13,13 @@ from ..results import Result
 from .outcomes import OfReply, OfRequest
 
 MAX_REPEATED: dict[type, int] = {str: 40_000_000, list: 200_000}
-REFUSED = "refused"
+REJECTED = "refused"
 
 Steps = list[str | int]
 
 
 def trial_failures(fixture: Fixture, specs: Specs) -> Iterator[Result]:
+    """Run a fixture's trials, and yield a result for each that fails."""
     for at, trial in enumerate(fixture.expect.get("trials", ())):
         paths = {path: _parse_path(path) for path in trial["expect"]}
         names = {str(steps[0]) for steps in paths.values()}
@@ -38,22 +39,24 @@ def trial_failures(fixture: Fixture, specs: Specs) -> Iterator[Result]:
 
 
 def outcome(name: str, fixture: Fixture, trial: Json, model: str | None, specs: Specs) -> Any:
-    """Return one outcome of a trial, or REFUSED if the library raises one of its errors."""
+    """Return one outcome of a trial, or REJECTED if the library raises one of its errors."""
     if name == "adds":
         after, before = (outcome("tokens", fixture, each, model, specs) for each in (trial, {}))
-        return REFUSED if REFUSED in (after, before) else after - before
+        return REJECTED if REJECTED in (after, before) else after - before
     is_request = fixture.part == "request"
     known = [name for name in vars(OfRequest if is_request else OfReply) if not name.startswith("_")]
     if name not in known:
         raise SpecError(f"`{name}` is no outcome of a {fixture.part}. Use one of: adds, {', '.join(known)}")
-    named = {"[0].message.model" if fixture.part == "stream" else "model": model} if model else {}
-    body = changed(fixture.body, {**trial, "set": named | trial.get("set", {})})
+    model_change = {"[0].message.model" if fixture.part == "stream" else "model": model} if model else {}
+    body = changed(fixture.body, {**trial, "set": model_change | trial.get("set", {})})
     options = trial.get("options", {})
     try:
-        seen = OfRequest(body, options, specs) if is_request else OfReply(fixture.part, body, options, specs)
-        return getattr(seen, name)()
+        outcomes = (
+            OfRequest(body, options, specs) if is_request else OfReply(fixture.part, body, options, specs)
+        )
+        return getattr(outcomes, name)()
     except TokenBudgetError:
-        return REFUSED
+        return REJECTED
 
 
 def _expected_if_matching(expected: Any, actual: Any) -> Any:
@@ -112,9 +115,9 @@ def _parent_and_key(body: Any, path: str) -> tuple[Any, str | int]:
 
 
 def _value_at(value: Any, steps: Steps) -> Any:
-    """Return the value at a path, or None. REFUSED is passed on, so that an error never looks like None."""
+    """Return the value at a path, or None. REJECTED is passed on, so that an error never looks like None."""
     for step in steps:
-        if value != REFUSED:
+        if value != REJECTED:
             try:
                 value = value[step]
             except (LookupError, TypeError):
