@@ -26,6 +26,7 @@ _TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens", "input_toke
 
 
 def key(rows: list[Json]) -> Text:
+    """Return the chart's legend: its three layers, and the signs that these rows use."""
     kinds = {mark["kind"] for row in rows for mark in row["marks"]}
     entries = [layer[1:] for layer in _LAYERS]
     entries += [(*_SIGNS[kind], kind_name(kind)) for kind in _SIGNS if kind in kinds]
@@ -42,7 +43,10 @@ def bar(row: Json, top: int, length: int) -> list[tuple[str, str]]:
 
 
 def columns(rows: list[Json], width: int) -> Text:
-    """Where requests outnumber the columns, each column shows the one that read least of those it covers."""
+    """Return a chart with a column of tokens for each request.
+
+    Where requests outnumber the columns, each column shows the one that read least of those it covers.
+    """
     room = max(width - _MARGIN - 1, 10)
     count, repeat = min(len(rows), room), max(min(room // len(rows), 3), 1)
     edges = [at * len(rows) // count for at in range(count + 1)]
@@ -69,7 +73,10 @@ def _sign(rows: list[Json]) -> tuple[str, str] | str:
 
 
 def table(rows: list[Json], width: int) -> Text:
-    """Laid out by hand, since rich takes seconds over a table of thousands of rows."""
+    """Return a line of figures and a bar for each request.
+
+    Laid out by hand, since rich takes seconds over a table of thousands of rows.
+    """
     cells = [
         (
             str(row["number"]),

@@ -140,6 +140,7 @@ def _names(logs: tuple[Path, ...]) -> str:
 def _show(
     command: str, report: Json, source: str, as_json: bool, everything: bool, html: Path | None
 ) -> None:
+    """Print a report, write its page if asked, and exit with 1 if it is not `ok`."""
     if html:
         write_whole(html, page("explain" if command == "explain" else "replay", report, source))
     if as_json:
@@ -163,7 +164,10 @@ def _show_turn(
     everything: bool,
     html: Path | None,
 ) -> None:
-    """A pipe or a file gets the request as JSON. The person gets its outline, on either stream."""
+    """Show one request as the budget would send it.
+
+    A pipe or a file gets the request as JSON. The person gets its outline, on either stream.
+    """
     from ..logs.replay import request_at
     from .reports import show_outline
 

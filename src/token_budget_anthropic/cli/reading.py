@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 
 def refuse_overwrite(output: Path | None, inputs: Iterable[Path | None]) -> None:
+    """Raise if the output file is one of the inputs."""
     if (
         output
         and output.is_file()
@@ -29,7 +30,10 @@ def refuse_overwrite(output: Path | None, inputs: Iterable[Path | None]) -> None
 def samples_of(
     paths: Sequence[Path], progress: "Progress | None", tally: Tally | None = None
 ) -> Iterator[Sample]:
-    """In a folder, a sound file that is not traffic is passed over, and named in `tally`."""
+    """Yield the samples in these files and folders. Raise if there are none.
+
+    In a folder, a sound file that is not traffic is passed over, and named in `tally`.
+    """
     found, tally = False, tally or Tally()
     for file in files_in(paths):
         watch = None
@@ -74,7 +78,10 @@ def tracked(progress: "Progress | None", items: Sequence[T], name: str) -> Itera
 
 @contextmanager
 def seldom_collecting_garbage() -> Iterator[None]:
-    """Parsed JSON and imported modules hold little garbage, and looking for it can double the time."""
+    """Make Python's garbage collector run seldom while a command runs.
+
+    Parsed JSON and imported modules hold little garbage, and looking for it can double the time.
+    """
     thresholds = gc.get_threshold()
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # which spares Python a last search as it exits

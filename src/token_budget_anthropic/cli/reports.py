@@ -30,6 +30,7 @@ _BILL_WIDTH = 38  # the least for each of the bill's two tables
 
 
 def show_explanation(report: Json, everything: bool) -> None:
+    """Print the report of `explain`. `everything` is its option --all."""
     _prose(wording.verdict(report), style="bold green" if report["ok"] else "bold")
     _prose(wording.totals(report["usage"], report["bill"]["cost"]))
     problems = report["causes"] + report["unexplained"]
@@ -54,6 +55,7 @@ def show_explanation(report: Json, everything: bool) -> None:
 
 
 def show_replay(report: Json, everything: bool, with_cut: bool) -> None:
+    """Print the report of `replay`. `everything` is --all, and `with_cut` adds what the last cut wrote."""
     _prose(wording.answer(report), style="bold")
     if choice := report["recommended"]:
         say(f"\n    {choice['code']}\n")
@@ -87,7 +89,10 @@ def show_outline(outline: Json, everything: bool, err: bool = False) -> None:
 
 
 def _outline_lines(outline: Json, everything: bool) -> list[str]:
-    """Quoted text stands behind a solid bar, so that none of it can pass for a line of ours."""
+    """Return a request's outline: a line for each block, followed by any text that the budget wrote.
+
+    Quoted text stands behind a solid bar, so that none of it can pass for a line of ours.
+    """
     lines, width, is_clipped = [wording.outline_heading(outline), *outline["marks"], ""], _width(), False
     lines.append(f"{'tokens':>7}  block")
     for block in wording.outline_rows(outline, everything):
@@ -116,6 +121,7 @@ def _wrapped(line: str, width: int, is_whole: bool) -> list[str]:
 
 
 def _problems(problems: list[Json], everything: bool) -> None:
+    """Print each problem's cause, requests, evidence, cost and remedy."""
     shown = problems[: None if everything else _PROBLEMS]
     for problem in shown:
         _heading(problem["cause"] or "cause unknown", "bold red")
@@ -128,7 +134,7 @@ def _problems(problems: list[Json], everything: bool) -> None:
 
 
 def _bill(bill: Json, everything: bool) -> None:
-    """The two tables stand side by side if there is room."""
+    """Print the bill by price and by content, side by side if there is room."""
     if not bill["by_price"]:
         return
     is_wide = _width() >= 2 * _BILL_WIDTH + 2
@@ -169,6 +175,7 @@ def _plot(report: Json) -> None:
 
 
 def _spenders(title: str, spenders: list[Json], everything: bool) -> None:
+    """Print accounts or conversations, costliest first."""
     if not spenders:
         return
     _heading(title)
@@ -206,6 +213,7 @@ def _conversations(conversations: list[Json], title: str, everything: bool, most
 
 
 def _ending(report: Json, conversations: list[Json], is_complete: bool) -> None:
+    """Print the key to the charts, and the notes. `is_complete` says that every request was listed."""
     say("")
     if conversations:
         charted = [] if is_complete else [row for each in conversations for row in each["requests"]]
@@ -251,7 +259,10 @@ def _prose(text: str, indent: int = 0, style: str = "") -> None:
 
 
 def _clipped(text: str, width: int, pad: bool = False) -> str:
-    """A path at the end loses its start, since the file's name says the most."""
+    """Return the text on one line of at most `width` cells.
+
+    A path at the end loses its start, since the file's name says the most.
+    """
     text = _one_line(text)
     if cell_len(text) > width:
         words, _, path = text.rpartition(" ")
@@ -262,7 +273,7 @@ def _clipped(text: str, width: int, pad: bool = False) -> str:
 
 
 def _one_line(text: str) -> str:
-    """A name from the log must not start a line of its own."""
+    """Escape the text's line breaks and tabs, so that a name from the log cannot start a line of its own."""
     return harmless(text).replace("\n", "\\n").replace("\t", "\\t")
 
 

@@ -24,7 +24,7 @@ class Change(NamedTuple):
     summary: str
     tokens_with_it: Callable[[Row], Tokens]
     cause: str = ""  # of the misses that it is meant to end
-    in_vain: str = ""  # the subject of the sentence which says that it does not pay
+    subject: str = ""  # of the sentence that says whether it pays, if the cause's remedy is one
     is_local: bool = False  # whether it is made only in the conversations that have such misses
 
 
@@ -34,6 +34,7 @@ def _regained(row: Row, cause: str, life: int) -> int:
 
 
 def _reading_more(tokens: Tokens, more: int) -> Tokens:
+    """Return the tokens with `more` of them read from the cache: the first of those that were not."""
     _, hour, minutes, fresh = tokens
     left = [max(end - more, 0) for end in (hour, hour + minutes, hour + minutes + fresh)]
     return sum(tokens) - left[2], left[0], left[1] - left[0], left[2] - left[1]
@@ -48,24 +49,32 @@ def _with_missing_marker(row: Row, cause: str) -> Tokens:
 
 
 def _without_misses(cause: str, row: Row) -> Tokens:
+    """Return the tokens that the request would have had if this cause of misses were gone."""
     return _reading_more(_with_missing_marker(row, cause), _regained(row, cause, row.life))
 
 
 def _with_long_markers(row: Row) -> Tokens:
+    """Return the tokens that the request would have had with markers that last an hour."""
     outlived = _regained(row, "expired", HOUR) if (row.pause or 0) >= FIVE_MINUTES else 0
     read, hour, minutes, fresh = _reading_more(_with_missing_marker(row, "expired"), outlived)
     return read, hour + minutes, 0, fresh
 
 
 def _with_short_markers(row: Row) -> Tokens:
-    """Where the log gives no pause, the read may have needed the hour."""
+    """Return the tokens that the request would have had with markers that last five minutes.
+
+    Where the log gives no pause, the read may have needed the hour.
+    """
     read, hour, minutes, fresh = input_tokens(row.usage)
     expired = read if row.life == HOUR and (row.pause is None or row.pause >= FIVE_MINUTES) else 0
     return read - expired, 0, hour + minutes + expired, fresh
 
 
 def _with_markers(row: Row) -> Tokens:
-    """A conversation is marked at its end. A request that stands alone is marked after what it shares."""
+    """Return the tokens that the request would have had with a cache marker added.
+
+    A conversation is marked at its end. A request that stands alone is marked after what it shares.
+    """
     read, hour, minutes, fresh = input_tokens(row.usage)
     shared = min(sum(mark.tokens for mark in row.marks if mark.cause == "no-marker"), fresh)
     marked = shared if row.stands_alone else fresh
@@ -75,11 +84,13 @@ def _with_markers(row: Row) -> Tokens:
 
 
 def _without_markers(row: Row) -> Tokens:
+    """Return the tokens that the request would have had with no markers: all of them fresh."""
     tokens = input_tokens(row.usage)
     return (0, 0, 0, sum(tokens)) if row.is_marked else tokens
 
 
-def _ending(cause: str, code: str, summary: str) -> Change:
+def _fix_for(cause: str, code: str, summary: str) -> Change:
+    """Return the change that does away with one cause of misses."""
     return Change(code, summary, partial(_without_misses, cause), cause)
 
 
@@ -105,14 +116,14 @@ _CHANGES = [
         "Send no cache markers (`cache=False` in `BudgetMiddleware`): too little of what they write is read.",
         _without_markers,
     ),
-    _ending("system-changed", "fixed-system", "Keep the system prompt the same in every request."),
-    _ending("tools-changed", "fixed-tools", "Keep the tools, their order and `tool_choice` the same."),
-    _ending(
+    _fix_for("system-changed", "fixed-system", "Keep the system prompt the same in every request."),
+    _fix_for("tools-changed", "fixed-tools", "Keep the tools, their order and `tool_choice` the same."),
+    _fix_for(
         "prefix-changed",
         "fixed-prefix",
         "Keep the client from changing what it sent before, when the user speaks.",
     ),
-    _ending("lookback", "keep-marker", "Keep a marker where the last request had its own."),
+    _fix_for("lookback", "keep-marker", "Keep a marker where the last request had its own."),
 ]
 
 
@@ -132,16 +143,17 @@ def advise(rows: list[Row], budget_marks: bool) -> tuple[list[Json], dict[str, s
         if saving > least:
             summary = f"{change.summary} {_NEEDS_MARKER}" if change.cause in unmarked else change.summary
             advice.append({"code": change.code, "saving": round(saving, 9), "summary": summary})
-        if change.in_vain and saving > least:
-            remedies[change.cause] = f"{change.in_vain} would have saved {dollars(saving)}."
-        elif change.in_vain and saving < 0:
+        if change.subject and saving > least:
+            remedies[change.cause] = f"{change.subject} would have saved {dollars(saving)}."
+        elif change.subject and saving < 0:
             remedies[change.cause] = (
-                f"{change.in_vain} would not pay: the bill would be {dollars(-saving)} higher."
+                f"{change.subject} would not pay: the bill would be {dollars(-saving)} higher."
             )
     return sorted(advice, key=lambda item: -item["saving"]), remedies
 
 
 def _saving(change: Change, rows: list[Row]) -> float:
+    """Return the dollars that the change would have saved, which are negative if it costs more."""
     if change.is_local:
         affected = {row.conversation for row in rows if any(mark.cause == change.cause for mark in row.marks)}
         rows = [row for row in rows if row.conversation in affected]

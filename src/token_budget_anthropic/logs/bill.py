@@ -46,6 +46,7 @@ def input_tokens(usage: Usage) -> tuple[int, int, int, int]:
 
 
 def priced(usage: Any, call: Call, prices: Prices | None) -> Usage:
+    """Return a reply's `usage` with its cost, at the prices of the call's model and date."""
     served = dig(call.reply, ("model",))
     return price_usage(usage, call.model, served=served, time=call.date, prices=prices)
 
@@ -83,9 +84,12 @@ class Bill:
         prices: TokenPrices,
         prompt: Prompt | None,
         sizes: list[int],
-        own: int,
+        prompt_tokens: int,
     ) -> None:
-        """`own` is how many of the input tokens were the prompt's. Server tools' passes had the rest."""
+        """Add a request's cost to each table. A part of the prompt pays the price at its position.
+
+        `prompt_tokens` is how many of the input tokens were the prompt's. Server tools' passes had the rest.
+        """
         self._is_priced |= usage.cost is not None and usage.total_input_tokens > 0
         tokens = input_tokens(usage)
         costs = [count * price for count, price in zip(tokens, prices, strict=False)]
@@ -99,7 +103,7 @@ class Bill:
         if not prompt or not (estimate := sum(sizes)):
             _add(self._beside_parts["requests not in the log"], sum(tokens), sum(costs))
             return
-        own = min(own, sum(tokens))
+        own = min(prompt_tokens, sum(tokens))
         scaled = np.array([0, *sizes]) * (own / estimate)
         paid_up_to = np.interp(scaled.cumsum(), np.cumsum([0, *tokens]), np.cumsum([0, *costs]))
         if own < sum(tokens):
@@ -112,6 +116,7 @@ class Bill:
             np.add.at(totals, keys, added)
 
     def to_json(self) -> Json:
+        """Return the total, its tables by price and by content, and the costliest single parts."""
         by_content = defaultdict(lambda: [0.0, 0.0], {k: v[:] for k, v in self._beside_parts.items()})
         sent = np.flatnonzero(self._by_part[2]).tolist()
         for key in sent:
@@ -128,6 +133,7 @@ class Bill:
         }
 
     def _make_room(self, number: int, model: str) -> None:
+        """Grow the totals to hold every part read so far, and note the request that brought new ones."""
         known = len(self._prompts.parts)
         self._first_seen += [(number, model)] * (known - len(self._first_seen))
         if known > self._by_part.shape[1]:
@@ -144,6 +150,7 @@ class Bill:
         return {self._kind(part): share_of_text, "media": 1 - share_of_text}
 
     def _kind(self, part: Part) -> str:
+        """Return the name of the row of the bill by content that a part belongs to."""
         if part.type == UNLOGGED:
             return "system prompt and tools"
         if part.owner in ("system", "tools"):
@@ -155,6 +162,7 @@ class Bill:
         return "reply text" if part.owner == "assistant" else "user text"
 
     def _item(self, key: int) -> Json:
+        """Describe the part with this key, with its average size and all that it cost."""
         tokens, cost, times = self._by_part[:, key].tolist()
         name, excerpt = describe(self._prompts, self._prompts.parts[key])
         return {
@@ -167,6 +175,7 @@ class Bill:
         }
 
     def _table(self, rows: dict[str, list[float]]) -> list[Json]:
+        """Return the rows, costliest first. Each is given as its tokens and its dollars."""
         ordered = sorted(rows.items(), key=lambda row: row[1][::-1], reverse=True)
         whole = _rounded_to_sum([tokens for _, (tokens, _) in ordered])
         return [
@@ -188,4 +197,5 @@ def _add(row: list[float], tokens: float, cost: float) -> None:
 
 
 def _rounded_to_sum(values: list[float]) -> list[int]:
+    """Round the values so that they add up to their rounded sum."""
     return list(map(int, np.diff(np.cumsum([0, *values]).round())))

@@ -77,7 +77,7 @@ def read_calls(samples: Iterable[Sample], specs: Specs, tally: Tally) -> Iterato
     """Yield the calls in order, and count the entries in `tally`. It is an error if there is no call."""
     known: set[tuple[str, float]] = set()
     converters: dict[tuple[str, str], Converter] = {}  # by format, for requests and for their originals
-    for sample in _paired(samples):
+    for sample in _join_requests_with_replies(samples):
         if sample.problem:
             tally.problems.append(sample.problem)
         elif sample.counting:
@@ -99,7 +99,7 @@ def read_calls(samples: Iterable[Sample], specs: Specs, tally: Tally) -> Iterato
         raise FileError(tally.problems[0] if tally.problems else "the log holds no call to a model")
 
 
-def _paired(samples: Iterable[Sample]) -> Iterator[Sample]:
+def _join_requests_with_replies(samples: Iterable[Sample]) -> Iterator[Sample]:
     """Join a request with a reply that was logged on its own, right after it."""
     waiting = None
     for sample in samples:
@@ -117,6 +117,7 @@ def _paired(samples: Iterable[Sample]) -> Iterator[Sample]:
 
 
 def _calls_of_transcript(sample: Sample) -> Iterator[Call]:
+    """Yield a call for each reply in a transcript. Its request is the messages before that reply."""
     whole = sample.parts["request"]
     for answer in sample.answers:
         request = {**whole, "messages": whole["messages"][: answer.length]}
@@ -168,13 +169,17 @@ def format_of(sample: Sample, specs: Specs) -> str:
 
 
 def native_request(request: Json, format: str) -> Json:
-    """Readers put a model that the address names under `model`, which Converse calls `modelId`."""
+    """Return a logged request with the model under the key that its own API uses.
+
+    Readers put a model that the address names under `model`, which Converse calls `modelId`.
+    """
     if format == "converse" and "model" in request:
         return {"modelId": request["model"], **omit(request, "model")}
     return request
 
 
 def _read_request(request: Any, convert: Callable[[Json], Json]) -> Json | None:
+    """Return a logged request in the Messages format, or None if there is none. Raise if it is malformed."""
     if request is None:
         return None
     if type(dig(request, ("messages",))) is not list:
@@ -210,7 +215,10 @@ def _read_reply(sample: Sample, format: str, specs: Specs) -> tuple[Any, Any]:
 
 
 def _call(sample: Sample, request: Json | None, body: Json | None) -> Call:
-    """A stream that broke is logged as what arrived, with the error inside it if the server sent one."""
+    """Return the call that a sample holds, given its converted request and its reply or error.
+
+    A stream that broke is logged as what arrived, with the error inside it if the server sent one.
+    """
     reply, error = (None, body) if dig(body, ("type",)) == "error" else (body, dig(body, ("error",)))
     was_streaming = "stream" in sample.parts or bool(dig(request, ("stream",)) and sample.status == 200)
     is_unfinished = bool(error) if reply is None else reply.get("stop_reason", "") is None
@@ -233,6 +241,7 @@ def _call(sample: Sample, request: Json | None, body: Json | None) -> Call:
 
 
 def _without_billing_line(request: Json) -> Json:
+    """Return the request without Claude Code's billing line, which the cache ignores."""
     system = request.get("system")
     if type(system) is str and system.startswith(_BILLING_LINE):
         return {**request, "system": system.partition("\n")[2]}

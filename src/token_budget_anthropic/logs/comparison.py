@@ -27,16 +27,23 @@ _NOTHING_TO_MOVE = "The marker already covers all that is sent again. Caching st
 
 
 class Comparison:
-    """Two whole requests. They are `apart` if they open different conversations.
+    """Two whole requests. `across_conversations` says that each is the first of its conversation.
 
     `budget_marks` says that this library places the log's cache markers.
     """
 
     def __init__(
-        self, prompts: Prompts, before: Sent, now: Sent, call: Call, apart: bool, budget_marks: bool
+        self,
+        prompts: Prompts,
+        before: Sent,
+        now: Sent,
+        call: Call,
+        across_conversations: bool,
+        budget_marks: bool,
     ) -> None:
         assert before.prompt and now.prompt
-        self.prompts, self.before, self.now, self.call, self.apart = prompts, before, now, call, apart
+        self.prompts, self.before, self.now, self.call = prompts, before, now, call
+        self.across_conversations = across_conversations
         self.old, self.new, self.budget_marks = before.prompt, now.prompt, budget_marks
         self.model = prompts.specs.models.find(now.model)
         self.same = common_length(self.old.keys, self.new.keys)
@@ -52,20 +59,22 @@ class Comparison:
         repeated = self._tokens(shared)
         last = max(self.new.markers, default=-1)
         if not self.now.reports_writes:
-            finding = self._break_without_markers(repeated)
+            finding = self._cause_on_automatic_cache(repeated)
         elif last < 0:
             finding = self._no_marker() if repeated >= minimum and not read else None
         elif not self.now.cached:
             finding = self._nothing_cached(last, shared) if repeated else None
         elif self._fell_short(shared, min(repeated, self.before.cached)):
-            finding, repeated = self._break(shared), min(repeated, self.before.cached)
+            finding, repeated = self._cause_of_miss(shared), min(repeated, self.before.cached)
         elif last < shared - 1 and repeated - self.now.cached > max(minimum, read):
             finding = self._marker_too_early(last)
         else:
             finding = None
         if finding and finding.cause in _MARKER_CAUSES:
             finding, repeated = self._look_behind_marker(finding, shared, repeated)
-        return finding and finding._replace(tokens=max(repeated - read, 0), apart=self.apart)
+        return finding and finding._replace(
+            tokens=max(repeated - read, 0), across_conversations=self.across_conversations
+        )
 
     def _look_behind_marker(self, fault: Finding, shared: int, repeated: int) -> tuple[Finding | None, int]:
         """Given a missing or misplaced marker, return the real cause, and the tokens that it concerns.
@@ -91,7 +100,7 @@ class Comparison:
         old, new, same = self.old, self.new, self.same
         if same == len(old.keys):
             return same
-        if not self.apart:
+        if not self.across_conversations:
             known = set(old.keys[same:])
             return next(
                 (at + 1 for at in range(len(new.keys) - 1, same - 1, -1) if new.keys[at] in known), same
@@ -103,7 +112,7 @@ class Comparison:
     def _tokens(self, parts: int) -> int:
         """Return the tokens of the new request's first parts, as far as they were sent before."""
         earlier, total = self.before.total, self.now.total
-        if not self.apart and self.new.extends(self.old):
+        if not self.across_conversations and self.new.extends(self.old):
             return min(earlier, total)
         return min(earlier, self._estimate(parts))
 
@@ -112,17 +121,20 @@ class Comparison:
         return round(self.now.total * sum(self.now.sizes[:parts]) / (sum(self.now.sizes) or 1))
 
     def _fell_short(self, shared: int, expected: int) -> bool:
-        """Where only the end differs, `expected` is an estimate, and a small shortfall proves nothing."""
+        """Return whether the new request read notably fewer tokens than the `expected` ones.
+
+        Where only the end differs, `expected` is an estimate, and a small shortfall proves nothing.
+        """
         read = self.now.read
-        if self.apart:
+        if self.across_conversations:
             return expected >= self.model.cache_minimum and read < expected / 2
         if self.same == len(self.old.keys):
             return read < expected
         return read < (self.before.cached if shared > self.same else 0.9 * expected)
 
-    def _break(self, shared: int) -> Finding | None:
+    def _cause_of_miss(self, shared: int) -> Finding | None:
         """Return the first thing that kept the new request from the earlier one's entry."""
-        if self.apart:
+        if self.across_conversations:
             self.entry = max((at for at in self.old.markers if at < shared), default=-1)
             if self.entry < 0:
                 summary = (
@@ -140,10 +152,13 @@ class Comparison:
                 f"the next marker is {min(later) - self.entry} blocks on, and looks back only {lookback}"
             )
             return miss("lookback", summary, self._path(min(later)))
-        return self._quiet_change()
+        return self._cause_outside_content()
 
-    def _break_without_markers(self, repeated: int) -> Finding | None:
-        """A server that caches on its own does so in steps, and for as long as it likes."""
+    def _cause_on_automatic_cache(self, repeated: int) -> Finding | None:
+        """Return the cause of a miss on a server that takes no markers, or None if little was missed.
+
+        A server that caches on its own does so in steps, and for as long as it likes.
+        """
         if repeated - self.now.read < max(_SMALLEST_AUTOMATIC_ENTRY, repeated // 10):
             return None
         change = model_change(self.before, self.now) or self._change()
@@ -161,8 +176,8 @@ class Comparison:
                 return changed(_SETTINGS.get(key, "model-changed"), difference(values[0], values[1], key))
         return edit and changed("history-changed", edit)
 
-    def _quiet_change(self) -> Finding | None:
-        """The content is the same and the entry within reach, so look at what else the cache depends on."""
+    def _cause_outside_content(self) -> Finding | None:
+        """Return the cause of a miss where the content is the same and the entry is within reach."""
         old, new = self.old.parts, self.new.parts
         if dig(self.call.reply, ("context_management", "applied_edits")):
             return Finding("cut", "", "the server cleared old content, as `context_management` asks")
@@ -187,6 +202,7 @@ class Comparison:
         return unknown._replace(summary=summary, remedy=remedy)
 
     def _no_marker(self) -> Finding | None:
+        """Report that the request has no marker, unless the pause before it would have outlasted any."""
         if (pause(self.before, self.now) or 0) > HOUR:
             return None  # no marker lives that long
         return miss("no-marker", "no block has `cache_control`, so all is paid for in full each time")
@@ -198,7 +214,7 @@ class Comparison:
     def _nothing_cached(self, last: int, shared: int) -> Finding:
         """Say why nothing was read or written, although the part at `last` has a marker."""
         marked, minimum = self._estimate(last + 1), self.model.cache_minimum
-        if marked > 1.25 * minimum:
+        if marked > 1.25 * minimum:  # the margin is for the estimate
             remedy = "See whether a proxy drops `cache_control`."
             unknown = Finding("miss", "", "nothing is read or written in spite of a marker", remedy)
             return model_change(self.before, self.now) or self._change() or unknown

@@ -60,6 +60,11 @@ class Conversations:
         return Conversation(self._count, call.conversation or call.transcript or call.file, call.conversation)
 
     def _find(self, prompt: Prompt, scope: str) -> Conversation | None:
+        """Return the conversation of this scope that the request continues, or None if it starts a new one.
+
+        It prefers one whose messages and last reply it repeats in full, and then the one that it shares most
+        with.
+        """
         head, history = prompt.keys[: prompt.head], prompt.keys[prompt.head :]
         opens = not any(part.owner == "assistant" for part in prompt.history)
         by_end = self._by_end[scope]
@@ -87,6 +92,7 @@ class Conversations:
         return 2 * len(old & new) >= max(min(len(old), len(new)), 1)
 
     def _update(self, known: Conversation, prompt: Prompt, call: Call) -> None:
+        """Make the request and its reply the conversation's latest, and index it by their last blocks."""
         head, history = prompt.keys[: prompt.head], prompt.keys[prompt.head :]
         by_end = self._by_end[known.scope]
         for key in known.history[-1:] + known.reply[-1:]:

@@ -21,6 +21,10 @@ class Difference(NamedTuple):
 
 
 def difference(old: Any, new: Any, *steps: str | int) -> Difference:
+    """Return the path at which two JSON values first differ, and an excerpt of each there.
+
+    `steps` is the path of the values themselves.
+    """
     while type(old) is type(new) and type(old) in (dict, list) and old != new:
         if type(old) is list:
             old, new = dict(enumerate(old)), dict(enumerate(new))
@@ -63,6 +67,7 @@ def left_out(parts: Iterable[Part], new: Prompt) -> str:
 
 
 def kind_of(part: Part) -> str:
+    """Return what a report calls a part, such as "user text" or "tool result"."""
     if part.type == "text":
         return "reply text" if part.owner == "assistant" else "user text"
     if part.is_call or part.is_result:
@@ -100,6 +105,7 @@ def describe(prompts: Prompts, part: Part) -> tuple[str, str]:
 
 
 def excerpt(text: str, start: int = 0) -> str:
+    """Return one short line of the text from `start` on, with an ellipsis where more was left out."""
     words = text[start : start + _WIDTH].replace("\n", "\\n").replace("\t", "\\t")
     return f"{'…' * bool(start)}{words}{'…' * (len(text) > start + _WIDTH)}"
 

@@ -19,15 +19,15 @@ from .findings import REMEDIES, Finding
 from .misses import (
     Sent,
     blame_client,
-    diagnosed,
     miss_between_replies,
     miss_in_transcript,
     pause,
+    prefer_api_diagnosis,
     starts_turn,
 )
 from .prompts import FIVE_MINUTES, HOUR, Prompt, Prompts, open_prompts
 from .readers import Tally
-from .rejections import broken_stream, error_type, foreseen, rejection, with_change
+from .rejections import broken_stream, error_type, predict_rejection, rejection, with_change
 from .repeats import Linter
 from .report import (
     Row,
@@ -44,7 +44,7 @@ from .report import (
 from .sizes import Sizes
 from .wording import counted
 
-_PATTERN = 3  # one-request conversations that miss alike; fewer are chance
+_LEAST_LONE_MISSES = 3  # one-request conversations that miss alike; fewer are chance
 
 _NOTES = {
     "transcript": "The log lacks the system prompt, the tools and the cache markers of {}. Their size is "
@@ -57,6 +57,7 @@ _NOTES = {
 
 
 def explain(calls: Iterable[Call], specs: Specs, prices: Prices | None, tally: Tally) -> Json:
+    """Return the report that `token-budget explain --json` prints. `tally` fills as the calls are read."""
     with open_prompts(specs) as prompts:
         judge = _Judge(prompts, prices)
         for number, call in enumerate(calls, 1):
@@ -98,12 +99,14 @@ class _Judge:
         self._last: dict[Conversation, Sent] = {}
         # By model: the latest opening with each first part, and under None the latest of all.
         self._openings: dict[str, dict[int | None, Sent]] = defaultdict(dict)
-        self._entries: dict[int, list[Row]] = {}  # for replies with no request; see `_follows`
+        # For replies with no request: by the size of a cache entry, the replies that seemed to miss it.
+        self._entries: dict[int, list[Row]] = {}
         self._last_rejection: dict[Conversation, tuple[str, Finding]] = {}
         self._reports_writes: dict[str, bool] = {}  # by model, once the log has shown it
         self._user_turns: set[int] = set()  # in transcripts: the requests before which the user spoke
 
     def add(self, number: int, call: Call) -> None:
+        """Add a row for the call, with its cost and with any rejection, broken stream or cache miss."""
         prompt = self._prompts.read(call.request, call.transcript) if call.request else None
         own = self._prompts.read(call.original) if call.original else prompt
         self.budget_marks |= bool(prompt and own and len(prompt.markers) > len(own.markers))
@@ -119,10 +122,10 @@ class _Judge:
             row.state = f"error {call.status or ''}".strip()
             if call.rejected:
                 row.marks.append(self._rejection(call, conversation, prompt))
-        elif not call.reply and (finding := self._foreseen(call, prompt)):
+        elif not call.reply and (finding := self._predict_rejection(call, prompt)):
             row.state, row.marks = "no reply", [finding]
         elif call.usage or (prompt and not prompt.is_partial and (not before or before.estimated)):
-            self._answered(row, call, prompt, own)
+            self._add_accepted(row, call, prompt, own)
         elif call.reply:
             row.state, row.usage = "no usage", Usage(requests=1, cost=None)
         else:
@@ -142,12 +145,16 @@ class _Judge:
             self._blame_client(rows)
         return self._rows
 
-    def _foreseen(self, call: Call, prompt: Prompt | None) -> Finding | None:
+    def _predict_rejection(self, call: Call, prompt: Prompt | None) -> Finding | None:
+        """Return why the API would reject a request whose reply is not in the log, if it would."""
         size = sum(self._sizes.of(prompt)) if prompt else 0
-        return foreseen(call, self._linter, fits=size < self._specs.models.find(call.model).window)
+        return predict_rejection(call, self._linter, fits=size < self._specs.models.find(call.model).window)
 
     def _rejection(self, call: Call, conversation: Conversation, prompt: Prompt | None) -> Finding:
-        """A bad block, once saved, fails every later request in the same words. It is looked into once."""
+        """Return why the API rejected the call.
+
+        A bad block, once saved, fails every later request in the same words. It is looked into once.
+        """
         words = str(call.error.get("error") if type(call.error) is dict else call.error)
         if conversation not in self._last_rejection or self._last_rejection[conversation][0] != words:
             finding, before = rejection(call, self._specs), self._last.get(conversation)
@@ -156,7 +163,11 @@ class _Judge:
             self._last_rejection[conversation] = (words, finding)
         return self._last_rejection[conversation][1]
 
-    def _answered(self, row: Row, call: Call, prompt: Prompt | None, own: Prompt | None) -> None:
+    def _add_accepted(self, row: Row, call: Call, prompt: Prompt | None, own: Prompt | None) -> None:
+        """Price a request that the API accepted, and add any cut or cache miss to its row.
+
+        `prompt` is the request as it was sent, and `own` as the app gave it, before a budget changed it.
+        """
         conversation, before = row.conversation, self._last.get(row.conversation)
         self._last_rejection.pop(conversation, None)
         usage, first_pass = call.usage, call.first_pass
@@ -185,7 +196,7 @@ class _Judge:
         if call.is_summary:  # it is no step of the conversation, and its cost is the cut's
             row.state, row.pause = "summary", before and pause(before, now)
             return
-        finding = diagnosed(call, self._miss(row, before, now, call) if first_pass else None)
+        finding = prefer_api_diagnosis(call, self._miss(row, before, now, call) if first_pass else None)
         cut = (
             _cut(before.prompt, prompt, own, conversation)
             if before and before.prompt and prompt and own
@@ -208,12 +219,16 @@ class _Judge:
         return self._reports_writes.get(call.model, call.format != "openai" or bool(model_name(call.model)))
 
     def _miss(self, row: Row, before: Sent | None, now: Sent, call: Call) -> Finding | None:
-        apart = before is None
-        if apart and now.prompt and now.prompt.keys and not call.transcript:
+        """Return the request's cache miss, if it had one. `before` is its conversation's previous request.
+
+        A conversation's first request is compared with the first request of an earlier conversation.
+        """
+        across_conversations = before is None
+        if across_conversations and now.prompt and now.prompt.keys and not call.transcript:
             openings = self._openings[now.model]
             before = openings.get(now.prompt.keys[0]) or openings.get(None)
             openings[None] = openings[now.prompt.keys[0]] = now
-        if not call.request and self._follows(row, before, now):
+        if not call.request and self._continues_earlier_reply(row, before, now):
             return None
         if not before or before.estimated != now.estimated:
             return None
@@ -223,10 +238,12 @@ class _Judge:
                 self._user_turns.add(row.number)
             return miss_in_transcript(self._prompts, before, now, call)
         if before.prompt and now.prompt:
-            return Comparison(self._prompts, before, now, call, apart, self.budget_marks).finding()
+            return Comparison(
+                self._prompts, before, now, call, across_conversations, self.budget_marks
+            ).finding()
         return miss_between_replies(before, now, self._specs.models.find(call.model).cache_minimum)
 
-    def _follows(self, row: Row, before: Sent | None, now: Sent) -> bool:
+    def _continues_earlier_reply(self, row: Row, before: Sent | None, now: Sent) -> bool:
         """Return whether a reply with no request read just what an earlier one cached.
 
         If so, the replies that seemed to miss that entry belong to other conversations.
@@ -243,7 +260,10 @@ class _Judge:
         return blamed is not None
 
     def _blame_client(self, rows: list[Row]) -> None:
-        """Without times, an entry that expired while the user was away would look the same."""
+        """Blame the client for a transcript's unexplained misses that follow the user's messages.
+
+        That needs times, since an entry that expired while the user was away would look the same.
+        """
         unknown = [row for row in rows if any(mark.kind == "miss" and not mark.cause for mark in row.marks)]
         at_turns = [row for row in unknown if row.number in self._user_turns and row.pause is not None]
         if at_turns:
@@ -276,7 +296,9 @@ def _cut(old: Prompt, new: Prompt, own: Prompt, conversation: Conversation) -> F
 
 def _drop_false_alarms(conversations: list[list[Row]]) -> None:
     """Drop two kinds of miss that only the rest of the log shows to be in order."""
-    lone = Counter(f.cause for rows in conversations if len(rows) == 1 for f in rows[0].marks if f.apart)
+    lone = Counter(
+        f.cause for rows in conversations if len(rows) == 1 for f in rows[0].marks if f.across_conversations
+    )
     for rows in conversations:
         cached = max(
             (row.number for row in rows if row.usage.total_input_tokens > row.usage.input_tokens), default=0
@@ -286,7 +308,10 @@ def _drop_false_alarms(conversations: list[list[Row]]) -> None:
                 finding
                 for finding in row.marks
                 # A conversation's first request is expected to miss, and so is one that has yet to grow.
-                if not (finding.apart and (len(rows) > 1 or lone[finding.cause] < _PATTERN))
+                if not (
+                    finding.across_conversations
+                    and (len(rows) > 1 or lone[finding.cause] < _LEAST_LONE_MISSES)
+                )
                 and not (finding.cause == "too-short" and row.number < cached)
             ]
 
@@ -310,6 +335,7 @@ def _problems(rows: list[Row], remedies: dict[str, str]) -> list[Json]:
 
 
 def _group(members: list[tuple[Row, Finding, int]]) -> Json:
+    """Return one problem of the report, from findings with their rows and conversations' numbers."""
     rows, findings, conversations = zip(*members, strict=True)
     shown, lost = findings[0], [finding.lost for finding in findings]
     alike = all(finding.summary == shown.summary for finding in findings)

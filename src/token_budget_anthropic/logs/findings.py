@@ -39,7 +39,7 @@ class Finding(NamedTuple):
     after: str = ""
     tokens: int = 0  # sent before, and not read from the cache
     lost: float | None = 0.0  # what those tokens cost, less what reading them would have cost
-    apart: bool = False  # whether it is judged against a request of another conversation
+    across_conversations: bool = False  # whether it is judged against a request of another conversation
     needs_marker: bool = False  # whether, besides this cause, no marker covers the tokens
 
 

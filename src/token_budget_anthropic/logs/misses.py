@@ -52,7 +52,7 @@ class Sent(NamedTuple):
         return self.read + self.tokens.cache_creation_input_tokens if self.reports_writes else self.total
 
 
-def diagnosed(call: Call, ours: Finding | None) -> Finding | None:
+def prefer_api_diagnosis(call: Call, ours: Finding | None) -> Finding | None:
     """Prefer the API's own diagnosis. Ours adds the place, where the two agree."""
     reason = dig(call.reply, ("diagnostics", "cache_miss_reason"))
     cause, tokens = _DIAGNOSES.get(str(dig(reason, ("type",)))), dig(reason, ("cache_missed_input_tokens",))
@@ -70,7 +70,10 @@ def miss_between_replies(before: Sent, now: Sent, minimum: int) -> Finding | Non
 
 
 def miss_in_transcript(prompts: Prompts, before: Sent, now: Sent, call: Call) -> Finding | None:
-    """A transcript shows only the messages, and those only grow. A cause is named where it has evidence."""
+    """Return the cache miss between two neighbouring requests of a transcript, if there was one.
+
+    A transcript shows only the messages, and those only grow. A cause is named where it has evidence.
+    """
     minimum, repeated = prompts.specs.models.find(now.model).cache_minimum, min(before.total, now.total)
     if not before.cached and not now.cached and repeated >= minimum:
         return miss("no-marker", "nothing is read from the cache or written to it")._replace(tokens=repeated)
@@ -83,7 +86,7 @@ def miss_in_transcript(prompts: Prompts, before: Sent, now: Sent, call: Call) ->
         or dropped_thinking(prompts, before, now)
         or first_image(before, now)
         or _wide_turn(prompts, before, now)
-        or _shrunk(before, now)
+        or _smaller_request(before, now)
         or unknown_miss(before, now)
     )
     return finding._replace(tokens=lost)
@@ -127,6 +130,7 @@ def unknown_miss(before: Sent, now: Sent) -> Finding:
 
 
 def model_change(before: Sent, now: Sent) -> Finding | None:
+    """Return a miss if the requests name different models, and not just two spellings of one."""
     names = [model_name(sent.model) or sent.model for sent in (before, now)]
     if names[0] == names[1] or not all(names):
         return None
@@ -134,10 +138,12 @@ def model_change(before: Sent, now: Sent) -> Finding | None:
 
 
 def pause(before: Sent, now: Sent) -> float | None:
+    """Return the seconds between two requests, or None if the log lacks a time."""
     return None if before.time is None or now.time is None else max(now.time - before.time, 0)
 
 
 def expiry(before: Sent, now: Sent) -> Finding | None:
+    """Return a miss if the earlier request's cache entry had expired when the later one was sent."""
     if (gap := pause(before, now) or 0) < before.life:
         return None
     life = "five minutes" if before.life == FIVE_MINUTES else "an hour"
@@ -157,6 +163,7 @@ def dropped_thinking(prompts: Prompts, before: Sent, now: Sent) -> Finding | Non
 
 
 def first_image(before: Sent, now: Sent) -> Finding | None:
+    """Return a finding if the later request adds the first image, which starts the cache anew."""
     assert before.prompt and now.prompt
     at = next((at for at, part in enumerate(now.prompt.parts) if part.media == "image"), -1)
     if at < len(before.prompt.parts):
@@ -173,13 +180,19 @@ def starts_turn(before: Sent, now: Sent) -> bool:
 
 
 def _tokens_lost(before: Sent, now: Sent, minimum: int) -> int:
-    """Without the markers, a small shortfall proves nothing."""
+    """Return how many tokens that were sent before were not read from the cache, or 0 if they are few.
+
+    Without the markers, a small shortfall proves nothing.
+    """
     lost = min(before.cached if now.cached else before.total, now.total) - now.read
     return lost if lost >= max(minimum, before.total // 10) else 0
 
 
 def _thinking_switched(prompts: Prompts, before: Sent, now: Sent, call: Call) -> Finding | None:
-    """Before the adaptive models, a turn starts with thinking if, and only if, thinking is on."""
+    """Return a miss if the replies show that thinking was switched on or off at this turn.
+
+    Before the adaptive models, a turn starts with thinking if, and only if, thinking is on.
+    """
     assert before.prompt and now.prompt
     model, added = prompts.specs.models.find(now.model), now.prompt.parts[len(before.prompt.parts) :]
     if not (model.name and model.prefill and starts_turn(before, now)) or any(p.is_result for p in added):
@@ -193,6 +206,7 @@ def _thinking_switched(prompts: Prompts, before: Sent, now: Sent, call: Call) ->
 
 
 def _wide_turn(prompts: Prompts, before: Sent, now: Sent) -> Finding | None:
+    """Return a miss if the turn added so many blocks that a marker at its end cannot find the last entry."""
     assert before.prompt and now.prompt
     lookback, parts = prompts.specs.api["cache_lookback"], now.prompt.parts
     added = len(parts) - len(before.prompt.parts)
@@ -201,8 +215,11 @@ def _wide_turn(prompts: Prompts, before: Sent, now: Sent) -> Finding | None:
     return miss("lookback", f"the turn added {added} blocks, and a marker looks back only {lookback}")
 
 
-def _shrunk(before: Sent, now: Sent) -> Finding | None:
-    """A request with more messages and fewer tokens has lost something that the transcript still holds."""
+def _smaller_request(before: Sent, now: Sent) -> Finding | None:
+    """Return a miss if the request has fewer tokens than the one before it.
+
+    A request with more messages and fewer tokens has lost something that the transcript still holds.
+    """
     if now.total >= before.total:
         return None
     assert now.prompt

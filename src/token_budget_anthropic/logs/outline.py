@@ -8,7 +8,9 @@ from .trial import Outcome
 
 
 def outline(outcome: Outcome, prompts: Prompts, sizes: Sizes) -> Json:
-    """Each block is the app's own ("kept"), one that was "shortened", or a "note" of the budget's.
+    """Return a request as it was sent, block by block, with each block's size and what the budget did to it.
+
+    Each block is the app's own ("kept"), one that was "shortened", or a "note" of the budget's.
 
     A shortened result has `new_lines`: the positions of the lines that the whole result lacks.
     """
@@ -42,6 +44,7 @@ def outline(outcome: Outcome, prompts: Prompts, sizes: Sizes) -> Json:
 
 
 def _text_of(prompts: Prompts, part: Part) -> str:
+    """Return a part's text. Media inside a result are shown by their type, such as "[image]"."""
     block = prompts.content(part.key)
     content = block.get("text", block.get("content"))
     if type(content) is list:

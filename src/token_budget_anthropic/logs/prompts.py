@@ -101,6 +101,7 @@ class Prompt(NamedTuple):
         return next((at for at in reversed(range(len(self.parts))) if self.parts[at].starts_turn), 0)
 
     def path(self, at: int) -> tuple[str | int, ...]:
+        """Return the path of the part at this position, such as ("messages", 3, "content", 0)."""
         item, end = next(pair for pair in enumerate(accumulate(map(len, self.items))) if pair[1] > at)
         part, start = self.parts[at], end - len(self.items[item])
         if item < self.tools:
@@ -132,6 +133,10 @@ class Prompts:
         self._latest: dict[int, tuple[list[Any], _Run]] = {}  # by its position: the last run of messages
 
     def read(self, request: Json, transcript: str = "") -> Prompt:
+        """Split a request into its parts.
+
+        For a `transcript`, one part stands for the system prompt and tools that it lacks.
+        """
         unlogged = [{"type": UNLOGGED, "of": transcript}] if transcript else []
         tools = self._run("tools", _listed(request.get("tools")))
         system = self._run("system", _listed(request.get("system")) + unlogged)
@@ -152,9 +157,11 @@ class Prompts:
         return Prompt(model, settings, items, len(tools.items), len(system.items), parts, keys, head, markers)
 
     def reply(self, call: Call) -> Item:
+        """Return the parts of a call's reply, as the next request would hold them."""
         return self._item("messages", {"role": "assistant", "content": dig(call.reply, ("content",)) or []})
 
     def content(self, key: int) -> Any:
+        """Return the block or tool with this key, without its cache marker."""
         start, size = self._places[key]
         self._store.seek(start)
         return marshal.loads(self._store.read(size))
@@ -169,7 +176,10 @@ class Prompts:
         return keys
 
     def _runs_of(self, messages: list[Any]) -> Iterator[_Run]:
-        """A transcript's requests hold the very same objects, which need not be spelled out again."""
+        """Yield the messages in runs of a fixed length, so that a run that was seen before takes one lookup.
+
+        A transcript's requests hold the very same objects, which need not be spelled out again.
+        """
         for at in range(0, len(messages), _RUN):
             given, latest = messages[at : at + _RUN], self._latest.get(at)
             if not latest or len(given) != len(latest[0]) or any(map(is_not, given, latest[0])):
@@ -187,18 +197,21 @@ class Prompts:
         return self._runs[spelling]
 
     def _item(self, section: str, given: Any) -> Item:
+        """Return the parts of a tool, a system block or a message, taking each apart only once."""
         spelling = hash((section, marshal.dumps(given, _BY_VALUE)))
         if spelling not in self._items:
             self._items[spelling] = self._take_apart(section, given)
         return self._items[spelling]
 
     def _take_apart(self, section: str, item: Any) -> Item:
+        """Return an item's parts. A deferred tool has none, since the model is not shown it."""
         if section != "messages":
             return () if dig(item, ("defer_loading",)) else (self._part(section, item),)
         role, content = str(dig(item, ("role",))), dig(item, ("content",))
         return tuple(self._part(role, block) for block in (content if type(content) is list else [content]))
 
     def _part(self, owner: str, given: Any) -> Part:
+        """Describe a block or a tool. If its content is new, give it the next key and store the content."""
         block = given if type(given) is dict else {"type": "text", "text": given}
         inner = block["content"] if type(block.get("content")) is list else []
         bare = _unmarked(block) | ({"content": list(map(_unmarked, inner))} if inner else {})
@@ -228,11 +241,13 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _life(block: Any) -> int:
+    """Return the seconds that a block's cache marker lasts, or 0 if it has none."""
     marker = dig(block, ("cache_control",))
     return 0 if not marker else HOUR if dig(marker, ("ttl",)) == "1h" else FIVE_MINUTES
 
 
 def _unmarked(block: Any) -> Any:
+    """Return a block without its cache marker, and without fields that are null."""
     if type(block) is not dict:
         return block
     return {key: value for key, value in block.items() if key != "cache_control" and value is not None}

@@ -50,7 +50,7 @@ def lint_sample(sample: Sample, request: Any, linter: Linter) -> list[Fault]:
     return [Fault(told.cause or "refused", told.path or "request", told.summary, told.remedy)]
 
 
-def foreseen(call: Call, linter: Linter, fits: bool) -> Finding | None:
+def predict_rejection(call: Call, linter: Linter, fits: bool) -> Finding | None:
     """Judge a request whose reply is not in the log. `fits` says that it is known not to be too long."""
     faults = linter.faults(
         call.request, lambda body: faults_of(call._replace(request=body), linter.specs), fits
@@ -59,7 +59,10 @@ def foreseen(call: Call, linter: Linter, fits: bool) -> Finding | None:
 
 
 def rejection(call: Call, specs: Specs) -> Finding:
-    """The API's words give the cause. Lint gives the place, and the cause where the words are new to us."""
+    """Return why the API rejected a call.
+
+    The API's words give the cause. Lint gives the place, and the cause where the words are new to us.
+    """
     told = read_rejection(specs, call.error or "", call.status)
     words = " ".join(told.message.split())[:_LONGEST] or f"status {call.status}"
     said = f'the API answered "{words}"'
@@ -72,6 +75,7 @@ def rejection(call: Call, specs: Specs) -> Finding:
 
 
 def broken_stream(call: Call, specs: Specs) -> Finding:
+    """Return the finding for a stream that ended early, with the server's error if it sent one."""
     words = " ".join(read_rejection(specs, call.error).message.split())[:_LONGEST] if call.error else ""
     summary = "the stream ended early, and the log gives no error: the user may have stopped it"
     if call.error:

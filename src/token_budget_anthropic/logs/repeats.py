@@ -39,7 +39,10 @@ class _Plain(NamedTuple):
         return _role(message) in _PLAIN_ROLES and self._allows(message)
 
     def _allows(self, holder: Json) -> bool:
-        """A block of Converse has no `type`, but one key that names it and holds its fields."""
+        """Return whether a message or a block has only the allowed types and keys, at every depth.
+
+        A block of Converse has no `type`, but one key that names it and holds its fields.
+        """
         content = dig(holder.get("toolResult", holder), ("content",))
         return not any(value and value != _DIRECT for value in map(holder.get, self.without)) and all(
             type(block) is dict
@@ -86,6 +89,11 @@ class _Recent(Generic[T]):
         self._requests: deque[_Earlier[T]] = deque(maxlen=_REMEMBERED)
 
     def judge(self, request: Any, plain: _Plain, judge: Callable[[_Repeat[T] | None], T]) -> T:
+        """Return the result of `judge`, and remember it with the request.
+
+        `judge` is given this request and the recent one most like it, both without the plain turns that they
+        share. It is given None if no recent request shares enough.
+        """
         messages = dig(request, ("messages",))
         if type(messages) is not list:
             return judge(None)
@@ -121,7 +129,7 @@ class Linter:
         return self._recent.judge(request, _FOR_LINT, judge)
 
     def _is_short(self, request: Json) -> bool:
-        """A token takes at least a byte."""
+        """Return whether the request surely fits its model's window, since a token takes at least a byte."""
         window: int = self.specs.models.find(_model(request)).window
         return len(marshal.dumps(request)) < window
 
@@ -156,6 +164,7 @@ class Converter:
         self._messages: list[Json] = []  # what they became
 
     def convert(self, request: Json) -> Json:
+        """Return the request in the Messages format, reusing the turns that the last request had too."""
         given = request["messages"]
         head = next((at for at, item in enumerate(given) if _role(item) not in ("system", "developer")), 0)
         items = given[head:]
@@ -174,6 +183,7 @@ class Converter:
 
 
 def common_length(one: Sequence[object], other: Sequence[object]) -> int:
+    """Return how many items two sequences start with alike."""
     return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))
 
 
@@ -190,6 +200,7 @@ def _model(request: Any) -> str:
 
 
 def _kind(request: Json) -> tuple[object, ...]:
+    """Return what two requests must have in common to be compared: the model and the top-level keys."""
     return _model(request), request.keys()
 
 

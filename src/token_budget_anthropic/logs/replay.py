@@ -43,7 +43,7 @@ def replay(
     tally: Tally,
     track: Track,
 ) -> Json:
-    """With no `windows`, it tries a range."""
+    """Return the report that `token-budget replay --json` prints. With no `windows`, it tries a range."""
     paid: list[Usage] = []  # for every call, also those that cannot be replayed
     left_out: dict[int, str] = {}
 
@@ -138,6 +138,7 @@ def _range(head: int, largest: int) -> list[int]:
 
 
 def _is_sound(result: Json) -> bool:
+    """Return whether every request of a trial could be sent, and fitted its window."""
     return not result["not_sent"] and not result["over"]
 
 
@@ -203,6 +204,7 @@ def _saving(usual: Trial, changed: Trial) -> float:
 
 
 def _with_long_markers(choice: Json, saving: float) -> Json:
+    """Return the recommendation with `cache="1h"` added, which saves so many more dollars."""
     return choice | {
         "cache": "1h",
         "cost": rounded(choice["cost"] - saving),
@@ -214,6 +216,7 @@ def _with_long_markers(choice: Json, saving: float) -> Json:
 
 
 def _notes(turns: list[Turn], left_out: dict[int, str]) -> list[str]:
+    """Return a sentence for each way in which the replay differs from the logged run."""
     notes = []
     if unlogged := sorted({turn.unlogged for turn in turns if turn.unlogged}):
         size = " to ".join(dict.fromkeys(f"{round(tokens, -2):,}" for tokens in (unlogged[0], unlogged[-1])))

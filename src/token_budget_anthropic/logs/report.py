@@ -47,7 +47,10 @@ def total(rows: Iterable[Row]) -> Usage:
 
 
 def by_conversation(rows: list[Row]) -> list[list[Row]]:
-    """The lists of messages that share a scope's name are reported as one conversation."""
+    """Group the rows by conversation, in the order of each one's first request.
+
+    The lists of messages that share a scope's name are reported as one conversation.
+    """
     groups: dict[object, list[Row]] = defaultdict(list)
     for row in rows:
         groups[row.conversation.scope or row.conversation].append(row)
@@ -55,7 +58,10 @@ def by_conversation(rows: list[Row]) -> list[list[Row]]:
 
 
 def conversations_json(rows: list[Row]) -> list[Json]:
-    """Where one file holds several conversations with no names, they are numbered after the file's name."""
+    """Return each conversation's name, accounts, totals and requests.
+
+    Where one file holds several conversations with no names, they are numbered after the file's name.
+    """
     groups = by_conversation(rows)
     sharing, seen, conversations = Counter(group[0].conversation.name for group in groups), Counter[str](), []
     for number, group in enumerate(groups, 1):
@@ -78,6 +84,7 @@ def conversations_json(rows: list[Row]) -> list[Json]:
 
 
 def accounts_json(rows: list[Row]) -> list[Json]:
+    """Return each account's totals."""
     groups: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         if row.account:
@@ -97,7 +104,7 @@ def usage_json(usage: Usage) -> Json:
 
 
 def finding_json(finding: Finding) -> Json:
-    shown = omit(finding._asdict(), "apart", "needs_marker")
+    shown = omit(finding._asdict(), "across_conversations", "needs_marker")
     return {**shown, "cause": finding.cause or None, "lost": rounded(finding.lost)}
 
 
@@ -106,6 +113,7 @@ def rounded(cost: float | None) -> float | None:
 
 
 def records_json(tally: Tally) -> Json:
+    """Return how many of the log's entries were read, skipped and unreadable."""
     return {
         "read": tally.read,
         "passed_over": tally.passed_over.total(),
@@ -116,6 +124,7 @@ def records_json(tally: Tally) -> Json:
 
 
 def notes_on_reading(tally: Tally, rows: list[Row]) -> list[str]:
+    """Return notes on any unreadable entries, skipped files, and models with no price."""
     notes = []
     if tally.problems:
         notes.append(f"{counted(len(tally.problems), 'entry')} could not be read. {tally.problems[0]}")

@@ -30,7 +30,10 @@ class Sizes:
         return sizes
 
     def of_keys(self, keys: Sequence[int], model: str) -> list[int]:
-        """A part that no `usage` covers is taken to be as far from its estimate as the others are."""
+        """Return the tokens of the parts with these keys.
+
+        A part that no `usage` covers is taken to be as far from its estimate as the others are.
+        """
         known = self._measured[self._tokenizer(model)]
         try:
             return list(map(known.__getitem__, keys))
@@ -65,6 +68,7 @@ class Sizes:
         self._measured[self._tokenizer(model)][key] = tokens
 
     def estimate(self, key: int, model: str) -> int:
+        """Return the estimated tokens of the part with this key, uncorrected by any `usage`."""
         known = self._estimated[self._tokenizer(model)]
         if key not in known:
             known[key] = self.estimate_content(
@@ -73,6 +77,7 @@ class Sizes:
         return known[key]
 
     def estimate_content(self, content: Any, owner: str, model: str) -> int:
+        """Return the estimated tokens of a block or a tool. `owner` is "tools", "system" or a role."""
         estimator = estimator_for(self._specs, self._tokenizer(model), None)
         if owner == "tools":
             return estimator.tool(content)

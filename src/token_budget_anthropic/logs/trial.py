@@ -17,7 +17,7 @@ from .conversations import Conversation
 from .differences import kind_of, left_out
 from .findings import Finding
 from .prompts import Prompt, Prompts
-from .rejections import foreseen
+from .rejections import predict_rejection
 from .repeats import Linter
 from .report import Row, conversations_json, rounded, total, usage_json
 from .sizes import Sizes
@@ -52,7 +52,10 @@ class Trial:
         self._held_tokens = self._kept_tokens = self._faults = 0
 
     def run(self, turn: Turn) -> Outcome:
-        """Raise if the manager finds no request to send. That is in the rows too."""
+        """Send a turn through the manager, add its row, and return what was sent.
+
+        Raise if the manager finds no request to send. That is in the rows too.
+        """
         call = turn.call
         row = Row(turn.number, call.name, call.model, turn.conversation, call.account)
         self.rows.append(row)
@@ -68,7 +71,9 @@ class Trial:
         self._count_kept(turn.prompt, outcome.prompt)
         self._mark(outcome, last)
         if self.window:
-            self._faults += bool(foreseen(call._replace(request=outcome.request), self._linter, fits=True))
+            self._faults += bool(
+                predict_rejection(call._replace(request=outcome.request), self._linter, fits=True)
+            )
         return outcome
 
     def _exchange(self, turn: Turn, row: Row) -> Outcome:
@@ -108,6 +113,7 @@ class Trial:
         }
 
     def _count_kept(self, own: Prompt, sent: Prompt) -> None:
+        """Add up how much of the app's `own` history was sent word for word."""
         held = own.keys[own.head :]
         kept = list(filter(set(sent.keys).__contains__, held))
         self._held.update(held)
@@ -116,6 +122,7 @@ class Trial:
         self._kept_tokens += sum(self._sizes.of_keys(kept, own.model))
 
     def _mark(self, outcome: Outcome, last: Prompt | None) -> None:
+        """Note on the row any cut since the `last` request, shortened new content, or excess size."""
         turn, _, sent, row = outcome
         size, own = row.usage.total_input_tokens, set(turn.prompt.keys)
         is_cut = last and turn.grew and not sent.extends(last)
@@ -132,7 +139,10 @@ class Trial:
             row.marks.append(Finding("over", "", summary))
 
     def to_json(self, untrimmed: float | None) -> Json:
-        """`untrimmed` is the bill to compare with."""
+        """Return the trial's bill, its cuts, and how much it kept.
+
+        `untrimmed` is the bill to compare with.
+        """
         usage, marks = total(self.rows), Counter(finding.kind for row in self.rows for finding in row.marks)
         comparable = usage.cost is not None and untrimmed and not marks["refusal"]
         held, kept = Counter[str](), Counter[str]()

@@ -37,7 +37,7 @@ def read_turns(
     conversations, found = Conversations(prompts), False
     fillers: dict[str, tuple[Json, int]] = {}  # by transcript, with their tokens
     known: dict[int, Any] = {}  # one copy of each message, by the identity of its item
-    for number, (call, following) in enumerate(pairwise(chain(_unrolled(iter(calls)), [None])), 1):
+    for number, (call, following) in enumerate(pairwise(chain(_with_earlier_calls(iter(calls)), [None])), 1):
         assert call
         if reason := _reason_to_leave_out(call, is_last=not following):
             left_out[number] = reason
@@ -84,8 +84,11 @@ def _blocks(system: Any) -> list[Any]:
     return system if type(system) is list else [{"type": "text", "text": system}] if system else []
 
 
-def _unrolled(calls: Iterator[Call]) -> Iterator[Call]:
-    """A log of one request stands for the calls that built its history."""
+def _with_earlier_calls(calls: Iterator[Call]) -> Iterator[Call]:
+    """Yield the calls. If there is only one, first yield a call for each reply in its history.
+
+    A log of one request stands for the calls that built its history.
+    """
     start = list(islice(calls, 2))
     request = (start[0].original or start[0].request or {}) if len(start) == 1 else {}
     messages = request["messages"] if type(request.get("messages")) is list else []

@@ -16,7 +16,7 @@ def dollars(cost: float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    """Only all is 100%."""
+    """Write a share as a percentage. One that is short of the whole is never rounded up to 100%."""
     return "-" if share is None else f"{min(share, 0.99) if share < 1 else share:.0%}"
 
 
@@ -49,7 +49,10 @@ def numbered(noun: str, numbers: Sequence[int]) -> str:
 
 
 def totals(usage: Json, priced: float | None = None) -> str:
-    """`priced` is the cost of the requests that have a price, for when some have none."""
+    """Write a line with the cost, the requests and the tokens.
+
+    `priced` is the cost of the requests that have a price, for when some have none.
+    """
     cost = f"At least {dollars(priced)}" if usage["cost"] is None and priced else dollars(usage["cost"])
     tokens = f"{usage['total_input_tokens']:,} tokens in ({percent(usage['cache_share'])} from the cache)"
     requests = counted(usage["requests"], "request")
@@ -65,6 +68,7 @@ def reading(records: Json) -> str:
 
 
 def verdict(report: Json) -> str:
+    """Write the first line of `explain`: what problems were found, or that there were none."""
     problems, unread = report["causes"] + report["unexplained"], report["unread"]
     buts = [f"{counted(unread, 'entry')} could not be read"] * bool(unread)
     if without := report["without_usage"]:
@@ -106,11 +110,12 @@ def costliest(spenders: list[Json]) -> list[Json]:
 
 
 def short_name(name: str) -> str:
-    """A file's name says more than its folders do."""
+    """Return a file's name without its folders. Any other name is returned as it is."""
     return name.replace("\\", "/").rpartition("/")[2] if re.search(r"\.\w+(#\d+)*$", name) else name
 
 
 def loss(finding: Json) -> str:
+    """Say what a finding cost, if anything."""
     if finding["kind"] != "miss" and not finding["tokens"]:
         return "Rejected, so not billed." if finding["kind"] == "refusal" else ""
     tokens = f"{finding['tokens']:,} tokens not read from the cache."
@@ -163,6 +168,7 @@ def answer(report: Json) -> str:
 
 
 def basis(report: Json) -> str:
+    """Say what a replay's bills rest on."""
     cost = report["billed"] and report["billed"]["cost"]
     billed = f" The log's own usage comes to {dollars(cost)}." if cost else ""
     return f"Every bill is simulated, with the cache markers that this library would place.{billed}"

@@ -127,6 +127,7 @@ class _Peeked:
 
 
 def _samples(scanner: Scanner, path: Path) -> Iterator[Sample]:
+    """Read a file as an HTTP response, JSON, a cassette or a stream, going by how it starts."""
     name, status = scanner.name, None
     while headers := scanner.take(_HEADERS):  # a redirect, a proxy or `100 Continue` adds a block
         status = int(headers[1])

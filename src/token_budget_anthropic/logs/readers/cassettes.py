@@ -22,6 +22,7 @@ _Loader.add_multi_constructor("", lambda *_: None)
 
 
 def is_cassette(path: Path) -> bool:
+    """Return whether the file is YAML that starts like a recording of the VCR family."""
     if path.suffix.lower() not in (".yaml", ".yml"):
         return False
     with path.open(encoding="utf-8-sig", errors="replace") as file:

@@ -45,7 +45,10 @@ _BEDROCK_COUNTS = {
 
 
 def from_documents(documents: Iterator[Document], name: str) -> Iterator[Sample]:
-    """Events, messages and a session's lines belong with their neighbours. Any other entry stands alone."""
+    """Yield the samples in a file's JSON values.
+
+    Events, messages and a session's lines belong with their neighbours. Any other entry stands alone.
+    """
     session, kind = Session(), ""
     problems: list[Sample] = []
     unknown: list[Sample] = []  # entries of an unknown type, which are no fault in a session
@@ -109,6 +112,7 @@ def from_events(events: Iterable[Any], name: str) -> Iterator[Sample]:
 
 
 def samples_in(entry: Any, name: str) -> Iterator[Sample]:
+    """Yield what an entry holds, going by its keys: a fixture, a transcript, or one call or several."""
     if type(entry) is not dict:
         yield unreadable(name, f"{NO_TRAFFIC}; {unknown_shape(entry)}")
     elif "claim" in entry:
@@ -204,6 +208,7 @@ def _sample(name: str, parts: Json, status: int | None = None, format: str | Non
 
 
 def _stated_format(entry: Json, endpoint: re.Match[str] | None) -> str | None:
+    """Return the format that an entry or its URL names, or None if only the bodies can tell."""
     if entry.get("format") in ("openai", "converse"):
         return str(entry["format"])
     if str(entry.get("operation")).startswith("Converse"):
@@ -214,12 +219,18 @@ def _stated_format(entry: Json, endpoint: re.Match[str] | None) -> str | None:
 
 
 def _model_beside(entry: Json, endpoint: re.Match[str] | None) -> Any:
-    """Bedrock and Vertex take the model in the address, so it is not in the body."""
+    """Return the model that is named outside the request's body, in its URL or in the log's entry.
+
+    Bedrock and Vertex take the model in the address, so it is not in the body.
+    """
     return (endpoint and endpoint["model"]) or entry.get("modelId") or entry.get("model")
 
 
 def _inline_request(entry: Json) -> Json | None:
-    """LiteLLM, and many an app, log a request's fields beside the reply."""
+    """Return the request whose fields stand at the top level of an entry, or None if they do not.
+
+    LiteLLM, and many an app, log a request's fields beside the reply.
+    """
     if type(entry.get("messages")) is not list:
         return None
     options = entry["model_parameters"] if type(entry.get("model_parameters")) is dict else {}
@@ -241,6 +252,7 @@ def _outcome_without_body(entry: Json) -> Json | None:
 
 
 def _find(entry: Json, what: str) -> tuple[tuple[str, ...], Any]:
+    """Return the first known path at which the entry has `what`, such as "time", and the value there."""
     for path in _PATHS[what]:
         if path[0] in entry and (value := dig(entry, path)) is not None:
             return path, value
@@ -248,6 +260,7 @@ def _find(entry: Json, what: str) -> tuple[tuple[str, ...], Any]:
 
 
 def _body(entry: Json, part: str, name: str, is_error: bool) -> Any:
+    """Return an entry's request, response or stream, decoded, or None if it has none."""
     path, body = _find(entry, part)
     if body is None:
         return None
@@ -260,7 +273,10 @@ def _body(entry: Json, part: str, name: str, is_error: bool) -> Any:
 
 
 def _has_only_a_type(value: Any) -> bool:
-    """Streams and sessions also hold errors, and entries of types that are yet to come."""
+    """Return whether a value has a `type`, and is neither a message nor a request.
+
+    Streams and sessions also hold errors, and entries of types that are yet to come.
+    """
     return type(value) is dict and "type" in value and not value.keys() & {"role", "request", "messages"}
 
 

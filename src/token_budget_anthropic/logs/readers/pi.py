@@ -19,6 +19,7 @@ class Translator:
         self._lines: list[Json] = []  # pi's own, since a compaction keeps the latest ones
 
     def translate(self, line: Json) -> list[Json]:
+        """Return the lines of Claude Code's that stand for one of pi's. A compaction becomes several."""
         self._lines.append(line)
         # Early versions have no ids. Each line then follows the one before.
         links = {"uuid": line.get("id"), "parentUuid": line["parentId"]} if "parentId" in line else {}
@@ -29,6 +30,7 @@ class Translator:
         return [summary, *kept, {"type": "link", **omit(links, "parentUuid")}]
 
     def _kept(self, compaction: Json) -> list[Json]:
+        """Return the earlier lines that a compaction keeps after its summary."""
         if type(index := compaction.get("firstKeptEntryIndex")) is int:
             return self._lines[max(index, 0) :]
         ids = [line.get("id") for line in self._lines]
@@ -37,6 +39,7 @@ class Translator:
 
 
 def _translated(line: Json, is_billed: bool) -> Json:
+    """Return a line of pi's as one of Claude Code's. One with no message only links to its parent."""
     message = line["message"] if type(line.get("message")) is dict else {}
     role, content = message.get("role"), message.get("content")
     blocks = list(map(_block, content)) if type(content) is list else content
@@ -54,6 +57,7 @@ def _translated(line: Json, is_billed: bool) -> Json:
 
 
 def _block(block: Any) -> Any:
+    """Return a content block of pi's in the shape of the Messages API."""
     kind = dig(block, ("type",))
     if kind == "toolCall":
         arguments = block.get("arguments") or {}

@@ -35,6 +35,7 @@ class Scanner:
         return self._text[self._at : self._at + 1]
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """If the pattern matches after any blanks, move past the match and return it."""
         self._pass_blanks()
         if found := pattern.match(self._text, self._at):
             self._move(found.end())
@@ -72,6 +73,7 @@ class Scanner:
             yield Document(name if count > 1 or self._pass_blanks() else self.name, value)
 
     def _items(self, array: int) -> Iterator[Document]:
+        """Yield the items of the file's `array`th array, whose opening bracket has been read."""
         count, closed = 0, self.take(_CLOSE)
         while not closed:
             count, value = count + 1, self._value()
@@ -80,6 +82,7 @@ class Scanner:
             yield Document(self.name if closed and count == 1 else f"{self.name}:{count}", value, array)
 
     def _value(self) -> Any:
+        """Parse the next JSON value, reading more of the file until it is whole."""
         self._pass_blanks()
         while True:
             try:
@@ -112,12 +115,14 @@ class Scanner:
         self._move(end + 1 or len(self._text))
 
     def _grow(self) -> bool:
+        """Read about as much again as is held, and return whether there was more. Raise at the limit."""
         held = len(self._text) - self._at
         if held > self._limit:
             raise FileError(f"{self.name}: holds an entry larger than {self._limit // 2**20} MB; split it")
         return self._fill(max(min(held, self._limit - held + 1), _CHUNK))
 
     def _fill(self, size: int) -> bool:
+        """Read up to `size` more characters, drop those already parsed, and return whether there were any."""
         if more := self._read(size):
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)
@@ -127,6 +132,7 @@ class Scanner:
         self._at = to
 
     def _place(self, at: int) -> tuple[int, int]:
+        """Return the line and the column in the file of a position in the text that is held."""
         if (last := self._text.rfind("\n", self._at, at)) < 0:
             return self._line, self._column + at - self._at
         return self._line + self._text.count("\n", self._at, at), at - last

@@ -16,6 +16,7 @@ _ERROR = re.compile(r"API Error: (?P<status>\d{3}) *(?P<body>.*)|Prompt is too l
 
 
 def is_session_line(value: Any) -> bool:
+    """Return whether a value is a line of a Claude Code or pi log."""
     if type(value) is not dict or "type" not in value or value.keys() & {"request", "response", "role"}:
         return False
     has_message = value["type"] in ("user", "assistant", "message") and "message" in value
@@ -35,13 +36,17 @@ class _Node:
     children: "list[_Node]" = field(default_factory=list)
 
     def path(self) -> "list[_Node]":
+        """Return the nodes from the root down to this one."""
         nodes = [self]
         while nodes[-1].parent:
             nodes.append(nodes[-1].parent)
         return nodes[::-1]
 
     def extend(self, blocks: list[Any]) -> None:
-        """A resumed log repeats lines, so a block is taken once."""
+        """Add the blocks that the message does not have yet.
+
+        A resumed log repeats lines, so a block is taken once.
+        """
         self.content += [block for block in blocks if block not in self.content]
 
 
@@ -64,6 +69,7 @@ class Session:
         return any(added)
 
     def _add(self, line: Json) -> bool:
+        """Put a line into the tree under its parent, and return whether it holds a message."""
         agent = f"{bool(line.get('isSidechain'))} {line.get('agentId')} {line.get('parent_tool_use_id')}"
         node = self._lines.get(str(line.get("parentUuid"))) or self._latest.get(agent, self._root)
         if line.get("isCompactSummary") or line.get("parentUuid", "absent") is None:
@@ -80,7 +86,10 @@ class Session:
         return type(blocks) is list
 
     def conversations(self, name: str) -> Iterator[Sample]:
-        """A call that two branches share counts once, for the branch that went on longest."""
+        """Yield a transcript for each branch of the tree, in the order in which they began.
+
+        A call that two branches share counts once, for the branch that went on longest.
+        """
         order = {node: at for at, node in enumerate(self._nodes)}
         branches: list[tuple[int, list[Json], list[Answer]]] = []
         taken: set[_Node] = set()
@@ -102,6 +111,7 @@ class Session:
             yield transcript(f"{name}#{at}" if branches[1:] else name, messages, answers)
 
     def _user(self, parent: _Node, blocks: list[Any]) -> _Node:
+        """Return the node for a user's blocks. Results of the same reply's calls share one node."""
         ids = (str(block["tool_use_id"]) for block in blocks if dig(block, ("tool_use_id",)))
         if caller := next((self._calls[id] for id in ids if id in self._calls), None):
             caller.results = caller.results or self._new(caller, "user", [])
@@ -112,6 +122,7 @@ class Session:
         return next(repeated, None) or self._new(parent, "user", blocks)
 
     def _assistant(self, parent: _Node, blocks: list[Any], line: Json) -> _Node:
+        """Return the node for a reply, which may come on several lines, or for an error in its place."""
         message, time = line["message"], read_time(line.get("timestamp"))
         if message.get("model") == "<synthetic>":  # the client wrote it, perhaps to report an error
             if not (error := _ERROR.match(str(dig(blocks[0], ("text",))) if blocks else "")):

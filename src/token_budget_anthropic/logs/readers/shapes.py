@@ -36,6 +36,7 @@ def reply_format(body: Any) -> str | None:
 
 
 def event_format(event: Any) -> str | None:
+    """Return the format of a stream's event, or None if the value is no event."""
     if type(event) is not dict:
         return None
     if str(event.get("type")).startswith(_EVENTS):
