@@ -23,6 +23,7 @@ CAUSES = {
     "a window on a long history": "history-changed",
     "an option that changes": "model-changed",
 }
+BY_DEFAULT = ("a clock behind tools", "other tools each turn", "a sliding window", "an option that changes")
 
 
 @pytest.fixture
@@ -45,7 +46,9 @@ def savings(report):
     return {item["code"]: item["saving"] for item in report["advice"]}
 
 
-@pytest.mark.parametrize("name", CAUSES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in BY_DEFAULT else pytest.mark.slow) for name in CAUSES]
+)
 def test_the_cause_is_what_changes_and_not_the_marker_that_was_withheld(logged, name):
     report = logged(HABITS[name][0])
     assert causes(report) == ([CAUSES[name]] if CAUSES[name] else [])

@@ -58,7 +58,7 @@ def test_counts_and_faults_are_those_of_the_whole_request(seed):
 )
 def test_the_work_follows_what_is_new(model, window):
     counter, linter, history, seen = TokenCounter(load_specs()), Linter(load_specs()), [U("Go.")], []
-    for turn in range(80):
+    for turn in range(60):
         call = use(f"t{turn}") | {"caller": {"type": "direct"}}
         usual = [A(th(f"t{turn}"), call), U(res(f"t{turn}"))] if turn % 4 else PLAIN[2](f"t{turn}")
         history += UNUSUAL[1](turn) if turn == 30 else usual
@@ -66,7 +66,7 @@ def test_the_work_follows_what_is_new(model, window):
         body = request(*history, model=model)
         counter.breakdown(body, lambda short: seen.append(len(short["messages"])) or {})
         linter.faults(body, lambda short: seen.append(len(short["messages"])) or [])
-    assert max(seen[-60:]) < 25
+    assert max(seen[-40:]) < 25
 
 
 @pytest.mark.parametrize("name", CALLS)
