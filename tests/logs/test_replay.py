@@ -257,7 +257,7 @@ def test_a_long_shortened_result_shows_the_line_that_the_cut_put_in(cli):
 
 
 def test_the_demo_shows_what_a_cut_wrote(cli):
-    assert "NOTE\n" in cli("demo", "--turns", 30, "--window", 5000).stdout
+    assert "ADDED BY THE CUT\n" in cli("demo", "--turns", 30, "--window", 5000).stdout
     check(json.loads(cli("demo", "--turns", 30, "--window", 5000, "--turn", 29).stdout))
 
 

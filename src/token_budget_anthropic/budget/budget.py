@@ -173,7 +173,7 @@ class TokenBudget:
         if inline:
             metadata = {**copied(metadata or {}, dict, "metadata"), HINTS: {"inline": True}}
         label = Label(id, role, name, pinned, priority, tool_call_id, metadata)  # type: ignore[arg-type]
-        return self._view(editing.add(self._state, editing.read(self._state, label, content)))
+        return self._view(editing.add(self._state, editing.read_next_message(self._state, label, content)))
 
     def estimate_before_add(self, role: Any, content: Any = None, **options: Any) -> int:
         """Return the tokens that a message would take. Give `add_message`'s arguments, or a dict of them."""
@@ -181,7 +181,7 @@ class TokenBudget:
         label = Label(
             **{"id": "", "role": None, **{key: arguments[key] for key in Label._fields if key in arguments}}
         )
-        return self._state.tokens(editing.read(self._state, label, arguments.get("content")))
+        return self._state.tokens(editing.read_next_message(self._state, label, arguments.get("content")))
 
     def edit_message(self, id: str, content: Any = ..., **changes: Any) -> MessageView:
         """Change a message's content, or any other argument of `add_message` except its id.
@@ -300,7 +300,7 @@ class TokenBudget:
     def stats(self) -> Stats:
         """Return the conversation's size and counts. This has no side effects."""
         state, history = self._state, self._state.history
-        used = state.calibration.used(state.rendered().count) if history.live or self.tools else 0
+        used = state.calibration.used(state.current_draft().count) if history.live or self.tools else 0
         counts = len(history.messages), sum(m.label.pinned for m in history.live), len(history.evicted)
         return Stats(used, state.settings.limit - used, self.max_tokens, self.reserve, *counts)
 
@@ -314,7 +314,7 @@ class TokenBudget:
             Change(message.id, "shortened" if cut.versions[message.id] else "evicted", cut.reason)
             for message, cut in self._state.history.changes()
         ]
-        repair = self._state.rendered().repair
+        repair = self._state.current_draft().repair
         for violation in repair.violations:
             if isinstance(violation.where, Message) and violation.repaired:
                 rule = violation.fault(repair.specs).rule

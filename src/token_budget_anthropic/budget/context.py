@@ -126,7 +126,7 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
         return _repeat_last_request(state)
     begin_request(state)
     events: list[Event] = []
-    revision, context, error = state.handed_out
+    revision, context, error = state.last_outcome
     tries = 0
     while revision != state.revision:
         if "no_thinking_from" in state.settings.learned:
@@ -158,7 +158,7 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
             revision = state.revision
         elif restore:
             restore()
-    state.handed_out = revision, context, error
+    state.last_outcome = revision, context, error
     state.emit(events)
     if error:
         raise error.with_traceback(None)
@@ -169,7 +169,7 @@ def _repeat_last_request(state: State) -> Context:
     """The API resumes a reply only behind the very same history, so nothing is cut or brought back."""
     draft = state.draft = state.engine().draft(state.history.live, state.draft)
     draft.repair.raise_if_unrepaired()
-    return _hand_out(state, draft, state.handed_out[1], [])
+    return _hand_out(state, draft, state.last_outcome[1], [])
 
 
 def without_refused_thinking(state: State) -> list[Message]:
@@ -184,7 +184,7 @@ def _drop_refused_thinking(state: State) -> list[Event]:
     history = state.history
     step = Step(without_refused_thinking(state), "the API rejected the request's thinking [stale-thinking]")
     changed = [old.order for old, new in zip(history.live, step.messages, strict=True) if old is not new]
-    events = state.adopt(history.live, step, max([-1, *changed, *(cut.after for cut in history.cuts)]))
+    events = state.store_step(history.live, step, max([-1, *changed, *(cut.after for cut in history.cuts)]))
     return events + _left_out(events, "thinking is left out, because the server rejected it")
 
 
@@ -193,7 +193,7 @@ def _adopt_steps(state: State, live: list[Message], steps: list[Step], after: fl
     events: list[Event] = []
     learned, guess = _learned_limit_passed(state, live) if steps else None, guessed_limit(state.lessons)
     for step in steps:
-        events += state.adopt(
+        events += state.store_step(
             live, step, after, guess if learned else "", spent_in_loop(state, live, step.messages)
         )
         live = step.messages

@@ -22,7 +22,7 @@ _LONG_HISTORY_SHARE = 0.5
 _EDITABLE_FIELDS = ("content", "role", "name", "pinned", "priority", "tool_call_id", "metadata")
 
 
-def read(state: State, label: Label, content: Any) -> Message:
+def read_next_message(state: State, label: Label, content: Any) -> Message:
     """Check the user's label and content, and return a message that can be added next."""
     return new_message(label, content, next_order(state), state.settings.specs, partial(free_id, state))
 
@@ -89,7 +89,7 @@ def _with_assumed_origin(state: State, reply: Message) -> Message:
     return if_cut if is_long else if_uncut
 
 
-def place_of_reply(state: State, sent: Sent | None) -> float:
+def order_for_reply(state: State, sent: Sent | None) -> float:
     """Return the order for the reply to `sent`: before any user message that was added in the meantime."""
     previous_order = sent.after if sent else 0
     for later in reversed(state.history.since(previous_order)) if sent else ():

@@ -9,7 +9,7 @@ from bisect import bisect_left
 
 from ..core.errors import InputError
 from ..model.message import Message, order_of
-from ..rules.cache import marked_like
+from ..rules.cache import with_markers_of
 from .operations import ALWAYS, Committed, Cut
 
 
@@ -223,6 +223,6 @@ def _version_after_edit(old: Message, version: Message, new: Message) -> Message
     message is sent whole, except that thinking which the cut left out stays out.
     """
     if new.digest == old.digest and not _is_whole_but_for_thinking(old, version):
-        version = version if new.blocks is old.blocks else marked_like(version, new)
+        version = version if new.blocks is old.blocks else with_markers_of(version, new)
         return version.changed(new.label._replace(role=version.label.role))
     return new if version.signed_part() == old.signed_part() else new.without_thinking()

@@ -31,7 +31,7 @@ def store_reply(state: State, sent: Sent | None, response: Any, first_usage: Any
         reply = reply._replace(model=None, prompt=0, output=0, whole=0)
     settings = _served_by(reply.model, state.settings)
     label = Label(editing.free_id(state, reply.blocks), settings.specs.sent_roles["assistant"].name)
-    message = Message(label, reply.blocks, NO_HINTS, settings.specs, editing.place_of_reply(state, sent))
+    message = Message(label, reply.blocks, NO_HINTS, settings.specs, editing.order_for_reply(state, sent))
     calibration, sizes, size = _sizes_taught(state, settings, reply, message, sent)
 
     stop = (

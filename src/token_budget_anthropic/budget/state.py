@@ -51,7 +51,7 @@ class State:
         # The app's last list of messages: as stored, and as copies of the app's own items.
         self.followed: tuple[list[Message], list[Any]] = [], []
         # The last outcome of `get_context`: the revision, the context, and the error if it did not fit.
-        self.handed_out: tuple[int, Any, Any] = -1, None, None
+        self.last_outcome: tuple[int, Any, Any] = -1, None, None
         self.copier = RequestCopier()
         self._prefix: Prefix | None = None  # of the live messages
 
@@ -122,7 +122,7 @@ class State:
     def listens_to(self, kind: Kind) -> bool:
         return any(kind == each for each, _ in self.listeners.values())
 
-    def adopt(
+    def store_step(
         self,
         before: list[Message],
         step: Step,
@@ -160,7 +160,7 @@ class State:
         """Return an engine with this state's settings and counts. With `can_wait` it may await a strategy."""
         return Engine(self.settings, self.sizes, self.calibration, strategy, can_wait, self.history.messages)
 
-    def rendered(self) -> Draft:
+    def current_draft(self) -> Draft:
         """Return the conversation as it would be sent if nothing more were cut."""
         self.draft = self.engine().render(self.history.live, self.draft)[1]
         return self.draft

@@ -97,7 +97,7 @@ def _outline_lines(outline: Json, everything: bool) -> list[str]:
     lines.append(f"{'tokens':>7}  block")
     for block in wording.outline_rows(outline, everything):
         was = f" from {block['tokens_given']:,}" if "tokens_given" in block else ""
-        names = {"note": "NOTE", "shortened": f"SHORTENED{was}, {block['name']}"}
+        names = {"note": "ADDED BY THE CUT", "shortened": f"SHORTENED{was}, {block['name']}"}
         name = names.get(block["state"], block["name"])
         label = f"{name}: {block['excerpt']}" if block["excerpt"] and block["state"] != "note" else name
         lines.append(_clipped(f"{block['tokens']:>7,}  {label}", width))

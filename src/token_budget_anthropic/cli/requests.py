@@ -24,7 +24,7 @@ from ..logs.repeats import Linter, TokenCounter
 from .reading import progress_bar, samples_of, seldom_collecting_garbage
 from .terminal import json_option, say, say_json, say_table, specs_in, specs_option
 
-_BAR = 30
+_BAR_WIDTH = 30
 
 file_argument = click.argument("file", type=Path, default="-")
 model_option = click.option("--model", help="Use this model in place of the request's.")
@@ -49,30 +49,31 @@ def count(
     FILE defaults to standard input.
     """
     specs, summed, sizes, tally = specs_in(folders), Counter[str](), [], Tally()
-    counter, breakdown = (
-        TokenCounter(specs),
-        partial(token_breakdown, tokenizer="exact" if exact else None, specs=specs),
-    )
-    for sample, request in _requests([file], model, format, specs, tally):
+    counter = TokenCounter(specs)
+    breakdown = partial(token_breakdown, tokenizer="exact" if exact else None, specs=specs)
+    for sample, request in _read_requests([file], model, format, specs, tally):
         try:
-            own = counter.breakdown(request, partial(breakdown, format=sample.format))
+            request_parts = counter.breakdown(request, partial(breakdown, format=sample.format))
         except InputError as error:
             if not sample.refused:
                 raise FileError(f"{sample.name}: {error}") from None
             tally.passed_over["that the API rejected"] += 1
             continue
-        summed.update(own)
-        sizes.append((sample.name, sum(own.values())))
+        summed.update(request_parts)
+        sizes.append((sample.name, sum(request_parts.values())))
     if not sizes:
         raise FileError(f"{name_of(file)}: holds only malformed requests, which the API rejected")
     _say_passed_over(len(sizes), tally)
     parts = dict(summed.most_common())
-    total, most = sum(parts.values()), max(parts.values())
+    total, largest_part = sum(parts.values()), max(parts.values())
     if as_json:
-        each = [{"name": name, "total": size} for name, size in sizes]
-        say_json({"total": total, "parts": parts} | ({"requests": each} if each[1:] else {}))
+        per_request = [{"name": name, "total": size} for name, size in sizes]
+        say_json({"total": total, "parts": parts} | ({"requests": per_request} if per_request[1:] else {}))
         return
-    rows = [(part, n, f"{n / total:.0%}", "█" * round(_BAR * n / most) or "▏") for part, n in parts.items()]
+    rows = [
+        (part, n, f"{n / total:.0%}", "█" * round(_BAR_WIDTH * n / largest_part) or "▏")
+        for part, n in parts.items()
+    ]
     say_table(["part", "tokens", "share", ""], [*rows, ("total", total, "", "")], range(1, 3))
     if len(sizes) > 1:
         noun = "conversations" if sample.answers else "requests"
@@ -95,7 +96,7 @@ def lint(
     linter, tally = Linter(specs), Tally()
     faults = [
         (sample.name, fault)
-        for sample, request in _requests(files or [Path("-")], model, format, specs, tally)
+        for sample, request in _read_requests(files or [Path("-")], model, format, specs, tally)
         for fault in lint_sample(sample, request, linter)
     ]
     _say_passed_over(tally.read, tally)
@@ -123,7 +124,7 @@ def fit(
 ) -> None:
     """Repair a request and cut it to fit. FILE defaults to standard input."""
     specs = specs_in(folders)
-    sample, request = _only(file, model, format, specs)
+    sample, request = _single_request(file, model, format, specs)
     fitted = on_the_wire(fit_request(request, window, format=sample.format, specs=specs))
     if output and str(output) != "-":
         write_whole(output, harmless_json(fitted) + "\n")
@@ -133,10 +134,10 @@ def fit(
     say("It was already valid and within the window." if fitted == request else sizes, err=True)
 
 
-def _requests(
+def _read_requests(
     files: Sequence[Path], model: str | None, format: str | None, specs: Specs, tally: Tally
 ) -> Iterator[tuple[Sample, Any]]:
-    """Yield each request with its sample, whose `format` is settled."""
+    """Yield each request in the files with its sample, after applying `--model` and `--format`."""
     with progress_bar() as progress:
         for file in files:
             found = False
@@ -153,6 +154,7 @@ def _requests(
 
 
 def _say_passed_over(read: int, tally: Tally) -> None:
+    """If any records or files were skipped, say so on standard error."""
     if tally.passed_over or tally.other_files:
         from ..logs.report import notes_on_reading, records_json
 
@@ -160,8 +162,9 @@ def _say_passed_over(read: int, tally: Tally) -> None:
         say(" ".join([reading, *notes_on_reading(tally, [])]), err=True)
 
 
-def _only(file: Path, model: str | None, format: str | None, specs: Specs) -> tuple[Sample, Any]:
-    requests = _requests([file], model, format, specs, Tally())
+def _single_request(file: Path, model: str | None, format: str | None, specs: Specs) -> tuple[Sample, Any]:
+    """Return the one request in a file. Raise if it holds more."""
+    requests = _read_requests([file], model, format, specs, Tally())
     first = next(requests)
     if more := sum(1 for _ in requests):
         raise FileError(f"{name_of(file)}: holds {more + 1:,} requests; give one, or use `replay --turn`")

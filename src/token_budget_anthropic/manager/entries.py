@@ -29,7 +29,7 @@ from ..core.values import Json, digest
 from ..counting.calibration import Calibration
 from ..counting.count import Sizes
 from ..model.message import Message
-from ..rules.cache import marked_like
+from ..rules.cache import with_markers_of
 
 SHORT_KEY = 11  # characters of the hash in the keys of entries that hold no text
 _CHECKSUM = 4  # characters
@@ -177,7 +177,9 @@ def loaded_cuts(checkpoint: Checkpoint, state: State, has_system: bool) -> list[
         for id, version in cut.versions.items():
             stored = state.history.messages.get(id)
             if version and stored and "marker" in version.traits | stored.traits:
-                cut.versions[id] = marked_like(version, stored)  # the app may have moved its markers since
+                cut.versions[id] = with_markers_of(
+                    version, stored
+                )  # the app may have moved its markers since
     return [cut._replace(after=min(cut.after, checkpoint.position - 1 + has_system)) for cut in cuts]
 
 

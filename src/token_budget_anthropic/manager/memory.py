@@ -64,7 +64,7 @@ class ParsedLists:
     def put(self, tried: list[Key], parsed: ParsedList) -> None:
         """File a list in place of the one that it was made from."""
         # The context refers back to the state, and only a full garbage collection would free such a cycle.
-        parsed.state.handed_out = -1, None, None
+        parsed.state.last_outcome = -1, None, None
         self._file(tried, parsed, _bytes_of_list(parsed))
 
     def put_known(self, tried: list[Key], known: Sequence[Any], state: State) -> None:

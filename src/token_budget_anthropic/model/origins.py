@@ -35,7 +35,7 @@ class Prefix:
             if not message.top_level:
                 self._messages.append(message)
                 if "citable" in message.traits:
-                    gather(message.blocks, self.sources)
+                    collect_sources(message.blocks, self.sources)
 
     def hash(self, length: int | None = None) -> str:
         """Return a hash of the tools, the system prompt and the first `length` messages, by default all."""
@@ -68,7 +68,7 @@ class Prefix:
             )
             return found.digest if found else ""
 
-        reply_sources = gather(reply.blocks, {})
+        reply_sources = collect_sources(reply.blocks, {})
         return _with_origin(reply, self.hash() if reply.signed_part() else "", source)
 
 
@@ -88,7 +88,9 @@ def written_for(reply: Message, prefix: str, sources: dict[str, list[str]]) -> M
     """Return a reply with its origin, given the hash of its request and the hashes of the sources in it."""
 
     def source(type: str, at: int, _: Json) -> str:
-        digests = sources.get(type, []) + [block.digest for block in gather(reply.blocks, {}).get(type, ())]
+        digests = sources.get(type, []) + [
+            block.digest for block in collect_sources(reply.blocks, {}).get(type, ())
+        ]
         return digests[at] if at < len(digests) else ""
 
     return _with_origin(reply, prefix, source)
@@ -109,7 +111,7 @@ def is_stale(message: Message, prefix: str) -> bool:
     return message.origin[:2] != (prefix, signed)
 
 
-def gather(blocks: Sequence[Block], sources: Sources) -> Sources:
+def collect_sources(blocks: Sequence[Block], sources: Sources) -> Sources:
     """Add the blocks that can be cited to `sources`, and return it."""
     for block in walk(blocks):
         if block.spec.citable:
@@ -117,7 +119,7 @@ def gather(blocks: Sequence[Block], sources: Sources) -> Sources:
     return sources
 
 
-def cited(citation: Any, specs: Specs) -> BlockSpec | None:
+def spec_of_source(citation: Any, specs: Specs) -> BlockSpec | None:
     """Return the spec of the blocks that a citation of this kind points at."""
     kind = dig(citation, ("type",))
     return specs.cited.get(kind) if type(kind) is str else None
@@ -141,7 +143,7 @@ def _citations_by_position(message: Message) -> Iterator[tuple[str, int, Json]]:
     """Yield the source's type, its position and the citation, for each citation that has a position."""
     for block in message.blocks:
         for citation in block.data.get(block.spec.cites) or () if block.spec.cites else ():
-            spec = cited(citation, message.specs)
+            spec = spec_of_source(citation, message.specs)
             if spec and spec.citable and type(at := citation.get(spec.citable.position)) is int:
                 yield spec.type, at, citation
 

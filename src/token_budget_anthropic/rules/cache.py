@@ -68,7 +68,7 @@ def check_cache_markers(repair: Repair) -> None:
         repair.options = replacements.get(id(repair.options), repair.options)
 
 
-def marked_like(shortened: Message, original: Message) -> Message:
+def with_markers_of(shortened: Message, original: Message) -> Message:
     """Return the shortened version of a message, with the cache markers that the original now has."""
 
     def key(block: Block) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from typing import Any
 from ..core.values import omit
 from ..model.block import Block
 from ..model.message import Message
-from ..model.origins import Sources, cited, gather, source_key
+from ..model.origins import Sources, collect_sources, source_key, spec_of_source
 from .repair import Repair
 
 
@@ -18,13 +18,13 @@ def check_citations(repair: Repair) -> None:
             blocks = []
             for block in message.blocks:  # a block cites only what stands before it
                 blocks.append(_update_citations(repair, message, block, sources))
-                gather([block], sources)
+                collect_sources([block], sources)
             new = message.rewritten(blocks)
             if new is not message and new.origin:  # its positions are now those of this request
                 new = new.changed(origin=new.origin._replace(sources={}))
             message = new
         elif "citable" in message.traits:
-            gather(message.blocks, sources)
+            collect_sources(message.blocks, sources)
         repaired.append(message)
     repair.messages = repaired
 
@@ -45,7 +45,7 @@ def _update_citations(repair: Repair, message: Message, block: Block, sources: S
 
 def _updated_citation(citation: Any, message: Message, sources: Sources) -> Any:
     """Return a citation with its source's position among `sources`, or None if the source is not there."""
-    spec = cited(citation, message.specs)
+    spec = spec_of_source(citation, message.specs)
     if spec is None or spec.citable is None:
         return citation
     candidates, key, field = sources.get(spec.type, []), spec.citable.key, spec.citable.position

@@ -12,7 +12,7 @@ from ..core.values import Json, omit
 from ..model.block import Block, text_block, walk
 from ..model.message import Message
 from ..model.text import transcript_of
-from .repair import Repair, Violation, kept_apart, placeholder_for
+from .repair import Repair, Violation, placeholder_for, separate_thinking
 
 FACTS = frozenset({"refused_blocks", "refused_calls", "refused_fields"})
 _REASON = "the API rejected it"
@@ -109,4 +109,4 @@ def _apply_replacements(message: Message, replacements: dict[Block, Block | None
         return version if children == version.children else version.holding(children)
 
     blocks = [*filter(None, map(replace, message.blocks))]
-    return message.rewritten(kept_apart(message.blocks, blocks, _THINKING_SEPARATOR))
+    return message.rewritten(separate_thinking(message.blocks, blocks, _THINKING_SEPARATOR))

@@ -76,7 +76,7 @@ class Repair:
 
         def rewritten(message: Message) -> Message:
             blocks = [new for block in message.blocks if (new := change(message, block))]
-            return message.rewritten(kept_apart(message.blocks, blocks))
+            return message.rewritten(separate_thinking(message.blocks, blocks))
 
         self.system, self.messages = (
             [rewritten(message) if not trait or trait in message.traits else message for message in messages]
@@ -96,7 +96,7 @@ def rewrite_nested(block: Block, change: Callable[[Block], Block | None]) -> Blo
     return block if children == block.children else block.holding(children)
 
 
-def kept_apart(old: list[Block], new: list[Block], separator: str = " ") -> list[Block]:
+def separate_thinking(old: list[Block], new: list[Block], separator: str = " ") -> list[Block]:
     """Return `new`, with a text block between any thinking blocks that dropping a block made adjacent.
 
     The API rejects thinking blocks that are adjacent but were not when it wrote them.

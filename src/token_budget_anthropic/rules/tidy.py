@@ -7,7 +7,7 @@ from ..model.block import Block, text_block
 from ..model.frozen import memoized
 from ..model.message import Message
 from .blocks import repair_surrogates, tidy_block
-from .repair import Repair, Violation, kept_apart
+from .repair import Repair, Violation, separate_thinking
 
 Tidied = tuple[list[Message], list[Violation]]
 
@@ -106,7 +106,7 @@ def _tidy(message: Message, final: bool, is_request: bool, waived: Container[str
         report("empty", "has no content, or only white space")
     if all(violation.rule in waived for violation in violations):
         return None
-    messages = [] if is_empty else [message.rewritten(kept_apart(message.blocks, kept))]
+    messages = [] if is_empty else [message.rewritten(separate_thinking(message.blocks, kept))]
     if moved:
         apart = message.followed_by("moved", moved)
         messages += (_tidy(apart, False, is_request) or ([apart], []))[0]

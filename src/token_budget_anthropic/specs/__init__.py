@@ -11,7 +11,7 @@ from ..core.values import Json
 from .compiled import Specs
 from .files import read_guarded, read_trusted, shipped, spec_files
 from .formats import OTHER_FORMATS, every_spec_file, format_files, read_format
-from .models import completed
+from .models import with_gaps_filled
 
 __all__ = ["Specs", "chosen", "default_specs", "load_specs"]
 
@@ -55,7 +55,7 @@ def chosen(specs: Specs | None) -> Specs:
 def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
     """Read the folders in order, with later ones overriding earlier ones, and compile the result."""
     blocks: dict[str, tuple[Path, Json]] = {}
-    others: Json = {}
+    sources_by_kind: Json = {}
     for folder in folders:
         if not ((files := spec_files(folder)) or every_spec_file(folder)):
             raise SpecError(f"{folder}: holds no specs. Give a folder with *.yaml or blocks/*.yaml in it.")
@@ -64,19 +64,27 @@ def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
             if kind == "block":
                 blocks[document["type"]] = (path, document)
             elif kind == "refusals":
-                others[kind] = document + others.get(kind, [])
+                sources_by_kind[kind] = document + sources_by_kind.get(kind, [])
             elif kind == "models":
-                others[kind] = completed(document, others.get(kind, {}), path)
+                sources_by_kind[kind] = with_gaps_filled(document, sources_by_kind.get(kind, {}), path)
             else:
-                others[kind] = document if kind == "roles" else others.get(kind, {}) | document
+                sources_by_kind[kind] = (
+                    document if kind == "roles" else sources_by_kind.get(kind, {}) | document
+                )
     for kind in ("roles", "models", "api", "rules", "refusals"):
-        if kind not in others:
+        if kind not in sources_by_kind:
             raise SpecError(f"{folders[0] / kind}.yaml: is missing. Restore it.")
-    _check_across_files(list(blocks.values()), others["roles"])
+    _check_across_files(list(blocks.values()), sources_by_kind["roles"])
     # A format that the user has no specs for is read when it is first used.
-    changed = [name for name in OTHER_FORMATS if any(format_files(folder, name) for folder in folders[1:])]
-    others |= {"formats": {name: read_format(name, folders, read) for name in changed}} if changed else {}
-    return Specs({"blocks": [document for _, document in blocks.values()], **others})
+    customised_formats = [
+        name for name in OTHER_FORMATS if any(format_files(folder, name) for folder in folders[1:])
+    ]
+    sources_by_kind |= (
+        {"formats": {name: read_format(name, folders, read) for name in customised_formats}}
+        if customised_formats
+        else {}
+    )
+    return Specs({"blocks": [document for _, document in blocks.values()], **sources_by_kind})
 
 
 def _check_across_files(blocks: list[tuple[Path, Json]], roles: Json) -> None:

@@ -55,6 +55,7 @@ class Rate(NamedTuple):
         return min(value, 10**12) if type(value) in (int, float) and value >= 0 else None
 
     def price(self, block: Json) -> int:
+        """Return the tokens of a block: by its size, or `otherwise` if that is unknown."""
         size = self.size(block)
         return self.otherwise if size is None else ceil(size * self.tokens / self.per)
 
@@ -143,9 +144,8 @@ class Mapping:
             name: _allowed_types(field) for *both, field in names if "type" in field for name in both
         }
         content_field = spec.holds[0] if spec.client and spec.holds else ""
-        self.nested = frozenset(
-            filter(None, [content_field, old_names.get(content_field)])
-        )  # a result's own blocks
+        # The field that holds a tool result's blocks, under both of its names.
+        self.nested = frozenset(filter(None, [content_field, old_names.get(content_field)]))
 
         # For each number of keys, the fields that a block most likely has, with their types. A block
         # that matches is converted without the slower general checks.

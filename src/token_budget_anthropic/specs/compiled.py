@@ -46,12 +46,12 @@ class DeltaStep(NamedTuple):
 class Table:
     """The mappings for one direction of conversion, by block type. `inner` is for nested blocks."""
 
-    __slots__ = ("inner", "strict", "ways")
+    __slots__ = ("inner", "mappings", "strict")
 
-    def __init__(self, ways: dict[str, Mapping], strict: bool, outer: bool = True) -> None:
-        self.ways = ways
+    def __init__(self, mappings: dict[str, Mapping], strict: bool, outer: bool = True) -> None:
+        self.mappings = mappings
         self.strict = strict
-        nested = {type: way for type, way in ways.items() if "result" in way.spec.roles or not strict}
+        nested = {type: each for type, each in mappings.items() if "result" in each.spec.roles or not strict}
         self.inner: Table | None = Table(nested, strict, outer=False) if outer else None
 
 
@@ -120,7 +120,7 @@ class Specs:
     def model(self, id: str | None, platform: str | None, format: str | None) -> Model:
         """Return the facts about a model, as it is reached in a format. :meta private:
 
-        Where no request tells the format, the id of a model of another family may.
+        If `format` is None, it is inferred from an id that belongs to another vendor's model.
         """
         model = self.models.find(id, platform)
         if format is None and id and not model.name:

@@ -52,6 +52,7 @@ def shipped(name: str) -> Path:
 
 @cache
 def schema(kind: str) -> Json:
+    """Return the JSON Schema in `spec/schemas/{kind}.json`."""
     loaded: Json = json.loads((shipped("spec") / "schemas" / f"{kind}.json").read_bytes())
     return loaded
 

@@ -47,12 +47,16 @@ def read_format(name: str, folders: Iterable[Path], read: Callable[[str, Path], 
 
 @cache
 def shipped_format(name: str) -> Json:
-    """It is read on first use, so that a program which speaks only Anthropic's format never pays for it."""
+    """Return the shipped specs of a format. They are read on first use, to keep start-up fast."""
     return read_format(name, [shipped("spec")], lambda _, path: read_trusted(path))
 
 
 def model_in_format(facts: Json, models: Models, rules: Json, id: str | None, platform: str | None) -> Model:
-    """`facts` are a format's `models`. Of a model of another family, no limit and no rule is assumed."""
+    """Return the facts about a model as it is reached through another format.
+
+    `facts` is the `models` entry of that format's spec. For a model that is not Claude, none of Claude's
+    limits is assumed, and only the rules in `for_all` apply.
+    """
     model = models.find(id, platform or facts.get("platform"))
     model = model._replace(block_limits=tuple(facts.get("limits", {}).items()))
     if not id or re.search(facts["maybe_claude"], id.lower()):
@@ -61,7 +65,7 @@ def model_in_format(facts: Json, models: Models, rules: Json, id: str | None, pl
         rows = (row for row in facts.get("pdfs", ()) if re.search(row["ids"], (id or "").lower()))
         pdfs = next((PdfHandling(**omit(row, "ids")) for row in rows), None)
         return model._replace(takes_markers=takes_markers, waived=waived, pdfs=pdfs)
-    names = {name for id, rule in rules.items() for name in (id, rule.get("trait", id))}
+    rule_names = {name for id, rule in rules.items() for name in (id, rule.get("trait", id))}
     return model._replace(
         name="",
         platform=model.platform._replace(request_bytes=UNLIMITED),
@@ -73,5 +77,5 @@ def model_in_format(facts: Json, models: Models, rules: Json, id: str | None, pl
         media_limit=UNLIMITED,
         assumed_window=UNLIMITED,
         takes_markers=False,
-        waived=frozenset(names - {*facts["for_all"]}),
+        waived=frozenset(rule_names - {*facts["for_all"]}),
     )

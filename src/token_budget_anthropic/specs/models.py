@@ -15,6 +15,8 @@ _NAME = re.compile(rf"claude-(?:([a-z]+)-({_VERSION})|({_VERSION})-([a-z]+))")
 
 
 class Platform(NamedTuple):
+    """Where a model is served, and the limits there. `mark` is the text in a model's id that shows it."""
+
     name: str
     mark: str
     request_bytes: int
@@ -31,6 +33,8 @@ class PdfHandling(NamedTuple):
 
 
 class Model(NamedTuple):
+    """The facts about one model on one platform."""
+
     name: str  # such as "opus-4-6"; empty if the id names no Claude model
     platform: Platform
     tokenizer: str
@@ -52,6 +56,8 @@ class Model(NamedTuple):
 
 
 class Models:
+    """The compiled `models.yaml`. `find` looks up a model by its id."""
+
     def __init__(self, source: Json) -> None:
         self.tokenizers: dict[str, Json] = source["tokenizers"]
         self.builtin_tools: list[Json] = source["builtin_tools"]
@@ -65,7 +71,7 @@ class Models:
     def _find(self, id: str | None, platform: str | None = None) -> Model:
         """Return the facts for a model id, which may be in any platform's form."""
         id = (id or "").lower()
-        name = self._name(id[-300:].replace(".", "-").replace("_", "-")) or self._name(id[-300:])
+        name = self._short_name(id[-300:].replace(".", "-").replace("_", "-")) or self._short_name(id[-300:])
         facts = {**self._defaults, **(self._rows.get(name, {}) if name else self._unknown)}
         platforms = [p for p in self._platforms if (p.name == platform if platform else p.mark in id)]
         if not platforms:
@@ -73,8 +79,11 @@ class Models:
             raise InputError(f"must be one of {names}, not {platform!r:.60}", "platform")
         return Model(name, platforms[0], **omit(facts, "ids", "source"), assumed_window=self.smallest_window)
 
-    def _name(self, id: str) -> str:
-        """Return a short name such as "opus-4-6", or "" if neither it nor an earlier version is listed."""
+    def _short_name(self, id: str) -> str:
+        """Return a name such as "opus-4-6" for an id, or "" if it is unknown.
+
+        A version that is not listed gets a name only if it is newer than every listed one of its family.
+        """
         if (bare := _PREFIX_OR_SUFFIX.sub("", id)) in self._rows:
             return bare
         if not (found := _NAME.search(id)):
@@ -87,7 +96,7 @@ class Models:
         return f"{family}-{version}" if known and _version_numbers(version) > max(known) else ""
 
 
-def completed(source: Json, shipped: Json, file: Path) -> Json:
+def with_gaps_filled(source: Json, shipped: Json, file: Path) -> Json:
     """Return a `models.yaml` with its gaps filled from the tokenizer named in `like`, or the shipped file."""
     tokenizers: Json = {}
     for name, costs in source["tokenizers"].items():

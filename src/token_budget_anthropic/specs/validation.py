@@ -30,11 +30,11 @@ def validate(kind: str, document: Any, file: Path) -> None:
 def _schema_problem(error: ValidationError) -> Problem:
     """Return the path of a schema error, and a message with a remedy."""
     rules: Any = error.schema
-    given: Any = error.instance
+    value: Any = error.instance
     at = tuple(error.absolute_path)
     if error.validator == "additionalProperties":
         known = list(rules["properties"])
-        key = next(key for key in given if key not in known)
+        key = next(key for key in value if key not in known)
         close = get_close_matches(key, known, n=1)
         remedy = f"Did you mean `{close[0]}`?" if close else f"Remove it, or use one of: {', '.join(known)}."
         return (*at, key), f"is not a known key. {remedy}"
@@ -60,7 +60,7 @@ def _block_problems(spec: Json, file: Path) -> Iterator[Problem]:
         yield ("fields",), f"uses the name `{name}`, which is taken. Remove or rename it."
 
     if not spec["roles"] and ("budget_type" in spec or any("budget_name" in f for f in fields.values())):
-        yield ("roles",), "is empty, so the block is never respelled. Remove `budget_type` and `budget_name`."
+        yield ("roles",), "is empty, so the block is never renamed. Remove `budget_type` and `budget_name`."
     used: dict[tuple[str, ...], str] = {(key,): spec[key] for key in _FIELD_KEYS if key in spec}
     used.update({(key, "id"): spec[key]["id"] for key in ("calls", "answers") if key in spec})
     used.update({("cost", path): path for path in spec.get("cost", ())})
@@ -79,4 +79,4 @@ def _block_problems(spec: Json, file: Path) -> Iterator[Problem]:
         try:
             re.compile(pattern)
         except re.error as error:
-            yield ("formats", name), f"is no regular expression: {error}. Correct it."
+            yield ("formats", name), f"is not a regular expression: {error}. Correct it."

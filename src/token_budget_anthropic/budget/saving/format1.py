@@ -17,7 +17,7 @@ _RENAMED_FACTS = {
 }
 
 
-def migrated(old: Json, settings: Settings) -> Json:
+def migrate(old: Json, settings: Settings) -> Json:
     """Return the fields of format 2 for a budget in format 1.
 
     Format 1 does not say when its cuts were made. They are dated at the newest message, so any rewind undoes

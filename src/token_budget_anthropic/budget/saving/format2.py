@@ -19,7 +19,7 @@ _REJECTED_BLOCK_REASONS = (
 _REJECTED_BLOCKS_GUESS = "blocks of format 2"
 
 
-def migrated(old: Json) -> Json:
+def migrate(old: Json) -> Json:
     """Return a budget in format 3 for one in format 2.
 
     A value of the wrong type raises `InputError` here, or is passed on for format 3's schema to report.

@@ -63,7 +63,7 @@ def load(saved: Any, unsaved_options: Json) -> State:
         version = expect(saved, dict).get("format")
         if type(version) is not int or not 1 <= version <= FORMAT:
             raise InputError(f"is {version!r:.40}, but this release reads formats 1 to {FORMAT}", "format")
-        saved = format2.migrated(saved) if version == 2 else saved
+        saved = format2.migrate(saved) if version == 2 else saved
         check_saved(saved, "budget-1" if version == 1 else "budget")
     if missing := [name for name in saved["needs"] if name not in unsaved_options]:
         raise InputError(f"was not saved, but the budget had one; pass {missing[0]}= again", missing[0])
@@ -71,7 +71,7 @@ def load(saved: Any, unsaved_options: Json) -> State:
     state = State(Settings(**saved["settings"] | unsaved_options), strategy)
     with under("state"):
         if version == 1:
-            saved = format2.migrated({**saved, **format1.migrated(saved, state.settings)})
+            saved = format2.migrate({**saved, **format1.migrate(saved, state.settings)})
         _apply_saved(saved, state)
     return state
 

@@ -19,7 +19,7 @@ def convert(blocks: Iterable[Any], table: Table, specs: Specs) -> list[Json]:
     caller then uses `irregular.py`. Any other table copies a block of an unknown type unchanged.
     """
     converted: list[Json] = []
-    mappings, strict = table.ways, table.strict
+    mappings, strict = table.mappings, table.strict
     try:
         for block in blocks:
             if type(block) is not dict:

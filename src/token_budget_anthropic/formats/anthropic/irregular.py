@@ -45,9 +45,9 @@ def _block_to_wire(block: Json, role: Role, verbatim: Collection[str], specs: Sp
     kind = block.get("type")
     if not kind or type(kind) is not str or kind in verbatim:
         return convert([block], specs.unchanged, specs)  # this raises if the type is invalid
-    if kind not in specs.outbound.ways:
+    if kind not in specs.outbound.mappings:
         return [plain(block) if role.keeps_unknown else specs.text(as_text(block))]
-    spec = specs.outbound.ways[kind].spec
+    spec = specs.outbound.mappings[kind].spec
     field = spec.holds[0] if spec.client and spec.holds else ""
     name = next((name for name in (spec.budget_names.get(field), field) if name and name in block), None)
     if name is None:

@@ -62,7 +62,7 @@ class Outcomes:
 
     def parts(self) -> Iterator[tuple[str, str, Json]]:
         """Yield the place and the type of each part in the input, and the part."""
-        conversion = _Listing(self._format.tables)
+        conversion = _RecordingConversion(self._format.tables)
         self._read(conversion)
         yield from conversion.seen
 
@@ -74,14 +74,15 @@ class Outcomes:
 
     @cached_property
     def _converted(self) -> tuple[Any, list[str], str]:
+        """The result of converting, the names of what was lost, and the error message if it failed."""
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
-                result, refused = self._convert(), ""
+                result, rejection = self._convert(), ""
             except InputError as error:
-                result, refused = None, str(error)
+                result, rejection = None, str(error)
         losses = (str(each.message).split("`")[1] for each in caught if each.category is formats.LossWarning)
-        return result, sorted(set(losses)), refused
+        return result, sorted(set(losses)), rejection
 
     @property
     def loses(self) -> list[str]:
@@ -104,15 +105,18 @@ class Outcomes:
     @property
     def new_fields(self) -> dict[str, Any]:
         """The fields that no spec lists or declares, as `type.path`, with their values."""
-        self._read(conversion := _Listing(self._format.tables))
+        self._read(conversion := _RecordingConversion(self._format.tables))
         return conversion.undeclared
 
-    def _saved(self, fill: Callable[[TokenBudget], object]) -> TokenBudget:
+    def _saved_and_loaded(self, fill: Callable[[TokenBudget], object]) -> TokenBudget:
+        """Return a budget that `fill` has added messages to, after saving and loading it."""
         fill(budget := TokenBudget(specs=self._specs))
         return TokenBudget.deserialize(json.loads(json.dumps(budget.serialize())), specs=self._specs)
 
 
-class _Listing(Conversion):
+class _RecordingConversion(Conversion):
+    """A conversion that lists each part that it reads, and each lost field that no spec declares."""
+
     def __init__(self, tables: Tables) -> None:
         super().__init__(tables)
         self.seen: list[tuple[str, str, Json]] = []
@@ -133,7 +137,9 @@ class OfRequest(Outcomes):
         return stored
 
     def broken_invariants(self) -> Iterator[Difference]:
-        budget = self._saved(lambda budget: [budget.add_message(**message) for message in self.stored])
+        budget = self._saved_and_loaded(
+            lambda budget: [budget.add_message(**message) for message in self.stored]
+        )
         sent = self._functions.to_messages(budget.get_messages(), specs=self._specs)
         yield from differences(conversation_in(self.given), sent)
 
@@ -223,7 +229,7 @@ class OfResponse(Outcomes):
 
     @cached_property
     def _messages(self) -> list[Any]:
-        return self._saved(self._store).get_messages()
+        return self._saved_and_loaded(self._store).get_messages()
 
     def broken_invariants(self) -> Iterator[Difference]:
         """The next request must give the blocks that the reply did."""
