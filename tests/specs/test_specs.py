@@ -5,7 +5,7 @@ import shutil
 import pytest
 from build import A, U, request, use
 from conftest import ROOT
-from jsonschema import Draft202012Validator
+from jsonschema.validators import validator_for
 
 from token_budget_anthropic import (
     SpecError,
@@ -86,7 +86,7 @@ def test_a_schema_is_closed_and_described(path):
                 yield from objects(child)
 
     schema = json.loads(path.read_bytes())
-    Draft202012Validator.check_schema(schema)
+    validator_for(schema).check_schema(schema)
     for node in objects(schema):
         assert node["additionalProperties"] is False or "description" in node["additionalProperties"]
         assert all(child.keys() & {"description", "$ref"} for child in node["properties"].values())
