@@ -99,7 +99,7 @@ def event_codes(node):
             return [code]
         case ast.Subscript(value=ast.Name("warnings"), slice=ast.Constant(code)):
             return [code]
-        case ast.Assign(targets=[ast.Name("kinds")], value=ast.Dict(keys=[ast.Constant("evicted"), *_])):
+        case ast.Assign(value=ast.Dict(keys=[ast.Constant("evicted"), *_])):
             return [key.value for key in node.value.keys]
     return []
 
