@@ -149,6 +149,6 @@ def test_new_adds_an_unknown_field_to_its_spec_as_a_draft(cli, tmp_path, monkeyp
     )
     assert cli("new", "sample.json").exit_code == 0
     drafts = list(
-        coverage_problems(find_format_fixtures([ROOT / "fixtures"]), load_specs("spec"), shown=False)
+        coverage_problems(find_format_fixtures([ROOT / "fixtures"]), load_specs("spec"), all_passed=False)
     )
     assert [problem.split("`")[1] for problem in drafts] == ["mood", "image_url.zoom"]

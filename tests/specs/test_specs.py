@@ -65,7 +65,7 @@ def test_a_users_own_spec_is_loaded_however_it_was_saved(tmp_path, saved):
         (GOOD.replace("clip.", "clé.").encode("cp1252"), "in UTF-8"),
         (GOOD + "rate: {of: data, tokens: 1, per: 9}", "rate.otherwise: is missing"),
         (GOOD + "rate: {of: date, tokens: 1, per: 9, otherwise: 5}", "rate.of: names `date`"),
-        (GOOD + "formats: {audio/wav: '('}", "is no regular expression"),
+        (GOOD + "formats: {audio/wav: '('}", "is not a regular expression"),
     ],
     ids=range(24),
 )
