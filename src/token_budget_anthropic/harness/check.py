@@ -125,15 +125,22 @@ def check_fixtures(specs: Specs, folders: Sequence[Path], shipped: Specs) -> Rep
         report.add_fixture(fixture, trip)
     for problem in (*corpus_problems(runs, specs, strict_types), *rejection_problems(specs, folders)):
         report.fail(problem)
-    _check_other_formats(report, folders)
+    _check_other_formats(report, folders, specs is shipped)
     return report
 
 
-def _check_other_formats(report: Report, folders: Sequence[Path]) -> None:
-    """Add to the report the fixtures of OpenAI's and Converse's formats, and any gaps in them."""
+def _check_other_formats(report: Report, folders: Sequence[Path], has_shipped_specs: bool) -> None:
+    """Add to the report the fixtures of OpenAI's and Converse's formats, and any gaps in them.
+
+    A user's specs may rightly change token counts, so those in the shipped fixtures are then skipped.
+    """
     validate_shipped_formats()
     fixtures, failed = find_format_fixtures(folders), report.failed
     for fixture in fixtures:
+        if not has_shipped_specs and fixture.file.is_relative_to(folders[0]):
+            fixture = fixture._replace(
+                case={**fixture.case, "expect": omit(fixture.case["expect"], "tokens")}
+            )
         report.add_other_format(fixture.id, [checked_fixture(fixture, report.specs)])
     for problem in coverage_problems(fixtures, report.specs, all_passed=report.failed == failed):
         report.fail(problem)
