@@ -318,8 +318,8 @@ SHORTCUTS = [
     ("engine.limits._WORST_ESCAPE", 10**9),
     ("rules._first_new_exchange", lambda *_: 0),
     ("engine.draft.continues", lambda *_: False),
-    ("formats.anthropic.copier.shared", lambda *_: 0),
-    ("budget.following.shared", lambda *_: 0),
+    ("formats.anthropic.copier.common_prefix_length", lambda *_: 0),
+    ("budget.following.common_prefix_length", lambda *_: 0),
 ]
 exchanges = st.one_of(
     st.builds(

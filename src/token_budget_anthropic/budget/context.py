@@ -18,7 +18,7 @@ from ..formats.anthropic.view import MessageView
 from ..formats.losses import check_leaving
 from ..model.message import Message, order_of
 from ..rules.repair import Repair, Violation
-from ..specs import Specs, chosen
+from ..specs import Specs, specs_or_default
 from .features import spent_in_loop, unreachable_triggers, with_remaining
 from .marking import is_resume, plan_markers
 from .operations import NEVER, Learned, Sent
@@ -102,7 +102,7 @@ def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | Non
         request = assemble(((m.role, plain(m.wire), m.hints) for m in repair.system), repair.specs)
         request["messages"] = source._copier.copy(repair.messages)
         return request
-    specs = chosen(specs)
+    specs = specs_or_default(specs)
     return assemble(parts_of(listed(source), specs), specs)
 
 

@@ -18,7 +18,7 @@ from ..engine.tools import in_order, order_of_tools
 from ..formats.anthropic.loading import load_content, load_system
 from ..formats.anthropic.messages import first_id, raise_if_openai_blocks, read_message
 from ..model.frozen import memoized
-from ..model.message import HINTS, NO_HINTS, Content, Label, Message, Origin, shared
+from ..model.message import HINTS, NO_HINTS, Content, Label, Message, Origin, common_prefix_length
 from ..model.notes import with_note_kind
 from ..model.origins import needs_origin
 from ..specs import Specs
@@ -57,7 +57,7 @@ def read_update(state: State, body: Json) -> ListUpdate:
     items = [body["system"], *body["messages"]] if has_system else [*body["messages"]]
     read_item = partial(_read_item, items, has_system, settings.specs)
     last_messages, last_copies = state.followed
-    copies = last_copies[: shared(stored, last_messages)]
+    copies = last_copies[: common_prefix_length(stored, last_messages)]
     copies += [_as_item(m) if m.side == "assistant" else _NO_COPY for m in stored[len(copies) :]]
 
     kept, reformatted = min(len(items), len(stored)), []

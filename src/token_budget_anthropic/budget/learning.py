@@ -81,7 +81,7 @@ def _sizes_taught(
     calibration, count = state.calibration, draft.count
     if settings is not state.settings:
         calibration = calibration.carried_over(state.settings, settings)
-        count = Draft(draft.given, settings.taught(state.settings.learned), state.sizes).count
+        count = Draft(draft.given, settings.with_learned(state.settings.learned), state.sizes).count
     if reply.whole:
         count = Count(settings, state.sizes, [*draft.system, *draft.messages, message])
     expected, unsent, last = calibration.used(count), reply.cleared + growth, state.lessons.last_prompt

@@ -18,9 +18,9 @@ class Guess(TypedDict):
     name: str  # a newer guess replaces the one with its name
     cause: str  # that of the error, as in `refusals.yaml`; empty if it could not be read
     facts: Json
-    refusals: int  # how often the server has refused a request that was made without it
+    refusals: int  # how often the server has rejected a request that was made without it
     wait: int  # accepted requests until the next is made without it
-    size: NotRequired[int]  # in a guess at a limit, the tokens of the request that was refused
+    size: NotRequired[int]  # in a guess at a limit, the tokens of the request that was rejected
     lifted: NotRequired[bool]  # it is being tested, so it is not applied
     lasting: NotRequired[bool]  # once proven, it holds for the server and is not tested again
     error: NotRequired[str]  # until it is proven, a hash of the error that it answers
@@ -46,7 +46,7 @@ class Lessons(NamedTuple):
     largest: int = 0  # the tokens of the largest request that was accepted
     too_large: int = 0  # those of the last smaller try that failed, if none has been accepted since
     failures: int = 0  # requests in a row that have failed, where a change of ours might have helped
-    excused: float = -1  # the order of the newest message whose refused attachment the app was told of
+    excused: float = -1  # the order of the newest message whose rejected attachment the app was told of
     full: bool = False  # whether the last context was nearly full
     misses: int = 0  # replies in a row that missed the cache
     last_prompt: int = 0

@@ -103,7 +103,7 @@ class State:
         if isinstance(operation, Learned | Settings):
             self.lessons = self.lessons.for_model(self.settings.asked_model)
             if self.settings.learned != (learned := self.lessons.learned()):
-                self.settings = self.settings.taught(learned)
+                self.settings = self.settings.with_learned(learned)
 
     def copy(self, with_cuts: bool = True) -> "State":
         """Return a state that can be changed independently. The two share their immutable values."""

@@ -55,7 +55,7 @@ def count(
         try:
             request_parts = counter.breakdown(request, partial(breakdown, format=sample.format))
         except InputError as error:
-            if not sample.refused:
+            if not sample.rejected:
                 raise FileError(f"{sample.name}: {error}") from None
             tally.passed_over["that the API rejected"] += 1
             continue

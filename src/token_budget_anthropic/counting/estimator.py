@@ -170,7 +170,7 @@ class Estimator:
         declared = any(runner in str(tool.get("type")) for tool in tools)
         return [{"type": "allowed_callers"}, *([] if declared else [{"type": runner}])]
 
-    def surroundings(self, model: Model, tools: list[Json], options: Json) -> dict[str, int]:
+    def overhead_by_cause(self, model: Model, tools: list[Json], options: Json) -> dict[str, int]:
         """Return the tokens that a request costs outside its system prompt and messages, by cause."""
         costs = self.costs
         parts = {"framing": costs["request"] + model.extra_frame}

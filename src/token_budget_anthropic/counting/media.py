@@ -29,7 +29,7 @@ class Media(NamedTuple):
 @memoized
 def media_of(block: Block) -> Media | None:
     """Return what is known of a block's image or PDF, or None if it holds neither."""
-    if not block.spec.media or block.is_written:
+    if not block.spec.media or block.has_text_source:
         return None
     data = _base64_data(block)
     return (

@@ -9,7 +9,7 @@ from ..formats.anthropic.loading import load_messages, load_system
 from ..formats.anthropic.messages import read_body
 from ..formats.protocol import find_format
 from ..model.message import Label, Message
-from ..specs import Specs, chosen
+from ..specs import Specs, specs_or_default
 from .count import Count, framing
 from .estimator import Tokenizer
 from .settings import Settings, settings_in
@@ -19,15 +19,15 @@ def count_request_tokens(
     request: Any, *, format: str = "anthropic", tokenizer: Tokenizer = None, specs: Specs | None = None
 ) -> int:
     """Estimate a request body's input tokens, without calling the API."""
-    return _count(request, format, tokenizer, chosen(specs))[0].read()[0]
+    return _count(request, format, tokenizer, specs_or_default(specs))[0].read()[0]
 
 
 def token_breakdown(
     request: Any, *, format: str = "anthropic", tokenizer: Tokenizer = None, specs: Specs | None = None
 ) -> dict[str, int]:
     """Return where a request's tokens go, largest part first. The parts add up to the whole."""
-    count, messages = _count(request, format, tokenizer, chosen(specs))
-    parts = Counter(count.settings.surroundings)
+    count, messages = _count(request, format, tokenizer, specs_or_default(specs))
+    parts = Counter(count.settings.overhead_by_cause)
     for message in messages:
         for block in filter(count.shown.__contains__, message.blocks):
             part = "system" if message.top_level else f"{message.side} {block.data['type']}"
@@ -48,7 +48,7 @@ def count_anthropic_overhead(
         raise
     loaded = Message(Label("", role.name), wire, hints, settings.specs)
     frames = sum(settings.estimator.own(block.spec.frame) for block in loaded.blocks)
-    return framing(loaded, settings) + frames + settings.overhead - settings.surroundings["framing"]
+    return framing(loaded, settings) + frames + settings.overhead - settings.overhead_by_cause["framing"]
 
 
 def _count(request: Any, format: str, tokenizer: Tokenizer, specs: Specs) -> tuple[Count, list[Message]]:

@@ -8,7 +8,7 @@ from ..core.errors import InputError
 from ..core.values import Json, at_least, copied, dig, expect, names_in, plain
 from ..formats.anthropic.messages import is_omitted
 from ..model.frozen import memoized_property
-from ..specs import Specs, chosen
+from ..specs import Specs, specs_or_default
 from ..specs.blocks import path
 from ..specs.formats import FORMAT_OPTION
 from .estimator import Tokenizer, estimator_for
@@ -45,7 +45,7 @@ class Settings:
         prices: Any = None,
         request: Json | None = None,
     ) -> None:
-        self.specs = chosen(specs)
+        self.specs = specs_or_default(specs)
         self.max_tokens = None if max_tokens is None else at_least(1, max_tokens, "max_tokens")
         self.reserve = at_least(0, reserve, "reserve")
         self.model_id = None if model is None else copied(model, str, "model")
@@ -98,7 +98,7 @@ class Settings:
             raise InputError("is not an option of a budget", min(changes.keys() - arguments.keys()))
         return Settings(self.specs, **arguments | changes)
 
-    def taught(self, facts: Json) -> "Settings":
+    def with_learned(self, facts: Json) -> "Settings":
         """Return a copy whose `learned` is these facts, with `limit` lowered to any limit among them."""
         settings = self.changed()
         settings.learned = facts
@@ -152,14 +152,14 @@ class Settings:
         return len(dumps([self.tools, self.request]))
 
     @memoized_property
-    def surroundings(self) -> dict[str, int]:
+    def overhead_by_cause(self) -> dict[str, int]:
         """The tokens outside the system prompt and the messages, such as the tools', by cause."""
-        return self.estimator.surroundings(self.model, self.tools or [], self.options)
+        return self.estimator.overhead_by_cause(self.model, self.tools or [], self.options)
 
     @memoized_property
     def overhead(self) -> int:
         """The total of `surroundings`."""
-        return sum(self.surroundings.values())
+        return sum(self.overhead_by_cause.values())
 
     def deferred(self, name: object) -> Json | None:
         """Return the definition of the deferred tool with this name."""

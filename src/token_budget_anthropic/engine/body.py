@@ -15,7 +15,7 @@ from ..model.message import Message
 from ..rules.blocks import repair_surrogates
 from ..rules.order import prefill
 from ..rules.repair import Repair, Violation
-from ..specs import Specs, chosen
+from ..specs import Specs, specs_or_default
 
 
 def in_format(request: Any, format: str, specs: Specs | None, change: Callable[[Json], Json]) -> Json:
@@ -30,7 +30,7 @@ def read_request(
     request: Any, specs: Specs | None, tokenizer: Tokenizer = None
 ) -> tuple[Json, Settings, list[Message]]:
     """Return a request's body, its settings, and its system prompt and messages."""
-    specs = chosen(specs)
+    specs = specs_or_default(specs)
     body = read_options(request, specs)
     settings = Settings(specs, tokenizer=tokenizer, **settings_in(body, specs))
     return body, settings, load_system(body.get("system"), specs) + load_messages(body["messages"], specs)

@@ -3,7 +3,7 @@
 from ..counting.count import Count, Sizes
 from ..counting.settings import Settings
 from ..model.frozen import memoized_property
-from ..model.message import Message, continues, shared
+from ..model.message import Message, common_prefix_length, continues
 from ..model.origins import Prefix, is_stale
 from ..rules import repair_messages
 from ..rules.repair import Repair
@@ -29,7 +29,7 @@ class Draft:
         self.system: list[Message] = self.repair.system
         self.messages: list[Message] = self.repair.messages
         self._checked: int = 0  # how many of the messages are known to have no stale thinking
-        same = shared(self.messages, earlier.messages) if earlier else 0
+        same = common_prefix_length(self.messages, earlier.messages) if earlier else 0
         if earlier and self.system == earlier.system and continues(self.messages, earlier.messages, same):
             new = self.messages[len(earlier.messages) :]
             self._checked = min(

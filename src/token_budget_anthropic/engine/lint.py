@@ -11,7 +11,7 @@ from ..model.origins import with_origins
 from ..rules.blocks import repair_surrogates
 from ..rules.order import prefill
 from ..rules.repair import Violation
-from ..specs import Specs, chosen
+from ..specs import Specs, specs_or_default
 from .body import in_format, read_request, write_request
 from .draft import Draft
 from .engine import Engine
@@ -21,7 +21,7 @@ _LEAST_SHARE_OF_ESTIMATE = 0.85  # the API's count is never below this share of 
 
 def lint_request(request: Any, *, format: str = "anthropic", specs: Specs | None = None) -> list[Fault]:
     """Return a `Fault` for each reason that the API would have to reject a request's messages."""
-    specs, reader = chosen(specs), find_format(format, specs)
+    specs, reader = specs_or_default(specs), find_format(format, specs)
     try:
         converted = reader.read_request(request)
         with converted.locating_errors():

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from ..core.errors import Fault, InputError, StreamError
 from ..core.values import Json
-from ..specs import Specs, chosen
+from ..specs import Specs, specs_or_default
 from ..specs.formats import OTHER_FORMATS
 
 FORMATS = ("anthropic", *OTHER_FORMATS)
@@ -99,7 +99,7 @@ class Format(Protocol):
 def find_format(name: str, specs: Specs | None = None) -> Format:
     if name not in FORMATS:
         raise InputError(f"must be one of {', '.join(FORMATS)}, not {name!r:.60}", "format")
-    return _compiled(name, chosen(specs))
+    return _compiled(name, specs_or_default(specs))
 
 
 @lru_cache(16)
@@ -122,4 +122,4 @@ def guess_format(request: Any, specs: Specs | None = None) -> str:
     """Return the name of a request's format. One that fits several is Anthropic's."""
     from .signs import format_shown_by
 
-    return format_shown_by(request, chosen(specs)) or "anthropic"
+    return format_shown_by(request, specs_or_default(specs)) or "anthropic"

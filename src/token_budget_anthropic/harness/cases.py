@@ -6,7 +6,7 @@ from unittest import SkipTest
 
 from ..core.errors import TokenBudgetError
 from ..core.values import plain
-from ..specs import Specs, chosen
+from ..specs import Specs, specs_or_default
 from .adapters import Adapter
 from .behaviours import BEHAVIOURS, is_behaviour
 from .diffs import differences
@@ -79,7 +79,7 @@ def _does_nothing(adapter: Adapter) -> bool:
 
 def cases(specs: Specs | None = None) -> list[Case]:
     """Return one case for each shipped request that an adapter should accept."""
-    return [Case(fixture, chosen(specs)) for fixture in find_fixtures() if applies_to_all(fixture)]
+    return [Case(fixture, specs_or_default(specs)) for fixture in find_fixtures() if applies_to_all(fixture)]
 
 
 def applies_to_all(fixture: Fixture) -> bool:

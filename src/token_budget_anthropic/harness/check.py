@@ -50,7 +50,7 @@ class Report:
                 self.blocks.setdefault(block["type"], Counter()).update(
                     [part] if trip.result.passed else [part, "failed"]
                 )
-                if not (sample.refused or sample.fixture):
+                if not (sample.rejected or sample.fixture):
                     self.new_fields |= {f"{block['type']}.{name}" for name in new_fields(block, self.specs)}
             if not trip.result.passed:
                 self.fail(f"{sample.name}: {part}: {trip.result.detail}", trip.result.diff)

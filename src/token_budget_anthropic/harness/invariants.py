@@ -48,7 +48,7 @@ def _round_trip(sample: Sample, part: str, specs: Specs) -> Trip:
         budget = TokenBudget.deserialize(json.loads(json.dumps(budget.serialize())), specs=specs)
     except TokenBudgetError as error:
         api_error = error.body if isinstance(error, StreamError) else dig(body, ("error",))
-        expected = sample.refused if part == "request" else api_error is not None
+        expected = sample.rejected if part == "request" else api_error is not None
         return Trip(Result("exact" if expected else "failed", f"rejected: {error}"), [], [], error=str(error))
     stored = [message.to_dict() for message in budget.get_messages()]
     sent = to_anthropic_messages(budget.get_messages())

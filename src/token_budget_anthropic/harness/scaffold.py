@@ -52,7 +52,7 @@ def scaffold(samples: list[Sample], into: Path) -> list[Path]:
     for format, its_samples in by_format.items():
         files |= draft_files(its_samples, format, into, specs)
     amendable = [*own_specs, *(into / "fixtures").glob("formats/*/*.yaml")]
-    if samples[-1].refused or not files:
+    if samples[-1].rejected or not files:
         files |= _rejection_files(samples[-1], into, folders, specs)
     if not files:
         raise TokenBudgetError(f"{samples[-1].name}: holds no request, reply or error to make a fixture of")
@@ -118,13 +118,13 @@ def _parts(samples: list[Sample], specs: Specs) -> Iterator[Part]:
             trip = _trip(kind, body := cleaned(kind, captured), specs)
             if not trip.error:
                 yield Part(sample, kind, body, trip.sent)
-            elif not (trip.result.passed or sample.refused):
+            elif not (trip.result.passed or sample.rejected):
                 raise TokenBudgetError(f"{sample.name}: {trip.error}")
 
 
 def _draft_specs(parts: list[Part], user_spec_files: dict[str, Path], specs: Specs) -> dict[str, str]:
     """Return, by block type, the YAML of each spec that is new or needs another field or delta."""
-    accepted = [message for part in parts if not part.sample.refused for message in part.sent]
+    accepted = [message for part in parts if not part.sample.rejected for message in part.sent]
     messages = [message for part in parts for message in part.sent]
     events = [event for part in parts if part.kind == "stream" for event in part.body]
     answered: list[object] = [
@@ -167,7 +167,7 @@ def _smallest_examples(parts: list[Part], name: str, before: Specs, specs: Specs
     fields = spec.fields.keys() - old.fields.keys() if old else {"type", *spec.fields}
     paths = [] if old else [spec.holds, path(spec.rate and spec.rate.of)]
     covered: set[tuple[str, object]] = set()
-    for part in sorted(parts, key=lambda part: (part.sample.refused, len(as_text(part.body)))):
+    for part in sorted(parts, key=lambda part: (part.sample.rejected, len(as_text(part.body)))):
         blocks = [block for block in blocks_in(part.sent, specs) if block["type"] == name]
         features: list[object] = [field for block in blocks for field in fields if field in block]
         features += [at for block in blocks for at in paths if at and dig(block, at)]

@@ -41,7 +41,7 @@ def lint_sample(sample: Sample, request: Any, linter: Linter) -> list[Fault]:
         sample.parts["request"], format.name
     )
     faults = linter.faults(request, lint, fits=was_accepted and is_as_logged)
-    if faults or not sample.refused or not is_as_logged:
+    if faults or not sample.rejected or not is_as_logged:
         return faults
     error = format.read_error(sample.status, sample.parts.get("response"))
     told = rejection(

@@ -83,7 +83,7 @@ class _Sender:
         return self._answer(self._converse, step.body)
 
     def send_for_stream(self, step: Send) -> Answer:
-        """Bedrock may open a stream only to refuse the request in it. That can still be retried."""
+        """Bedrock may open a stream only to reject the request in it. That can still be retried."""
         if step.is_summary:
             return self._answer(self._converse, _without_stream_options(step.body))
         answer = self._answer(self._converse_stream, step.body)

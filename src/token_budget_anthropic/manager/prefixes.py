@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..budget.following import MOST_TEMPORARY
 from ..core.values import digest
-from ..model.message import Message, shared
+from ..model.message import Message, common_prefix_length
 
 OVERLAP = MOST_TEMPORARY + 2  # prefixes that are looked up again, since a later request may file under them
 
@@ -23,7 +23,7 @@ class HashedList(NamedTuple):
 def hash_prefixes(messages: list[Message], earlier: list[Message], earlier_prefixes: list[str]) -> HashedList:
     """Hash only the prefixes that these messages do not share with those of an earlier request."""
     earlier = earlier[: len(earlier_prefixes) - 1]
-    unchanged = shared(messages, earlier)
+    unchanged = common_prefix_length(messages, earlier)
     while unchanged < min(len(earlier), len(messages)):  # a moved marker changes no digest
         if messages[unchanged].digest != earlier[unchanged].digest:
             break

@@ -96,7 +96,7 @@ class Block(Frozen):
         return digest(data)
 
     @property
-    def is_written(self) -> bool:
+    def has_text_source(self) -> bool:
         """Whether it is a document whose source is text or blocks, as opposed to a PDF."""
         at, kind = self.spec.media or ((), "")
         return kind == "pages" and str(dig(self.data, (*at, "type"))) in self.specs.api["written_sources"]

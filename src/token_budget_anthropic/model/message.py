@@ -172,7 +172,7 @@ class Message(Frozen):
             label, self.wire, self.hints, self.specs, self.order, origin, self.original, self.blocks
         )
 
-    def followed_by(self, kind: str, blocks: list[Block], hints: Json = NO_HINTS) -> "Message":
+    def new_message_after(self, kind: str, blocks: list[Block], hints: Json = NO_HINTS) -> "Message":
         """Return a new user message, written by the library, that sorts just after this one."""
         specs = self.specs
         role = (any(block.is_result for block in blocks) and specs.results_role) or specs.sent_roles["user"]
@@ -195,7 +195,7 @@ def order_of(message: Message) -> tuple[float, str]:
     return message.order, message.note or ""
 
 
-def shared(messages: Sequence[Message], others: Sequence[Message]) -> int:
+def common_prefix_length(messages: Sequence[Message], others: Sequence[Message]) -> int:
     """Return the length of the common prefix of two lists of messages, compared by identity."""
     if messages[: len(others)] == others:
         return len(others)

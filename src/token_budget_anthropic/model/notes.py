@@ -53,7 +53,7 @@ def summary_text(summary: str) -> str:
 
 def write_note(kind: str, text: str, after: Message, **hints: object) -> Message:
     """Return a note that sorts just after a message. A gap note after another takes over that one's label."""
-    note = after.followed_by(kind, [text_block(text, after.specs)], {"note": kind, **hints})
+    note = after.new_message_after(kind, [text_block(text, after.specs)], {"note": kind, **hints})
     if not (kind == "gap" and is_record(after)):
         return note
     return note.changed(after.label._replace(metadata={**(after.label.metadata or {}), HINTS: note.hints}))

@@ -154,5 +154,5 @@ def _match_score(citation: Json) -> Callable[[Block], tuple[bool, bool]]:
     quote = as_text(str(citation.get("cited_text")).strip()[:60])[1:-1]
     return lambda source: (
         source.data.get("title") == title,
-        (source.is_written or not source.spec.media) and quote in as_text(source.data),
+        (source.has_text_source or not source.spec.media) and quote in as_text(source.data),
     )

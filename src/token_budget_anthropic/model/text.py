@@ -17,7 +17,7 @@ def text_of(block: Block) -> str:
             parts += map(text_of, block.children)
         elif kind in ("pixels", "pages"):
             parts.append(
-                str(value.get("data", "")) if block.is_written else f"[{block.data['type']}, not text]"
+                str(value.get("data", "")) if block.has_text_source else f"[{block.data['type']}, not text]"
             )
         elif value and kind not in ("sealed", "name"):
             parts.append(_as_lines(value))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..core.errors import SpecError
 from ..counting.settings import Settings
-from ..model.message import Message, shared
+from ..model.message import Message, common_prefix_length
 from . import cache, citations, media, order, pairs, refused, strays, tidy, tools
 from .repair import Repair
 
@@ -93,7 +93,7 @@ def _first_new_exchange(messages: list[Message], valid: Sequence[Message]) -> in
     An exchange is an assistant turn and the user turn after it. The index is the start of the first exchange
     that may differ.
     """
-    at = shared(messages, valid)
+    at = common_prefix_length(messages, valid)
     if 0 < at == len(valid) < len(messages) and (valid[-1].side, messages[at].side) == ("user", "assistant"):
         return at
     while at and valid[at - 1].side != "assistant":

@@ -91,7 +91,7 @@ def find_source_problem(block: Block) -> tuple[str, Block | None] | None:
         return None
     kinds, source = block.specs.api["sources"], dig(block.data, block.spec.media[0])
     kind, media_type = dig(source, ("type",)), f"{dig(source, ('media_type',))!s:.60}"
-    if block.is_written and kind == kinds["plain"]["type"]:
+    if block.has_text_source and kind == kinds["plain"]["type"]:
         if not source.get("data"):
             return "has no data", None
         is_valid = media_type == kinds["plain"]["media_type"]
@@ -142,7 +142,7 @@ def _check_encoded_data(block: Block, encoded: object, stated_type: str) -> tupl
     problem = f"is labelled {stated_type}, but its data is none of {', '.join(block.spec.formats)}"
     with suppress(UnicodeDecodeError):
         as_text_document = _with_source(block, kinds["plain"] | {"data": content.decode()})
-        if as_text_document.is_written and stated_type.startswith(tuple(kinds["plain_labels"])):
+        if as_text_document.has_text_source and stated_type.startswith(tuple(kinds["plain_labels"])):
             return problem, as_text_document
     return problem, None
 

@@ -77,7 +77,7 @@ def _with_supported_role(repair: Repair, message: Message) -> Message:
         message,
         repaired=is_all_text,
     )
-    return message.followed_by("system", message.blocks) if is_all_text else message
+    return message.new_message_after("system", message.blocks) if is_all_text else message
 
 
 def check_first_message(repair: Repair) -> None:

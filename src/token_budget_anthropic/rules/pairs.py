@@ -140,7 +140,7 @@ def _put_results_first(
         return block.answer is not None and block not in replacements
 
     if not user_turn:
-        return [reply[-1].followed_by("results", missing)]
+        return [reply[-1].new_message_after("results", missing)]
     user_messages = [message for message in user_turn if message.side == "user"]
     leading_count = next(
         (at for at, message in enumerate(user_messages) if not all(map(is_answer, message.blocks))),

@@ -85,7 +85,7 @@ class Repair:
 
     def filler(self, beside: Message) -> Message:
         """Return a placeholder user message, for a place where the API requires one."""
-        return beside.followed_by("filler", [text_block("[no message]", self.specs)])
+        return beside.new_message_after("filler", [text_block("[no message]", self.specs)])
 
 
 def rewrite_nested(block: Block, change: Callable[[Block], Block | None]) -> Block:

@@ -108,7 +108,7 @@ def _tidy(message: Message, final: bool, is_request: bool, waived: Container[str
         return None
     messages = [] if is_empty else [message.rewritten(separate_thinking(message.blocks, kept))]
     if moved:
-        apart = message.followed_by("moved", moved)
+        apart = message.new_message_after("moved", moved)
         messages += (_tidy(apart, False, is_request) or ([apart], []))[0]
     return messages, violations
 

@@ -13,7 +13,7 @@ from .files import read_guarded, read_trusted, shipped, spec_files
 from .formats import OTHER_FORMATS, every_spec_file, format_files, read_format
 from .models import with_gaps_filled
 
-__all__ = ["Specs", "chosen", "default_specs", "load_specs"]
+__all__ = ["Specs", "default_specs", "load_specs", "specs_or_default"]
 
 
 def load_specs(*folders: str | PathLike[str]) -> Specs:
@@ -45,7 +45,7 @@ def default_specs() -> Specs:
         return load_specs()
 
 
-def chosen(specs: Specs | None) -> Specs:
+def specs_or_default(specs: Specs | None) -> Specs:
     """Return the specs that were passed as `specs=`, or the shipped ones for None."""
     if not isinstance(specs, Specs | None):
         raise InputError("must be what load_specs() returns", "specs")

@@ -16,7 +16,7 @@ from .suspects import Named, Suspects, fits, is_optional
 from .trial import new_guess, reinstated
 
 # By this much a request is taken to be over a limit that is not told: if one nearly as large was accepted,
-# if none was, and if a smaller one has been refused too.
+# if none was, and if a smaller one has been rejected too.
 _JUST_OVER, _OVER, _FAR_OVER = 1.25, 1.5, 2
 _ONE_BY_ONE = 3  # blocks that are replaced in a row for one cause, before the rest of their kind follow
 _SELDOM_PASSES = 3  # a model that says that it takes no images is believed as if it had said so this often
@@ -129,7 +129,7 @@ def _lower_limits(case: Case, name: str, below: int = 0) -> Iterator[Remedy]:
 
 
 def _sizes(case: Case, name: str) -> tuple[int, int]:
-    """Return the size of the refused request by a limit's measure, and that of an accepted one, or 0."""
+    """Return the size of the rejected request by a limit's measure, and that of an accepted one, or 0."""
     largest = case.state.lessons.largest
     if name == "window":
         return case.size, largest

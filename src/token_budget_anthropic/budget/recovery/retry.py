@@ -106,7 +106,7 @@ def _try_next_guess(case: Case, trial: Trial) -> Draft | None:
 
     A guess after which the same error came again was wrong, and is replaced. One that led to another stays.
     """
-    state, refused = case.state, _shown(case.draft, case.draft)
+    state, rejected = case.state, _shown(case.draft, case.draft)
     error = digest([case.rejection.sign, case.rejection.value, [p.block.digest for p in named_places(case)]])
     candidates, standing = (
         remedies(case),
@@ -121,7 +121,7 @@ def _try_next_guess(case: Case, trial: Trial) -> Draft | None:
         answers: list[Guess] = [{**guess, "error": error} for guess in remedy]
         put_on_trial(state, tried, standing + answers)
         if (retry := _next_draft(state)) and _shown(retry, case.draft) not in (
-            refused,
+            rejected,
             unhelped and _shown(unhelped, case.draft),
         ):
             return retry
@@ -136,9 +136,9 @@ def _next_draft(state: State) -> Draft | None:
         return None
 
 
-def _shown(draft: Draft, refused: Draft) -> list[object]:
-    """Return what a draft sends, but for the messages that were added after the refused request."""
-    last = refused.given[-1].order
+def _shown(draft: Draft, rejected: Draft) -> list[object]:
+    """Return what a draft sends, but for the messages that were added after the rejected request."""
+    last = rejected.given[-1].order
     messages = [(m.side, m.wire, m.hints) for m in draft.system + draft.messages if m.order <= last]
     return [draft.settings.places_markers, *messages]
 

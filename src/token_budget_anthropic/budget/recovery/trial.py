@@ -2,7 +2,7 @@
 
     error --> on trial --accepted--> applied --its wait is over--> lifted --accepted--> forgotten
                  |   ^                                               |
-                 |   +--------------------refused again--------------+
+                 |   +--------------------rejected again-------------+
                  +--not accepted--> withdrawn
 
 So a fault that passes costs a few turns, and one that stays costs fewer and fewer rejections.

@@ -83,4 +83,4 @@ def loaded_cut(saved: Json, state: State) -> Cut:
 def _pdfs(message: Message) -> list[Block]:
     """Return the message's PDF blocks, at any depth."""
     blocks = walk(message.blocks) if "media" in message.traits else ()
-    return [b for b in blocks if b.spec.media and b.spec.media[1] == "pages" and not b.is_written]
+    return [b for b in blocks if b.spec.media and b.spec.media[1] == "pages" and not b.has_text_source]

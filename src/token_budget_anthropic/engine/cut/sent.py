@@ -64,4 +64,4 @@ class SentHistory(NamedTuple):
 
 def _with_question(messages: list[Message], question: str) -> list[Message]:
     last = messages[-1]
-    return [*messages, last.followed_by("question", [text_block(question, last.specs)])]
+    return [*messages, last.new_message_after("question", [text_block(question, last.specs)])]

@@ -6,7 +6,7 @@ from typing import Any
 from ...core.errors import InputError
 from ...core.values import Json, copied, plain
 from ...model.message import HINTS, NO_HINTS, SOURCE, Content, Label
-from ...specs import Specs, chosen
+from ...specs import Specs, specs_or_default
 from ...specs.compiled import Role
 from ..losses import check_leaving
 from ..signs import naming_the_format
@@ -28,7 +28,7 @@ _MESSAGE_KEYS = frozenset({"content", *Label._fields})
 
 def from_anthropic_context(request: Any, *, specs: Specs | None = None) -> list[Json]:
     """Convert a request's `system` and `messages` to dicts, each ready for `budget.add_message(**d)`."""
-    specs = chosen(specs)
+    specs = specs_or_default(specs)
     with naming_the_format(request, "anthropic", specs):
         _, system, messages = read_body(request)
         return import_system(system, specs) + import_messages(messages, specs)

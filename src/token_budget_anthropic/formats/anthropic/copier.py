@@ -5,7 +5,7 @@ from threading import Lock
 from typing import Any
 
 from ...core.values import Json, plain
-from ...model.message import Message, shared
+from ...model.message import Message, common_prefix_length
 from .assemble import assemble_messages
 
 Link = tuple[int, str, int | slice]  # a dict's index, its key, and the children's place in the next level
@@ -41,7 +41,7 @@ class RequestCopier:
     def _update(self, messages: list[Message]) -> None:
         """Bring the levels up to date, reusing them for the messages that have not changed."""
         previous, self._messages = self._messages, []  # if this is interrupted, the next call starts afresh
-        common = shared(messages, previous)
+        common = common_prefix_length(messages, previous)
         while _merges_with_previous(messages, common) or _merges_with_previous(previous, common):
             common -= 1
         if not common:

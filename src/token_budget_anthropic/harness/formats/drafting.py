@@ -69,7 +69,7 @@ def draft_files(samples: list[Sample], format: str, into: Path, specs: Specs) ->
 def _parts(samples: list[Sample], format: str, specs: Specs) -> Iterator[Part]:
     """Yield the parts that convert. Skip the API's errors, and the requests that it rejected."""
     for sample in samples:
-        for checked in () if sample.refused else checked_sample(sample, format, specs):
+        for checked in () if sample.rejected else checked_sample(sample, format, specs):
             if not checked.result.passed:
                 raise TokenBudgetError(f"{sample.name}: {checked.part}: {checked.result.detail}")
             if not checked.result.detail:

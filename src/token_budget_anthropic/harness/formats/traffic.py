@@ -37,11 +37,11 @@ def _checked(sample: Sample, part: str, format: str, specs: Specs) -> Checked:
         outcomes = outcomes_of(part, sample.parts[part], format, specs)
         result = compared([*outcomes.broken_invariants()])
         types = [kind for _, kind, _ in outcomes.parts() if kind]
-        names = types, outcomes.unlisted, [] if sample.refused else outcomes.new_fields
+        names = types, outcomes.unlisted, [] if sample.rejected else outcomes.new_fields
         return Checked(part, result, *([f"{format}:{name}" for name in each] for each in names))
     except TokenBudgetError as error:
         api_error = error.body if isinstance(error, StreamError) else dig(sample.parts[part], ("error",))
-        expected = sample.refused if part == "request" else api_error or (sample.status or 200) >= 400
+        expected = sample.rejected if part == "request" else api_error or (sample.status or 200) >= 400
         return Checked(part, Result("exact" if expected else "failed", f"rejected: {error}"))
     except Exception as error:  # whatever a wrong spec makes the library raise is a result
         return Checked(part, Result("errored", f"{type(error).__name__}: {error}"))

@@ -35,7 +35,7 @@ class Sample(NamedTuple):
 
     name: str
     parts: Json
-    refused: bool = False  # by the API, as a bad request
+    rejected: bool = False  # by the API, as a bad request
     fixture: Json | None = None
     problem: str = ""  # why it has no parts
     status: int | None = None
