@@ -245,7 +245,7 @@ def test_a_batch_and_its_results_are_read(cli, read):
         {"type": "expired"},
     ]
     content = lines(*({"custom_id": f"r{at}", "result": result} for at, result in enumerate(results)))
-    assert [sample.refused for sample in read(content)] == [False, True, False]
+    assert [sample.rejected for sample in read(content)] == [False, True, False]
     assert "3 passed, 0 failed" in cli("check", "-", input=content).stdout
 
 
@@ -253,7 +253,7 @@ def test_every_block_of_headers_from_curl_is_passed_over(read):
     start = "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 %s\r\ncontent-type: application/json\r\n\r\n"
     assert read(start % "200 OK" + ANSWER)[0].parts == {"response": REPLY}
     (sample,) = read(start % "413 Too Large" + "<html>No.</html>")
-    assert (sample.refused, sample.status) == (True, 413)
+    assert (sample.rejected, sample.status) == (True, 413)
 
 
 def line(uuid, parent, role, *content, id=None, **more):
