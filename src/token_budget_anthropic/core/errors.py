@@ -111,9 +111,10 @@ class BudgetExceededError(TokenBudgetError):
 
     def __str__(self) -> str:
         shown = ", ".join(self._names[:20]) + (f" and {len(self.ids) - 20} more" if self.ids[20:] else "")
+        remedy = "Raise `max_tokens`, or" if self.unit == "tokens" else "To meet the API's limit,"
         return (
-            f"the messages that must stay need {self.needed} {self.unit}, headroom included, but "
-            f"{self.available} are available. Raise the limit, or unpin, edit or remove one of: {shown}"
+            f"the messages that must stay need {self.needed} {self.unit}, with a margin for error, but "
+            f"{self.available} are available. {remedy} shorten or remove one of: {shown}"
         )
 
 
