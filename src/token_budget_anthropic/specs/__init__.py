@@ -57,7 +57,8 @@ def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
     blocks: dict[str, tuple[Path, Json]] = {}
     sources_by_kind: Json = {}
     for folder in folders:
-        if not ((files := spec_files(folder)) or every_spec_file(folder)):
+        files = spec_files(folder)
+        if not files and not every_spec_file(folder):  # the latter includes other formats' specs
             raise SpecError(f"{folder}: holds no specs. Give a folder with *.yaml or blocks/*.yaml in it.")
         for kind, path in files:
             document = read(kind, path)
@@ -67,23 +68,21 @@ def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
                 sources_by_kind[kind] = document + sources_by_kind.get(kind, [])
             elif kind == "models":
                 sources_by_kind[kind] = with_gaps_filled(document, sources_by_kind.get(kind, {}), path)
+            elif kind == "roles":
+                sources_by_kind[kind] = document
             else:
-                sources_by_kind[kind] = (
-                    document if kind == "roles" else sources_by_kind.get(kind, {}) | document
-                )
+                sources_by_kind[kind] = sources_by_kind.get(kind, {}) | document
     for kind in ("roles", "models", "api", "rules", "refusals"):
         if kind not in sources_by_kind:
             raise SpecError(f"{folders[0] / kind}.yaml: is missing. Restore it.")
     _check_across_files(list(blocks.values()), sources_by_kind["roles"])
+    user_folders = folders[1:]
     # A format that the user has no specs for is read when it is first used.
     customised_formats = [
-        name for name in OTHER_FORMATS if any(format_files(folder, name) for folder in folders[1:])
+        name for name in OTHER_FORMATS if any(format_files(folder, name) for folder in user_folders)
     ]
-    sources_by_kind |= (
-        {"formats": {name: read_format(name, folders, read) for name in customised_formats}}
-        if customised_formats
-        else {}
-    )
+    if customised_formats:
+        sources_by_kind["formats"] = {name: read_format(name, folders, read) for name in customised_formats}
     return Specs({"blocks": [document for _, document in blocks.values()], **sources_by_kind})
 
 

@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from itertools import takewhile
 from math import ceil
 from sys import intern
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from ..core.values import Json, dig
 
 Path = tuple[str, ...]
 
+_MAX_SIZE = 10**12  # a larger number, such as infinity, could overflow when it is priced
 _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
@@ -51,8 +51,8 @@ class Rate(NamedTuple):
         """Return the bytes of base64 data, or a number as it is, or None if the block holds neither."""
         value = dig(block, path(self.of))
         if type(value) is str:
-            return len(value) * 3 // 4
-        return min(value, 10**12) if type(value) in (int, float) and value >= 0 else None
+            return len(value) * 3 // 4  # four characters of base64 hold three bytes
+        return min(value, _MAX_SIZE) if type(value) in (int, float) and value >= 0 else None
 
     def price(self, block: Json) -> int:
         """Return the tokens of a block: by its size, or `otherwise` if that is unknown."""
@@ -104,7 +104,7 @@ class BlockSpec:
         self.formats: dict[str, str] = source.get("formats", {})
         self.cost = [(path(at), kind) for at, kind in source.get("cost", {}).items()]
         self.arguments = next((at[0] for at, kind in self.cost if kind == "arguments"), "")  # of a call
-        self.media = next((cost for cost in self.cost if cost[1] in ("pixels", "pages")), None)
+        self.media = next(((at, kind) for at, kind in self.cost if kind in ("pixels", "pages")), None)
         self.rate = Rate(**source["rate"]) if "rate" in source else None
         self.frame: dict[str, int] = source.get("frame", {})  # tokens around it, by tokenizer generation
         traits = {
@@ -127,21 +127,27 @@ class Mapping:
 
     __slots__ = ("nested", "renames", "required", "spec", "taken", "type", "types", "usual")
 
-    def __init__(self, spec: BlockSpec, type: str, renames: dict[str, str], taken: bool = False) -> None:
-        """With `taken`, a block that already has a field with one of the new names is rejected."""
+    def __init__(
+        self, spec: BlockSpec, type: str, renames: dict[str, str], *, reserve_new_names: bool = False
+    ) -> None:
+        """Prepare to give blocks the new `type`, and rename their fields by `renames`, from old to new.
+
+        With `reserve_new_names`, a block that already has a field with one of the new names is rejected.
+        """
         old_names = {new: old for old, new in renames.items()}
-        fields = sorted(spec.fields.items(), key=lambda item: not item[1].get("required"))
+        required_first = sorted(spec.fields.items(), key=lambda item: not item[1].get("required"))
         # Interned keys are identical to the literals in an app's code, so dicts compare faster.
         names = [
-            (intern(old_names.get(name, name)), intern(renames.get(name, name)), f) for name, f in fields
+            (intern(old_names.get(name, name)), intern(renames.get(name, name)), field)
+            for name, field in required_first
         ]
         self.spec = spec
         self.type = intern(type)
         self.renames = renames
-        self.taken = frozenset(old_names if taken else ())
+        self.taken = frozenset(old_names if reserve_new_names else ())
         self.required = [(old, new) for old, new, field in names if field.get("required")]
         self.types = {
-            name: _allowed_types(field) for *both, field in names if "type" in field for name in both
+            name: _allowed_types(field) for old, new, field in names if "type" in field for name in (old, new)
         }
         content_field = spec.holds[0] if spec.client and spec.holds else ""
         # The field that holds a tool result's blocks, under both of its names.
@@ -149,9 +155,14 @@ class Mapping:
 
         # For each number of keys, the fields that a block most likely has, with their types. A block
         # that matches is converted without the slower general checks.
-        likely = [(old, new, self.types.get(old, [str])[0]) for old, new, _ in names]
-        likely = [*takewhile(lambda field: field[2] is str or field[0] not in self.nested, likely)]
-        self.usual = {count + 1: likely[:count] for count in range(len(self.required) or 1, len(likely) + 1)}
+        likely = []
+        for old, new, _ in names:
+            usual_type = self.types.get(old, [str])[0]
+            if old in self.nested and usual_type is not str:
+                break  # nested blocks need converting themselves
+            likely.append((old, new, usual_type))
+        field_counts = range(len(self.required) or 1, len(likely) + 1)
+        self.usual = {count + 1: likely[:count] for count in field_counts}  # `type` is one more key
 
 
 @cache

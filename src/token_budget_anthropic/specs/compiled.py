@@ -44,7 +44,10 @@ class DeltaStep(NamedTuple):
 
 
 class Table:
-    """The mappings for one direction of conversion, by block type. `inner` is for nested blocks."""
+    """The mappings for one direction of conversion, by block type.
+
+    `inner` is the table for nested blocks. If `strict`, it has only the types allowed in a tool result.
+    """
 
     __slots__ = ("inner", "mappings", "strict")
 
@@ -73,6 +76,7 @@ class Specs:
         self.strays = {type: stray - {*spec.fields} for type, spec in self.blocks.items()}
         self.roles = Roles({name: Role(name, role) for name, role in roles["roles"].items()})
         self.sent_roles = Roles()  # for each role of the API, the one that its messages come back with
+        # Where several are sent as one, prefer the role of the same name, then one that holds no results.
         for role in sorted(self.roles.values(), key=lambda r: (r.name != r.sent_as, r.holds_results)):
             self.sent_roles.setdefault(role.sent_as, role)
         self.models = Models(sources["models"])
@@ -80,11 +84,14 @@ class Specs:
         deltas |= sources.get("deltas", {})
         self.deltas = {
             type: [
-                DeltaStep(name, f["op"], f.get("into", name), f.get("shown", False))
-                for name, f in fields.items()
+                DeltaStep(
+                    field=name, op=step["op"], into=step.get("into", name), shown=step.get("shown", False)
+                )
+                for name, step in fields.items()
             ]
             for type, fields in deltas.items()
         }
+        # A block type with no spec is taken for a call or a result if it has one of these id fields.
         guessed_fields = roles["unknown_blocks"]
         linking = {
             "calls": {"id": guessed_fields["may_call"]},
@@ -95,7 +102,10 @@ class Specs:
 
         specs = self.blocks.values()
         same = {spec.type: Mapping(spec, spec.type, {}) for spec in specs}
-        inbound = {spec.type: Mapping(spec, spec.budget_type, spec.budget_names, True) for spec in specs}
+        inbound = {
+            spec.type: Mapping(spec, spec.budget_type, spec.budget_names, reserve_new_names=True)
+            for spec in specs
+        }
         outbound = same | {
             spec.budget_type: Mapping(spec, spec.type, {new: old for old, new in spec.budget_names.items()})
             for spec in specs
@@ -103,9 +113,9 @@ class Specs:
         self.unchanged = Table(same, strict=False)  # only checks and copies
         self.inbound = Table(inbound, strict=True)  # from the API's names to a budget's
         self.outbound = Table(outbound, strict=True)  # and back
-        client = [(name, mapping.spec) for name, mapping in outbound.items() if mapping.spec.client]
-        self.call_ids = {name: spec.call_id for name, spec in client if spec.call_id}
-        self.answer_ids = {name: spec.answer_id for name, spec in client if spec.answer_id}
+        client_specs = [(name, mapping.spec) for name, mapping in outbound.items() if mapping.spec.client]
+        self.call_ids = {name: spec.call_id for name, spec in client_specs if spec.call_id}
+        self.answer_ids = {name: spec.answer_id for name, spec in client_specs if spec.answer_id}
         self.results_role = next((role for role in self.roles.values() if role.holds_results), None)
         self.cited = {kind: spec for spec in specs if spec.citable for kind in spec.citable.kinds}
 
@@ -118,22 +128,30 @@ class Specs:
         return own or shipped_format(name)
 
     def model(self, id: str | None, platform: str | None, format: str | None) -> Model:
-        """Return the facts about a model, as it is reached in a format. :meta private:
+        """Return a model's limits and features, adjusted for the request format. :meta private:
 
-        If `format` is None, it is inferred from an id that belongs to another vendor's model.
+        `format` is such as "openai". If it is None and the id is not Claude's, it is guessed from the id.
         """
         model = self.models.find(id, platform)
-        if format is None and id and not model.name:
-            known = (n for n in OTHER_FORMATS if re.search(self.format(n)["models"]["other_ids"], id.lower()))
-            format = next(known, None)
-        if format not in OTHER_FORMATS:
+        is_claude = bool(model.name)
+        if format is None and id and not is_claude:
+            format = self._format_implied_by(id)
+        if format is None or format not in OTHER_FORMATS:
             return model
-        return model_in_format(self.format(str(format))["models"], self.models, self.rules, id, platform)
+        facts = self.format(format)["models"]
+        return model_in_format(facts, models=self.models, rules=self.rules, id=id, platform=platform)
+
+    def _format_implied_by(self, model_id: str) -> str | None:
+        """Return the first format whose spec lists this id among other vendors' models, or None."""
+        for name in OTHER_FORMATS:
+            if re.search(self.format(name)["models"]["other_ids"], model_id.lower()):
+                return name
+        return None
 
     def asks_for(self, feature: str, options: Json) -> bool:
         """Tell whether a request's options turn on a feature that `api.yaml` names. :meta private:"""
-        test = self.api["options"][feature]
-        return bool(dig(options, path(test["path"])) == test["value"])
+        switch = self.api["options"][feature]
+        return bool(dig(options, path(switch["path"])) == switch["value"])
 
     @cached_property
     def prose(self) -> BlockSpec:

@@ -36,7 +36,7 @@ class _StrictKeysLoader(yaml.SafeLoader):
         """Read every key as a string, so that `on` does not become True, and reject duplicate keys."""
         names = set()
         for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":  # YAML's merge key
                 if key.value in names:
                     raise InputError(f"line {key.start_mark.line + 1}: has the key `{key.value}` twice")
                 key.tag = yaml.resolver.BaseResolver.DEFAULT_SCALAR_TAG
@@ -82,10 +82,15 @@ def read_guarded(path: Path) -> Any:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"is larger than {MAX_BYTES:,} bytes")
-        data, depth, aliases = path.read_bytes(), 0, 0
+        data = path.read_bytes()
+        depth = aliases = 0
         for event in yaml.parse(data, yaml.SafeLoader):  # its errors, unlike the C loader's, quote the line
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            aliases += isinstance(event, yaml.AliasEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
+            elif isinstance(event, yaml.CollectionEndEvent):
+                depth -= 1
+            elif isinstance(event, yaml.AliasEvent):
+                aliases += 1
             if depth > MAX_DEPTH or aliases > MAX_ALIASES:
                 raise InputError(f"has more than {MAX_DEPTH} levels or {MAX_ALIASES} aliases")
         return plain(yaml.load(data, _StrictKeysLoader))

@@ -13,7 +13,8 @@ from .models import Model, Models, PdfHandling
 OTHER_FORMATS = ("openai", "converse")
 FORMAT_OPTION = "token_budget_format"  # in a converted body, the name of the format that it came in
 UNLIMITED = 10**9
-_TOOL_PROMPT = [30, 30, 30]  # tokens that other families put around their tools; replies correct it
+# The tokens that other vendors' models put around their tools, for each `tool_choice`. Replies correct it.
+_TOOL_PROMPT = [30, 30, 30]
 
 
 def format_files(folder: Path, name: str) -> list[tuple[str, Path]]:
@@ -33,16 +34,19 @@ def every_spec_file(folder: Path) -> list[Path]:
 
 
 def read_format(name: str, folders: Iterable[Path], read: Callable[[str, Path], Any]) -> Json:
-    """Return a format's specs as one value. A later file replaces a block, or the keys that it has."""
-    table: Json = {}
+    """Return a format's `format.yaml`, with its block specs under `blocks`.
+
+    A later folder replaces whole block specs, and single top-level keys of `format.yaml`.
+    """
+    settings: Json = {}
     blocks: Json = {}
     for folder in folders:
         for kind, path in format_files(folder, name):
             if kind == "format":
-                table |= read(kind, path)
+                settings |= read(kind, path)
             else:
                 blocks[path.stem] = read(kind, path)
-    return {**table, "blocks": blocks}
+    return {**settings, "blocks": blocks}
 
 
 @cache
@@ -52,19 +56,28 @@ def shipped_format(name: str) -> Json:
 
 
 def model_in_format(facts: Json, models: Models, rules: Json, id: str | None, platform: str | None) -> Model:
-    """Return the facts about a model as it is reached through another format.
+    """Return a model's limits and features when it is called in OpenAI's format or in Converse's.
 
-    `facts` is the `models` entry of that format's spec. For a model that is not Claude, none of Claude's
-    limits is assumed, and only the rules in `for_all` apply.
+    `facts` is the `models` entry of that format's spec.
     """
     model = models.find(id, platform or facts.get("platform"))
     model = model._replace(block_limits=tuple(facts.get("limits", {}).items()))
     if not id or re.search(facts["maybe_claude"], id.lower()):
-        takes_markers = model.name not in map(str, facts.get("without_cache", ()))
-        waived = frozenset(rule for rule, ids in facts["waived"].items() if re.search(ids, id or ""))
-        rows = (row for row in facts.get("pdfs", ()) if re.search(row["ids"], (id or "").lower()))
-        pdfs = next((PdfHandling(**omit(row, "ids")) for row in rows), None)
-        return model._replace(takes_markers=takes_markers, waived=waived, pdfs=pdfs)
+        return _as_claude(model, facts, id or "")
+    return _as_other_vendor(model, facts, models, rules)
+
+
+def _as_claude(model: Model, facts: Json, id: str) -> Model:
+    """Return a Claude model with the format's exceptions: for caching, for rules and for PDFs."""
+    takes_markers = model.name not in map(str, facts.get("without_cache", ()))
+    waived = frozenset(rule for rule, pattern in facts["waived"].items() if re.search(pattern, id))
+    pdf_entries = (entry for entry in facts.get("pdfs", ()) if re.search(entry["ids"], id.lower()))
+    pdfs = next((PdfHandling(**omit(entry, "ids")) for entry in pdf_entries), None)
+    return model._replace(takes_markers=takes_markers, waived=waived, pdfs=pdfs)
+
+
+def _as_other_vendor(model: Model, facts: Json, models: Models, rules: Json) -> Model:
+    """Return a model without Claude's limits, and with every rule waived but those in `for_all`."""
     rule_names = {name for id, rule in rules.items() for name in (id, rule.get("trait", id))}
     return model._replace(
         name="",

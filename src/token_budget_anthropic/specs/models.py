@@ -10,8 +10,9 @@ from ..core.values import Json, omit
 
 # What a platform, a date or an alias adds to a model's id.
 _PREFIX_OR_SUFFIX = re.compile(r"^.*claude-|(-\d{8}|-latest|-v\d+(:\d+)?|@.*|\[.*\])+$")
-_VERSION = r"\d{1,2}(?:-\d{1,2})?(?![\dk])"
-_NAME = re.compile(rf"claude-(?:([a-z]+)-({_VERSION})|({_VERSION})-([a-z]+))")
+_VERSION = r"\d{1,2}(?:-\d{1,2})?(?![\dk])"  # "4" or "4-6", but not the start of a date or of "100k"
+_NAME = re.compile(rf"claude-(?:([a-z]+)-({_VERSION})|({_VERSION})-([a-z]+))")  # "opus-4-6" or "3-5-haiku"
+_MAX_ID_LENGTH = 300  # only the end of a longer id is searched, which bounds the time that takes
 
 
 class Platform(NamedTuple):
@@ -64,15 +65,18 @@ class Models:
         self.limits: Json = source["limits"]
         self._platforms = [Platform(**platform) for platform in source["platforms"]]
         self._defaults, self._unknown = source["defaults"], source["unknown"]
-        self._rows = {str(id): row for row in reversed(source["models"]) for id in row["ids"]}
+        # Reversed, so that the first entry to list an id wins.
+        self._facts_by_name = {str(id): row for row in reversed(source["models"]) for id in row["ids"]}
         self.smallest_window: int = min({**self._defaults, **row}["window"] for row in source["models"])
         self.find = lru_cache(64)(self._find)
 
     def _find(self, id: str | None, platform: str | None = None) -> Model:
         """Return the facts for a model id, which may be in any platform's form."""
         id = (id or "").lower()
-        name = self._short_name(id[-300:].replace(".", "-").replace("_", "-")) or self._short_name(id[-300:])
-        facts = {**self._defaults, **(self._rows.get(name, {}) if name else self._unknown)}
+        tail = id[-_MAX_ID_LENGTH:]
+        hyphenated = tail.replace(".", "-").replace("_", "-")  # gateways write "4.6" or "4_6"
+        name = self._short_name(hyphenated) or self._short_name(tail)
+        facts = {**self._defaults, **(self._facts_by_name.get(name, {}) if name else self._unknown)}
         platforms = [p for p in self._platforms if (p.name == platform if platform else p.mark in id)]
         if not platforms:
             names = ", ".join(sorted({each.name for each in self._platforms}))
@@ -84,25 +88,29 @@ class Models:
 
         A version that is not listed gets a name only if it is newer than every listed one of its family.
         """
-        if (bare := _PREFIX_OR_SUFFIX.sub("", id)) in self._rows:
+        if (bare := _PREFIX_OR_SUFFIX.sub("", id)) in self._facts_by_name:
             return bare
         if not (found := _NAME.search(id)):
             return ""
         family, version = found[1] or found[4], found[2] or found[3]
         for name in (f"{family}-{version}", f"{version}-{family}"):
-            if name in self._rows:
+            if name in self._facts_by_name:
                 return name
-        known = [_version_numbers(name) for name in self._rows if name.startswith(f"{family}-")]
+        known = [_version_numbers(name) for name in self._facts_by_name if name.startswith(f"{family}-")]
         return f"{family}-{version}" if known and _version_numbers(version) > max(known) else ""
 
 
 def with_gaps_filled(source: Json, shipped: Json, file: Path) -> Json:
-    """Return a `models.yaml` with its gaps filled from the tokenizer named in `like`, or the shipped file."""
+    """Return a user's `models.yaml` with what it leaves out filled in.
+
+    A tokenizer inherits from the one that its `like` names, or else from the shipped one of its name.
+    """
     tokenizers: Json = {}
     for name, costs in source["tokenizers"].items():
-        base = (
-            tokenizers.get(costs["like"]) if "like" in costs else shipped.get("tokenizers", {}).get(name, {})
-        )
+        if "like" in costs:
+            base = tokenizers.get(costs["like"])
+        else:
+            base = shipped.get("tokenizers", {}).get(name, {})
         if base is None or "table" not in base | costs:
             raise SpecError(f"{file}: tokenizers.{name}.like: must name a generation that stands above it.")
         tokenizers[name] = {**base, **costs, "names": [name, *base.get("names", ())]}

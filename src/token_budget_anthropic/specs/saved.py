@@ -15,7 +15,7 @@ def check_saved(value: Any, kind: str) -> None:
     try:
         _validator(kind)(value)
     except fastjsonschema.JsonSchemaValueException as error:
-        steps = [int(step) if step.isdigit() else step for step in error.path[1:]]
+        steps = [int(step) if step.isdigit() else step for step in error.path[1:]]  # [0] is the root
         raise InputError(error.message.removeprefix(error.name).strip()[:300], *steps) from None
 
 

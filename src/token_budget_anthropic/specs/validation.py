@@ -14,6 +14,8 @@ from .files import schema
 
 Problem = tuple[tuple[str | int, ...], str]
 
+_REQUIRED_STRING = {"type": "string", "required": True}
+# The keys of a block spec whose value is the name of one of its fields, or a path into one.
 _FIELD_KEYS = ("holds", "refers", "prose", "cites", "bound", "loads_tool", "defines_tool")
 
 
@@ -61,18 +63,7 @@ def _block_problems(spec: Json, file: Path) -> Iterator[Problem]:
 
     if not spec["roles"] and ("budget_type" in spec or any("budget_name" in f for f in fields.values())):
         yield ("roles",), "is empty, so the block is never renamed. Remove `budget_type` and `budget_name`."
-    used: dict[tuple[str, ...], str] = {(key,): spec[key] for key in _FIELD_KEYS if key in spec}
-    used.update({(key, "id"): spec[key]["id"] for key in ("calls", "answers") if key in spec})
-    used.update({("cost", path): path for path in spec.get("cost", ())})
-    used.update({("rate", "of"): spec["rate"]["of"]} if "rate" in spec else {})
-    for at, path in used.items():
-        if path.split(".")[0] not in fields:
-            yield at, f"names `{path}`, which is not in `fields`. List the field, or correct the name."
-        elif at[0] in ("calls", "answers", "prose") and fields.get(path) != {
-            "type": "string",
-            "required": True,
-        }:
-            yield at, f"needs `{path}` to be `{{type: string, required: true}}`. Change that field."
+    yield from _field_reference_problems(spec)
     if (rate := spec.get("rate")) and not ("otherwise" in rate or fields.get(rate["of"], {}).get("required")):
         yield ("rate", "otherwise"), f"is missing. Give the tokens for a block without `{rate['of']}`."
     for name, pattern in spec.get("formats", {}).items():
@@ -80,3 +71,17 @@ def _block_problems(spec: Json, file: Path) -> Iterator[Problem]:
             re.compile(pattern)
         except re.error as error:
             yield ("formats", name), f"is not a regular expression: {error}. Correct it."
+
+
+def _field_reference_problems(spec: Json) -> Iterator[Problem]:
+    """Yield a problem for each key of a block spec that names an undeclared field, or one of a wrong type."""
+    fields = spec["fields"]
+    references: dict[tuple[str, ...], str] = {(key,): spec[key] for key in _FIELD_KEYS if key in spec}
+    references.update({(key, "id"): spec[key]["id"] for key in ("calls", "answers") if key in spec})
+    references.update({("cost", path): path for path in spec.get("cost", ())})
+    references.update({("rate", "of"): spec["rate"]["of"]} if "rate" in spec else {})
+    for at, path in references.items():
+        if path.split(".")[0] not in fields:
+            yield at, f"names `{path}`, which is not in `fields`. List the field, or correct the name."
+        elif at[0] in ("calls", "answers", "prose") and fields.get(path) != _REQUIRED_STRING:
+            yield at, f"needs `{path}` to be `{{type: string, required: true}}`. Change that field."
