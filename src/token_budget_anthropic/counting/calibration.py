@@ -11,8 +11,8 @@ from .media import is_guessed
 from .settings import Settings
 
 # How far new text may be off before the difference is put down to something that we were not told of.
-_FIRST_DOUBT = 0.1  # while the tools are unknown and nothing has been measured
-_LATER_DOUBT = 0.5
+_FIRST_TOLERANCE = 0.1  # while the tools are unknown and nothing has been measured
+_LATER_TOLERANCE = 0.5
 _SAMPLE = 200  # tokens of new text from which the estimate's error is judged
 _FADE = 0.95  # of a past error, with each reply
 SLACK = 0.005  # of every token: the framing of what was measured shifts a little as messages follow it
@@ -39,17 +39,21 @@ class Calibration(NamedTuple):
         return 1 if abs(ratio - 1) <= SAME_TOKENIZER else ratio
 
     def used(self, count: Count) -> int:
-        (tokens, unconfirmed), scale = count.read(), self.scale(count.settings)
+        """Return the best estimate of the request's tokens, without headroom."""
+        tokens, unconfirmed = count.read()
+        scale = self.scale(count.settings)
         misjudged = 0 if scale == 1 else round(sum(unconfirmed.values()) * (scale - 1))
         return tokens + misjudged + self.hidden - self.cleared
 
     def doubt(self, settings: Settings) -> float:
-        """Return what to add to each token that nothing has confirmed, for the tokenizer and as headroom.
+        """Return the safety margin on an estimate that `usage` has not confirmed, as a share of it.
 
-        With a model that we know, a low ratio may be due to one kind of text, and so is not relied on.
+        It is negative for an unknown model whose tokenizer counts fewer tokens than ours. With a model that
+        we know, a low ratio may be due to one kind of text, and so is not relied on.
         """
         scale = max(self.scale(settings), 1 if settings.model.name else 0)
-        return max(scale * (1 + settings.estimator.error) - 1, self.error or -1)
+        margin = scale * (1 + settings.estimator.error) - 1
+        return max(margin, self.error) if self.error else margin
 
     def fixed(self, settings: Settings) -> int:
         """Return the tokens that no cut can free, headroom included."""
@@ -58,49 +62,55 @@ class Calibration(NamedTuple):
 
     def needed(self, count: Count) -> int:
         """Return the tokens used, with headroom."""
-        settings, (tokens, unconfirmed) = count.settings, count.read()
+        settings = count.settings
+        tokens, unconfirmed = count.read()
         headroom = sum(unconfirmed.values()) * self.doubt(settings) + tokens * SLACK
         return self.fixed(settings) + tokens - settings.overhead - self.cleared + round(headroom)
 
     def corrected(self, count: Count, true: int, limit: int) -> tuple["Calibration", Sizes]:
-        """Return the calibration and the sizes with which the count comes to its true size.
+        """Return the calibration and the block sizes that bring the count to `true`, the API's own figure.
 
-        The difference goes to guessed media, then to new text, and then to hidden tokens.
+        The difference goes to guessed media if there is any, or else to new text. The rest is hidden tokens.
         """
-        settings, estimator, (tokens, new) = count.settings, count.settings.estimator, count.read()
-        gap, error = true - tokens - self.hidden, self.error
+        settings, estimator = count.settings, count.settings.estimator
+        tokens, new = count.read()
+        gap = true - tokens - self.hidden
+        error = self.error
         guessed = {block: size for block, size in new.items() if is_guessed(block)}
         size = sum((guessed or new).values())
-        taught = self if guessed else self._with_ratio(settings, new, gap)
+        updated = self if guessed else self._with_updated_ratio(settings, new, gap)
         if guessed:
-            taken = max(gap, len(guessed) - size)
+            explained = max(gap, len(guessed) - size)  # each block keeps a token at least
         else:
-            doubt = _LATER_DOUBT if self.anchored or settings.tools is not None else _FIRST_DOUBT
-            misjudged = round(size * (taught.scale(settings) - 1))
-            most = int(size * max(doubt, error))
-            taken = min(max(gap, min(-most, misjudged - most // 2)), max(most, misjudged + most // 2))
+            is_informed = self.anchored or settings.tools is not None
+            tolerance = int(size * max(_LATER_TOLERANCE if is_informed else _FIRST_TOLERANCE, error))
+            expected_gap = round(size * (updated.scale(settings) - 1))
+            lowest = min(-tolerance, expected_gap - tolerance // 2)
+            highest = max(tolerance, expected_gap + tolerance // 2)
+            explained = min(max(gap, lowest), highest)
             if size >= _SAMPLE and self.anchored:
                 error = max(error * _FADE, min(gap / size, 1))
-        sizes = _shared_out(new, sum(new.values()), estimator) if guessed else {}
-        sizes |= _shared_out(guessed or new, size + taken, estimator)
+        sizes = _distribute(new, sum(new.values()), estimator) if guessed else {}
+        sizes |= _distribute(guessed or new, size + explained, estimator)
 
-        rest = self.hidden + gap - taken
-        plausible = true if true <= limit else max(self.hidden, limit // 2)
-        hidden = min(max(rest, -settings.overhead), plausible)
-        if hidden != rest:  # everything was misjudged
+        unexplained = self.hidden + gap - explained
+        most_hidden = true if true <= limit else max(self.hidden, limit // 2)  # no cut frees hidden tokens
+        hidden = min(max(unexplained, -settings.overhead), most_hidden)
+        if hidden != unexplained:  # too much to be hidden, so every block was misjudged
             known = count.sizes | sizes
             whole = {block: size_of(block, estimator, known)[0] for block in count.shown}
             total = sum(whole.values())
-            sizes = _shared_out(whole, total + rest - hidden, estimator)
-            error = max(error, min((taken + rest - hidden) / max(total, 1), 1))
-        return taught._replace(
+            sizes = _distribute(whole, total + unexplained - hidden, estimator)
+            error = max(error, min((explained + unexplained - hidden) / max(total, 1), 1))
+        updated = updated._replace(
             hidden=hidden, error=error, anchored=True, cleared=0, doubted=0, expected=0
-        ), sizes
+        )
+        return updated, sizes
 
-    def _with_ratio(self, settings: Settings, new: dict[Block, int], gap: int) -> "Calibration":
-        """Return it with what new text that was misjudged by `gap` tokens tells of the server's tokenizer.
+    def _with_updated_ratio(self, settings: Settings, new: dict[Block, int], gap: int) -> "Calibration":
+        """Return a copy whose `ratio` takes in that the `new` blocks came to `gap` tokens over the estimate.
 
-        A first request tells that only of a model that we do not know. Otherwise hidden text is likelier.
+        A first request counts only if the model is unknown. Otherwise hidden text is the likelier cause.
         """
         size = sum(new.values())
         is_foreign = not settings.model.name and settings.tools is not None and size >= _SAMPLE
@@ -116,42 +126,48 @@ class Calibration(NamedTuple):
         """Return what still holds under other settings."""
         hidden = new.estimator.converted(self.hidden, old.estimator.generation)
         hidden = 0 if old.tools is None and new.tools is not None else hidden
-        anchored = self.anchored and (old.tools, old.model) == (new.tools, new.model)
-        ratio, sample = (self.ratio, self.sample) if old.model == new.model or not old.model_id else (0, 0)
         hidden = max(hidden, -new.overhead) if hidden < 0 else hidden
-        doubted, expected = (self.doubted, self.expected) if old.model == new.model else (0, 0)
-        return Calibration(hidden, self.error, anchored, 0, ratio, sample, doubted, expected)
+        same_model = old.model == new.model
+        kept = Calibration(
+            hidden=hidden, error=self.error, anchored=self.anchored and same_model and old.tools == new.tools
+        )
+        if same_model or not old.model_id:
+            kept = kept._replace(ratio=self.ratio, sample=self.sample)
+        return kept._replace(doubted=self.doubted, expected=self.expected) if same_model else kept
 
 
 def is_measurable(block: Block) -> bool:
-    """Tell whether its size follows from text that we can read."""
+    """Tell whether a block's size follows from text that we can read."""
     spec = block.spec
     return not (spec.bound or spec.server or spec.restarts or any(each.spec.media for each in walk([block])))
 
 
 def reply_sizes(message: Message, reply: ParsedReply, estimator: Estimator, known: Sizes) -> Sizes:
     """Size a reply's blocks by its output tokens. Thinking costs what it took, not what it shows."""
-    thought = [block for block in message.blocks if block.spec.bound]
+    thinking_blocks = [block for block in message.blocks if block.spec.bound]
     shown = {block: estimator.block(block) for block in message.blocks if not block.spec.bound}
-    total, estimate = reply.output - estimator.costs["turn"], sum(shown.values())
+    total = reply.output - estimator.costs["turn"]
+    estimate = sum(shown.values())
     sizes: Sizes = {}
-    if thought and (reasoning := reply.reasoning or total - estimate) > 0:
-        shares = {block: estimator.block(block) if thought[1:] else 1 for block in thought}
-        sizes |= _shared_out(shares, reasoning, estimator)
-    if reply.reasoning or not thought:
+    if thinking_blocks and (reasoning := reply.reasoning or total - estimate) > 0:
+        shares = {
+            block: estimator.block(block) if len(thinking_blocks) > 1 else 1 for block in thinking_blocks
+        }
+        sizes |= _distribute(shares, reasoning, estimator)
+    if reply.reasoning or not thinking_blocks:
         visible = total - reply.reasoning
         calls = sum(block.call is not None for block in shown)
         visible = max(visible, min(estimate, visible + calls * estimator.costs["unbilled_call"]))
         if visible >= estimate / 2:  # less cannot be this reply's
-            sizes |= _shared_out(shown, visible, estimator)
-    return {name: size for name, size in sizes.items() if name not in known}
+            sizes |= _distribute(shown, visible, estimator)
+    return {digest: size for digest, size in sizes.items() if digest not in known}
 
 
-def _shared_out(old: dict[Block, int], total: int, estimator: Estimator) -> Sizes:
+def _distribute(old: dict[Block, int], total: int, estimator: Estimator) -> Sizes:
     """Return confirmed sizes that share a total among the blocks, in proportion to their old ones."""
     factor = total / (sum(old.values()) or 1)
     sizes: Sizes = {}
-    running = given = 0
+    running = given = 0  # rounding the running total keeps errors from adding up
     for block, tokens in old.items():
         running += tokens
         share = max(round(running * factor) - given, min(tokens, 1))

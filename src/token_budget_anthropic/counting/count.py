@@ -18,9 +18,10 @@ def size_of(block: Block, estimator: Estimator, sizes: Sizes) -> tuple[int, bool
     """Return a block's tokens, and whether that was measured from a reply's `usage` and not estimated."""
     if not (size := sizes.get(block.digest) if sizes else None):
         return estimator.block(block), False
-    if size[1] == estimator.generation:
-        return size[0], True
-    return max(estimator.converted(*size), estimator.block(block)), False
+    tokens, generation = size
+    if generation == estimator.generation:
+        return tokens, True
+    return max(estimator.converted(tokens, generation), estimator.block(block)), False
 
 
 class Count:
@@ -51,20 +52,22 @@ class Count:
         """Return the request's tokens, and the estimate for each block that `usage` has not confirmed."""
         estimator, shown = self.settings.estimator, self.shown
         if self._known_sizes != len(self.sizes):
-            self._uncounted[:0], self._unconfirmed, self._known_sizes = self._unconfirmed, {}, len(self.sizes)
-        blocks, sizes = [block for block in self._uncounted if block in shown], self.sizes
+            self._uncounted[:0] = self._unconfirmed  # count these again, since some may now be confirmed
+            self._unconfirmed = {}
+            self._known_sizes = len(self.sizes)
+        sizes = self.sizes
+        blocks = [block for block in self._uncounted if block in shown]
         estimator.estimate_all([block for block in blocks if block.digest not in sizes] if sizes else blocks)
         for block in blocks:
             size, confirmed = size_of(block, estimator, sizes)
-            self._tokens, shown[block] = self._tokens + size - shown[block], size
+            self._tokens += size - shown[block]
+            shown[block] = size
             if not confirmed:
                 self._unconfirmed[block] = size
         self._uncounted = []
         reply_framing = 0 if self._last_side in ("assistant", "") else estimator.costs["turn"]
-        return (
-            self._tokens + self.settings.overhead + self.frames + self.extras + reply_framing,
-            self._unconfirmed,
-        )
+        total = self._tokens + self.settings.overhead + self.frames + self.extras + reply_framing
+        return total, self._unconfirmed
 
     def least(self) -> int:
         """Return a lower bound: the estimate without thinking, unreadable media, framing or calibration."""
@@ -82,7 +85,7 @@ class Count:
             starts_user_turn = message.side == "user" and self._last_side != "user"
             if self._thinking_this_turn and starts_user_turn and not message.has_results:
                 self._hide(self._thinking_this_turn)
-            self.frames += self._frame_tokens(message) + _parallel_call_tokens(message, self.settings)
+            self.frames += self._enter_turn(message) + _parallel_call_tokens(message, self.settings)
             for block in message.blocks:
                 self._add(block, message)
 
@@ -113,8 +116,8 @@ class Count:
         self.unshown.update(blocks)
         blocks.clear()
 
-    def _frame_tokens(self, message: Message) -> int:
-        """Return the tokens that start a new turn, or that join a message to the turn before."""
+    def _enter_turn(self, message: Message) -> int:
+        """Note whose turn it now is, and return the tokens that start it or join the message to it."""
         costs: dict[str, int] = self.settings.estimator.costs
         if message.top_level:
             return costs["join" if self._system else "system"]
@@ -128,8 +131,11 @@ class Count:
         estimator = self.settings.estimator
         if outer.is_restart:
             self._hide([*self.shown.keys() - self._system])
-            self._lower_bound, self._not_in_lower_bound, self._noted_causes = 0, self._system[:], set()
-            self.frames, self.extras = 2 * estimator.costs["turn"], 0
+            self._lower_bound = 0
+            self._not_in_lower_bound = self._system[:]
+            self._noted_causes = set()
+            self.frames = 2 * estimator.costs["turn"]
+            self.extras = 0
         if outer.spec.client and outer.caller:
             self._noted_causes.add(("programmatic", outer.call))
         for block in walk([outer]):

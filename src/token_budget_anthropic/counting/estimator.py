@@ -34,7 +34,9 @@ class Estimator:
         self.texts = _text_counter(self.costs, tokenizer)
         self.frames = {name: self.own(spec.frame) for name, spec in specs.blocks.items()}
         self._cache_key = f"estimate {generation} {pdfs}"  # a conversation never changes its `tokenizer`
-        self._name = cached_by_word(self.text, 1024)  # tools' and arguments' names come again and again
+        self._name_tokens = cached_by_word(
+            self.text, 1024
+        )  # tools' and arguments' names come again and again
 
     def own(self, figures: Json) -> int:
         """From a mapping of tokenizer generations to numbers, return this generation's, or its base's."""
@@ -59,9 +61,13 @@ class Estimator:
         if nested := [child for block in new for child in block.children]:
             self.estimate_all(nested)
         texts: list[str] = []
-        parts = [(len(texts), self._apart_from_texts(block, texts), len(texts)) for block in new]
+        pending = []  # for each block, its tokens so far and the range of `texts` that is still to be added
+        for block in new:
+            start = len(texts)
+            tokens = self._count_non_text_and_collect_texts(block, texts)
+            pending.append((block, tokens, start, len(texts)))
         counts = self.texts(texts)
-        for block, (start, tokens, end) in zip(new, parts, strict=True):
+        for block, tokens, start, end in pending:
             tokens += sum(counts[start:end])
             if block.spec.citable and cites_enabled(block) and not media_of(block):
                 tokens = round(tokens * self.costs["citing"])
@@ -77,36 +83,39 @@ class Estimator:
     def json(self, value: Any) -> int:
         return self.text(_text_or_json(value))
 
-    def _apart_from_texts(self, block: Block, texts: list[str]) -> int:
-        """Append the block's texts to `texts`, and return the tokens of everything else in it."""
+    def _count_non_text_and_collect_texts(self, block: Block, texts: list[str]) -> int:
+        """Return the tokens of a block's media, ciphertext, names and children; append its texts to `texts`.
+
+        The caller counts those texts in one batch. `spec.cost` lists the fields that cost tokens, by kind.
+        """
         spec = block.spec
-        if not spec.type:
+        if not spec.type:  # no spec knows this block, so all of its JSON counts
             texts.append(as_text(block.data))
         tokens = spec.rate.price(block.data) if spec.rate else 0
         if spec.cites and type(citations := block.data.get(spec.cites)) is list:
             tokens += self.costs.get("citation", 0) * len(citations)
-        for at, kind in spec.cost:
-            value = block.data.get(at[0]) if len(at) == 1 else dig(block.data, at)
+        for keys, kind in spec.cost:
+            value = block.data.get(keys[0]) if len(keys) == 1 else dig(block.data, keys)
             if value is None:
                 continue
             if kind == "pixels":
-                tokens += self._image(block)
+                tokens += self._image_tokens(block)
             elif kind == "pages":
-                tokens += self._document(block, value)
+                tokens += self._document_tokens(block, value)
             elif kind in ("sealed", "reasoning") and type(value) is str:
-                tokens += self._encrypted(block, kind, value)
+                tokens += self._encrypted_tokens(block, kind, value)
             elif kind == "name" and type(value) is str:
-                tokens += 2 * self._name(value)
+                tokens += 2 * self._name_tokens(value)
             elif kind == "content" and block.children:
-                tokens += self._children(block)
+                tokens += self._children_tokens(block)
             elif kind == "arguments" and type(value) is dict:
-                tokens += self.costs["argument"] * len(value) + sum(map(self._name, value))
+                tokens += self.costs["argument"] * len(value) + sum(map(self._name_tokens, value))
                 texts += map(_text_or_json, value.values())
             else:
                 texts.append(_text_or_json(value))
         return tokens
 
-    def _children(self, block: Block) -> int:
+    def _children_tokens(self, block: Block) -> int:
         """Return the tokens of the blocks inside a block. In a tool result, media has framing of its own."""
         if not block.is_result:
             return sum(map(self.block, block.children))
@@ -114,42 +123,51 @@ class Estimator:
         framing: int = self.costs.get("media_in_result", 0)
         return sum(self.block(child) + (framing if media_of(child) else 0) for child in shown)
 
-    def _encrypted(self, block: Block, kind: str, value: str) -> int:
+    def _encrypted_tokens(self, block: Block, kind: str, value: str) -> int:
         """Estimate the tokens hidden in base64 ciphertext.
 
         A thinking block's signature ("reasoning") also covers its visible text, which is subtracted.
         """
-        size = len(value) * 3 // 4
+        size = len(value) * 3 // 4  # base64 has four characters for three bytes
         if kind == "reasoning":
-            shown = (dig(block.data, at) for at, how in block.spec.cost if how != kind)
-            size -= self.costs["signature_bytes"] + sum(
-                len(str(text).encode("utf-8", "replace")) for text in shown
-            )
+            visible = (dig(block.data, keys) for keys, other_kind in block.spec.cost if other_kind != kind)
+            visible_bytes = sum(len(str(text).encode("utf-8", "replace")) for text in visible)
+            size -= self.costs["signature_bytes"] + visible_bytes
         return max(round(size / float(self.costs["hidden_bytes_per_token"])), 0)
 
-    def _image(self, block: Block) -> int:
+    def _image_tokens(self, block: Block) -> int:
         """Estimate an image from its dimensions. If they are unknown, assume the largest."""
-        media, most = media_of(block), int(self.costs["image_tokens"])
+        media = media_of(block)
+        most = int(self.costs["image_tokens"])
         if not media or not media.width:
             return most
         return image_tokens(
-            media.width, media.height, self.costs["image_edge"], most, self.costs["image_patch"]
+            media.width,
+            media.height,
+            edge=self.costs["image_edge"],
+            most=most,
+            patch=self.costs["image_patch"],
         )
 
-    def _document(self, block: Block, source: Any) -> int:
+    def _document_tokens(self, block: Block, source: Any) -> int:
         """Estimate a document: its text, or for a PDF an image and the average text of each page."""
         media = media_of(block)
         if media is None:
-            around = self.specs.api["written_sources"][source["type"]]
-            return int(self.costs[around]) + self.json(source.get("data") or "")
+            return self._text_source_framing(source["type"]) + self.json(source.get("data") or "")
         if not media.pages:
             return int(self.specs.models.limits["unseen_document"])
-        texts, citing = page_texts(block), float(self.costs["citing"]) if cites_enabled(block) else 1
-        text = sum(self.texts(texts)) / max(len(texts), 1) * citing
+        sampled_pages = page_texts(block)
+        citing_factor = float(self.costs["citing"]) if cites_enabled(block) else 1
+        text_per_page = sum(self.texts(sampled_pages)) / max(len(sampled_pages), 1) * citing_factor
         if self._pdfs.text_unless_cited and not cites_enabled(block):
-            around = self.specs.api["written_sources"][self.specs.api["sources"]["plain"]["type"]]
-            return round(int(self.costs[around]) + media.pages * text)
-        return round(media.pages * (int(self._pdfs.page_tokens or self.costs["page"]) + text))
+            framing = self._text_source_framing(self.specs.api["sources"]["plain"]["type"])
+            return round(framing + media.pages * text_per_page)
+        image_per_page = int(self._pdfs.page_tokens or self.costs["page"])
+        return round(media.pages * (image_per_page + text_per_page))
+
+    def _text_source_framing(self, source_type: str) -> int:
+        """Return the tokens that the API puts around a document whose source is text."""
+        return int(self.costs[self.specs.api["written_sources"][source_type]])
 
     def tool(self, tool: Json) -> int:
         """Return the tokens of one tool's definition."""
@@ -159,36 +177,37 @@ class Estimator:
             shown |= {"name": tool.get("name"), "parameters": tool.get("input_schema")}
             examples = self.json(tool["input_examples"]) if tool.get("input_examples") else 0
             return int(self.costs["tool"]) + self.json(shown) + examples
-        rows = self.specs.models.builtin_tools
-        return next((self.own(row) for row in rows if str(kind).startswith(row["type"])), 0)
+        builtins = self.specs.models.builtin_tools
+        return next((self.own(builtin) for builtin in builtins if str(kind).startswith(builtin["type"])), 0)
 
     def _implied_tools(self, tools: list[Json]) -> list[Json]:
         """Return the built-in tools that the API adds when some tool may be called from code."""
-        runner = self.specs.models.limits["implicit_tool"]
-        if not any(runner in str(tool.get("allowed_callers")) for tool in tools):
+        code_tool = self.specs.models.limits["implicit_tool"]
+        if not any(code_tool in str(tool.get("allowed_callers")) for tool in tools):
             return []
-        declared = any(runner in str(tool.get("type")) for tool in tools)
-        return [{"type": "allowed_callers"}, *([] if declared else [{"type": runner}])]
+        declared = any(code_tool in str(tool.get("type")) for tool in tools)
+        return [{"type": "allowed_callers"}, *([] if declared else [{"type": code_tool}])]
 
     def overhead_by_cause(self, model: Model, tools: list[Json], options: Json) -> dict[str, int]:
         """Return the tokens that a request costs outside its system prompt and messages, by cause."""
         costs = self.costs
-        parts = {"framing": costs["request"] + model.extra_frame}
+        by_cause = {"framing": costs["request"] + model.extra_frame}
         if self.specs.asks_for("manual_thinking", options):
-            parts["framing"] += costs["manual_thinking"]
+            by_cause["framing"] += costs["manual_thinking"]
         if tools or options.get("mcp_servers"):
             choice = dig(options, ("tool_choice", "type"))
-            prompt = model.tool_prompt[1 if choice == "any" else 2 if choice == "tool" else 0]
+            if_auto, if_any, if_named = model.tool_prompt
+            prompt = if_any if choice == "any" else if_named if choice == "tool" else if_auto
             if choice in ("any", "tool") and dig(options, ("tool_choice", "disable_parallel_tool_use")):
                 prompt += costs["serial_calls"]
             loaded = [tool for tool in tools if not tool.get("defer_loading")]
-            parts["tool prompt"] = prompt + (costs["deferred_tools"] if len(loaded) < len(tools) else 0)
-            parts["tools"] = sum(map(self.tool, loaded + self._implied_tools(tools)))
-        shape = dig(options, ("output_config", "format")) or options.get("output_format")
-        if shape:
-            schema = dumps(dig(shape, ("schema",)), indent=2, ensure_ascii=False)
-            parts["output format"] = costs["output_format"] + self.text(schema)
-        return parts
+            by_cause["tool prompt"] = prompt + (costs["deferred_tools"] if len(loaded) < len(tools) else 0)
+            by_cause["tools"] = sum(map(self.tool, loaded + self._implied_tools(tools)))
+        output_format = dig(options, ("output_config", "format")) or options.get("output_format")
+        if output_format:
+            schema = dumps(dig(output_format, ("schema",)), indent=2, ensure_ascii=False)
+            by_cause["output format"] = costs["output_format"] + self.text(schema)
+        return by_cause
 
 
 def estimator_for(
@@ -235,6 +254,7 @@ def _exact_counter(version: str) -> Callable[[Sequence[str]], list[int]]:
 
 
 def _checked_count(tokens: Any) -> int:
+    """Return what the user's tokenizer gave as a whole number, or raise if it is no count."""
     if not isinstance(tokens, Real) or not 0 <= float(tokens) < 1e15:
         raise InputError(f"must return a number of tokens, not {tokens!r:.60}", "tokenizer")
     return ceil(float(tokens))

@@ -32,9 +32,9 @@ def media_of(block: Block) -> Media | None:
     if not block.spec.media or block.has_text_source:
         return None
     data = _base64_data(block)
-    return (
-        Media() if type(data) is not str else _measure_image(data) if is_image(block) else _measure_pdf(data)
-    )
+    if type(data) is not str:
+        return Media()
+    return _measure_image(data) if is_image(block) else _measure_pdf(data)
 
 
 def remember_pages(block: Block, pages: int) -> None:
@@ -69,7 +69,8 @@ def page_texts(block: Block) -> list[str]:
         sampled = min(len(pages), _SAMPLED_PAGES)
         for at in range(sampled):
             with suppress(Exception):
-                texts.append(pages[(2 * at + 1) * len(pages) // (2 * sampled)].extract_text())
+                middle = (2 * at + 1) * len(pages) // (2 * sampled)  # of each equal run of pages
+                texts.append(pages[middle].extract_text())
     return texts
 
 
@@ -109,7 +110,7 @@ def _measure_image(data: str) -> Media:
         except Exception:  # a parser fails on corrupt data in any number of ways
             continue
         if width > 0 and height > 0:
-            return Media(len(data), int(width), int(height))
+            return Media(len(data), width=int(width), height=int(height))
     return Media(len(data))
 
 
@@ -117,7 +118,7 @@ def _measure_pdf(data: str) -> Media:
     try:
         with _open_pdf_pages(data) as pages:
             return Media(len(data), pages=len(pages))
-    except Exception:  # as above
+    except Exception:  # a parser fails on corrupt data in any number of ways
         return Media(len(data))
 
 

@@ -98,15 +98,15 @@ def find_rates(
         }
         spellings = (rates for id, rates in own.items() if name and model_name(id) == name)
         if given := own.get(model) or next(spellings, None):
+            # Rates that the user leaves out follow Anthropic's price list.
             writes = {"cache_write_5m": 1.25 * given["input"], "cache_write_1h": 2 * given["input"]}
             return Rates(**{**writes, "web_search": 10, **given})
+    if not name:
+        return None
     bedrock = platform == "bedrock" or "anthropic." in model
     seller = ("global" if "global." in model else "regional") if bedrock else "anthropic"
-    listed = (
-        _list_prices(seller, name, int((now() if time is None else time) // _SECONDS_PER_DAY), fast)
-        if name
-        else None
-    )
+    day = int((now() if time is None else time) // _SECONDS_PER_DAY)
+    listed = _list_prices(seller, name, day, fast)
     return None if listed is None else Rates(*(_price_at_tier(price, prompt) for price in listed))
 
 
@@ -120,10 +120,13 @@ def _price_at_tier(price: Any, prompt: int) -> float | None:
 @lru_cache(256)
 def _list_prices(seller: str, name: str, day: int, fast: bool) -> list[Any] | None:
     """Return the listed prices in the order of `Rates`, or None if the model or its fast mode is unlisted."""
-    if (row := _price_list().get((seller, name))) is None:
+    if (listed_model := _price_list().get((seller, name))) is None:
         return None
     date = datetime.fromtimestamp(day * _SECONDS_PER_DAY, UTC)
-    usual, prices = row.get_prices(date), row.get_prices(date, {"speed": "fast"} if fast else None)
+    usual, prices = (
+        listed_model.get_prices(date),
+        listed_model.get_prices(date, {"speed": "fast"} if fast else None),
+    )
     return None if fast and prices == usual else [getattr(prices, key) for key in _LIST_KEYS]
 
 
@@ -133,8 +136,11 @@ def _price_list() -> dict[tuple[str, str], Any]:
     from genai_prices.data import providers
 
     return {
-        (row.id.partition(".")[0] if provider.id == "aws" else provider.id, model_name(row.id)): row
+        (
+            listed_model.id.partition(".")[0] if provider.id == "aws" else provider.id,
+            model_name(listed_model.id),
+        ): listed_model
         for provider in providers
         if provider.id in ("anthropic", "aws")
-        for row in provider.models
+        for listed_model in provider.models
     }

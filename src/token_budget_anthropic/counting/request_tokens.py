@@ -19,7 +19,9 @@ def count_request_tokens(
     request: Any, *, format: str = "anthropic", tokenizer: Tokenizer = None, specs: Specs | None = None
 ) -> int:
     """Estimate a request body's input tokens, without calling the API."""
-    return _count(request, format, tokenizer, specs_or_default(specs))[0].read()[0]
+    count, _ = _count(request, format, tokenizer, specs_or_default(specs))
+    tokens, _ = count.read()
+    return tokens
 
 
 def token_breakdown(
@@ -32,7 +34,8 @@ def token_breakdown(
         for block in filter(count.shown.__contains__, message.blocks):
             part = "system" if message.top_level else f"{message.side} {block.data['type']}"
             parts[part] += count.settings.estimator.block(block)
-    parts["framing"] += count.read()[0] - parts.total()
+    total, _ = count.read()
+    parts["framing"] += total - parts.total()
     return {part: tokens for part, tokens in parts.most_common() if tokens}
 
 

@@ -158,7 +158,7 @@ class Settings:
 
     @memoized_property
     def overhead(self) -> int:
-        """The total of `surroundings`."""
+        """The total of `overhead_by_cause`."""
         return sum(self.overhead_by_cause.values())
 
     def deferred(self, name: object) -> Json | None:

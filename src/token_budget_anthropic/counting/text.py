@@ -39,7 +39,7 @@ def padded(text: str) -> bytes:
 
 @cache
 def slot_finder() -> Callable[[bytes], Any]:
-    """Import numpy, and return a function from bytes to the slots of all their windows."""
+    """Import numpy, and return a function from bytes to the table index of each of their windows."""
     np = import_module("numpy")
     numbers = (2**64 - PAIRS, _TRIPLE_FACTOR, _WORD_FACTOR, _SHIFT, 0x7F7F7F7F7F7F7FFF, 2**64 - 2)
     pair, three, word, shift, low_bits, minus_two = (np.array(number, "u8") for number in numbers)
@@ -91,7 +91,8 @@ class Weights:
     def count_all(self, texts: Sequence[str]) -> list[int]:
         """Return the tokens in each text. A call to numpy has a fixed cost, which short texts share here."""
         lengths = list(map(len, texts))
-        self._characters_seen += (total := sum(lengths))
+        total = sum(lengths)
+        self._characters_seen += total
         numpy_is_ready = "numpy" in sys.modules or self._characters_seen >= _WORTH_IMPORTING_NUMPY
         chunks = (padded(text[at : at + _CHUNK]) for text in texts for at in range(0, len(text), _CHUNK))
         weights: Iterator[int]

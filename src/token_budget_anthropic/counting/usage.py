@@ -35,10 +35,9 @@ class Usage(NamedTuple):
         return self.input_tokens + self.cache_read_input_tokens + self.cache_creation_input_tokens
 
     def __add__(self, other: "Usage") -> "Usage":  # type: ignore[override]
-        counts: list[Any] = list(map(add, self[:-1], other[:-1]))
-        return Usage._make(
-            [*counts, None if self.cost is None or other.cost is None else self.cost + other.cost]
-        )
+        counts: list[Any] = list(map(add, self[:-1], other[:-1]))  # every field but `cost`
+        cost = None if self.cost is None or other.cost is None else self.cost + other.cost
+        return Usage._make([*counts, cost])
 
 
 def price_usage(
@@ -91,12 +90,12 @@ def read_tokens(entry: Json) -> Usage:
     written_5m = count_at(entry, "cache_creation.ephemeral_5m_input_tokens")
     written = max(count_at(entry, "cache_creation_input_tokens"), written_1h + written_5m)
     return Usage(
-        count_at(entry, "input_tokens"),
-        count_at(entry, "output_tokens"),
-        count_at(entry, "cache_read_input_tokens"),
-        written,
-        written - written_1h,
-        written_1h,
+        input_tokens=count_at(entry, "input_tokens"),
+        output_tokens=count_at(entry, "output_tokens"),
+        cache_read_input_tokens=count_at(entry, "cache_read_input_tokens"),
+        cache_creation_input_tokens=written,
+        ephemeral_5m_input_tokens=written - written_1h,
+        ephemeral_1h_input_tokens=written_1h,
     )
 
 
@@ -106,7 +105,10 @@ def _model_to_price(served: object, asked: str, prices: Prices | None) -> str:
         return asked
     if not model_name(asked):  # a deployment's name or an ARN, which only the user can give a price
         return asked if prices and asked in prices else served
-    return asked[: asked.lower().index("claude")] + served if served.startswith("claude") else served
+    if not served.startswith("claude"):
+        return served
+    platform_prefix = asked[: asked.lower().index("claude")]  # such as "us.anthropic."
+    return platform_prefix + served
 
 
 def _cost(tokens: Usage, searches: int, rates: Rates, price_factor: float) -> float | None:
