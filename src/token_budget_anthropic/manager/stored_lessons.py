@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..budget.following import MOST_TEMPORARY
 from ..budget.lessons import Guess, Lessons, server_facts, with_server_facts
 from ..budget.operations import Learned
-from ..budget.recovery.trial import current_trial, update
+from ..budget.recovery.trial import current_trial, update_lessons
 from ..budget.state import State
 from ..core.values import Json, digest
 from ..model.message import Message
@@ -147,7 +147,7 @@ class ServerLessons:
         """Give the state the server's facts, and let its request try what a failed one could not."""
         state.apply(Learned(with_server_facts(state.lessons, self._facts)))
         if self._pending and not state.lessons.trial:
-            update(state, trial={**current_trial(state), "guesses": self._pending})
+            update_lessons(state, trial={**current_trial(state), "guesses": self._pending})
 
     def new_entries(self, lessons: Lessons) -> Json:
         facts, pending = server_facts(lessons), _pending_for_server(lessons)
