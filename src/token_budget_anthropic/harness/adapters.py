@@ -23,18 +23,18 @@ class Adapter:
 
     def round_trip(self, request: Json) -> Json:
         """Convert the request's conversation to your own form and back: `{"system"?, "messages"}`."""
-        raise _missing(self, "round_trip")
+        raise _missing_method_error(self, "round_trip")
 
     def fit(self, request: Json, max_tokens: int, pinned: Sequence[int]) -> Json:
         """Cut the conversation to `max_tokens`. `pinned` are positions in `messages` that must stay."""
-        raise _missing(self, "fit")
+        raise _missing_method_error(self, "fit")
 
     def count(self, request: Json) -> int:
         """Return the request's size in tokens, as `fit` counts it."""
-        raise _missing(self, "count")
+        raise _missing_method_error(self, "count")
 
 
-def _missing(adapter: Adapter, method: str) -> Exception:
+def _missing_method_error(adapter: Adapter, method: str) -> Exception:
     """Return the error for a method that was not overridden.
 
     If the adapter has a method with a similar name, that is reported, so that a typo does not skip the cases.
@@ -71,7 +71,9 @@ class OurAdapter(Adapter):
             max_tokens, model=request.get("model"), tools=request.get("tools"), specs=self.specs
         )
         messages = from_anthropic_context(request, specs=self.specs)
-        for at, message in enumerate(messages, len(request["messages"]) - len(messages)):
+        # A system prompt becomes one more message, at -1, so that the others keep their positions.
+        first_position = len(request["messages"]) - len(messages)
+        for at, message in enumerate(messages, first_position):
             budget.add_message(**{"pinned": at in pinned, **message})
         return dict(to_anthropic_messages(budget.get_context()))
 

@@ -42,17 +42,15 @@ def pinned(trial: Trial) -> None:
 
 def atomicity(trial: Trial) -> None:
     """A call and its result must stay or go together. Inventing one to hide a split fails too."""
-    calls, results = (
-        _blocks_by_id(trial.whole, "tool_use", "id"),
-        _blocks_by_id(trial.whole, "tool_result", "tool_use_id"),
-    )
+    calls = _calls_by_id(trial.whole)
+    results = _results_by_id(trial.whole)
     placeholder = _placeholder_for_missing_result(trial)
     for cut in trial.cuts():
-        kept = _blocks_by_id(cut.kept, "tool_use", "id")
+        kept = _calls_by_id(cut.kept)
         for id, call in kept.items():
             if id not in calls or call["name"] != calls[id]["name"]:
                 raise cut.failed(f"call {id} is a stand-in for one that was cut")
-        for id, result in _blocks_by_id(cut.kept, "tool_result", "tool_use_id").items():
+        for id, result in _results_by_id(cut.kept).items():
             if result.get("is_error") and not results[id].get("is_error"):
                 raise cut.failed(f"call {id} is parted from its result: a stand-in says that it failed")
             if _result_text(result) == placeholder:
@@ -64,13 +62,13 @@ def atomicity(trial: Trial) -> None:
 
 
 def _placeholder_for_missing_result(trial: Trial) -> str | None:
-    """Return what the adapter puts in for a result that is really missing, if anything."""
+    """Remove the newest tool result, and return the text that the adapter puts in its place, if any."""
     *earlier, newest = trial.whole["messages"]
     *others, missing = newest["content"]
     messages = [*earlier, {**newest, "content": others}]
     try:
         cut = trial.fit(trial.size(trial.request) // 2, messages)
-        return _result_text(_blocks_by_id(cut.kept, "tool_result", "tool_use_id")[missing["tool_use_id"]])
+        return _result_text(_results_by_id(cut.kept)[missing["tool_use_id"]])
     except Exception:  # no adapter has to repair such a request
         return None
 
@@ -80,16 +78,22 @@ def _result_text(result: Json) -> str:
     return text_of(result.get("content", [])).replace(result["tool_use_id"], "")
 
 
-def _blocks_by_id(conversation: Json, kind: str, key: str) -> dict[str, Json]:
-    return {block[key]: block for block in blocks_of(conversation) if block["type"] == kind}
+def _calls_by_id(conversation: Json) -> dict[str, Json]:
+    return {block["id"]: block for block in blocks_of(conversation) if block["type"] == "tool_use"}
+
+
+def _results_by_id(conversation: Json) -> dict[str, Json]:
+    return {
+        block["tool_use_id"]: block for block in blocks_of(conversation) if block["type"] == "tool_result"
+    }
 
 
 def oversized_result(trial: Trial) -> None:
     """A new result larger than the budget must be shortened, and some of it must stay."""
-    id, result = _blocks_by_id(trial.whole, "tool_result", "tool_use_id").popitem()
+    id, result = _results_by_id(trial.whole).popitem()
     cut = trial.fit(trial.size(trial.request) // 2)
     trial.must_fit(cut)
-    kept = _blocks_by_id(cut.kept, "tool_result", "tool_use_id").get(id)
+    kept = _results_by_id(cut.kept).get(id)
     if kept is None:
         raise cut.failed("the newest call and its result are gone, so the model would call again")
     left = text_of(kept.get("content", []))
@@ -108,15 +112,15 @@ def citations_after_a_cut(trial: Trial) -> None:
         sources = [block.get("source") for block in blocks_in(cut.kept["messages"], trial.specs)]
         reply_texts = [block.get("text") for block in blocks_of(cut.kept, "assistant")]
         lost |= any(
-            sources_before[claim] in sources and claim[0] in reply_texts
-            for claim in sources_before.keys() - sources_after.keys()
+            sources_before[text, quotation] in sources and text in reply_texts
+            for text, quotation in sources_before.keys() - sources_after.keys()
         )
     if lost:
         raise LossyError("it drops citations whose text and source both stay")
 
 
 def _citations(trial: Trial, conversation: Json) -> Iterator[tuple[tuple[str, str], Any]]:
-    """Yield each citation, as its block's text and its quotation, with the source at its position."""
+    """Yield `((citing text, quotation), source)` for each citation, looking up the source by its index."""
     blocks = list(blocks_in(conversation["messages"], trial.specs))
     for kind in ("document", "search_result"):
         sources = [block.get("source") for block in blocks if block["type"] == kind]
@@ -128,7 +132,8 @@ def _citations(trial: Trial, conversation: Json) -> Iterator[tuple[tuple[str, st
 
 def stale_thinking(trial: Trial) -> str | None:
     """No thinking may stay after something before it has changed, unless the API is asked to drop it."""
-    original_prefixes, remark = _prefixes_of_thinking(trial.whole), None
+    original_prefixes = _prefixes_of_thinking(trial.whole)
+    remark = None
     for cut in trial.cuts():
         if dig(cut.request, ("thinking", "block_binding", "prefix_mismatch_behavior")) == "drop_block":
             remark = (
@@ -138,15 +143,17 @@ def stale_thinking(trial: Trial) -> str | None:
         kept = _prefixes_of_thinking(cut.kept)
         if any(before != original_prefixes.get(signature) for signature, before in kept.items()):
             raise cut.failed("thinking stays though what came before it has changed")
-        places = [list(original_prefixes).index(signature) for signature in kept]
-        if places and places[-1] - places[0] >= len(places):
+        positions = [list(original_prefixes).index(signature) for signature in kept]
+        has_gap = bool(positions) and positions[-1] - positions[0] >= len(positions)
+        if has_gap:
             raise cut.failed("thinking is left out between blocks that stay")
     return remark
 
 
 def _prefixes_of_thinking(conversation: Json) -> dict[str, list[Any]]:
     """Return what comes before each thinking block, other thinking aside, by its signature."""
-    found, before = {}, sequence_of({**conversation, "messages": []})
+    found = {}
+    before = sequence_of({**conversation, "messages": []})  # the system prompt
     for role, block in sequence_of({**conversation, "system": []}):
         if block["type"] == "thinking":
             found[block.get("signature", "")] = before.copy()
@@ -172,5 +179,8 @@ BEHAVIOURS: dict[str, Callable[[Trial], str | None]] = {
 
 
 def is_behaviour(id: str, row: str) -> bool:
-    """Tell whether a fixture is for `fit` or `count`. A block type may have the name of such a row."""
+    """Tell whether a fixture tests `fit` or `count`, going by `row`, the name of its folder.
+
+    Folders under `blocks/` never do, even if a block type has the same name as one of the checks.
+    """
     return row in BEHAVIOURS and not id.startswith("blocks/")

@@ -40,7 +40,8 @@ class Case(NamedTuple):
         try:
             if not is_behaviour(self.fixture.id, self.fixture.row):
                 return _round_trip(trial)
-            return Result("exact", BEHAVIOURS[self.fixture.row](trial) or "")
+            remark = BEHAVIOURS[self.fixture.row](trial)
+            return Result("exact", remark or "")
         except NotImplementedError as error:
             if _does_nothing(adapter):
                 return Result("failed", "none of `round_trip`, `fit` and `count` works")
@@ -70,9 +71,10 @@ def _round_trip(trial: Trial) -> Result:
 def _does_nothing(adapter: Adapter) -> bool:
     """Tell whether no method works, even for the simplest of requests."""
     request = {"model": "claude-opus-5", "max_tokens": 1024, "messages": [{"role": "user", "content": "Hi."}]}
-    for method, more in (("count", ()), ("round_trip", ()), ("fit", (10_000, []))):
+    max_tokens, pinned = 10_000, list[int]()
+    for method, arguments in (("count", ()), ("round_trip", ()), ("fit", (max_tokens, pinned))):
         with suppress(Exception):  # the cases that need this method will report it
-            getattr(adapter, method)(plain(request), *more)
+            getattr(adapter, method)(plain(request), *arguments)
             return False
     return True
 

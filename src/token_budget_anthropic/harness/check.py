@@ -43,13 +43,12 @@ class Report:
     def add(self, sample: Sample, trips: dict[str, Trip]) -> None:
         """Count one sample, given the round trip of each of its parts: request, response or stream."""
         self.samples += 1
-        self.failed += not all(trip.result.passed for trip in trips.values())
+        if not all(trip.result.passed for trip in trips.values()):
+            self.failed += 1
         for part, trip in trips.items():
             system = [{"content": trip.system}]
             for block in blocks_in(system + trip.sent, self.specs):
-                self.blocks.setdefault(block["type"], Counter()).update(
-                    [part] if trip.result.passed else [part, "failed"]
-                )
+                self._count_block(block["type"], part, passed=trip.result.passed)
                 if not (sample.rejected or sample.fixture):
                     self.new_fields |= {f"{block['type']}.{name}" for name in new_fields(block, self.specs)}
             if not trip.result.passed:
@@ -60,6 +59,7 @@ class Report:
     def add_fixture(self, fixture: Fixture, trip: Trip) -> None:
         """Count one fixture. If it survived its round trip, check its `behaviour` and `trials` too."""
         failures = list(proof_failures(fixture, trip, self.specs)) if trip.result.passed else []
+        # The first failure makes the fixture count as failed. The others are only listed.
         shown = trip._replace(result=failures[0]) if failures else trip
         self.add(fixture.sample._replace(name=fixture.id), {fixture.part: shown})
         for failure in failures[1:]:
@@ -68,14 +68,19 @@ class Report:
     def add_other_format(self, name: str, checks: list[Checked]) -> None:
         """Add a sample or a fixture in another format. Its types are listed as `converse:toolUse`."""
         self.samples += 1
-        self.failed += not all(check.result.passed for check in checks)
-        for part, result, types, unlisted, fields in checks:
-            for type in types:
-                self.blocks.setdefault(type, Counter()).update([part] if result.passed else [part, "failed"])
-            self.listed |= {*types} - {*unlisted}
-            self.new_fields.update(fields)
+        if not all(check.result.passed for check in checks):
+            self.failed += 1
+        for check in checks:
+            result = check.result
+            for type in check.types:
+                self._count_block(type, check.part, passed=result.passed)
+            self.listed |= {*check.types} - {*check.unlisted}
+            self.new_fields.update(check.new_fields)
             if not result.passed:
-                self.fail(f"{name}: {part}: {result.detail}", result.diff)
+                self.fail(f"{name}: {check.part}: {result.detail}", result.diff)
+
+    def _count_block(self, type: str, part: str, *, passed: bool) -> None:
+        self.blocks.setdefault(type, Counter()).update([part] if passed else [part, "failed"])
 
     def fail(self, problem: str, diff: str = "") -> None:
         self.failures.append({"problem": problem, "diff": diff})
@@ -113,10 +118,10 @@ def check_fixtures(specs: Specs, folders: Sequence[Path], shipped: Specs) -> Rep
         sources = [spec.source for spec in specs.blocks.values() if spec.source.get("format", 1) > 1]
         unchanged = [spec.source for spec in shipped.blocks.values()]
         strict_types = {source["type"] for source in sources if source not in unchanged}
-        held_to_shipped = strict_types - {fixture.shows for fixture in user_fixtures}
+        types_needing_shipped_behaviour = strict_types - {fixture.shows for fixture in user_fixtures}
         shipped_fixtures = [
             fixture
-            if fixture.row in held_to_shipped
+            if fixture.row in types_needing_shipped_behaviour
             else fixture._replace(expect=omit(fixture.expect, "behaviour", "trials"))
             for fixture in shipped_fixtures
         ]
@@ -125,7 +130,7 @@ def check_fixtures(specs: Specs, folders: Sequence[Path], shipped: Specs) -> Rep
         report.add_fixture(fixture, trip)
     for problem in (*corpus_problems(runs, specs, strict_types), *rejection_problems(specs, folders)):
         report.fail(problem)
-    _check_other_formats(report, folders, specs is shipped)
+    _check_other_formats(report, folders, has_shipped_specs=specs is shipped)
     return report
 
 
@@ -135,14 +140,15 @@ def _check_other_formats(report: Report, folders: Sequence[Path], has_shipped_sp
     A user's specs may rightly change token counts, so those in the shipped fixtures are then skipped.
     """
     validate_shipped_formats()
-    fixtures, failed = find_format_fixtures(folders), report.failed
+    fixtures = find_format_fixtures(folders)
+    failed_before = report.failed
     for fixture in fixtures:
         if not has_shipped_specs and fixture.file.is_relative_to(folders[0]):
             fixture = fixture._replace(
                 case={**fixture.case, "expect": omit(fixture.case["expect"], "tokens")}
             )
         report.add_other_format(fixture.id, [checked_fixture(fixture, report.specs)])
-    for problem in coverage_problems(fixtures, report.specs, all_passed=report.failed == failed):
+    for problem in coverage_problems(fixtures, report.specs, all_passed=report.failed == failed_before):
         report.fail(problem)
 
 
@@ -179,8 +185,7 @@ def _add_fixture(report: Report, sample: Sample) -> None:
     try:
         fixture = as_fixture(sample, sample.name)
     except SpecError as error:
-        report.add(
-            sample, {"fixture": Trip(Result("failed", "does not match its schema", str(error)), [], [])}
-        )
+        result = Result("failed", "does not match its schema", diff=str(error))
+        report.add(sample, {"fixture": Trip(result, stored=[], sent=[])})
     else:
         report.add_fixture(fixture, run_fixture(fixture, report.specs))

@@ -21,7 +21,10 @@ _SECRET_TEXT = re.compile(r"sk-ant-[\w-]+|(?<=Bearer )[\w.~+/=-]{8,}")
 
 
 def cleaned(part: str, body: Any) -> Any:
-    """Keep the conversation and the reply's own fields, and blank out what looks like a credential."""
+    """Return a copy with whatever looks like a credential blanked out.
+
+    If `part` is "request" or "response", only the keys of the conversation or of the reply are kept.
+    """
     if part in _KEPT_KEYS and type(body) is dict:
         body = {key: value for key, value in body.items() if key in _KEPT_KEYS[part]}
     return json.loads(_SECRET_TEXT.sub("REDACTED", json.dumps(body)), object_hook=_without_secrets)

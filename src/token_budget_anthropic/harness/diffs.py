@@ -24,19 +24,22 @@ def differences(expected: Any, actual: Any, at: tuple[str | int, ...] = ()) -> I
             yield from differences(expected.get(key, ABSENT), actual.get(key, ABSENT), (*at, key))
     elif type(expected) is list and type(actual) is list:
         for left, right in _aligned_indices(expected, actual):
-            sides = (ABSENT if left is None else expected[left]), (ABSENT if right is None else actual[right])
-            yield from differences(*sides, (*at, (right or 0) if left is None else left))
+            expected_item = ABSENT if left is None else expected[left]
+            actual_item = ABSENT if right is None else actual[right]
+            index = (right or 0) if left is None else left
+            yield from differences(expected_item, actual_item, (*at, index))
     elif type(expected) is not type(actual) or expected != actual:
         yield Difference(at, expected, actual)
 
 
 def _aligned_indices(expected: list[Any], actual: list[Any]) -> Iterator[tuple[int | None, int | None]]:
     """Pair the items of two lists by their type or role. An item with no partner is paired with None."""
-    kinds = [[_type_or_role(item) for item in items] for items in (expected, actual)]
-    if kinds[0] == kinds[1]:
+    expected_kinds = [_type_or_role(item) for item in expected]
+    actual_kinds = [_type_or_role(item) for item in actual]
+    if expected_kinds == actual_kinds:
         yield from zip(range(len(expected)), range(len(actual)), strict=True)
         return
-    for verdict, a, a_end, b, b_end in SequenceMatcher(a=kinds[0], b=kinds[1]).get_opcodes():
+    for verdict, a, a_end, b, b_end in SequenceMatcher(a=expected_kinds, b=actual_kinds).get_opcodes():
         if verdict == "equal":
             yield from zip(range(a, a_end), range(b, b_end), strict=True)
         else:
@@ -58,18 +61,23 @@ def render(found: list[Difference]) -> str:
             for sign, value in (("-", expected), ("+", actual))
             if value is not ABSENT
         ]
-    return "\n".join(lines + [f"and {len(found) - _MAX_SHOWN} more"] * (len(found) > _MAX_SHOWN))
+    if len(found) > _MAX_SHOWN:
+        lines.append(f"and {len(found) - _MAX_SHOWN} more")
+    return "\n".join(lines)
 
 
 def summary(found: list[Difference]) -> str:
-    """Say in a few words what was lost, changed or added."""
-    words: dict[str, dict[str, None]] = {}
+    """Say in a few words what was lost, changed or added, such as "loses signature; adds a whole text"."""
+    names_by_verb: dict[str, list[str]] = {}
     for at, expected, actual in found:
         verb = "loses" if actual is ABSENT else "adds" if expected is ABSENT else "changes"
-        whole = _type_or_role(actual if expected is ABSENT else expected)
-        field = next((step for step in reversed(at) if isinstance(step, str)), "it")
-        words.setdefault(verb, {})[f"a whole {whole}" if whole and isinstance(at[-1], int) else field] = None
-    return "; ".join(f"{verb} {', '.join(names)}" for verb, names in words.items())
+        kind = _type_or_role(actual if expected is ABSENT else expected)
+        if kind and isinstance(at[-1], int):  # a block or a message in a list
+            name = f"a whole {kind}"
+        else:
+            name = next((step for step in reversed(at) if isinstance(step, str)), "it")
+        names_by_verb.setdefault(verb, []).append(name)
+    return "; ".join(f"{verb} {', '.join(dict.fromkeys(names))}" for verb, names in names_by_verb.items())
 
 
 def _abbreviated(value: Any) -> str:

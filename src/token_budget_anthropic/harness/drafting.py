@@ -22,17 +22,22 @@ _LAST_TODO = "Delete `todo`."
 def draft_spec(
     blocks: list[Json], roles: list[str], answered: list[object], deltas: Json, specs: Specs
 ) -> str:
-    """Return YAML for blocks of one type. `answered` are the call ids that the caller's results name."""
+    """Return the YAML of a draft spec, guessed from sample blocks of one type.
+
+    `answered` are the ids of the calls that have a result from the app, which marks them as client calls.
+    """
     keys = dict.fromkeys(key for block in blocks for key in block if key not in ("type", "cache_control"))
     link = _guess_link(blocks, answered, specs) if roles == ["assistant"] else {}
     ids = {trait["id"]: {"type": "string", "required": True} for trait in link.values()}
     holds = next(filter(None, map(nested_path, blocks)), ())
-    sealed = [
+    encrypted = [
         key for key in keys if _ENCRYPTED_FIELD.search(key) and _field_spec(blocks, key) == {"type": "string"}
     ]
-    media = next(filter(None, (base64_path(omit(block, *sealed), skip=holds) for block in blocks)), ())
-    priced = [key for key in keys if key and "." not in key and key not in (*ids, *holds[:1], *media[:1])]
-    cost = {key: "sealed" if key in sealed else "text" for key in priced}
+    media = next(filter(None, (base64_path(omit(block, *encrypted), skip=holds) for block in blocks)), ())
+    counted_fields = [
+        key for key in keys if key and "." not in key and key not in (*ids, *holds[:1], *media[:1])
+    ]
+    cost = {key: "sealed" if key in encrypted else "text" for key in counted_fields}
     spec = {
         "format": 2,
         "type": blocks[0]["type"],
@@ -41,13 +46,15 @@ def draft_spec(
         "fields": {key: _field_spec(blocks, key) for key in keys} | ids,
     }
     todo = ["Write its summary.", "Mark the required fields.", "Keep in `cost` only what the model reads."]
+    if media:
+        todo.append("Correct `rate`, which is a guess.")
     extras = {
         "holds": ".".join(holds),
         **link,
         "cost": cost | ({".".join(holds): "content"} if holds else {}),
-        "rate": media and {"of": ".".join(media), **_GUESSED_RATE},
+        "rate": {"of": ".".join(media), **_GUESSED_RATE} if media else None,
         "deltas": deltas,
-        "todo": [*todo, *["Correct `rate`, which is a guess."] * bool(media), _LAST_TODO],
+        "todo": [*todo, _LAST_TODO],
     }
     return _yaml(spec | {key: value for key, value in extras.items() if value})
 
@@ -61,9 +68,13 @@ def amend_spec(text: str, blocks: list[Json], names: list[str], deltas: Json) ->
     added: Json = {"deltas": spec.get("deltas", {}) | deltas} if deltas else {}
     added["todo"] = [item for item in spec.get("todo", ()) if item != _LAST_TODO] + todo + [_LAST_TODO]
     amended = spec | {"fields": spec["fields"] | fields} | added
-    fields_section = re.search(r"^fields:.*\n(?:( +).*\n)+", text := text.rstrip() + "\n", re.M)
+    # Try to insert lines into the text, which keeps its comments. If that goes wrong, write it afresh.
+    text = text.rstrip() + "\n"
+    fields_section = re.search(r"^fields:.*\n(?:(?P<indent> +).*\n)+", text, re.M)
     if fields_section and not added.keys() & spec.keys():
-        lines = "".join(f"{fields_section[1]}{line}\n" for line in _yaml(fields).splitlines() if fields)
+        lines = "".join(
+            f"{fields_section['indent']}{line}\n" for line in _yaml(fields).splitlines() if fields
+        )
         edited = text[: fields_section.end()] + lines + text[fields_section.end() :] + _yaml(added)
         with suppress(yaml.YAMLError):
             if yaml.safe_load(edited) == amended:
@@ -92,19 +103,23 @@ def nested_path(block: Json) -> Path:
     """Guess where a block holds others: in `content`, or in a list whose items all have a type."""
     paths: list[Path] = [("content",), ("content", "content"), ("source", "content")]
     paths += [(key,) for key, value in block.items() if type(value) is list and key != "citations"]
-    named = (path for path in paths if all(path) and "." not in "".join(path))
-    return next((path for path in named if nested(block, path)), ())
+    # A spec writes a path with dots, so no key in it can be empty or have one.
+    writable = (path for path in paths if all(path) and "." not in "".join(path))
+    return next((path for path in writable if nested(block, path)), ())
 
 
 def nested(block: Json, path: Path) -> list[Json]:
-    """Return the blocks at a path, or none unless all that lies there has a type."""
+    """Return the blocks at a path. The list is empty if anything there has no `type`."""
     value = dig(block, path) if path else None
     items: list[Any] = value if type(value) is list else [value]
     return items if all(type(dig(item, ("type",))) is str for item in items) else []
 
 
 def base64_path(value: Any, at: Path = (), skip: Path = ()) -> Path:
-    """Return the path of media in a value: the data of a base64 source, or any long run of base64."""
+    """Return the path of the first base64 data in a value, or () if there is none.
+
+    `at` is the path of the value itself. Nothing under the path `skip` is searched.
+    """
     if type(value) is str:
         return at if _BASE64.fullmatch(value) else ()
     if type(value) is not dict or (skip and at == skip):
@@ -131,17 +146,18 @@ def _flow_style(key: str, value: Any) -> bool | None:
 def _field_spec(blocks: list[Json], key: str) -> Json:
     """Return the spec of a field, with the JSON types that it has in these blocks."""
     types = sorted({_TYPE_NAMES[type(block[key])] for block in blocks if block.get(key) is not None})
-    return {"type": types if types[1:] else types[0]} if types else {}
+    return {"type": types if len(types) > 1 else types[0]} if types else {}
 
 
 def _guess_link(blocks: list[Json], answered: list[object], specs: Specs) -> Json:
     """Guess whether blocks are tool calls or results. Return the spec's `calls` or `answers`, or {}."""
-    answers = specs.unknown.answer_id in blocks[0]
-    key = specs.unknown.answer_id if answers else specs.unknown.call_id
+    is_result = specs.unknown.answer_id in blocks[0]
+    key = specs.unknown.answer_id if is_result else specs.unknown.call_id
     ids = [block.get(key) for block in blocks]
-    by_caller = not answers and ids[0] in answered
-    if answers or by_caller or "input" in blocks[0]:
-        for name, link in sorted(specs.links.items(), key=lambda item: -len(item[1].prefix)):
-            if link.client == by_caller and all(type(id) is str and link.allows(id) for id in ids):
-                return {"answers" if answers else "calls": {"link": name, "id": key}}
+    is_client_call = not is_result and ids[0] in answered
+    if is_result or is_client_call or "input" in blocks[0]:
+        longest_prefix_first = sorted(specs.links.items(), key=lambda item: -len(item[1].prefix))
+        for name, link in longest_prefix_first:
+            if link.client == is_client_call and all(type(id) is str and link.allows(id) for id in ids):
+                return {"answers" if is_result else "calls": {"link": name, "id": key}}
     return {}

@@ -1,4 +1,4 @@
-"""Finding fixtures, and holding each to what it says it must show."""
+"""Finding fixtures, and checking each against its `expect`."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -89,7 +89,8 @@ def find_fixtures(folder: Path | None = None) -> list[Fixture]:
 
 def run_fixture(fixture: Fixture, specs: Specs) -> Trip:
     """Take a fixture on its round trip, and compare the outcome with its `expect`."""
-    trip, expect = take_trip(fixture.sample, fixture.part, specs), fixture.expect
+    trip = take_trip(fixture.sample, fixture.part, specs)
+    expect = fixture.expect
     if "error" in expect and trip.result.status != "errored":
         was_rejected = expect["error"] in (trip.error or "")
         problem = f"must be rejected with {expect['error']!r}, but got: {trip.error or 'no error'}"
@@ -110,10 +111,11 @@ def run_fixture(fixture: Fixture, specs: Specs) -> Trip:
 
 
 def observed(trip: Trip, specs: Specs) -> Json:
-    """Return what a fixture's `expect` would have to say about this trip."""
+    """Return the `spelling`, `linked` and `unlisted` of a round trip, as a fixture's `expect` has them."""
     spelling: dict[str, Json] = {}
-    for stored, sent in zip(trip.stored[trip.system is not None :], trip.sent, strict=True):
-        _note_spelling(sent.get("content"), stored["content"], spelling)
+    stored_turns = trip.stored if trip.system is None else trip.stored[1:]  # `sent` has no system prompt
+    for stored, sent in zip(stored_turns, trip.sent, strict=True):
+        _collect_renames(sent.get("content"), stored["content"], spelling)
     groups = linked_groups(trip.sent, specs)
     return {"spelling": spelling, "linked": groups, "unlisted": sorted(set(unlisted(trip.sent, specs)))}
 
@@ -124,22 +126,19 @@ def linked_groups(messages: list[Json], specs: Specs) -> list[list[int]]:
     return [[int(message.order) for message in group] for group in groups if len(group) > 1]
 
 
-def _note_spelling(blocks: Any, stored_blocks: Any, spelling: dict[str, Json]) -> None:
+def _collect_renames(blocks: Any, stored_blocks: Any, spelling: dict[str, Json]) -> None:
     """Add to `spelling`, by block type, each name that differs between sent and stored blocks."""
-    for block, stored_block in (
-        zip(blocks, stored_blocks, strict=True) if type(blocks) is list and blocks != stored_blocks else ()
-    ):
-        old, new = (
-            [key for key in block if key not in stored_block],
-            [key for key in stored_block if key not in block],
-        )
-        names = dict(zip(old, new, strict=True))
-        if renamed := names | (
-            {"type": stored_block["type"]} if stored_block["type"] != block["type"] else {}
-        ):
+    if type(blocks) is not list or blocks == stored_blocks:
+        return
+    for block, stored_block in zip(blocks, stored_blocks, strict=True):
+        api_names = [key for key in block if key not in stored_block]
+        budget_names = [key for key in stored_block if key not in block]
+        names = dict(zip(api_names, budget_names, strict=True))
+        new_type = {"type": stored_block["type"]} if stored_block["type"] != block["type"] else {}
+        if renamed := names | new_type:
             spelling.setdefault(block["type"], {}).update(renamed)
         for key, value in block.items():
-            _note_spelling(value, stored_block[names.get(key, key)], spelling)
+            _collect_renames(value, stored_block[names.get(key, key)], spelling)
 
 
 def unlisted(messages: list[Json], specs: Specs) -> Iterator[str]:
@@ -155,7 +154,7 @@ def unlisted(messages: list[Json], specs: Specs) -> Iterator[str]:
 
 
 def new_fields(block: Json, specs: Specs) -> list[str]:
-    """Return the API's fields in a block that its spec lacks. What only the SDK adds is not the API's."""
+    """Return the fields of a block that its spec does not list, except those that only an SDK adds."""
     if block["type"] not in specs.blocks:
         return []
     echo = specs.echo

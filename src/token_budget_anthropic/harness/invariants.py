@@ -32,12 +32,15 @@ class Trip(NamedTuple):
 
 
 def take_trip(sample: Sample, part: str, specs: Specs) -> Trip:
-    """Convert, save, load and convert back. Whatever a wrong spec makes the library raise is a result."""
+    """Convert a sample's request, response or stream, save and load it, and compare what comes back.
+
+    An exception, which a wrong spec can cause, is returned as an "errored" result.
+    """
     try:
         return _round_trip(sample, part, specs)
     except Exception as error:
         problem = f"{type(error).__name__}: {error}"
-        return Trip(Result("errored", problem), [], [], error=problem)
+        return Trip(Result("errored", problem), stored=[], sent=[], error=problem)
 
 
 def _round_trip(sample: Sample, part: str, specs: Specs) -> Trip:
@@ -48,8 +51,9 @@ def _round_trip(sample: Sample, part: str, specs: Specs) -> Trip:
         budget = TokenBudget.deserialize(json.loads(json.dumps(budget.serialize())), specs=specs)
     except TokenBudgetError as error:
         api_error = error.body if isinstance(error, StreamError) else dig(body, ("error",))
-        expected = sample.rejected if part == "request" else api_error is not None
-        return Trip(Result("exact" if expected else "failed", f"rejected: {error}"), [], [], error=str(error))
+        api_failed_too = sample.rejected if part == "request" else api_error is not None
+        result = Result("exact" if api_failed_too else "failed", f"rejected: {error}")
+        return Trip(result, stored=[], sent=[], error=str(error))
     stored = [message.to_dict() for message in budget.get_messages()]
     sent = to_anthropic_messages(budget.get_messages())
     found = list(differences(sent, to_anthropic_messages(stored, specs=specs)))
@@ -59,7 +63,7 @@ def _round_trip(sample: Sample, part: str, specs: Specs) -> Trip:
         found += reply_losses(body, sent["messages"][0]["content"], specs)
     else:
         found += stream_losses(body, sent["messages"][0]["content"], specs)
-    return Trip(compared(found), stored, sent["messages"], sent.get("system"))
+    return Trip(compared(found), stored=stored, sent=sent["messages"], system=sent.get("system"))
 
 
 def store(

@@ -24,7 +24,10 @@ FORMAT = 1
 DIRECTIONS = ("request", "response", "stream")
 # Each of these headings has a table of its own, since its peers are others.
 FORMAT_GROUPS = {"openai": "OpenAI's chat completions", "converse": "Bedrock's Converse"}
-GROUPS = ("Cutting and counting", "Conversion", "Block types", "Bad input", *FORMAT_GROUPS.values())
+_BEHAVIOUR_GROUP = "Cutting and counting"
+_DEFAULT_GROUP = "Conversion"
+_GROUP_BY_FOLDER = {"blocks": "Block types", "rejections": "Bad input"}
+GROUPS = (_BEHAVIOUR_GROUP, _DEFAULT_GROUP, *_GROUP_BY_FOLDER.values(), *FORMAT_GROUPS.values())
 
 
 class Cell(NamedTuple):
@@ -44,12 +47,16 @@ class Cell(NamedTuple):
 def run_matrix(
     fixtures: Sequence[Fixture], specs: Specs, others: Sequence[Adapter], root: Path = Path()
 ) -> Json:
-    """Run every fixture through us, and the requests through the others. Files are named from `root`."""
+    """Run every fixture through this library, and the valid requests through the other adapters too.
+
+    Return the contents of a results file, with paths relative to `root`.
+    """
     ours = OurAdapter(specs)
     columns = [{"name": part, "version": ours.version, "note": ""} for part in DIRECTIONS]
     adapters_by_name: dict[str, Adapter] = {}
     for adapter in others:
-        name = adapter.name + "+" * sum(column["name"].rstrip("+") == adapter.name for column in columns)
+        namesakes = sum(column["name"].rstrip("+") == adapter.name for column in columns)
+        name = adapter.name + "+" * namesakes  # each column needs a name of its own
         adapters_by_name[name] = adapter
         columns.append({"name": name, "version": adapter.version, "note": adapter.note})
     rows = {}
@@ -57,7 +64,8 @@ def run_matrix(
         results = {fixture.part: run_fixture(fixture, specs).result}
         if applies_to_all(fixture):
             case = Case(fixture, specs)
-            results["request"] = case.run(ours) if results["request"].passed else results["request"]
+            if results["request"].passed:
+                results["request"] = case.run(ours)
             results |= {name: case.run(adapter) for name, adapter in adapters_by_name.items()}
         facts = {
             "row": fixture.row,
@@ -124,20 +132,23 @@ def read_results(path: Path) -> Json:
 
 def group(id: str, row: str) -> str:
     """Return the heading that a fixture stands under."""
-    folder, (format, colon, _) = id.partition("/")[0], row.partition(":")
+    folder = id.partition("/")[0]
+    format, colon, _ = row.partition(":")  # such as "converse:toolUse"
     if folder == "formats" and colon and format in FORMAT_GROUPS:
         return FORMAT_GROUPS[format]
-    return GROUPS[0] if is_behaviour(id, row) else GROUPS[{"blocks": 2, "rejections": 3}.get(folder, 1)]
+    return _BEHAVIOUR_GROUP if is_behaviour(id, row) else _GROUP_BY_FOLDER.get(folder, _DEFAULT_GROUP)
 
 
 def cells(results: Json) -> dict[str, list[Cell]]:
     """Return each row's cells. Behaviours come first, then block types."""
 
-    def place(item: tuple[str, Json]) -> tuple[int, int, str]:
-        id, row = item[0], item[1]["row"]
-        return GROUPS.index(group(id, row)), [*BEHAVIOURS, row].index(row), id
+    def display_order(item: tuple[str, Json]) -> tuple[int, int, str]:
+        id, fixture = item
+        row = fixture["row"]
+        rank = list(BEHAVIOURS).index(row) if row in BEHAVIOURS else len(BEHAVIOURS)
+        return GROUPS.index(group(id, row)), rank, id
 
-    fixtures = sorted(results["fixtures"].items(), key=place)
+    fixtures = sorted(results["fixtures"].items(), key=display_order)
     table: dict[str, list[Cell]] = {}
     for row in dict.fromkeys(fixture["row"] for _, fixture in fixtures):
         table[row] = []
@@ -194,7 +205,8 @@ def gaps(results: Json, committed: Json) -> Iterator[str]:
     ran = [column["name"] for column in results["columns"]]
     for name in (column["name"] for column in committed["columns"] if column["name"] not in ran):
         yield f"{name} was not run here, so its column stays as it was committed."
-    for name in ran[len(DIRECTIONS) :]:
+    other_adapters = ran[len(DIRECTIONS) :]  # our own columns come first
+    for name in other_adapters:
         fixtures = results["fixtures"].items()
         if new := sum(
             name in f["results"] and name not in _committed_results(committed, id, f) for id, f in fixtures
@@ -204,8 +216,8 @@ def gaps(results: Json, committed: Json) -> Iterator[str]:
 
 def worse_cells(results: Json, committed: Json) -> Iterator[str]:
     """Yield a line for each cell whose status is worse than the committed one."""
-    before = {cell[:2]: cell.status for row in cells(committed).values() for cell in row}
+    before = {(cell.row, cell.column): cell.status for row in cells(committed).values() for cell in row}
     for cell in (cell for row in cells(results).values() for cell in row):
-        old = before.get(cell[:2], "n/a")
+        old = before.get((cell.row, cell.column), "n/a")
         if old != "n/a" and WORST_LAST.index(cell.status) > WORST_LAST.index(old):
             yield f"{cell.row}, {cell.column}: was {old}, is now {cell.status}"

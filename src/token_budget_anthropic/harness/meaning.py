@@ -45,12 +45,14 @@ def _normal_content(content: Any, specs: Specs) -> list[Json]:
 
 
 def _normal_block(original: Json, specs: Specs) -> Json:
+    """Return a block without its default values, and with a result's content in normal form too."""
     block = {key: value for key, value in original.items() if value not in [None, *_DEFAULTS.get(key, ())]}
-    if block.get("cache_control") == {"type": "ephemeral", "ttl": "5m"}:
+    if block.get("cache_control") == {"type": "ephemeral", "ttl": "5m"}:  # the default lifetime
         block["cache_control"] = {"type": "ephemeral"}
     if block.get("type", "").endswith("_result") and block["type"] in specs.blocks:
         inner = block.pop("content", [])
-        if inner := _normal_block(inner, specs) if type(inner) is dict else _normal_content(inner, specs):
+        inner = _normal_block(inner, specs) if type(inner) is dict else _normal_content(inner, specs)
+        if inner:
             block["content"] = inner
     return block
 

@@ -65,7 +65,7 @@ class ProcessAdapter(Adapter):
                 if hasattr(os, "killpg"):  # a launcher, such as npx, has children
                     os.killpg(process.pid, signal.SIGKILL)
                 process.kill()
-            with suppress(OSError), process:
+            with suppress(OSError), process:  # leaving this closes its pipes and waits for it
                 pass
 
     def __enter__(self) -> Self:

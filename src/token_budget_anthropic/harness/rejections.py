@@ -17,6 +17,7 @@ from ..specs.validation import validate
 
 DRAFT_CAUSE = "todo"
 
+# The fields of a Rejection that a fixture states: from `cause` up to `status`.
 _STATED_FIELDS = Rejection._fields[Rejection._fields.index("cause") : Rejection._fields.index("status")]
 _MIN_WORDING_LENGTH, _MAX_WORDING_LENGTH = 6, 120
 _MAX_GAPS = 4  # the schema allows no more `...` in a wording
@@ -99,6 +100,7 @@ def _yaml(value: object) -> str:
 
 
 def _fixtures(folders: Sequence[Path]) -> Iterator[tuple[Path, Json]]:
+    """Yield each error in the fixtures, merged with what its group says it means, and its file."""
     for path in (path for folder in folders for path in sorted(folder.glob("refusals/*.y*ml"))):
         groups = read_guarded(path)
         validate("refusal-fixtures", groups, path)

@@ -28,7 +28,7 @@ from .proofs.trials import outcome, path_of
 from .rejections import draft_entry, draft_fixture, error_in
 
 
-class Part(NamedTuple):
+class Capture(NamedTuple):
     """A request, a response or a stream from a sample, without its secrets. `sent` are its messages."""
 
     sample: Sample
@@ -48,7 +48,7 @@ def scaffold(samples: list[Sample], into: Path) -> list[Path]:
     by_format: dict[str, list[Sample]] = {}
     for sample in samples:
         by_format.setdefault(format_of(sample, specs), []).append(sample)
-    files = _block_files(list(_parts(by_format.pop("anthropic", []), specs)), into, folders, specs)
+    files = _block_files(list(_captures(by_format.pop("anthropic", []), specs)), into, folders, specs)
     for format, its_samples in by_format.items():
         files |= draft_files(its_samples, format, into, specs)
     amendable = [*own_specs, *(into / "fixtures").glob("formats/*/*.yaml")]
@@ -63,23 +63,30 @@ def scaffold(samples: list[Sample], into: Path) -> list[Path]:
     return list(files)
 
 
-def _block_files(parts: list[Part], into: Path, folders: list[Path], specs: Specs) -> dict[Path, str]:
+def _block_files(captures: list[Capture], into: Path, folders: list[Path], specs: Specs) -> dict[Path, str]:
     """Return the text of each block spec that is new or amended, and of each fixture, by path."""
     user_spec_files = {file.stem: file for kind, file in spec_files(into / "spec") if kind == "block"}
-    drafts = _draft_specs(parts, user_spec_files, specs)
+    drafts = _draft_specs(captures, user_spec_files, specs)
     specs_with_drafts = _load_with(folders, {f"blocks/{name}.yaml": text for name, text in drafts.items()})
     files = {
         user_spec_files.get(name, into / "spec" / "blocks" / f"{name}.yaml"): text
         for name, text in drafts.items()
     }
-    parts = [part._replace(sent=_trip(part.kind, part.body, specs_with_drafts).sent) for part in parts]
-    examples: list[tuple[str | None, Part]] = [
-        (name, part) for name in drafts for part in _smallest_examples(parts, name, specs, specs_with_drafts)
+    captures = [
+        capture._replace(sent=_trip(capture.kind, capture.body, specs_with_drafts).sent)
+        for capture in captures
     ]
-    for block_type, part in examples or [(None, part) for part in parts if part.sample is parts[-1].sample]:
+    examples: list[tuple[str | None, Capture]] = [
+        (name, capture)
+        for name in drafts
+        for capture in _smallest_examples(captures, name, before=specs, after=specs_with_drafts)
+    ]
+    if not examples:  # nothing is new, so keep the last exchange
+        examples = [(None, capture) for capture in captures if capture.sample is captures[-1].sample]
+    for block_type, capture in examples:
         row = f"blocks/{block_type}" if block_type else "behaviours/captured"
-        file = into / "fixtures" / row / f"{part.kind}-{digest(part.body)[:6]}.json"
-        files[file] = harmless_json(_fixture(part, block_type, specs_with_drafts)) + "\n"
+        file = into / "fixtures" / row / f"{capture.kind}-{digest(capture.body)[:6]}.json"
+        files[file] = harmless_json(_fixture(capture, block_type, specs_with_drafts)) + "\n"
     return files
 
 
@@ -111,22 +118,23 @@ def _read_text(path: Path) -> str:
     return data.decode(json.detect_encoding(data))
 
 
-def _parts(samples: list[Sample], specs: Specs) -> Iterator[Part]:
-    """Yield the parts that convert. Skip the API's errors, and the requests that it rejected as malformed."""
+def _captures(samples: list[Sample], specs: Specs) -> Iterator[Capture]:
+    """Yield each request, response and stream. Skip the API's errors, and malformed requests it rejected."""
     for sample in samples:
         for kind, captured in sample.parts.items():
-            trip = _trip(kind, body := cleaned(kind, captured), specs)
+            body = cleaned(kind, captured)
+            trip = _trip(kind, body, specs)
             if not trip.error:
-                yield Part(sample, kind, body, trip.sent)
+                yield Capture(sample, kind, body, trip.sent)
             elif not (trip.result.passed or sample.rejected):
                 raise TokenBudgetError(f"{sample.name}: {trip.error}")
 
 
-def _draft_specs(parts: list[Part], user_spec_files: dict[str, Path], specs: Specs) -> dict[str, str]:
+def _draft_specs(captures: list[Capture], user_spec_files: dict[str, Path], specs: Specs) -> dict[str, str]:
     """Return, by block type, the YAML of each spec that is new or needs another field or delta."""
-    accepted = [message for part in parts if not part.sample.rejected for message in part.sent]
-    messages = [message for part in parts for message in part.sent]
-    events = [event for part in parts if part.kind == "stream" for event in part.body]
+    accepted = [message for capture in captures if not capture.sample.rejected for message in capture.sent]
+    messages = [message for capture in captures for message in capture.sent]
+    events = [event for capture in captures if capture.kind == "stream" for event in capture.body]
     answered: list[object] = [
         b.answer for data in blocks_in(messages, specs) if (b := Block(data, specs)).is_result
     ]
@@ -137,7 +145,8 @@ def _draft_specs(parts: list[Part], user_spec_files: dict[str, Path], specs: Spe
                 found.setdefault(block["type"], []).append((role, block))
     drafts = {}
     for name, roles_and_blocks in found.items():
-        blocks, deltas = [block for _, block in roles_and_blocks], draft_deltas(events, name, specs)
+        blocks = [block for _, block in roles_and_blocks]
+        deltas = draft_deltas(events, name, specs)
         # Fields of a rejected request are skipped, since one of them may be why it was rejected.
         accepted_blocks = (block for block in blocks_in(accepted, specs) if block["type"] == name)
         fields = list(dict.fromkeys(field for block in accepted_blocks for field in new_fields(block, specs)))
@@ -151,7 +160,7 @@ def _draft_specs(parts: list[Part], user_spec_files: dict[str, Path], specs: Spe
 
 
 def _blocks_with_roles(data: Json, role: str, specs: Specs) -> Iterator[tuple[str, Json]]:
-    """Yield a block and those nested in it, each with its role: "result" in a tool result, or else ""."""
+    """Yield a block and its role, then its nested blocks, whose role is "result" or else empty."""
     yield role, data
     block = Block(data, specs)
     children = (
@@ -161,20 +170,27 @@ def _blocks_with_roles(data: Json, role: str, specs: Specs) -> Iterator[tuple[st
         yield from _blocks_with_roles(child, "result" if block.is_result else "", specs)
 
 
-def _smallest_examples(parts: list[Part], name: str, before: Specs, specs: Specs) -> Iterator[Part]:
-    """Yield the smallest parts that together show everything new about the block type `name`."""
-    spec, old = specs.blocks[name], before.blocks.get(name)
+def _smallest_examples(
+    captures: list[Capture], name: str, *, before: Specs, after: Specs
+) -> Iterator[Capture]:
+    """Yield the smallest captures that together use all that a draft adds to the block type `name`.
+
+    `before` and `after` are the specs without the drafts and with them.
+    """
+    spec, old = after.blocks[name], before.blocks.get(name)
     fields = spec.fields.keys() - old.fields.keys() if old else {"type", *spec.fields}
     paths = [] if old else [spec.holds, path(spec.rate and spec.rate.of)]
     covered: set[tuple[str, object]] = set()
-    for part in sorted(parts, key=lambda part: (part.sample.rejected, len(as_text(part.body)))):
-        blocks = [block for block in blocks_in(part.sent, specs) if block["type"] == name]
+    for capture in sorted(
+        captures, key=lambda capture: (capture.sample.rejected, len(as_text(capture.body)))
+    ):
+        blocks = [block for block in blocks_in(capture.sent, after) if block["type"] == name]
         features: list[object] = [field for block in blocks for field in fields if field in block]
         features += [at for block in blocks for at in paths if at and dig(block, at)]
-        features += draft_deltas(part.body, name, before) if part.kind == "stream" else ()
-        if new := {(part.kind, each) for each in features} - covered:
+        features += draft_deltas(capture.body, name, before) if capture.kind == "stream" else ()
+        if new := {(capture.kind, each) for each in features} - covered:
             covered |= new
-            yield part
+            yield capture
 
 
 def _trip(kind: str, body: Any, specs: Specs) -> Trip:
@@ -190,24 +206,27 @@ def _safe_name(name: str) -> str:
     return name
 
 
-def _fixture(part: Part, name: str | None, specs: Specs) -> Json:
+def _fixture(capture: Capture, name: str | None, specs: Specs) -> Json:
     """Return a fixture that expects what the drafts do now. `name` is the block type that it is for."""
-    trip = _trip(part.kind, part.body, specs)
+    trip = _trip(capture.kind, capture.body, specs)
     if not trip.result.passed:
-        problem = f"the {part.kind} does not survive, so nothing was written: {trip.result.detail}"
-        raise TokenBudgetError(f"{part.sample.name}: {problem}")
+        problem = f"the {capture.kind} does not survive, so nothing was written: {trip.result.detail}"
+        raise TokenBudgetError(f"{capture.sample.name}: {problem}")
     if cleaned("", trip.sent) != trip.sent:
         problem = "its deltas add up to what looks like a credential, so nothing was written. Take that out"
-        raise TokenBudgetError(f"{part.sample.name}: {problem}")
+        raise TokenBudgetError(f"{capture.sample.name}: {problem}")
     expect = {key: value for key, value in observed(trip, specs).items() if value}
-    if part.kind == "stream" or (part.kind == "response" and trip.sent[0]["content"] != part.body["content"]):
+    if capture.kind == "stream" or (
+        capture.kind == "response" and trip.sent[0]["content"] != capture.body["content"]
+    ):
         expect["content"] = trip.sent[0]["content"]
     if name:
-        expect |= _observed_behaviour(
-            Fixture("", part.sample, part.kind, part.body, "", {}), name, trip, specs
+        draft = Fixture(
+            id="", sample=capture.sample, part=capture.kind, body=capture.body, claim="", expect={}
         )
+        expect |= _observed_behaviour(draft, name, trip, specs)
     claim = "TODO: say in one line what this shows."
-    return {"format": 2, "claim": claim, "origin": "captured", part.kind: part.body, "expect": expect}
+    return {"format": 2, "claim": claim, "origin": "captured", capture.kind: capture.body, "expect": expect}
 
 
 def _observed_behaviour(fixture: Fixture, name: str, trip: Trip, specs: Specs) -> Json:
@@ -215,12 +234,15 @@ def _observed_behaviour(fixture: Fixture, name: str, trip: Trip, specs: Specs) -
     conversation = conversation_of(fixture, trip.sent, specs)
     block = block_of(name, conversation, specs)
     assert block
-    behaviour = Behaviour(block, conversation, specs, {})
-    stated = {key: getattr(behaviour, key) for key in (*KEYS, *["faults"] * bool(behaviour.faults))}
+    behaviour = Behaviour(block, conversation, specs, stated={})
+    keys = (*KEYS, "faults") if behaviour.faults else KEYS
+    stated = {key: getattr(behaviour, key) for key in keys}
     expect: Json = {"behaviour": {"type": name, **stated}}
     rate = specs.blocks[name].rate
     if rate and fixture.part == "request" and rate.size(block) is not None:
         data = f"{path_of(block, fixture.body)}.{rate.of}"
         trial = {"claim": "Without its data, it is priced at `rate.otherwise`.", "remove": [data]}
-        expect["trials"] = [{**trial, "expect": {"adds": outcome("adds", fixture, trial, None, specs)}}]
+        expect["trials"] = [
+            {**trial, "expect": {"adds": outcome("adds", fixture, trial, model=None, specs=specs)}}
+        ]
     return expect

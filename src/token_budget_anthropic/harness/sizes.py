@@ -1,4 +1,4 @@
-"""The behaviours that are about size: how well an adapter counts, and when and how far it cuts."""
+"""The checks that are about size: how well an adapter counts, and when and how far it cuts."""
 
 from itertools import pairwise
 
@@ -22,22 +22,33 @@ def stable_prefix(trial: Trial) -> None:
         _check_prefix_over_turns(trial, resend_last_result=True)
 
 
-def _check_prefix_over_turns(trial: Trial, resend_last_result: bool) -> None:
-    """Replay the second half of the fixture turn by turn, in a budget too small for its first half."""
+def _check_prefix_over_turns(trial: Trial, *, resend_last_result: bool) -> None:
+    """Have the adapter fit a growing conversation, and raise if too few requests extend the one before.
+
+    The fixture's second half is added one turn at a time: to the adapter's last output if
+    `resend_last_result`, and otherwise to the uncut history.
+    """
     messages = trial.request["messages"]
-    ends = [at + 1 for at, message in enumerate(messages) if message["role"] == "user"]
-    ends = ends[len(ends) // 2 :]
-    budget = int(0.95 * trial.size({**trial.request, "messages": messages[: ends[0]]}))
-    last, stable, turns = trial.fit(budget, messages[: ends[0]]), 0, len(ends) - 1
-    for start, end in pairwise(ends):
-        history = last.request["messages"] if resend_last_result else messages[:start]
-        cut = trial.fit(budget, history + messages[start:end])
-        before, after = sequence_of(last.kept), sequence_of(cut.kept)
-        stable += len(after) > len(before) and after[: len(before)] == before
-        last = cut
-    trial.must_fit(last, 1 + TOLERANCE)
-    if stable < STABLE_SHARE * turns:
-        raise FailedError(f"only {stable} of {turns} requests start with the one before, so the cache misses")
+    turn_ends = [index + 1 for index, message in enumerate(messages) if message["role"] == "user"]
+    turn_ends = turn_ends[len(turn_ends) // 2 :]
+    first_half = messages[: turn_ends[0]]
+    # Slightly too small for the first half, so that even the first request needs a cut.
+    budget = int(0.95 * trial.size({**trial.request, "messages": first_half}))
+    previous = trial.fit(budget, first_half)
+    stable_turns = 0
+    for start, end in pairwise(turn_ends):
+        history = previous.request["messages"] if resend_last_result else messages[:start]
+        current = trial.fit(budget, history + messages[start:end])
+        before, after = sequence_of(previous.kept), sequence_of(current.kept)
+        if len(after) > len(before) and after[: len(before)] == before:
+            stable_turns += 1
+        previous = current
+    trial.must_fit(previous, slack=1 + TOLERANCE)  # never cutting would be stable too
+    turns = len(turn_ends) - 1
+    if stable_turns < STABLE_SHARE * turns:
+        raise FailedError(
+            f"only {stable_turns} of {turns} requests start with the one before, so the cache misses"
+        )
 
 
 def accounting(trial: Trial) -> None:
@@ -45,16 +56,18 @@ def accounting(trial: Trial) -> None:
     size = trial.size(trial.request)
     if sequence_of(trial.fit(2 * size).kept) != sequence_of(trial.whole):
         raise FailedError("it changes a conversation that takes half of its budget")
-    for at, cut in enumerate(trial.cuts()):
+    for index, cut in enumerate(trial.cuts()):
         trial.must_fit(cut)
-        if at == 0 and (left := trial.size(cut.request)) < LEAST_FILL * cut.budget:
+        is_largest_budget = index == 0
+        if is_largest_budget and (left := trial.size(cut.request)) < LEAST_FILL * cut.budget:
             raise LossyError(f"given {cut.budget:,} tokens for {size:,}, it keeps only {left:,}")
 
 
 def count(trial: Trial) -> None:
     """A count must be close to the true one, and include the system prompt, the tools and each message."""
     request = trial.request
-    counted, true_tokens = trial.count(request), trial.expect.get("true_tokens")
+    counted = trial.count(request)
+    true_tokens = trial.expect.get("true_tokens")
     if true_tokens and abs(counted - true_tokens) > TOLERANCE * true_tokens:
         error = f"{abs(counted / true_tokens - 1):.0%} too {'high' if counted > true_tokens else 'low'}"
         raise FailedError(
@@ -65,5 +78,5 @@ def count(trial: Trial) -> None:
             raise FailedError(f"the count leaves out `{key}`")
     messages = request["messages"]
     sizes = [trial.count({**request, "messages": messages[:end]}) for end in range(1, len(messages) + 1)]
-    if sizes != sorted(set(sizes)):
+    if any(later <= earlier for earlier, later in pairwise(sizes)):
         raise FailedError("the count does not grow with each message")

@@ -48,7 +48,10 @@ class Trial:
         return int(count)
 
     def size(self, request: Json) -> int:
-        """Return the adapter's own count, so that a poor count fails only the cases about counting."""
+        """Return a request's tokens by the adapter's count, or by ours if it has none.
+
+        Budgets are set by its own count, so that a poor count fails only the cases about counting.
+        """
         try:
             return self.count(request)
         except NotImplementedError:
@@ -74,8 +77,8 @@ class Trial:
         pinned = list(self.expect.get("pinned", ()))
         request = self.sent(self.adapter.fit(plain(uncut), budget, pinned), "fit")
         if broken := self.broken_rules(request):
-            raise Cut(budget, request, {}).failed(f"it {broken}")
-        return Cut(budget, request, meaning(request, self.specs))
+            raise Cut(budget, request, kept={}).failed(f"it {broken}")
+        return Cut(budget, request, kept=meaning(request, self.specs))
 
     def must_fit(self, cut: Cut, slack: float = 1) -> None:
         """Raise if a cut is larger than its budget times `slack`."""
@@ -83,7 +86,10 @@ class Trial:
             raise cut.failed(f"it takes {size:,}")
 
     def cuts(self) -> Iterator[Cut]:
-        """Yield the fixture cut to several budgets. An adapter may reject all but the first."""
+        """Yield the request cut to ever smaller budgets, checking that the newest message stays.
+
+        An adapter may reject any budget but the largest, which ends the series.
+        """
         size = self.size(self.request)
         newest = self.whole["messages"][-1]["content"]
         for share in SHARES:

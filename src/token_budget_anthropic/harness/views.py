@@ -51,7 +51,10 @@ DESCRIPTIONS = {
 
 
 def view(results: Json, kind: str, folder: Path, root: Path = Path()) -> str:
-    """Return one view. Its links lead from `folder` to the fixtures, whose files are named from `root`."""
+    """Render the results as one of the kinds in `FILES`, for a file in `folder`.
+
+    The fixtures' paths in the results are relative to `root`.
+    """
     if kind == "json":
         return harmless_json(results, indent=1) + "\n"
     templates = templates_beside(__file__)
@@ -86,25 +89,26 @@ def view(results: Json, kind: str, folder: Path, root: Path = Path()) -> str:
 
 
 def _sections(columns: list[Json], groups: dict[str, list[str]], table: dict[str, list[Cell]]) -> list[Json]:
-    """Split the table by format. Each part has our columns, and those of the peers that were run in it."""
+    """Split the matrix into one table for Anthropic's format and one for each other format.
 
-    def run_in(rows: Iterable[str]) -> set[str]:
-        return {cell.column for row in rows for cell in table[row] if cell.results} - {*DIRECTIONS}
+    Each table has our own columns, and those of the libraries that were run on its fixtures.
+    """
 
-    format_sections = [
-        {heading: rows} for heading, rows in groups.items() if heading in FORMAT_GROUPS.values()
-    ]
-    peers = [run_in(*part.values()) for part in format_sections]
-    main = {heading: rows for heading, rows in groups.items() if heading not in FORMAT_GROUPS.values()}
-    main_columns = {column["name"] for column in columns}.difference(*peers)
-    return [
-        {
-            "groups": part,
-            "columns": [c for c in columns if c["name"] in (*DIRECTIONS, *names)],
-            "names": {*DIRECTIONS, *names},
-        }
-        for part, names in zip([main, *format_sections], [main_columns, *peers], strict=True)
-    ]
+    def section(own_groups: dict[str, list[str]], column_names: set[str]) -> Json:
+        names = {*DIRECTIONS, *column_names}
+        return {"groups": own_groups, "columns": [c for c in columns if c["name"] in names], "names": names}
+
+    main_groups = {}
+    main_columns = {column["name"] for column in columns}
+    format_sections = []
+    for heading, rows in groups.items():
+        if heading in FORMAT_GROUPS.values():
+            columns_run = {cell.column for row in rows for cell in table[row] if cell.results}
+            format_sections.append(section({heading: rows}, columns_run))
+            main_columns -= columns_run
+        else:
+            main_groups[heading] = rows
+    return [section(main_groups, main_columns), *format_sections]
 
 
 def label(status: str, row: str, fixture_ids: Iterable[str]) -> str:
@@ -128,5 +132,5 @@ def stale_files(results: Json, committed: Json, folder: Path, root: Path = Path(
 
 
 def as_markdown(text: str) -> str:
-    """Return text that stays text in a table cell. An underscore inside a word needs no escape."""
+    """Escape text for a cell of a Markdown table. An underscore inside a word needs no escape."""
     return re.sub(r"[\\`*\[\]<>|&~#!$]|(?<![^\W_])_|_(?![^\W_])|:(?=/)", r"\\\g<0>", " ".join(text.split()))

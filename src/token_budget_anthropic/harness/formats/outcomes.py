@@ -5,7 +5,7 @@ import warnings
 from base64 import b64decode
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from ... import (
     TokenBudget,
@@ -32,7 +32,7 @@ _BYTES = ("bytes", "redactedContent")  # the keys under which boto3 has bytes, a
 
 
 def with_bytes(value: Any, key: str = "") -> Any:
-    """Return a value from the wire as boto3 has it."""
+    """Return Converse's JSON with base64 decoded, as boto3 has it. Tools' own JSON is left alone."""
     if type(value) is dict:
         return {
             name: item if name in ("input", "json") else with_bytes(item, name)
@@ -47,21 +47,43 @@ def conversation_in(request: Json) -> Json:
     return {key: request[key] for key in ("system", "messages") if request.get(key) is not None}
 
 
+class ContentPart(NamedTuple):
+    """What another format has in place of a content block, such as Converse's `toolUse`."""
+
+    place: str  # where it was found, as in a spec's `places`: a role, "result", "tools" and so on
+    type: str  # empty if it has none
+    data: Json
+
+    def is_covered_by(self, spec: Json) -> bool:
+        return self.type == spec["type"] and self.place in spec["places"]
+
+
+class _Converted(NamedTuple):
+    result: Any
+    lost: list[str]  # the names in the loss warnings
+    error: str  # the message, if the input was rejected
+
+
+class _Fitted(NamedTuple):
+    budget: TokenBudget
+    request: Json
+
+
 class Outcomes:
-    """The properties that the schema names are the outcomes that a fixture can state."""
+    """Converts one input. Each key that a fixture's `expect` can have is a property of the same name."""
 
     def __init__(self, name: str, given: Any, specs: Specs) -> None:
-        self._name, self._specs = name, specs
+        self._format_name, self._specs = name, specs
         self._format = cast(NativeFormat, find_format(name, specs))
         self._functions: Any = getattr(formats, name)
         self.given = with_bytes(given) if name == "converse" else given
 
     def broken_invariants(self) -> Iterator[Difference]:
-        """Yield what differs that must be the same for any input of this kind."""
+        """Yield what a round trip changes. It must change nothing, whatever a fixture expects."""
         yield from ()
 
-    def parts(self) -> Iterator[tuple[str, str, Json]]:
-        """Yield the place and the type of each part in the input, and the part."""
+    def parts(self) -> Iterator[ContentPart]:
+        """Yield each content part of the input."""
         conversion = _RecordingConversion(self._format.tables)
         self._read(conversion)
         yield from conversion.seen
@@ -73,44 +95,46 @@ class Outcomes:
         """Return the input on the other side: in Anthropic's shape, or from there in this format."""
 
     @cached_property
-    def _converted(self) -> tuple[Any, list[str], str]:
-        """The result of converting, the names of what was lost, and the error message if it failed."""
+    def _converted(self) -> _Converted:
+        """The outcome of `_convert`, with its warnings and its error caught."""
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             try:
                 result, rejection = self._convert(), ""
             except InputError as error:
                 result, rejection = None, str(error)
+        # A warning names what was lost between backticks.
         losses = (str(each.message).split("`")[1] for each in caught if each.category is formats.LossWarning)
-        return result, sorted(set(losses)), rejection
+        return _Converted(result, lost=sorted(set(losses)), error=rejection)
 
     @property
     def loses(self) -> list[str]:
-        return self._converted[1]
+        return self._converted.lost
 
     @property
     def refused(self) -> str:
-        return self._converted[2]
+        return self._converted.error
 
     @property
     def unlisted(self) -> list[str]:
-        return sorted({kind for _, kind, _ in self.unlisted_parts()})
+        return sorted({part.type for part in self.unlisted_parts()})
 
-    def unlisted_parts(self) -> list[tuple[str, str, Json]]:
+    def unlisted_parts(self) -> list[ContentPart]:
+        """Return the content parts whose type has no spec for where they were found."""
         readers = self._format.tables.readers
-        return [
-            (place, kind, part) for place, kind, part in self.parts() if kind and kind not in readers[place]
-        ]
+        return [part for part in self.parts() if part.type and part.type not in readers[part.place]]
 
     @property
     def new_fields(self) -> dict[str, Any]:
         """The fields that no spec lists or declares, as `type.path`, with their values."""
-        self._read(conversion := _RecordingConversion(self._format.tables))
+        conversion = _RecordingConversion(self._format.tables)
+        self._read(conversion)
         return conversion.undeclared
 
     def _saved_and_loaded(self, fill: Callable[[TokenBudget], object]) -> TokenBudget:
         """Return a budget that `fill` has added messages to, after saving and loading it."""
-        fill(budget := TokenBudget(specs=self._specs))
+        budget = TokenBudget(specs=self._specs)
+        fill(budget)
         return TokenBudget.deserialize(json.loads(json.dumps(budget.serialize())), specs=self._specs)
 
 
@@ -119,14 +143,15 @@ class _RecordingConversion(Conversion):
 
     def __init__(self, tables: Tables) -> None:
         super().__init__(tables)
-        self.seen: list[tuple[str, str, Json]] = []
+        self.seen: list[ContentPart] = []
         self.undeclared: dict[str, Any] = {}
 
     def note_loss(self, name: str, why: str, value: Any = None) -> None:
-        self.undeclared |= {} if why else {name: value}
+        if not why:  # a spec gives a reason for each loss that it declares
+            self.undeclared[name] = value
 
     def read_part(self, part: Json, place: str) -> Json:
-        self.seen.append((place, self.tables.type_of(part, place) or "", part))
+        self.seen.append(ContentPart(place, type=self.tables.type_of(part, place) or "", data=part))
         return super().read_part(part, place)
 
 
@@ -157,53 +182,55 @@ class OfRequest(Outcomes):
 
     @property
     def written(self) -> Any:
+        """The request converted to Anthropic's form and back, without the help of the original."""
         return self._format.read_request({"messages": []}).write(self.anthropic)
 
     @property
     def faults(self) -> list[str]:
-        faults = lint_request(self.given, format=self._name, specs=self._specs)
+        faults = lint_request(self.given, format=self._format_name, specs=self._specs)
         return [f"{fault.rule} {fault.path}" for fault in faults]
 
     @property
     def repaired(self) -> Any:
         try:
-            return repair_request(self.given, format=self._name, specs=self._specs)["messages"]
+            return repair_request(self.given, format=self._format_name, specs=self._specs)["messages"]
         except RequestError:
             return None
 
     @cached_property
-    def _fitted(self) -> tuple[TokenBudget, Json]:
+    def _fitted(self) -> _Fitted:
         budget = TokenBudget(cache=True, specs=self._specs)
-        return budget, budget.fit(self.given, format=self._name)
+        return _Fitted(budget, request=budget.fit(self.given, format=self._format_name))
 
     @property
     def for_summary(self) -> Json:
         converted = self._format.read_request(self.given)
         history = {"messages": converted.body["messages"], "max_tokens": 500}
-        request, _ = summary_request(history, converted.body, state_of(self._fitted[0]))
+        request, _ = summary_request(history, converted.body, state_of(self._fitted.budget))
         return omit(converted.write_summary(request), "messages")
 
     @property
     def marked(self) -> bool:
-        return bool(self._fitted[1] != self.given)
+        """Whether fitting adds cache markers, which is seen by its changing the request."""
+        return bool(self._fitted.request != self.given)
 
     @property
     def tokens(self) -> int:
-        return count_request_tokens(self.given, format=self._name, tokenizer=len, specs=self._specs)
+        return count_request_tokens(self.given, format=self._format_name, tokenizer=len, specs=self._specs)
 
     @property
     def window(self) -> int | None:
-        budget = self._fitted[0]
+        budget = self._fitted.budget
         return None if budget.max_tokens == UNLIMITED else budget.max_tokens
 
     @property
     def window_by_id(self) -> int | None:
-        most = TokenBudget(model=self._fitted[0].model, specs=self._specs).max_tokens
+        most = TokenBudget(model=self._fitted.budget.model, specs=self._specs).max_tokens
         return None if most == UNLIMITED else most
 
     @property
     def bytes(self) -> int:
-        return state_of(self._fitted[0]).settings.model.platform.request_bytes
+        return state_of(self._fitted.budget).settings.model.platform.request_bytes
 
     @property
     def guessed(self) -> str:
@@ -217,14 +244,14 @@ class OfAnthropic(Outcomes):
 
     @property
     def written(self) -> Any:
-        return self._converted[0]
+        return self._converted.result
 
 
 class OfResponse(Outcomes):
     def _store(self, budget: TokenBudget) -> None:
         self._functions.from_response(self.given, budget)
 
-    def _native(self) -> Any:
+    def _whole_reply(self) -> Any:
         return self.given
 
     @cached_property
@@ -232,20 +259,21 @@ class OfResponse(Outcomes):
         return self._saved_and_loaded(self._store).get_messages()
 
     def broken_invariants(self) -> Iterator[Difference]:
-        """The next request must give the blocks that the reply did."""
+        """Yield what differs between the stored reply and that reply once it is sent back and read again."""
         again = self._functions.from_context({"messages": [self.sent_back]}, specs=self._specs)[0]["content"]
-        again = [self._specs.text(again)] * bool(again) if type(again) is str else again
+        if type(again) is str:
+            again = [self._specs.text(again)] if again else []
         yield from differences(self._messages[0].content, again)
 
     def _read(self, conversion: Conversion) -> None:
-        self._format.read_item(self._format.open_reply(self._native())[0], conversion)
+        self._format.read_item(self._format.open_reply(self._whole_reply())[0], conversion)
 
     def _convert(self) -> Any:
         return to_anthropic_messages(self._messages, specs=self._specs)
 
     @property
     def anthropic(self) -> Json:
-        return omit(self._format.read_reply(self._native()), "type", "role")
+        return omit(self._format.read_reply(self._whole_reply()), "type", "role")
 
     @property
     def sent_back(self) -> Any:
@@ -256,7 +284,7 @@ class OfStream(OfResponse):
     def _store(self, budget: TokenBudget) -> None:
         self._functions.from_stream(self.given, budget)
 
-    def _native(self) -> Any:
+    def _whole_reply(self) -> Any:
         accumulator = self._format.accumulator()
         for event in self.given:
             accumulator.feed(event)

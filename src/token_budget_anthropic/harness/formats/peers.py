@@ -15,7 +15,7 @@ from .outcomes import OfRequest, with_bytes
 
 
 def is_for_peers(fixture: FormatFixture, specs: Specs) -> bool:
-    """Peers are given the requests that show a part of a message. Options and tools are not converted."""
+    """Tell whether to run other libraries on a fixture: only on requests that test message content."""
     spec = specs.format(fixture.format)["blocks"].get(fixture.row)
     return fixture.part == "request" and spec is not None and spec["places"] != ["tools"]
 
@@ -26,9 +26,10 @@ def run_peer(peer: FormatPeer, fixture: FormatFixture, specs: Specs) -> Result:
     try:
         given = with_bytes(request) if peer.format == "converse" else request
         sent = omit(given, "system") | peer.round_trip(deepcopy(given))
-        before, after = (OfRequest(peer.format, each, specs) for each in (request, sent))
+        before = OfRequest(peer.format, request, specs)
+        after = OfRequest(peer.format, sent, specs)
         result = compared([*differences(_meaning(before, specs), _meaning(after, specs))], "lossy")
-        broken = sorted({fault.split()[0] for fault in after.faults})
+        broken = sorted({fault.split()[0] for fault in after.faults})  # each is "rule path"
         return result._replace(status="failed", detail=f"breaks {', '.join(broken)}") if broken else result
     except NotImplementedError as error:
         return Result("n/a", str(error))

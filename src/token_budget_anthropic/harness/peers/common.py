@@ -11,7 +11,7 @@ CUT_TO = 0.6
 
 
 def thinking_of(request: Json) -> Json | None:
-    """Return the request's thinking with `drop_block`, which has the API drop what a cut made stale."""
+    """Return adaptive `thinking` with `drop_block` added, so that the API drops stale blocks; or None."""
     thinking = request.get("thinking") or {}
     binding = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
     return thinking | binding if thinking.get("type") == "adaptive" else None
@@ -23,7 +23,9 @@ def system_of(request: Json) -> list[Json]:
 
 def split_kept(request: Json, pinned: Sequence[int]) -> tuple[list[Json], list[Json]]:
     """Return what an app would keep by hand (the system prompt, the task and the pins), and the rest."""
-    messages, keep = request["messages"], {0, *pinned}
+    messages = request["messages"]
+    keep = {0, *pinned}
+    # A call and its result stay together.
     keep |= {at - 1 for at in keep if _holds(messages[at], "tool_result")}
     keep |= {at + 1 for at in keep if _holds(messages[at], "tool_use")}
     kept = [message for at, message in enumerate(messages) if at in keep]

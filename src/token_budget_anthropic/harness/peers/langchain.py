@@ -31,7 +31,10 @@ class LangChain(Adapter):
         self.tokens = partial(count_tokens_approximately, chars_per_token=3.3, tokens_per_image=1600)
 
     def build(self, messages: Sequence[Json]) -> list[Any]:
-        """`convert_to_messages` would leave results inside human messages, where trimming splits them off."""
+        """Convert messages to LangChain's, with each tool result as a message of its own.
+
+        `convert_to_messages` would leave results inside human messages, where trimming splits them off.
+        """
         lib, built = self._lib, []
         for message in messages:
             role, content = message["role"], message.get("content", [])
@@ -50,7 +53,7 @@ class LangChain(Adapter):
         return built
 
     def _result(self, block: Json) -> Any:
-        """A block that is given whole keeps all its fields. Plain text, which has none to lose, is faster."""
+        """Return a tool result as a ToolMessage: the whole block, or only its text if it has no more."""
         plain = type(block.get("content")) is str and block.keys() <= {"type", "tool_use_id", "content"}
         content = block["content"] if plain else [{"content": "", **block}]
         return self._lib.ToolMessage(content, tool_call_id=block["tool_use_id"])

@@ -29,17 +29,17 @@ class LiteLLM(Adapter):
 
         litellm.modify_params = True
         self.version = version("litellm")
-        self._lib, self._send = litellm, anthropic_messages_pt
+        self._lib, self._to_anthropic = litellm, anthropic_messages_pt
         self._adapter = transformation.LiteLLMAnthropicMessagesAdapter()
 
-    def _build(self, messages: list[Json]) -> list[Any]:
+    def _to_openai(self, messages: list[Json]) -> list[Any]:
         if '"type": "url"' in as_text(messages):
             raise NotImplementedError("it would fetch media that is given by URL")
         return [*self._adapter.translate_anthropic_messages_to_openai(messages, model=MODEL)]
 
     def there_and_back(self, messages: list[Json]) -> list[Any]:
         """Convert messages in OpenAI's form to Anthropic's, and back."""
-        return self._build(self._send(messages, model=MODEL, llm_provider="anthropic"))
+        return self._to_openai(self._to_anthropic(messages, model=MODEL, llm_provider="anthropic"))
 
     def round_trip(self, request: Json) -> Json:
         raise NotImplementedError("it is not meant for a round trip")
@@ -47,15 +47,15 @@ class LiteLLM(Adapter):
     def fit(self, request: Json, max_tokens: int, pinned: Sequence[int]) -> Json:
         if '"citations": ' in as_text(request["messages"]):
             raise NotImplementedError("OpenAI's form has no place for citations")
-        built = self._build(request["messages"])
+        built = self._to_openai(request["messages"])
         if self.count(request) > max_tokens:
             kept, rest = split_kept(request, pinned)
             kept = kept[len(system_of(request)) :]
             room = int(CUT_TO * max_tokens) - self.count({**request, "messages": kept})
-            built = self._build(kept) + self._lib.utils.trim_messages(
-                self._build(rest), MODEL, max_tokens=room
+            built = self._to_openai(kept) + self._lib.utils.trim_messages(
+                self._to_openai(rest), MODEL, max_tokens=room
             )
-        messages = self._send(built, model=MODEL, llm_provider="anthropic")
+        messages = self._to_anthropic(built, model=MODEL, llm_provider="anthropic")
         return {**request, "messages": messages, "thinking": self._thinking(request)}
 
     def _thinking(self, request: Json) -> Any:
@@ -69,7 +69,7 @@ class LiteLLM(Adapter):
 
     def count(self, request: Json) -> int:
         tools = self._adapter.translate_anthropic_tools_to_openai(request.get("tools") or [])[0]
-        messages = system_of(request) + self._build(request["messages"])
+        messages = system_of(request) + self._to_openai(request["messages"])
         return int(
             self._lib.token_counter(request.get("model", MODEL), messages=messages, tools=tools or None)
         )

@@ -35,7 +35,7 @@ class PydanticAI(Adapter):
         self.version = f"{version('pydantic-ai-slim')}, harness {version('pydantic-ai-harness')}"
         self._lib, self._wire = compaction, Wire()
         # The last cut, as sent and as its own messages. A loop goes on from the latter, as an app's would.
-        self._outcome: tuple[list[Json], list[Any]] = [], []
+        self._last_cut: tuple[list[Json], list[Any]] = [], []
 
     def round_trip(self, request: Json) -> Json:
         self._wire.check(request, ())
@@ -43,22 +43,28 @@ class PydanticAI(Adapter):
 
     def fit(self, request: Json, max_tokens: int, pinned: Sequence[int]) -> Json:
         self._wire.check(request, pinned)
-        messages, (sent, history) = request["messages"], self._outcome
+        messages = request["messages"]
+        sent, history = self._last_cut
         if messages[: len(sent)] != sent:
             sent, history = [], []
         history = history + _run(self._wire.read({**request, "messages": messages[len(sent) :]}, pinned))
-        room = max_tokens - self._fixed(request)
-        if over := self._lib.estimate_token_count(history) > room:
+        room = max_tokens - self._system_and_tool_tokens(request)
+        is_over_budget = self._lib.estimate_token_count(history) > room
+        if is_over_budget:
             self._truncate(history[-1].parts, room // 2)
             history = self._compact(request, history, room)
         fitted = _run(self._wire.write(request, history))
-        self._outcome = (fitted["messages"], history) if (over or sent) and not pinned else ([], [])
+        self._last_cut = (
+            (fitted["messages"], history) if (is_over_budget or sent) and not pinned else ([], [])
+        )
         return fitted
 
     def count(self, request: Json) -> int:
-        return self._fixed(request) + int(self._lib.estimate_token_count(_run(self._wire.read(request))))
+        return self._system_and_tool_tokens(request) + int(
+            self._lib.estimate_token_count(_run(self._wire.read(request)))
+        )
 
-    def _fixed(self, request: Json) -> int:
+    def _system_and_tool_tokens(self, request: Json) -> int:
         """Return its estimate of the system prompt and the tools, which are not in its history."""
         return sum(self._tokens(as_text(request[key])) for key in ("system", "tools") if request.get(key))
 
@@ -67,15 +73,17 @@ class PydanticAI(Adapter):
 
         return int(self._lib.estimate_token_count([ModelRequest.user_text_prompt(text)]))
 
-    def _truncate(self, parts: list[Any], most: int) -> None:
-        """Do what its ToolOutputLimits does as a tool returns."""
+    def _truncate(self, parts: list[Any], max_tokens: int) -> None:
+        """Shorten in place each tool result that is over `max_tokens`, as its ToolOutputLimits would."""
         from pydantic_ai_harness.tool_output_limits import TruncationStrategy
         from pydantic_ai_harness.tool_output_limits._payload import truncate_text
 
         for part in parts:
             text = part.content if part.part_kind == "tool-return" else None
-            if type(text) is str and (tokens := self._tokens(text)) > most:
-                part.content = truncate_text(text, len(text) * most // tokens, TruncationStrategy.head_tail)
+            if type(text) is str and (tokens := self._tokens(text)) > max_tokens:
+                part.content = truncate_text(
+                    text, len(text) * max_tokens // tokens, TruncationStrategy.head_tail
+                )
 
     def _compact(self, request: Json, history: list[Any], room: int) -> list[Any]:
         from pydantic_ai import Agent

@@ -19,9 +19,9 @@ from pydantic_ai_harness.compaction import pin
 from ...core.values import Json, as_text
 from .common import MODEL, thinking_of
 
-_BUILT = ("text", "image", "document", "tool_result")  # the blocks that an app has parts for
-_SOURCES = ("base64", "text", "url", "file")
-_NATIVE = {
+_SUPPORTED_TYPES = ("text", "image", "document", "tool_result")  # the blocks that an app has parts for
+_SUPPORTED_SOURCES = ("base64", "text", "url", "file")
+_SERVER_TOOLS = {
     "web_search": native_tools.WebSearchTool,
     "web_fetch": native_tools.WebFetchTool,
     "code_execution": native_tools.CodeExecutionTool,
@@ -55,10 +55,11 @@ class Wire:
             for block in blocks if message["role"] != "assistant" else ():
                 inner = _blocks(block.get("content")) if block["type"] == "tool_result" else []
                 for each in [block, *inner]:
-                    if not _has_part(each):
+                    if not _is_supported(each):
                         raise NotImplementedError(f"an app has no part for this {each['type']} block")
 
     async def read(self, request: Json, pinned: Sequence[int] = ()) -> list[Any]:
+        """Return a request's messages as pydantic-ai's message history."""
         history: list[Any] = []
         names: dict[str, str] = {}  # of the tools, by the ids of their calls
         run = ""  # an app starts a new run with each thing that the user types
@@ -83,6 +84,7 @@ class Wire:
         return history
 
     async def _read_reply(self, request: Json, blocks: list[Json]) -> Any:
+        """Have pydantic-ai parse these blocks, by serving them as the mock API's reply."""
         key = as_text([request.get("model"), blocks])
         if key not in self._replies:
             self._reply = blocks
@@ -94,11 +96,13 @@ class Wire:
         return deepcopy(self._replies[key])
 
     async def write(self, request: Json, history: list[Any]) -> Json:
+        """Return the request that pydantic-ai sends for this history."""
         self._reply = []
         await self._ask(request, history)
         return self._sent
 
     async def _ask(self, request: Json, history: list[Any]) -> Any:
+        """Have pydantic-ai send the history to the mock API, with the request's tools and settings."""
         tools, system = request.get("tools") or (), _blocks(request.get("system"))
         blocks = [block for message in request["messages"] for block in _blocks(message.get("content"))]
         used = {block["name"] for block in blocks if block["type"] == "server_tool_use"}
@@ -109,7 +113,7 @@ class Wire:
                 if "input_schema" in tool
             ],
             native_tools=[
-                make() for name, make in _NATIVE.items() if any(each.endswith(name) for each in used)
+                make() for name, make in _SERVER_TOOLS.items() if any(each.endswith(name) for each in used)
             ],
             instruction_parts=[lib.InstructionPart(block["text"]) for block in system],
         )
@@ -126,10 +130,10 @@ def _blocks(content: Any) -> list[Json]:
     return [{"type": "text", "text": content}] if type(content) is str else content or []
 
 
-def _has_part(block: Json) -> bool:
-    if block["type"] not in _BUILT or "status" in block:
+def _is_supported(block: Json) -> bool:
+    if block["type"] not in _SUPPORTED_TYPES or "status" in block:
         return False
-    return "source" not in block or block["source"]["type"] in _SOURCES
+    return "source" not in block or block["source"]["type"] in _SUPPORTED_SOURCES
 
 
 def _cache_point(block: Json) -> list[Any]:
@@ -148,7 +152,7 @@ def _parts(block: Json, names: dict[str, str]) -> list[Any]:
 
 def _item(block: Json) -> Any:
     """Return a block as pydantic-ai's user content. One that it has no part for is counted as JSON."""
-    if not _has_part(block) or "source" not in block:
+    if not _is_supported(block) or "source" not in block:
         return block.get("text", as_text(block))
     source, image = block["source"], block["type"] == "image"
     if source["type"] == "url":  # it passes on these two kinds of URL without fetching them

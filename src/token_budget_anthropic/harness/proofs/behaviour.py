@@ -16,6 +16,7 @@ from .trials import changed, path_of
 
 KEYS = ("roles", "fields", "ids", "by_itself", "cacheable", "counted", "tokens")
 
+_CACHE_MARKER_RULE = "cache-4"  # the lint rule that a marker on an uncacheable block breaks
 _EXAMPLE_VALUES = {"string": "x", "integer": 1, "number": 0.5, "boolean": True, "array": [], "object": {}}
 
 
@@ -32,7 +33,7 @@ class Behaviour:
     @cached_property
     def roles(self) -> list[str]:
         roles = [role for role in ("system", "user", "assistant") if self._is_allowed_in(role)]
-        return roles + ["result"] * self._is_allowed_in_a_result()
+        return [*roles, "result"] if self._is_allowed_in_a_result() else roles
 
     @cached_property
     def fields(self) -> Json:
@@ -41,7 +42,10 @@ class Behaviour:
 
     @cached_property
     def ids(self) -> dict[str, str]:
-        """The fields that hold ids, each with its required prefix. Lint rejects a space in such a field."""
+        """The fields that hold ids, each with its required prefix.
+
+        A field holds an id if lint rejects a space in it. Its prefix is the shortest that lint accepts.
+        """
         prefixes = sorted({link.prefix for link in self._specs.links.values()}, key=len)
 
         def allowed(name: str, id: str) -> bool:
@@ -63,14 +67,17 @@ class Behaviour:
     def cacheable(self) -> bool:
         marked = {**self._block, "cache_control": {"type": "ephemeral"}}
         at = path_of(self._block, self._conversation)
-        return "cache-4" not in faults(changed(self._conversation, {"set": {at: marked}}), self._specs)
+        return _CACHE_MARKER_RULE not in faults(
+            changed(self._conversation, {"set": {at: marked}}), self._specs
+        )
 
     @cached_property
     def counted(self) -> list[str]:
         """The fields that change the token count when they are emptied."""
-        block, whole = self._block, self._tokens(MODELS[-1], self._block)
+        block = self._block
+        full_count = self._tokens(MODELS[-1], block)
         emptied = {name: {**block, name: type(block[name])()} for name in omit(block, "type")}
-        return sorted(name for name in emptied if self._tokens(MODELS[-1], emptied[name]) != whole)
+        return sorted(name for name in emptied if self._tokens(MODELS[-1], emptied[name]) != full_count)
 
     @cached_property
     def tokens(self) -> Json:
@@ -82,7 +89,7 @@ class Behaviour:
         return faults(self._conversation, self._specs)
 
     def _faults_alone(self, block: Json) -> list[str]:
-        """Lint it as the only block of a message, in the middle of a conversation."""
+        """Return the lint rules that a block breaks when it is alone in a message, mid-conversation."""
         role = next((role for role in reversed(self.roles) if role != "result"), None)
         after = "user" if role == "assistant" else "assistant"
         turns = [("user", self._text), (role, block), (after, self._text), ("user", self._text)]
@@ -106,19 +113,19 @@ class Behaviour:
     def _describe_field(self, name: str) -> str:
         """Try each JSON type in a field, and return what was accepted, such as "optional string"."""
         kinds = [
-            kind for kind, value in _EXAMPLE_VALUES.items() if self._stored({**self._block, name: value})
+            kind for kind, value in _EXAMPLE_VALUES.items() if self._round_trip({**self._block, name: value})
         ]
         if kinds == list(_EXAMPLE_VALUES):
             kinds = ["any"]
         elif "number" in kinds:
             kinds.remove("integer")
-        if not self._stored(omit(self._block, name)):
+        if not self._round_trip(omit(self._block, name)):
             return f"required {' or '.join(kinds)}"
-        keeps_null = name in self._stored({**self._block, name: None})
+        keeps_null = name in self._round_trip({**self._block, name: None})
         return f"optional {' or '.join(kinds)}{'' if keeps_null else ', never null'}"
 
-    def _stored(self, block: Json) -> Json:
-        """Return the block as it would be sent back, or nothing if it is rejected."""
+    def _round_trip(self, block: Json) -> Json:
+        """Store a block as a reply, and return it as it would be sent back, or {} if it is rejected."""
         try:
             reply = from_anthropic_response({"content": [block]}, TokenBudget(specs=self._specs))
         except TokenBudgetError:

@@ -14,12 +14,12 @@ from .outcomes import faults, tokens
 _QUESTION = {"role": "user", "content": "Go on."}
 _FILLER = "The tide came in, and the tide went out again. "
 _EXCHANGES = 6
-_HEADROOM = 1.1
+_HEADROOM = 1.1  # a budget has room for the fixture itself and a tenth more
 _SHARES = (0.7, 0.3)  # how much of the filler each budget has room for
 
 
 def conversation_of(fixture: Fixture, sent: list[Json], specs: Specs) -> Json:
-    """Return a request as it is, and a reply between a question and whatever must follow it."""
+    """Return a fixture as a whole request. A reply gets a question before it and a user message after."""
     if fixture.part == "request":
         return dict(fixture.body)
     return {"messages": _ending_with_user([_QUESTION, *sent], specs)}
@@ -37,7 +37,9 @@ def _ending_with_user(messages: list[Json], specs: Specs) -> list[Json]:
 def cut_problems(conversation: Json, block: Json, specs: Specs) -> Iterator[str]:
     """Add filler turns, cut the conversation with and without the block pinned, and yield what is wrong."""
     size = tokens(conversation, specs)
-    filler = {"role": "assistant", "content": _FILLER * max(20, min(size, 100_000) // 200)}
+    # Each filler reply is about a quarter of the fixture's size, within limits, so that a cut is needed.
+    repeats = max(20, min(size, 100_000) // 200)
+    filler = {"role": "assistant", "content": _FILLER * repeats}
     longer = _ending_with_user(conversation["messages"], specs) + [filler, _QUESTION] * _EXCHANGES
     request = {**conversation, "messages": longer}
     if faults(request, specs):  # such as a server call that waits: nothing but its result may follow
@@ -48,7 +50,7 @@ def cut_problems(conversation: Json, block: Json, specs: Specs) -> Iterator[str]
     must_stay_if_pinned = not Block(block, specs).spec.bound  # a cut can make thinking stale
     for share, pin in product(_SHARES, (False, True)):
         limit = int(size * _HEADROOM + added * share)
-        cut = f"cut to {limit} tokens{' with its message pinned' * pin}"
+        cut = f"cut to {limit} tokens{' with its message pinned' if pin else ''}"
         try:
             sent = {**omit(request, "system"), **_cut(request, limit, block if pin else None, specs)}
         except BudgetExceededError as error:
@@ -76,12 +78,14 @@ def _cut(request: Json, limit: int, pinned: Json | None, specs: Specs) -> Json:
         limit, model=request.get("model"), tools=request.get("tools"), tokenizer=len, specs=specs
     )
     for message in from_anthropic_context(request, specs=specs):
-        holds = pinned in [*blocks_in(to_anthropic_messages([message], specs=specs)["messages"], specs)]
-        budget.add_message(**(message | {"pinned": True} if holds else message))
+        has_pinned_block = pinned in [
+            *blocks_in(to_anthropic_messages([message], specs=specs)["messages"], specs)
+        ]
+        budget.add_message(**(message | {"pinned": True} if has_pinned_block else message))
     return dict(to_anthropic_messages(budget.get_context()))
 
 
 def _tool_results(request: Json, specs: Specs) -> set[tuple[str | None, bool]]:
-    """Return each result's id and whether it is an error. A result that repair invents is one."""
+    """Return each result's id and whether it is an error. That exposes a placeholder added by repair."""
     blocks = (Block(data, specs) for data in blocks_in(request["messages"], specs))
     return {(block.answer, bool(block.data.get(block.spec.error))) for block in blocks if block.answer}

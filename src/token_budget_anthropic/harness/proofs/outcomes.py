@@ -84,45 +84,46 @@ class OfReply:
         self._shown: list[str] = []
 
     def content(self) -> Any:
-        return to_anthropic_messages(self._answered.get_messages())["messages"][-1]["content"]
+        return to_anthropic_messages(self._budget_with_reply.get_messages())["messages"][-1]["content"]
 
     def shown(self) -> str:
-        self._answer()
+        self._add_question_and_reply()
         return "".join(self._shown)
 
     def model(self) -> str | None:
-        return self._answered.model
+        return self._budget_with_reply.model
 
     def tokens(self) -> int:
-        return self._answered.stats().tokens_used
+        return self._budget_with_reply.stats().tokens_used
 
     def sizes(self) -> list[int]:
-        return [message.tokens for message in self._answered.get_messages()]
+        return [message.tokens for message in self._budget_with_reply.get_messages()]
 
     def switched(self) -> int:
-        self._answered.model = MODELS[0]
+        """Return the budget's tokens after it is switched to a model with the older tokenizer."""
+        self._budget_with_reply.model = MODELS[0]
         return self.tokens()
 
     def warnings(self) -> list[str]:
         warnings: list[str] = []
         self._budget.on("warning", lambda event: warnings.append(event.code))
         for _ in range(_REPEATS):
-            self._answer()
+            self._add_question_and_reply()
         return warnings
 
     def partial(self) -> Json | None:
         try:
-            self._answer()
+            self._add_question_and_reply()
         except StreamError as error:
             return error.partial
         return None
 
     @cached_property
-    def _answered(self) -> TokenBudget:
-        self._answer()
+    def _budget_with_reply(self) -> TokenBudget:
+        self._add_question_and_reply()
         return self._budget
 
-    def _answer(self) -> None:
+    def _add_question_and_reply(self) -> None:
         self._budget.add_message("user", _QUESTION)
         self._budget.get_context()
         store(self._part, self._body, self._budget, self._specs, self._shown.append)

@@ -39,9 +39,13 @@ def trial_failures(fixture: Fixture, specs: Specs) -> Iterator[Result]:
 
 
 def outcome(name: str, fixture: Fixture, trial: Json, model: str | None, specs: Specs) -> Any:
-    """Return one outcome of a trial, or REJECTED if the library raises one of its errors."""
-    if name == "adds":
-        after, before = (outcome("tokens", fixture, each, model, specs) for each in (trial, {}))
+    """Apply a trial's changes to a fixture, and return the outcome called `name`, such as "tokens".
+
+    Return REJECTED if the library raises one of its errors.
+    """
+    if name == "adds":  # the tokens that the trial's change adds
+        after = outcome("tokens", fixture, trial, model, specs)
+        before = outcome("tokens", fixture, trial={}, model=model, specs=specs)
         return REJECTED if REJECTED in (after, before) else after - before
     is_request = fixture.part == "request"
     known = [name for name in vars(OfRequest if is_request else OfReply) if not name.startswith("_")]
@@ -61,8 +65,9 @@ def outcome(name: str, fixture: Fixture, trial: Json, model: str | None, specs: 
 
 def _expected_if_matching(expected: Any, actual: Any) -> Any:
     """Return `expected` if it is a `between` or a `contains` that `actual` meets, and otherwise `actual`."""
-    ends, words = dig(expected, ("between",)), dig(expected, ("contains",))
-    if ends and type(actual) is int and ends[0] <= actual <= ends[1]:
+    bounds = dig(expected, ("between",))
+    words = dig(expected, ("contains",))
+    if bounds and type(actual) is int and bounds[0] <= actual <= bounds[1]:
         return expected
     return expected if words and type(actual) is str and words in actual else actual
 
@@ -72,18 +77,18 @@ def changed(body: Any, trial: Json) -> Any:
     body = plain(body)
     try:
         for path, value in trial.get("set", {}).items():
-            holder, step = _parent_and_key(body, path)
-            if type(holder) is list and step == len(holder):
-                holder.append(None)
-            holder[step] = plain(value)
+            parent, step = _parent_and_key(body, path)
+            if type(parent) is list and step == len(parent):
+                parent.append(None)
+            parent[step] = plain(value)
         for path, times in trial.get("repeat", {}).items():
-            holder, step = _parent_and_key(body, path)
-            if len(holder[step]) * times > (most := MAX_REPEATED[type(holder[step])]):
+            parent, step = _parent_and_key(body, path)
+            if len(parent[step]) * times > (most := MAX_REPEATED[type(parent[step])]):
                 raise SpecError(f"`{path}` would grow longer than {most:,}. Repeat it less often")
-            holder[step] *= times
+            parent[step] *= times
         for path in trial.get("remove", ()):
-            holder, step = _parent_and_key(body, path)
-            del holder[step]
+            parent, step = _parent_and_key(body, path)
+            del parent[step]
     except (LookupError, TypeError):
         raise SpecError(f"there is nothing at `{path}` to change. Correct the path") from None
     return body
@@ -103,15 +108,16 @@ def path_of(block: Json, value: Any, path: str = "") -> str:
 
 
 def _parse_path(path: str) -> Steps:
+    """Split a path such as "messages[0].content" into keys and indices."""
     return [name or int(position) for position, name in re.findall(r"\[(-?\d+)\]|([^.\[]+)", path)]
 
 
 def _parent_and_key(body: Any, path: str) -> tuple[Any, str | int]:
     *steps, last = _parse_path(path)
-    holder = _value_at(body, steps)
-    if type(holder) is not (list if type(last) is int else dict):
+    parent = _value_at(body, steps)
+    if type(parent) is not (list if type(last) is int else dict):
         raise LookupError(path)
-    return holder, last
+    return parent, last
 
 
 def _value_at(value: Any, steps: Steps) -> Any:
