@@ -38,6 +38,7 @@ def test_it_prints_each_request_and_lets_a_stream_finish_at_sigterm(upstream, tm
         client.post("/v1/messages?key=secret-key", json=HELLO | {"messages": long})
         client.post("/v1/messages", json=HELLO | {"messages": [{"role": "private", "content": prose(9000)}]})
         client.get("/v1/a%0A%1B[2Jb")
+        assert client.get("/token-budget/usage").is_success
         upstream.damage = held
         with client.stream("POST", "/v1/messages", json=HELLO | {"stream": True}) as response:
             process.terminate()
@@ -47,13 +48,14 @@ def test_it_prints_each_request_and_lets_a_stream_finish_at_sigterm(upstream, tm
         assert process.wait(20) == 0
 
     printed = output.read_text()
-    *opening, cut, refused, passed, streamed, total = printed.splitlines()
+    *opening, cut, refused, passed, own, streamed, total = printed.splitlines()
     assert f"  export ANTHROPIC_BASE_URL={url}" in opening and url.startswith("http://127.0.0.1:")
     assert f"For an OpenAI client, the base URL is {url}/v1" in opening
     assert re.search(
         rf"200 .* \[chat]  {upstream.log[0][0]:,} in \(0% cached\), 6 out, \$0\.0\d+  cut: \d+ ", cut
     )
     assert refused.endswith("error: invalid_request") and "GET /v1/a \\u001b[2Jb 200" in passed
+    assert "GET /token-budget/usage 200" in own
     assert "cut" not in streamed and "broken off" not in streamed
     assert re.fullmatch(rf"Total: 4 requests, {sum(size for size, _ in upstream.log):,} in .* 1 cut", total)
     assert "secret" not in printed and "private" not in printed

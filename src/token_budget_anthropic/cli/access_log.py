@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..core.events import Event
 from ..counting.usage import Usage
+from ..proxy.app import is_own_route
 from ..proxy.errors import ERROR_HEADER
 from .terminal import say
 
@@ -21,6 +22,7 @@ _LONGEST_NAME = 60  # characters that are shown of a path or a name
 class _Entry:
     """What became of one request."""
 
+    is_own: bool  # whether it was for a route of the proxy's own, which the totals leave out
     status: int | None = None
     error: str = ""  # the code of an error of our own
     is_complete: bool = False
@@ -62,7 +64,7 @@ class AccessLog(logging.Handler):
         async def logged(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["type"] != "http" or scope["path"] == "/token-budget/health":
                 return await app(scope, receive, send)
-            entry, began = _Entry(), monotonic()
+            entry, began = _Entry(is_own_route(scope["path"])), monotonic()
 
             async def watched(message: Message) -> None:
                 if message["type"] == "http.response.start":
@@ -86,7 +88,7 @@ class AccessLog(logging.Handler):
         replies = [event.usage for event in entry.events if event.kind == "usage"]
         kinds = Counter(event.kind for event in entry.events)
         cut = Counter(event.code for event in entry.events if event.kind == "eviction" for _ in event.ids)
-        self._requests += 1
+        self._requests += 0 if entry.is_own else 1
         self._cuts += bool(cut)
         self._unpriced += sum(usage.cost is None for usage in replies)
         self._usage = sum((usage._replace(cost=usage.cost or 0) for usage in replies), self._usage)

@@ -114,8 +114,6 @@ def serve(
 
 def _greeting(upstream: str, url: str) -> str:
     text = f"Sending requests on to {upstream}. Point your app here:\n\n  export ANTHROPIC_BASE_URL={url}\n"
-    if upstream == _DEFAULT_UPSTREAM:
-        return text
     version = "" if upstream.rstrip("/").endswith("/v1") else "/v1"  # OpenAI's clients do not add it
     return f"{text}\nFor an OpenAI client, the base URL is {url}{version}\n"
 

@@ -62,7 +62,7 @@ class BudgetProxy(BudgetManager):
         try:
             path = path_of(request)
             caller = _SHARED_CALLER if self._is_shared else credential_hash(request)
-            if f"{path}/".startswith(_OWN_PREFIX):
+            if is_own_route(path):
                 body = await anyio.to_thread.run_sync(self._answer_own_route, request, path, caller)
                 await Response(json.dumps(body), media_type="application/json")(scope, receive, send)
                 return
@@ -111,6 +111,11 @@ class BudgetProxy(BudgetManager):
             if status := self.status(conversation):
                 return status._asdict()
         raise HTTPError(404, "unknown_conversation", "this credential has no conversation of that name")
+
+
+def is_own_route(path: str) -> bool:
+    """Tell whether the proxy answers this path itself."""
+    return f"{path}/".startswith(_OWN_PREFIX)
 
 
 def _format_of(path: str) -> str | None:

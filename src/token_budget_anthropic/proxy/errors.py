@@ -82,8 +82,9 @@ def _message_for_client(error: TokenBudgetError) -> str:
     if isinstance(error, BudgetExceededError):
         can_be_raised = error.unit == "tokens"
         return (
-            f"even after a cut, the request needs {error.needed:,} {error.unit}, headroom included, but "
-            f"{error.available:,} are available. Shorten the system prompt, the tools or the latest messages"
+            f"even after a cut, the request needs {error.needed:,} {error.unit}, with a margin for error, "
+            f"but {error.available:,} are available. "
+            "Shorten the system prompt, the tools or the latest messages"
             + (", or start the proxy with a larger --max-tokens" if can_be_raised else "")
         )
     return str(error)
