@@ -64,6 +64,7 @@ rules:
     remedy: Merge neighbouring messages of one role.
   tool-config:
     check: needs_tools
+    except_models: '^arn:.*:prompt/'  # a managed prompt defines its own tools
     parts: [toolUse, toolResult]
     keep: [text, image, document]
     remedy: Declare the tools, or send the calls and their results as text.

@@ -21,8 +21,8 @@ message:
 
 options:
   - fields: {model: model}
-  - fields: {max_completion_tokens: max_tokens}
-  - fields: {max_tokens: max_tokens}
+  - fields: {max_completion_tokens: {to: max_tokens, as: limit}}
+  - fields: {max_tokens: {to: max_tokens, as: limit}}
   - fields: {stream: stream, stream_options: {to: stream_options, optional: true}}
   - fields: {stop: {to: stop_sequences, as: list}}
   - fields: {cache_control: cache_control}

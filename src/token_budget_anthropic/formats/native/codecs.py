@@ -148,6 +148,11 @@ def _read_tokens_by_ttl(details: Any, _: "Conversion") -> Json:
     return {f"ephemeral_{dig(each, ('ttl',))}_input_tokens": dig(each, ("inputTokens",)) for each in details}
 
 
+def _read_limit(tokens: Any, _: "Conversion") -> Any:
+    """Return a limit on tokens, or None for a negative one, by which llama.cpp means no limit."""
+    return None if type(tokens) is int and tokens < 0 else tokens
+
+
 def _same(value: Any, _: "Conversion") -> Any:
     return value
 
@@ -167,6 +172,7 @@ CODECS: dict[str, Codec] = {
     "image_url": (_read_image_url, _write_url),
     "file_url": (_read_file_url, _write_url),
     "tokens_by_ttl": (_read_tokens_by_ttl, _same),
+    "limit": (_read_limit, _same),
 }
 
 

@@ -53,6 +53,15 @@ class Tables:
             return None
         return kind if type(kind) is str else None
 
+    def must_fit(self, part: Json, place: str, kind: str | None) -> bool:
+        """Tell whether it is an error if the part fits none of its forms.
+
+        A part with no type and none of the forms' keys, such as `{"googleSearch": {}}`, is of a new kind.
+        """
+        if place == "citations" or (place, kind) in self.counts_as:
+            return False
+        return kind is not None or any(form.reader.needs & part.keys() for form in self.readers[place][None])
+
 
 class Conversion:
     """The converting of one message, or of several in turn, and what was noticed on the way."""
@@ -127,8 +136,8 @@ class Conversion:
                 self.exact = False
             break
         else:
-            must_fit = place != "citations" and (place, kind) not in self.tables.counts_as
-            if must_fit and mismatches and all(mismatch.is_malformed for mismatch in mismatches):
+            is_malformed = mismatches and all(mismatch.is_malformed for mismatch in mismatches)
+            if is_malformed and self.tables.must_fit(part, place, kind):
                 raise InputError(mismatches[0].problem, *mismatches[0].steps)
             block = self._unconverted(part, place, kind)
         self.pairs.append((block, part))
@@ -137,11 +146,11 @@ class Conversion:
     def _unconverted(self, part: Json, place: str, kind: str | None) -> Json:
         """Wrap a part that has no equivalent in a block, so that it can be written back as it came.
 
-        If its spec has `counts_as`, the block is an image or a document whose size will be guessed.
+        If its spec counts it as an image or a document, the block is one, whose size will be guessed.
         """
         self.has_foreign_part, self.exact = True, self.exact and place in _CONTENT
         holder = {"type": self.tables.name, "part": to_json(omit(part, MARKER)), "place": place}
-        if counts_as := self.tables.counts_as.get((place, kind)):
+        if (counts_as := self.tables.counts_as.get((place, kind), "json")) != "json":
             return {"type": counts_as, "source": holder}
         return {**holder, "id": part["id"]} if place not in _CONTENT and "id" in part else holder
 
