@@ -34,8 +34,8 @@ class BudgetMiddleware(BudgetManager, anthropic.Middleware):
 
     def handle(self, request: anthropic.APIRequest, call_next: anthropic.CallNext) -> Any:
         """The hook that the SDK calls for each request of a sync client. :meta private:"""
-        if not _is_message(request):
-            return call_next(_without_names(request))
+        if not _is_messages_request(request):
+            return call_next(_without_name_headers(request))
 
         def send(step: Send) -> Answer:
             sent = _request_for(step, request)
@@ -46,14 +46,14 @@ class BudgetMiddleware(BudgetManager, anthropic.Middleware):
 
         call = self._call_for(request, call_next)
         answer = call.run(send)
-        if rest := _tap(answer, call, request.stream):
-            call.finish(**rest)
+        if reply := _reply_now_or_when_read(answer, call, request.stream):
+            call.finish(**reply)
         return answer.response
 
     async def handle_async(self, request: anthropic.APIRequest, call_next: anthropic.AsyncCallNext) -> Any:
         """The hook that the SDK calls for each request of an async client. :meta private:"""
-        if not _is_message(request):
-            return await call_next(_without_names(request))
+        if not _is_messages_request(request):
+            return await call_next(_without_name_headers(request))
 
         responses = []
 
@@ -71,8 +71,8 @@ class BudgetMiddleware(BudgetManager, anthropic.Middleware):
             for response in responses:
                 await response.http_response.aclose()
             raise
-        if rest := _tap(answer, call, request.stream):
-            await call.afinish(**rest)
+        if reply := _reply_now_or_when_read(answer, call, request.stream):
+            await call.afinish(**reply)
         return answer.response
 
     def _call_for(self, request: anthropic.APIRequest, call_next: Any) -> Call:
@@ -80,15 +80,18 @@ class BudgetMiddleware(BudgetManager, anthropic.Middleware):
         return self._begin(body, headers=request.headers, server=_server_of(request.headers, call_next))
 
 
-def _is_message(request: anthropic.APIRequest) -> bool:
+def _is_messages_request(request: anthropic.APIRequest) -> bool:
     is_post = request.method.lower() == "post"
     return (
         is_post and request.url.partition("?")[0].endswith("/v1/messages") and isinstance(request.json, dict)
     )
 
 
-def _tap(answer: Answer, call: Call, is_stream: bool) -> Json | None:
-    """Have the call get an unread reply later. Return a stream that a transport has already read whole."""
+def _reply_now_or_when_read(answer: Answer, call: Call, is_stream: bool) -> Json | None:
+    """Arrange for the call to get a reply that it handed back unread, once the app has read it.
+
+    If a transport has already read it whole, return the arguments for `Call.finish` instead.
+    """
     if answer.body is not UNREAD:
         return None
     http = answer.response.http_response
@@ -99,18 +102,21 @@ def _tap(answer: Answer, call: Call, is_stream: bool) -> Json | None:
 
 
 def _request_for(step: Send, request: anthropic.APIRequest) -> anthropic.APIRequest:
-    """`request.copy` makes a deep copy of the old body before it replaces it, so that is taken out first."""
+    """Return a copy of the app's request with this step's body.
+
+    `request.copy` makes a deep copy of the old body before it replaces it, so that is taken out first.
+    """
     bare = copy(request)
     bare.options = copy(request.options)
     bare.options.json_data = None
-    sent = _without_names(bare).copy(body=step.body)
+    sent = _without_name_headers(bare).copy(body=step.body)
     if step.is_summary:
         sent.stream, sent.stream_cls = False, None
         sent.options.idempotency_key = None
     return sent
 
 
-def _without_names(request: anthropic.APIRequest) -> anthropic.APIRequest:
+def _without_name_headers(request: anthropic.APIRequest) -> anthropic.APIRequest:
     names = {name: anthropic.omit for name in request.headers if name.lower() in NAME_HEADERS}
     return request.copy(headers={**request.headers, **names}) if names else request
 

@@ -22,12 +22,12 @@ def bill_for_reply(
     if "error" in reply and "content" not in reply:
         return None
     usage = dict(reply["usage"]) if type(reply.get("usage")) is dict else {}
-    told = read_tokens(usage)
-    if not told.total_input_tokens:
+    reported = read_tokens(usage)
+    if not reported.total_input_tokens:
         usage["input_tokens"] = input_tokens
     if events is not None and not reply.get("stop_reason"):  # only a stream's end tells its output
         arrived = "".join(_delta_texts(events, is_delta=False))
-        usage["output_tokens"] = max(told.output_tokens, settings.estimator.text(arrived))
+        usage["output_tokens"] = max(reported.output_tokens, settings.estimator.text(arrived))
     elif "output_tokens" not in usage and reply.get("content"):
         usage["output_tokens"] = settings.estimator.text(as_text(reply["content"]))
     return bill_for(usage, model, dig(reply, ("model",)), settings)

@@ -14,8 +14,8 @@ from .stores import MappingStore, Store
 
 MOST_BYTES = 128 * 2**20  # of entries in memory; past it, those that were used longest ago are dropped
 _PER_ENTRY = 300  # bytes around an entry's text
-_STAND_IN_LIFETIME = 3600  # seconds in memory for what a store could not take; `forget` may run elsewhere
-_REST = 5  # seconds for which a store is left alone after it has failed slowly
+_FALLBACK_LIFETIME = 3600  # seconds in memory for what a store could not take; `forget` may run elsewhere
+_PAUSE = 5  # seconds for which a store is left alone after it has failed slowly
 _SLOW = 0.25  # seconds
 
 logger = logging.getLogger("token_budget_anthropic")
@@ -25,10 +25,12 @@ class Cache:
     """Entries go to the store. Memory takes them if there is no store, or while it fails."""
 
     def __init__(self, store: Store | None) -> None:
-        self._store, self._failures, self._resting_until = store, 0, 0.0
+        self._store = store
+        self._failures = 0
+        self._paused_until = 0.0
         self._is_memory_used = store is None
         self._memory = MappingStore(
-            TTLCache(MOST_BYTES, _STAND_IN_LIFETIME, getsizeof=_bytes_of)
+            TTLCache(MOST_BYTES, _FALLBACK_LIFETIME, getsizeof=_bytes_of)
             if store
             else LRUCache(MOST_BYTES, _bytes_of)
         )
@@ -36,7 +38,7 @@ class Cache:
     def read(self, keys: Sequence[str]) -> Json:
         """Return the value of each entry that exists and is sound."""
         entries = self._memory.read(keys) if self._is_memory_used else {}
-        if keys and self._store and monotonic() >= self._resting_until:
+        if keys and self._store and monotonic() >= self._paused_until:
             with self._tolerating_failure():
                 entries |= self._store.read(keys)
         values = {key: decode(entry) for key, entry in entries.items()}
@@ -44,29 +46,31 @@ class Cache:
 
     def has_lost(self, key: str) -> bool:
         """Tell whether an entry that was written has gone. While the store fails, that is not known."""
-        failures = self._failures
-        return (
-            key not in self.read([key]) and failures == self._failures and monotonic() >= self._resting_until
-        )
+        failures_before = self._failures
+        if key in self.read([key]):
+            return False
+        return self._failures == failures_before and monotonic() >= self._paused_until
 
     def write(self, values: Mapping[str, Any], outdated: Sequence[str]) -> None:
+        """Set these entries, and delete the outdated ones."""
         entries = {key: encode(value) for key, value in values.items()}
-        if self._store and monotonic() >= self._resting_until:
+        if self._store and monotonic() >= self._paused_until:
             with self._tolerating_failure():
                 self._store.write(entries, outdated)
-                entries, outdated = {}, [*entries, *outdated]
+                entries, outdated = {}, [*entries, *outdated]  # memory must drop its older copies
         if entries or self._is_memory_used:
             self._is_memory_used = True
             self._memory.write({k: e for k, e in entries.items() if _bytes_of(e) <= MOST_BYTES}, outdated)
 
     def erase(self, prefix: str) -> None:
-        """Unlike the other methods, this raises if the store fails."""
+        """Delete the entries with this key prefix. Unlike the other methods, raise if the store fails."""
         self._memory.erase(prefix)
         if self._store:
             self._store.erase(prefix)
 
     @contextmanager
     def _tolerating_failure(self) -> Iterator[None]:
+        """Log a failure of the store instead of raising it. After a slow one, pause the use of the store."""
         began = monotonic()
         try:
             yield
@@ -74,7 +78,7 @@ class Cache:
             self._failures += 1
             logger.warning("the store failed, which may cost a cache miss: %s", type(error).__name__)
             if monotonic() - began > _SLOW:
-                self._resting_until = monotonic() + _REST
+                self._paused_until = monotonic() + _PAUSE
 
 
 def _bytes_of(entry: str) -> int:

@@ -45,11 +45,14 @@ class Shared(NamedTuple):
 
 
 class Call:
-    """`server` names the URL and the credential, for what is learned of a server to be shared."""
+    """One request of the app's, from when it is read until its reply is stored and billed.
+
+    `server` names the URL and the credential, for what is learned of a server to be shared.
+    """
 
     def __init__(self, request: Json, format: Format, scope: Scope, server: str, shared: Shared) -> None:
         self.scope = scope
-        self.events: list[Event] = []  # those that are yet to be told
+        self.events: list[Event] = []  # those that are yet to be emitted
         self._request, self._format, self._server, self._shared = request, format, server, shared
         self._is_async = False
         self._status = 0  # of the answer that was handed back
@@ -57,10 +60,10 @@ class Call:
         self._known_keys: list[Key] = []
         self._conversation: Conversation | None = None
         self._exchange: Exchange | None = None
-        self._sends = 0
-        self._filing = RLock()  # held while it writes to the store, so that `forget` can wait for that
+        self._send_count = 0
+        self._write_lock = RLock()  # held while it writes to the store, so that `forget` can wait for that
         self._is_forgotten = False  # if so, it files nothing more
-        self._has_left_entry = False  # see `_may_file`
+        self._has_marked_in_use = False  # see `_check_may_store`
 
     def run(self, send: Callable[[Send], Answer]) -> Answer:
         """Return the answer for the app. If its body is `UNREAD`, call `finish` once the app has read it."""
@@ -69,7 +72,7 @@ class Call:
         return run_without_waiting(self._run(send))
 
     async def arun(self, send: Callable[[Send], Awaitable[Answer]]) -> Answer:
-        """Like `run`. The manager's own work leaves the event loop."""
+        """Like `run`. The manager's own work is done in a thread, so as not to block the event loop."""
         self._is_async = True
         return await self._run(send)
 
@@ -78,23 +81,23 @@ class Call:
         run_without_waiting(self.afinish(body, events))
 
     async def afinish(self, body: Any = None, events: Iterable[Any] | None = None) -> None:
-        await self._work(partial(self._receive, body, events))
+        await self._run_blocking(partial(self._receive, body, events))
 
     def abandon(self, body: Any = None, events: Iterable[Any] | None = None) -> None:
-        """Like `finish`, for a reply that the app will never close. It tells no events."""
+        """Like `finish`, for a reply that the app will never close. It emits no events."""
         if self._exchange and self._status:
             self._receive(body, events)
 
     def forget(self) -> None:
-        """Make it file nothing more. When this returns, no write of its own is under way."""
-        with self._filing:
+        """Stop this call from writing to the store, and wait for any write that is under way."""
+        with self._write_lock:
             self._is_forgotten = True
 
     async def _run(self, send: Callable[[Send], Any]) -> Answer:
         try:
-            step = await self._work(self._start)
+            step = await self._run_blocking(self._start)
             while not isinstance(step, Answer):
-                step = await self._work(partial(self._advance, await self._result_of(step, send)))
+                step = await self._run_blocking(partial(self._advance, await self._result_of(step, send)))
         except BaseException:  # such as a cancellation, just as the answer came
             self.abandon()
             self._close()
@@ -102,30 +105,31 @@ class Call:
         return step
 
     async def _result_of(self, step: Send | Callback, send: Callable[[Send], Any]) -> Any:
+        """Send the request or call the callback. Return its result, or the exception that it raised."""
         try:
             return await self._awaited(step.function() if isinstance(step, Callback) else send(step))
         except BaseException as error:  # the exchange files what it has, and as a rule raises it again
             return error
 
-    async def _work(self, function: Callable[[], T]) -> T:
-        """Do blocking work, and then tell its events. Even a call that is cancelled is billed."""
+    async def _run_blocking(self, function: Callable[[], T]) -> T:
+        """Do blocking work, and then emit its events. Even a call that is cancelled is billed."""
         try:
             return await _in_thread(function) if self._is_async else function()
         finally:
             while self.events:
-                await self._tell(self.events.pop(0))
+                await self._emit(self.events.pop(0))
 
-    async def _tell(self, event: Event) -> None:
+    async def _emit(self, event: Event) -> None:
         event = event._replace(conversation=self.scope.conversation, account=self.scope.account)
         level = logging.WARNING if event.kind in ("warning", "overflow") else logging.INFO
         logger.log(level, "%s: %s", event.code, event.message, extra={"event": event})
         if on_event := self.scope.options.on_event:
-            told = on_event(event)
-            if isawaitable(told) and not self._is_async:
-                if isinstance(told, Coroutine):
-                    told.close()
+            result = on_event(event)
+            if isawaitable(result) and not self._is_async:
+                if isinstance(result, Coroutine):
+                    result.close()
                 raise _needs_async_client()
-            await self._awaited(told)
+            await self._awaited(result)
 
     async def _awaited(self, value: Any) -> Any:
         return await value if isawaitable(value) else value
@@ -144,7 +148,7 @@ class Call:
         """Read the request, and find what is known of its messages."""
         converted = self._converted = self._format.read_request(self._request, self._find_known)
         with converted.locating_errors():
-            body = _checked(converted.body, self.scope)
+            body = _checked_body(converted.body, self.scope)
             conversation = Conversation(
                 body, self.scope, self._server, self._shared.cache, self._shared.lists
             )
@@ -152,18 +156,20 @@ class Call:
         return Followed(converted, body, conversation.state)
 
     def _find_known(self, messages: Sequence[Any]) -> Sequence[Any]:
+        """Return what the format converted for an earlier request that these messages may continue."""
         known, self._known_keys = self._shared.lists.find(self.scope.key_prefix, self._format.name, messages)
         return known or ()
 
     def _advance(self, result: Any) -> Step:
+        """Give the exchange the last step's result, do the I/O that follows, and return the next step."""
         assert self._exchange
         try:
             step = self._exchange.next_step(result)
             self._empty_outbox()
-            while isinstance(step, Send) and (error := self._reason_to_stop()):
+            while isinstance(step, Send) and (error := self._count_send_and_check_cap()):
                 step = self._exchange.next_step(error)  # which takes back an untested guess, and raises
             if not isinstance(step, Answer):
-                self._file_before(step)
+                self._store_before(step)
         except BaseException:
             self._close()
             raise
@@ -173,36 +179,37 @@ class Call:
                 self._close()
         return step
 
-    def _reason_to_stop(self) -> TokenBudgetError | None:
-        """Check the cap again before each request but the first, since a summary may have used it up."""
-        self._sends += 1
+    def _count_send_and_check_cap(self) -> TokenBudgetError | None:
+        """Return the error if `max_cost` is spent, as by a summary. `_start` has checked the first send."""
+        self._send_count += 1
         try:
-            if self._sends > 1:
+            if self._send_count > 1:
                 self._check_cap()
         except TokenBudgetError as error:
             return error
         return None
 
-    def _file_before(self, step: Send | Callback) -> None:
+    def _store_before(self, step: Send | Callback) -> None:
         """Store the cuts and the status of a request that is about to go out."""
         entries: Json = {}
-        with self._filing:
-            if not (self._exchange and self._may_file()):
+        with self._write_lock:
+            if not (self._exchange and self._check_may_store()):
                 return
             if isinstance(step, Send) and not step.is_summary:
                 if self._conversation and not self._exchange.is_retry:  # a retry's cuts are guesses, as yet
                     self._conversation.save_cuts()
                 entries[status_key(self.scope)] = self._current_status().packed()
             if self.scope.conversation is not None:
-                self._shared.cache.write(entries | {self._in_use_key: True}, ())
-                self._has_left_entry = True
+                self._shared.cache.write(entries | {self._in_use_key: True}, outdated=())
+                self._has_marked_in_use = True
 
-    def _may_file(self) -> bool:
-        """Tell whether the conversation has not been forgotten meanwhile, here or on another worker.
+    def _check_may_store(self) -> bool:
+        """Return False, now and from now on, if the conversation was forgotten here or on another worker.
 
-        A named call leaves an entry before it waits for anything. If that has gone, it must store no text.
+        A named call writes an "in-use" entry before it waits for anything. `forget` deletes that entry, so a
+        call that finds it gone must store no text.
         """
-        if self._has_left_entry and self._conversation and self._conversation.has_unsaved_cuts:
+        if self._has_marked_in_use and self._conversation and self._conversation.has_unsaved_cuts:
             self._is_forgotten |= self._shared.cache.has_lost(self._in_use_key)
         return not self._is_forgotten
 
@@ -231,8 +238,8 @@ class Call:
     def _close(self) -> None:
         """File all that is left, and let go of the conversation: the app may keep its response for long."""
         self._empty_outbox()
-        with self._filing:
-            if self._conversation and self._exchange and self._may_file():
+        with self._write_lock:
+            if self._conversation and self._exchange and self._check_may_store():
                 self._conversation.save(self._exchange.reply)
                 if self._known_keys and self._converted:
                     state = self._conversation.state
@@ -241,6 +248,7 @@ class Call:
         self._request = {}
 
     def _empty_outbox(self) -> None:
+        """Queue the exchange's events, log its completed requests, and charge its bills."""
         outbox = self._exchange.outbox if self._exchange else []
         while outbox:
             item = outbox.pop(0)
@@ -252,16 +260,17 @@ class Call:
             else:
                 self._shared.accounts.charge(self.scope.payer, item)
                 if self.scope.options.on_event:  # pricing a reply is not worth it for the logger alone
-                    usage, reply = item(), self._exchange and self._exchange.reply
-                    told = f"{usage.total_input_tokens:,} tokens in, {usage.output_tokens:,} out"
-                    self.events.append(Event("usage", "usage", told, (reply.id,) if reply else (), usage))
+                    usage = item()
+                    reply = self._exchange.reply if self._exchange else None
+                    text = f"{usage.total_input_tokens:,} tokens in, {usage.output_tokens:,} out"
+                    self.events.append(Event("usage", "usage", text, (reply.id,) if reply else (), usage))
 
     def _check_cap(self) -> None:
         options, payer = self.scope.options, self.scope.payer
         if options.max_cost is None:
             return
         check_priced([model_of(self._request)], self._request, options.settings)
-        spent = self._shared.accounts.totals(payer)[1]
+        _, spent = self._shared.accounts.totals(payer)
         if spent < options.max_cost:
             return
         if payer is None:
@@ -293,8 +302,8 @@ async def _in_thread(function: Callable[[], T]) -> T:
     return outcome.result()
 
 
-def _checked(body: Json, scope: Scope) -> Json:
-    """Return a body with its own copy of the options. A thread is refused at once, not at its second call."""
+def _checked_body(body: Json, scope: Scope) -> Json:
+    """Return the body with its own copy of the options. Raise if it uses a thread, even a new one."""
     specs = scope.options.settings.specs
     if body.get("thread"):
         problem = "keeps the history on the server, where it cannot be checked or cut"

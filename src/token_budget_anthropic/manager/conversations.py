@@ -30,9 +30,12 @@ class Conversation:
 
     def __init__(self, body: Json, scope: Scope, server: str, cache: Cache, lists: ParsedLists) -> None:
         self._cache, self._lists = cache, lists
-        self._key_prefix, options, model = scope.key_prefix, scope.options, str(body.get("model"))
-        self._has_system = has_system = body.get("system") is not None
-        self._orders_key, self._recent_key = f"{self._key_prefix}tools", recent_prompts_key(scope)
+        self._key_prefix = scope.key_prefix
+        self._orders_key = f"{self._key_prefix}tools"
+        self._recent_key = recent_prompts_key(scope)
+        options, model = scope.options, str(body.get("model"))
+        has_system = body.get("system") is not None
+        self._first_order = first = 1 if has_system else 0  # of the list's messages, after the system prompt
 
         earlier, self._list_keys = lists.find(self._key_prefix, (options.key, has_system), body["messages"])
         self.state = earlier.state.copy() if earlier else options.blank_state()
@@ -41,10 +44,8 @@ class Conversation:
         update = update._replace(
             messages=with_recalls(update.messages, update.kept, page_size(options.settings.max_tokens))
         )
-        stored = [*self.state.history.messages.values()][has_system:]
-        self._list = hash_prefixes(
-            update.messages[has_system:], stored, earlier.prefixes if earlier else [""]
-        )
+        stored = [*self.state.history.messages.values()][first:]
+        self._list = hash_prefixes(update.messages[first:], stored, earlier.prefixes if earlier else [""])
 
         self._turns = Turns(self._key_prefix, self._list, model, update.settings.resumes)
         self._checkpoints = Checkpoints(scope, self._list, update, has_system, cache)
@@ -57,7 +58,7 @@ class Conversation:
     @property
     def removed(self) -> list[int]:
         """The positions in the request's list of the messages that are left out."""
-        return sorted(int(message.order) - self._has_system for message in self.state.history.evicted)
+        return sorted(int(message.order) - self._first_order for message in self.state.history.evicted)
 
     @property
     def has_unsaved_cuts(self) -> bool:
@@ -74,11 +75,11 @@ class Conversation:
         self._checkpoints.load(found, earlier, self._turns.last)
         self._lessons.load(found, self._turns.last_with_model, self._cache)
         self._server.load(found)
-        origins = {
-            name: Origin(found[key][0], "", found[key][1])
-            for key, name in origin_keys.items()
-            if key in found
-        }
+        origins = {}
+        for key, name in origin_keys.items():
+            if key in found:
+                prefix, sources = found[key]
+                origins[name] = Origin(prefix=prefix, signed="", sources=sources)
         return found, origins
 
     def _restore_messages(
@@ -109,7 +110,7 @@ class Conversation:
         """File what the exchange has taught, and keep the parsed messages for the next request."""
         self.save_cuts()
         state, checkpoints, last = self.state, self._checkpoints, self._turns.last_with_model
-        entries, outdated = self._lessons.changes(state.lessons, reply, last)
+        entries, outdated = self._lessons.prepare_changes(state.lessons, reply, last)
         if not reply and self._lessons.id and self._lessons.is_recent(last):
             self._turns.point_last_to(self._lessons.id)  # the app may drop the message that failed
         if not is_resume(state):  # that is part of the exchange that it repeats, which the next one continues
@@ -125,7 +126,11 @@ class Conversation:
 
         state.listeners = {}
         parsed = ParsedList(
-            state, self._list.prefixes, checkpoints.audience, checkpoints.current, checkpoints.current_key
+            state=state,
+            prefixes=self._list.prefixes,
+            audience=checkpoints.audience,
+            checkpoint=checkpoints.current,
+            checkpoint_key=checkpoints.current_key,
         )
         self._lists.put(self._list_keys, parsed)
 
@@ -134,5 +139,8 @@ class Conversation:
 
 
 def recent_prompts_key(scope: Scope) -> str:
-    """All of a caller's names share this entry, as they share the API's cache. It holds only hashes."""
+    """Return the key of the entry that says which prompts were sent lately, and whether caching paid.
+
+    All of a caller's names share this entry, as they share the API's cache. It holds only hashes.
+    """
     return f"{scope._replace(conversation=None, account=None).key_prefix}prompts"

@@ -1,7 +1,7 @@
 """One request's way to its answer, with no I/O.
 
 Given a request, the exchange says what to send. Given the answer, it says to hand that back, or to send
-something else: a retry, or a request for a summary. What is to be billed, logged or told goes to its outbox.
+something else: a retry, or a request for a summary. Its outbox holds the bills, log lines and events.
 """
 
 from collections.abc import Callable, Coroutine, Generator, Iterable
@@ -82,7 +82,10 @@ class Followed(NamedTuple):
 
 
 class Exchange:
-    """If the request could not be read, give that error in place of `followed`."""
+    """Fits one request, retries it if that may help, and stores its reply. Drive it with `next_step`.
+
+    If the request could not be read, give that error in place of `followed`.
+    """
 
     def __init__(
         self,
@@ -115,7 +118,7 @@ class Exchange:
 
     def receive_body(self, status: int, body: Any) -> None:
         """Take the body of a successful answer that was handed back unread."""
-        self._receive(status, self._read_reply(body), None, logged=body)
+        self._receive(status, self._read_reply(body), first_usage=None, logged=body)
 
     def receive_stream(self, status: int, events: Iterable[Any]) -> None:
         """Take the events of a stream that was handed back, as many as arrived."""
@@ -124,6 +127,10 @@ class Exchange:
         self._receive(status, reply, first_usage, logged=reply, events=events)
 
     async def _run(self) -> Answer:
+        """Send the request until it succeeds or no retry can help. Return the answer for the app.
+
+        After failed retries that is the first error, unless the last one is transient.
+        """
         await self._fit_or_pass_on()
         first_error: Answer | None = None
         for retry in count(1):  # the budget gives up after a few
@@ -131,7 +138,7 @@ class Exchange:
                 answer: Answer = await _ask_driver(self._sent)
             except BaseException:
                 if first_error:
-                    self._learn_from_error(None, None)
+                    self._learn_from_error(status=None, error=None)
                 raise
             if answer.is_success:
                 if answer.body is not UNREAD:
@@ -141,25 +148,26 @@ class Exchange:
             error = self._format.read_error(answer.status, answer.body, self.fitted)
             if not self._learn_from_error(answer.status, error):
                 return answer if is_transient(answer.status) else first_error or answer
-            first_error, self.is_retry = first_error or answer, True
+            first_error = first_error or answer
+            self.is_retry = True
             self.outbox.append(Event("retry", "retry", f"the API answered {answer.status}; retry {retry}"))
             try:
                 await self._fit()
             except (BudgetExceededError, RequestError):
-                self._learn_from_error(None, None)
+                self._learn_from_error(status=None, error=None)
                 return first_error
         return answer
 
     async def _fit_or_pass_on(self) -> None:
-        """A request that cannot be read, repaired or fitted is for the server to judge."""
+        """Fit the request. If that fails, let it go out as it is, unless it may be over `max_tokens`."""
         try:
             await self._fit()
         except (InputError, RequestError, BudgetExceededError) as error:
-            self.tokens_used = self._estimate()
-            if self._may_pass_limit():
+            self.tokens_used = self._estimate_from_json()
+            if self._may_exceed_limit():
                 raise
-            told = f"the request goes out as it is, since it could not be fitted: {_without_text(error)}"
-            self._warn("not_fitted", told)
+            text = f"the request goes out as it is, since it could not be fitted: {_without_text(error)}"
+            self._warn("not_fitted", text)
 
     async def _fit(self) -> None:
         if isinstance(self._followed, TokenBudgetError):
@@ -171,7 +179,7 @@ class Exchange:
         try:
             with converted.locating_errors(), faults_by_position(state):
                 context = await next_context(state, self._can_wait)
-                fitted = _written(body, repair_of(context))
+                fitted = _request_to_send(body, repair_of(context))
         finally:
             state.fitting, state.strategy = False, None
         self._sent = Send(converted.write(fitted))
@@ -215,11 +223,11 @@ class Exchange:
         """The state that the answer teaches, unless the request went out as the app wrote it."""
         return self._followed.state if isinstance(self._followed, Followed) and self.fitted else None
 
-    def _estimate(self) -> int:
+    def _estimate_from_json(self) -> int:
         """Size a request that cannot be read by its JSON."""
         return self._options.settings.estimator.text(dumps(self._request, ensure_ascii=False, default=str))
 
-    def _may_pass_limit(self) -> bool:
+    def _may_exceed_limit(self) -> bool:
         """Tell whether the request, as it is, could be over the user's own `max_tokens`."""
         settings = self._options.settings
         if settings.max_tokens is None:
@@ -239,6 +247,7 @@ class Exchange:
             return None
 
     def _receive(self, status: int, reply: Any, first_usage: Any, logged: Any, events: Any = None) -> None:
+        """Log and bill a successful answer. Store its reply, or learn from the error in its stream."""
         self.outbox.append(Completed(self._sent, status, logged))
         self._bill(reply, self.tokens_used, events)
         if error := dig(reply, ("error",)):  # it came in the stream
@@ -247,8 +256,8 @@ class Exchange:
             try:
                 self.reply = message_of(store_reply(state, state.sent, reply, first_usage))
             except InputError as error:  # the app's client will judge it
-                told = f"a reply could not be read, at {error.path or 'its top'}"
-                self._warn("unreadable_reply", told)
+                text = f"a reply could not be read, at {error.path or 'its top'}"
+                self._warn("unreadable_reply", text)
 
     def _bill(self, reply: Any, input_tokens: int, events: Any = None) -> None:
         body, settings = self._request, self._options.settings
@@ -258,7 +267,7 @@ class Exchange:
             self.outbox.append(bill)
 
 
-def _written(body: Json, repair: Repair) -> Json:
+def _request_to_send(body: Json, repair: Repair) -> Json:
     """Return the request to send. It shares its content with the state, since a driver only encodes it."""
     parts = ((message.role, message.wire, message.hints) for message in repair.system + repair.messages)
     return write_request(body, repair, assemble(parts, repair.specs))
@@ -266,6 +275,7 @@ def _written(body: Json, repair: Repair) -> Json:
 
 def model_of(request: Json) -> str | None:
     """Return the model that a request names, even if the rest of it cannot be read."""
+    # The key is "model", or "modelId" in Converse.
     return next((id for key, id in request.items() if key.startswith("model") and type(id) is str), None)
 
 
@@ -276,7 +286,10 @@ def _ask_driver(step: Send | Callback) -> Generator[Step, Any, Any]:
 
 
 def _as_callback(strategy: Strategy) -> Strategy:
-    """A user's strategy may do I/O or be async, so the driver runs it."""
+    """Return a strategy that hands this one to the driver as a `Callback`.
+
+    A user's strategy may do I/O or be async, and the exchange does neither.
+    """
 
     async def run(window: Window) -> Any:
         return await _ask_driver(Callback(partial(strategy, window)))

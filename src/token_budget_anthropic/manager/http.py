@@ -68,7 +68,7 @@ class _Tap(httpx2.SyncByteStream, httpx2.AsyncByteStream):
             self._source.close()
         finally:
             if call:
-                call.finish(**self._arrived())
+                call.finish(**self._take_reply())
 
     async def aclose(self) -> None:
         call, self._call = self._call, None
@@ -77,15 +77,16 @@ class _Tap(httpx2.SyncByteStream, httpx2.AsyncByteStream):
                 await self._source.aclose()
             finally:
                 if call:
-                    await call.afinish(**self._arrived())
+                    await call.afinish(**self._take_reply())
 
     def __del__(self) -> None:
         """Bill a response that the app has dropped without closing it."""
         call, self._call = self._call, None
         if call and not sys.is_finalizing():
-            call.abandon(**self._arrived())
+            call.abandon(**self._take_reply())
 
-    def _arrived(self) -> dict[str, Any]:
+    def _take_reply(self) -> dict[str, Any]:
+        """Return the arguments of `Call.finish` for the chunks that have arrived, and free the chunks."""
         content, self._chunks = b"".join(self._chunks), []
         try:
             whole = httpx2.Response(self._status, headers=self._headers, content=content)

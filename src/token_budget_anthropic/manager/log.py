@@ -29,7 +29,7 @@ class Log:
             raise InputError(f"cannot be written: {error}", "log") from None
 
     def write(self, original: Json, exchange: Completed, scope: Scope, format: str) -> None:
-        """A full disk costs the line, not the reply."""
+        """Append one exchange as a line. If the file cannot be written, log a warning and go on."""
         sent = exchange.sent
         optional = {
             "conversation": scope.conversation,
@@ -39,9 +39,9 @@ class Log:
         }
         line: Json = {"time": round(time(), 3), "status": exchange.status}
         line |= {key: value for key, value in optional.items() if value is not None}
-        line |= {"request": _without_keys(sent.body), "response": exchange.response}
+        line |= {"request": _without_mcp_tokens(sent.body), "response": exchange.response}
         if not sent.is_summary and original != sent.body:
-            line["original"] = _without_keys(original)
+            line["original"] = _without_mcp_tokens(original)
         try:
             with self._lock, self._open() as file:
                 _append(file, json.dumps(line, default=_as_on_the_wire).encode() + b"\n")
@@ -53,7 +53,7 @@ class Log:
 
 
 def _append(file: BinaryIO, line: bytes) -> None:
-    """Start on a new line, even if a full disk or a killed process has left half of one."""
+    """Write the line at the end, on a new line even if a full disk or a killed process left half of one."""
     if file.seekable() and file.seek(0, os.SEEK_END):
         file.seek(-1, os.SEEK_END)
         line = line if file.read(1) == b"\n" else b"\n" + line
@@ -62,12 +62,12 @@ def _append(file: BinaryIO, line: bytes) -> None:
 
 
 def _as_on_the_wire(value: object) -> str:
-    """boto3 takes and returns bytes where JSON has base64."""
+    """Return as text what JSON cannot hold. Bytes, which boto3 takes and returns, become base64."""
     return b64encode(value).decode() if isinstance(value, bytes | bytearray) else str(value)
 
 
-def _without_keys(request: Json) -> Json:
-    """An MCP server's token travels in the body."""
+def _without_mcp_tokens(request: Json) -> Json:
+    """Return the request without its MCP servers' credentials, which travel in the body."""
     servers = request.get("mcp_servers")
     if not isinstance(servers, list):
         return request

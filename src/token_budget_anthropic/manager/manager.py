@@ -61,7 +61,10 @@ class BudgetManager:
         self._scopes = OpenScopes(unnamed)
         opened = None if store is None else open_store(store)
         self._shared = Shared(
-            Cache(opened), ParsedLists(), Accounts(opened), None if log is None else Log(log)
+            cache=Cache(opened),
+            lists=ParsedLists(),
+            accounts=Accounts(opened),
+            log=None if log is None else Log(log),
         )
         self._is_atomic = not isinstance(opened, MappingStore)
         self._calls: WeakSet[Call] = WeakSet()
@@ -93,11 +96,12 @@ class BudgetManager:
     def usage(self, account: str | None = None) -> Usage:
         """Return an account's tokens and dollars so far. With no name, those of requests outside a scope."""
         name = None if account is None else check_name(account, "account")
-        return self._shared.accounts.totals(self._named(account=name).payer)[0]
+        usage, _ = self._shared.accounts.totals(self._scope_named(account=name).payer)
+        return usage
 
     def status(self, conversation: str) -> Status | None:
         """Return the size of a conversation's latest request and what was left out, or None if unknown."""
-        key = status_key(self._named(conversation=check_name(conversation, "conversation")))
+        key = status_key(self._scope_named(conversation=check_name(conversation, "conversation")))
         packed = self._shared.cache.read([key]).get(key)
         return unpacked(packed) if packed else None
 
@@ -109,16 +113,17 @@ class BudgetManager:
         _require_a_name(conversation, account)
         owners = []
         if conversation is not None:
-            owners.append(self._named(conversation=check_name(conversation, "conversation")))
+            owners.append(self._scope_named(conversation=check_name(conversation, "conversation")))
         if account is not None:
-            owners.append(self._named(account=check_name(account, "account")))
-        self._shared.cache.write({}, [recent_prompts_key(self._scopes.current)])
+            owners.append(self._scope_named(account=check_name(account, "account")))
+        self._shared.cache.write({}, outdated=[recent_prompts_key(self._scopes.current)])
         for owner in owners:
             self._erase(owner.key_prefix)
             if owner.account is not None and owner.payer is not None:
                 self._shared.accounts.delete(owner.payer)
 
     def _erase(self, key_prefix: str) -> None:
+        """Delete everything under a key prefix, and stop the calls under way from writing it again."""
         with self._lock:
             calls = [*self._calls]
         for call in calls:
@@ -130,7 +135,7 @@ class BudgetManager:
         with failing_as("the conversation may not be forgotten"):
             self._shared.cache.erase(key_prefix)
 
-    def _named(self, conversation: str | None = None, account: str | None = None) -> Scope:
+    def _scope_named(self, conversation: str | None = None, account: str | None = None) -> Scope:
         return self._scopes.current._replace(conversation=conversation, account=account)
 
     @contextmanager
@@ -157,7 +162,7 @@ class BudgetManager:
         with self._lock:
             self._calls.add(call)
             call.events += [
-                Event("warning", *item) for item in warnings.items() if item[0] not in self._warned
+                Event("warning", code, text) for code, text in warnings.items() if code not in self._warned
             ]
             self._warned.update(warnings)
         return call

@@ -21,12 +21,12 @@ from ..model.message import Message
 from .entries import Checkpoint
 
 MOST_BYTES = 256 * 2**20  # past it, those that were used longest ago are dropped
-_SHORTEST_LIFE, _LONGEST_LIFE = 60, 3600  # seconds
-_BYTES_PER_SECOND = 2_000  # of life above the shortest
+_SHORTEST_LIFETIME, _LONGEST_LIFETIME = 60, 3600  # seconds
+_BYTES_PER_SECOND = 2_000  # a list is kept one second longer for each so many of its bytes
 # The bytes of the objects around the text, as tracemalloc measures them.
 _PER_LIST, _PER_MESSAGE, _PER_SIZE = 20_000, 2_200, 200
-# A list is filed under its message at a multiple of `_STEP`, and is looked for at so many of those.
-_STEP, _TRIES = 8, 8
+_STEP = 8  # a list's key is made from its messages at a multiple of this, so it holds for several requests
+_TRIES = 8  # how many such positions are looked up, from the end
 
 Key = tuple[str, Hashable, int, int]  # a scope's key prefix, its options, a position, and a hash
 
@@ -55,23 +55,26 @@ class ParsedLists:
         newest = max(len(messages) - 1 - MOST_TEMPORARY, 0) // _STEP * _STEP
         opening, tried = _hash(messages[:1]), []
         for at in range(newest, -1, -_STEP)[:_TRIES]:
-            tried.append((prefix, options, at, opening ^ _hash(messages[max(at - 1, 1) : at + 1])))
+            key = prefix, options, at, opening ^ _hash(messages[max(at - 1, 1) : at + 1])
+            tried.append(key)
             with self._lock:
-                if found := self._lists.get(tried[-1]):
-                    return found[0], tried
+                if found := self._lists.get(key):
+                    value, _ = found
+                    return value, tried
         return None, tried
 
     def put(self, tried: list[Key], parsed: ParsedList) -> None:
         """File a list in place of the one that it was made from."""
         # The context refers back to the state, and only a full garbage collection would free such a cycle.
         parsed.state.last_outcome = -1, None, None
-        self._file(tried, parsed, _bytes_of_list(parsed))
+        self._replace(tried, parsed, _bytes_of_list(parsed))
 
     def put_known(self, tried: list[Key], known: Sequence[Any], state: State) -> None:
         """File what a format has converted. It is about as large as the messages that it became."""
-        self._file(tried, known, sum(map(_bytes_of_message, state.history.messages.values())))
+        self._replace(tried, known, sum(map(_bytes_of_message, state.history.messages.values())))
 
-    def _file(self, tried: list[Key], value: Any, size: int) -> None:
+    def _replace(self, tried: list[Key], value: Any, size: int) -> None:
+        """Delete the entry that `find` stopped at, and put this value under the newest key that it tried."""
         with self._lock:
             self._lists.pop(tried[-1], None)
             if size <= self._lists.maxsize:
@@ -85,11 +88,19 @@ class ParsedLists:
 
 
 def _expiry(_: Key, held: tuple[Any, int], now: float) -> float:
-    """A short list is quick to parse again, so it goes sooner. Else ended chats would fill the memory."""
-    return now + min(_SHORTEST_LIFE + held[1] / _BYTES_PER_SECOND, _LONGEST_LIFE)
+    """Return when a list expires, which is later for a larger one.
+
+    A short list is quick to parse again, so it goes sooner. Else ended chats would fill the memory.
+    """
+    _value, size = held
+    return now + min(_SHORTEST_LIFETIME + size / _BYTES_PER_SECOND, _LONGEST_LIFETIME)
 
 
 def _hash(messages: Any) -> int:
+    """Return a quick hash of messages.
+
+    It uses version 2 of `marshal`, since later ones write equal values differently if objects are shared.
+    """
     try:
         return hash(marshal.dumps(messages, 2))
     except ValueError:  # they hold the SDK's objects
@@ -109,6 +120,9 @@ def _bytes_of_message(message: Message) -> int:
 
 
 def _bytes_of(value: Any) -> int:
-    """One emoji makes Python hold a whole string at four bytes a character, so its length does not tell."""
+    """Return the memory that a JSON value takes.
+
+    One emoji makes Python hold a whole string at four bytes a character, so its length does not tell.
+    """
     inner = value.values() if type(value) is dict else value if type(value) is list else ()
     return getsizeof(value) + sum(map(_bytes_of, inner))

@@ -31,4 +31,4 @@ def hash_prefixes(messages: list[Message], earlier: list[Message], earlier_prefi
     prefixes = earlier_prefixes[: unchanged + 1]
     for message in messages[unchanged:]:
         prefixes.append(digest(prefixes[-1] + message.digest))
-    return HashedList(messages, prefixes, max(unchanged - OVERLAP, 1))
+    return HashedList(messages, prefixes, first_unread=max(unchanged - OVERLAP, 1))

@@ -48,7 +48,10 @@ class Options:
 
 
 class Scope(NamedTuple):
-    """Names count only within one `caller`, which under the proxy is the hash of a credential."""
+    """The options and the names that apply to a request.
+
+    Names count only within one `caller`, which under the proxy is the hash of a credential.
+    """
 
     options: Options
     conversation: str | None = None

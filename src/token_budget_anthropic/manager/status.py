@@ -18,8 +18,10 @@ class Status(NamedTuple):
 
     def packed(self) -> list[Any]:
         """Return it as a store holds it, with each run of indices as its start and its end."""
-        runs = ([*run] for _, run in groupby(enumerate(self.removed), lambda pair: pair[1] - pair[0]))
-        return [self.tokens_used, self.max_tokens, [[run[0][1], run[-1][1] + 1] for run in runs]]
+        # Within a run of consecutive indices, each is the same distance from its position in `removed`.
+        groups = groupby(enumerate(self.removed), lambda pair: pair[1] - pair[0])
+        runs = ([index for _, index in group] for _, group in groups)
+        return [self.tokens_used, self.max_tokens, [[run[0], run[-1] + 1] for run in runs]]
 
 
 def unpacked(packed: list[Any]) -> Status:

@@ -18,12 +18,19 @@ from ..core.values import Json, digest
 from ..model.message import Message
 from ..rules.refused import FACTS, places_in
 from .cache import Cache
-from .entries import SHORT_KEY, LessonsEntry, names_of, names_to_expect, packed_lessons, unpacked_lessons
+from .entries import (
+    SHORT_KEY,
+    LessonsEntry,
+    expected_fingerprints,
+    fingerprints_of,
+    packed_lessons,
+    unpacked_lessons,
+)
 from .scope import Scope
 from .turns import FoundTurn
 
-_SERVER_FACTS_LAST = 24 * 3600  # seconds; a server may be restarted with other limits
-_REPLIES = 2  # at the end of a list, that may lead to its lessons; the app may have made up the last one
+_SERVER_FACTS_LIFETIME = 24 * 3600  # seconds; a server may be restarted with other limits
+_LAST_REPLIES = 2  # at the end of a list, that may lead to its lessons; the app may have made up the last one
 _MOST_POINTERS = 16  # to one entry; past it, the oldest are deleted
 _MOST_SET_ASIDE = 16  # guesses about blocks that the request does not have
 _SHORTEST_UNIQUE_ID = 20  # characters; a shorter id or signature may be a counter, or a stand-in
@@ -46,7 +53,7 @@ class ConversationLessons:
         self._key_prefix, self._messages, self._model = scope.key_prefix, messages, model
         self._is_named = scope.conversation is not None
         self.id = ""  # of the entry, if it exists and the conversation has no name
-        self._entry = LessonsEntry({}, [])
+        self._entry = LessonsEntry(lessons={}, pointers=[])
         self._set_aside: list[Guess] = []
         self._pointers_by_position = {} if self._is_named else self._pointers_of_last_replies()
         self.keys = [self._entry_key] if self._is_named else self._pointers_from(0)
@@ -55,7 +62,8 @@ class ConversationLessons:
         """Find the entry. If it has an id, that takes one more read of the store."""
         if not self._is_named:
             ids = [found[key] for key in self._pointers_after(last) if key in found]
-            self.id = ids[0] if ids else last.turn.lessons_id if last else ""
+            id_in_turn = last.turn.lessons_id if last else ""
+            self.id = ids[0] if ids else id_in_turn
             found = cache.read([self._entry_key]) if self.id else {}
         if self._entry_key in found:
             self._entry = LessonsEntry(*found[self._entry_key])
@@ -63,7 +71,7 @@ class ConversationLessons:
             self.id = ""
 
     def restore(self, state: State) -> None:
-        """Give the state the lessons, but for guesses about blocks that it lacks, which it could not test."""
+        """Give the state the lessons. Set aside guesses about blocks that it lacks, and so cannot test."""
         if not self._entry.lessons:
             return
         lessons = unpacked_lessons(self._entry.lessons, state.lessons)
@@ -71,26 +79,33 @@ class ConversationLessons:
         guesses = [guess for guess in lessons.guesses if guess not in self._set_aside]
         state.apply(Learned(lessons._replace(guesses=guesses)))
 
-    def changes(self, lessons: Lessons, reply: Message | None, last: FoundTurn | None) -> Changes:
-        """Return what files these lessons, or deletes their entry if nothing is left. This sets `id`."""
+    def prepare_changes(self, lessons: Lessons, reply: Message | None, last: FoundTurn | None) -> Changes:
+        """Return the entries to write and the keys to delete, so as to store these lessons. Set `id` too."""
         guesses = self._set_aside[-_MOST_SET_ASIDE:] + lessons.guesses
-        packed, old = packed_lessons(lessons._replace(guesses=guesses)), self._entry
+        packed = packed_lessons(lessons._replace(guesses=guesses))
+        old = self._entry
         if not packed:
             outdated = [self._entry_key, *old.pointers] if old.lessons else []
             self.id = ""
-            return Changes({}, outdated)
+            return Changes(entries={}, outdated=outdated)
         if self._is_named:
-            return Changes({self._entry_key: LessonsEntry(packed, [])} if packed != old.lessons else {}, [])
+            entries = {self._entry_key: LessonsEntry(packed, pointers=[])} if packed != old.lessons else {}
+            return Changes(entries, outdated=[])
 
         self.id = self.id or token_urlsafe(_ID_BYTES)
-        new = self._pointers_to_expect(reply) if reply else self._pointers_after(last)
+        new = self._pointers_for_new_reply(reply) if reply else self._pointers_after(last)
         pointers = [key for key in old.pointers if key not in new] + new
         entry = LessonsEntry(packed, pointers[-_MOST_POINTERS:])
-        return Changes({self._entry_key: entry, **dict.fromkeys(new, self.id)}, pointers[:-_MOST_POINTERS])
+        return Changes(
+            {self._entry_key: entry, **dict.fromkeys(new, self.id)}, outdated=pointers[:-_MOST_POINTERS]
+        )
 
     def is_recent(self, last: FoundTurn | None) -> bool:
         """Tell whether a turn's reply is among the last ones of the list, which lead to its lessons."""
-        return last is not None and sum(at >= last.end for at in self._pointers_by_position) < _REPLIES
+        if last is None:
+            return False
+        later_replies = [at for at in self._pointers_by_position if at >= last.end]
+        return len(later_replies) < _LAST_REPLIES
 
     @property
     def _entry_key(self) -> str:
@@ -105,25 +120,28 @@ class ConversationLessons:
 
     def _pointers_of_last_replies(self) -> dict[int, list[str]]:
         """Return the keys for the list's last replies, newest first. A prefill is not a reply."""
-        messages, pointers = self._messages, dict[int, list[str]]()
+        messages = self._messages
+        pointers: dict[int, list[str]] = {}
         for at in range(len(messages) - 2, 0, -1):
-            if len(pointers) == _REPLIES:
+            if len(pointers) == _LAST_REPLIES:
                 break
             if (reply := messages[at]).side == "assistant":
-                names = _unique_ids(reply) or [name + messages[at - 1].digest for name in names_of(reply)]
+                names = _unique_ids(reply) or [
+                    name + messages[at - 1].digest for name in fingerprints_of(reply)
+                ]
                 pointers[at] = [*map(self._pointer_key, names)]
         return pointers
 
-    def _pointers_to_expect(self, reply: Message) -> list[str]:
+    def _pointers_for_new_reply(self, reply: Message) -> list[str]:
         """Return the keys that the next list may look up for a new reply.
 
-        Many conversations get the same words, so those count only with the message before them. That may be
-        any that came after the last reply, since an app may drop the end of its request.
+        Many conversations get the same reply text, so it counts only together with the message before it.
+        That may be any message since the last reply, as an app may drop the end of its request.
         """
         ending = self._messages[-MOST_TEMPORARY:]
         start = max((at + 1 for at, m in enumerate(ending[:-1]) if m.side == "assistant"), default=0)
-        names = names_to_expect(reply, self._messages)
-        in_context = [name + message.digest for message in ending[start:] for name in names]
+        fingerprints = expected_fingerprints(reply, self._messages)
+        in_context = [each + message.digest for message in ending[start:] for each in fingerprints]
         return [*map(self._pointer_key, [*in_context, *_unique_ids(reply)])]
 
     def _pointer_key(self, name: str) -> str:
@@ -140,7 +158,7 @@ class ServerLessons:
 
     def load(self, found: Json) -> None:
         learned_at, facts, pending = found.get(self.key, (0, {}, []))
-        if time() - learned_at < _SERVER_FACTS_LAST:
+        if time() - learned_at < _SERVER_FACTS_LIFETIME:
             self._facts, self._pending = facts, pending
 
     def restore(self, state: State) -> None:
@@ -176,6 +194,7 @@ def _about_absent_blocks(guesses: list[Guess], state: State) -> list[Guess]:
 
 
 def _blamed_blocks(guess: Guess) -> set[str]:
+    """Return the digests of the blocks that a guess replaces, or takes a field from."""
     return {name.partition(".")[0] for fact in FACTS for name in guess["facts"].get(fact, ())}
 
 

@@ -162,7 +162,9 @@ class SQLiteStore:
     """The file holds text from conversations, so only its owner may read it. Its journal inherits that."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._lock, self._next_purge = path.expanduser().absolute(), RLock(), 0.0
+        self._path = path.expanduser().absolute()
+        self._lock = RLock()
+        self._next_purge = 0.0
         self._connections: dict[int, sqlite3.Connection] = {}  # by process, since one must not cross a fork
         try:
             with suppress(FileExistsError):  # to open and close it would drop this process's locks on it
@@ -216,7 +218,7 @@ class SQLiteStore:
         self._empty_journal()
 
     def _empty_journal(self) -> None:
-        """`secure_delete` zeroes what is deleted, but the journal has the pages as they were."""
+        """Truncate the journal, which still holds the old pages of what `secure_delete` has zeroed."""
         for _ in range(5):  # SQLite does not wait for another process's checkpoint
             with self._connection() as db:
                 is_busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
@@ -244,7 +246,10 @@ class SQLiteStore:
                 yield db
 
     def _connect(self) -> sqlite3.Connection:
-        """Workers that start together race to set up a new file. SQLite fails the losers without waiting."""
+        """Open the file and set up its tables, trying again while it is busy.
+
+        Workers that start together race to set up a new file. SQLite fails the losers without waiting.
+        """
         db = sqlite3.connect(self._path, timeout=TIMEOUT, isolation_level=None, check_same_thread=False)
         deadline = time() + TIMEOUT
         while True:

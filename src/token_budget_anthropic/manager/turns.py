@@ -18,9 +18,9 @@ from .entries import (
     SHORT_KEY,
     Checkpoint,
     Turn,
+    expected_fingerprints,
+    fingerprints_of,
     last_prefixes,
-    names_of,
-    names_to_expect,
     packed_sizes,
     unpacked_sizes,
 )
@@ -28,18 +28,22 @@ from .prefixes import OVERLAP, HashedList
 
 _TURNS_IN_ENTRY = 3  # a side call or a regenerated reply shares its key with another turn
 _MODEL_HASH = 3  # characters
+_TOOLS_HASH = 4  # characters
 
 
 class FoundTurn(NamedTuple):
+    """A stored turn, and how its request and its reply appear in the present request's list."""
+
     turn: Turn
     dropped: int  # how many messages at the end of its request are not in this list
-    has_reply: bool  # whether its reply is
+    has_reply: bool  # whether its reply is in this list
     key: str  # of its entry
 
     @property
     def end(self) -> int:
         """How many of this list's messages it accounts for, its reply included."""
-        return self.turn.length - self.dropped + self.has_reply
+        kept = self.turn.length - self.dropped
+        return kept + 1 if self.has_reply else kept
 
 
 class Turns:
@@ -72,11 +76,11 @@ class Turns:
         for key, turn in turns:
             if turn.model != self._model_hash and not self._resumes:
                 continue
-            kept = turn.shared_with(self._list.prefixes)
+            kept = turn.shared_length(self._list.prefixes)
             replies = (m for m in self._list.messages[kept : turn.length + 1] if m.side == "assistant")
-            has_reply = any(not names_of(reply).isdisjoint(turn.reply) for reply in replies)
+            has_reply = any(not fingerprints_of(reply).isdisjoint(turn.reply) for reply in replies)
             if has_reply or kept == turn.length:
-                return FoundTurn(turn, turn.length - kept, has_reply, key)
+                return FoundTurn(turn, dropped=turn.length - kept, has_reply=has_reply, key=key)
         return None
 
     def last_marking(self) -> LastRequest | None:
@@ -119,12 +123,12 @@ class Turns:
         entries = {key: self._by_key[key] for key in self._revised_keys}
         turn = self._new_turn(state, reply, checkpoint, lessons_id)
         for key in map(self._key, self._lengths_to_file_under()):
-            entries[key] = [*self._by_key.get(key, [])[1 - _TURNS_IN_ENTRY :], turn]
-            turn = turn._replace(sizes={})
+            entries[key] = [*self._by_key.get(key, []), turn][-_TURNS_IN_ENTRY:]
+            turn = turn._replace(sizes={})  # one copy of them is enough
         return entries
 
     def _note_unpaid_writes(self, now: LastRequest | None) -> None:
-        """Make the last turn tell of cache writes that have not paid since.
+        """Copy the cache's balance to the last turn, if its loss has grown or its wait has changed.
 
         An app that keeps its first messages and its last few continues the same old turn every time.
         """
@@ -144,18 +148,19 @@ class Turns:
     def _new_turn(
         self, state: State, reply: Message | None, checkpoint: Checkpoint | None, lessons_id: str
     ) -> Turn:
-        messages, lessons, saved = self._list.messages, state.lessons, self._saved_sizes
+        messages, lessons = self._list.messages, state.lessons
+        new_sizes = {name: size for name, size in state.sizes.items() if self._saved_sizes.get(name) != size}
         return Turn(
             length=len(messages),
             last_prefixes=last_prefixes(self._list.prefixes),
-            reply=names_to_expect(reply, messages) if reply else [],
+            reply=expected_fingerprints(reply, messages) if reply else [],
             model=self._model_hash,
             served=state.settings.model_id if state.settings.model_id != self._model else None,
             tools=_hash_of_tools(state.settings),
             calibration=[round(value, 4) if type(value) is float else value for value in state.calibration],
             counters=[lessons.largest, int(lessons.full), lessons.misses, lessons.last_prompt],
             lessons_id=lessons_id,
-            sizes=packed_sizes({name: size for name, size in state.sizes.items() if saved.get(name) != size}),
+            sizes=packed_sizes(new_sizes),
             checkpoint=[checkpoint.position, checkpoint.audience]
             if checkpoint and checkpoint.audience
             else None,
@@ -163,7 +168,11 @@ class Turns:
         )
 
     def _lengths_to_file_under(self) -> list[int]:
-        """Return the prefix that the next request is expected to keep. If that is unknown, add a sure one."""
+        """Return the lengths of the prefixes to store the new turn under.
+
+        If the last turn shows how many temporary messages the app drops, that gives one length. Otherwise
+        there are two: the whole list, and the list without all that may be temporary.
+        """
         length, last = len(self._list.messages), self.last
         if last and last.has_reply and last.turn.length >= length - OVERLAP:
             return [max(length - last.dropped, 1)]
@@ -175,4 +184,4 @@ class Turns:
 
 @memoized
 def _hash_of_tools(settings: Settings) -> str:
-    return digest(settings.tools)[:4]
+    return digest(settings.tools)[:_TOOLS_HASH]
