@@ -17,7 +17,7 @@ from ..formats.protocol import find_format
 from .accounts import Accounts, failing_as
 from .bedrock import attach
 from .cache import Cache
-from .call import SHARED_ACCOUNT, Call, Shared
+from .call import Call, Shared
 from .conversations import recent_prompts_key
 from .log import Log
 from .memory import ParsedLists
@@ -26,6 +26,10 @@ from .status import Status, status_key, unpacked
 from .stores import MappingStore, open_store
 
 Client = TypeVar("Client")
+_SHARED_CAP = (
+    "Requests outside any scope share one account, and so one `max_cost`; "
+    "`scope` gives each user or chat its own"
+)
 _NOT_ATOMIC = "a mapping cannot add atomically, so several processes can pass `max_cost`; use SQLite or Redis"
 
 
@@ -156,7 +160,7 @@ class BudgetManager:
         call = Call(request, find_format(format, scope.options.settings.specs), scope, server, self._shared)
         warnings = {}
         if scope.options.max_cost is not None and scope.payer is None:
-            warnings["shared_account"] = f"`max_cost` caps them all together. {SHARED_ACCOUNT}"
+            warnings["shared_account"] = _SHARED_CAP
         elif scope.options.max_cost is not None and not self._is_atomic:
             warnings["store_not_atomic"] = _NOT_ATOMIC
         with self._lock:
