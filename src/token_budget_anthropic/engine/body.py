@@ -38,7 +38,7 @@ def read_request(
 
 def read_options(request: Any, specs: Specs) -> Json:
     """Return a request's body, with its own copy of all but the system prompt, the messages and the tools."""
-    body = read_body(request)[0]
+    body, _, _ = read_body(request)
     body |= copied(omit(body, "system", "messages", "tools"), dict)
     if specs.asks_for("continues_thread", body):
         problem = "continues a thread whose history is on the server, where it cannot be checked or cut"
@@ -64,4 +64,5 @@ def write_request(body: Json, repair: Repair, conversation: Any = None) -> Json:
         **repair_surrogates(written),
         **(conversation or assemble_messages(repair.system + repair.messages, repair.specs)),
     }
+    # The keys keep their order, and those that were None stay.
     return {key: written.get(key) for key in body if key in written or body[key] is None}

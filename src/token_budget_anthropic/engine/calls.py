@@ -47,9 +47,9 @@ def is_subject(value: Any) -> bool:
     """Tell whether an argument looks like a path, a URL, an address or an id."""
     if type(value) is not str or len(value) > _LONGEST_SUBJECT:
         return False
-    return bool(
-        _DOT_OR_DIGIT.search(value) if _ONE_WORD.fullmatch(value) else _PATH_WITH_SPACES.fullmatch(value)
-    )
+    if _ONE_WORD.fullmatch(value):
+        return bool(_DOT_OR_DIGIT.search(value))
+    return bool(_PATH_WITH_SPACES.fullmatch(value))
 
 
 def file_name(subject: str) -> str:
@@ -65,7 +65,7 @@ def has_failed(result: Block) -> bool:
     return result.has_failed or str(dig(result.data, ("content", "type"))).endswith("_error")
 
 
-def traffic_of(tools: Collection[str], messages: Iterable[Message]) -> set[Block]:
+def calls_and_results_of(tools: Collection[str], messages: Iterable[Message]) -> set[Block]:
     """Return the calls to these tools, and their results."""
     found: set[Block] = set()
     wanted: dict[str | None, bool] = {}  # by id, which may be used again for another tool
@@ -89,13 +89,9 @@ def speech(message: Message) -> Message | None:
             if block.spec.client and block.spec.call_id:
                 return None
             tool_blocks += 1
-    return (
-        message
-        if not tool_blocks
-        else _without_tool_blocks(message)
-        if tool_blocks < len(message.blocks)
-        else None
-    )
+    if not tool_blocks:
+        return message
+    return _without_tool_blocks(message) if tool_blocks < len(message.blocks) else None
 
 
 @memoized

@@ -32,12 +32,12 @@ class Draft:
         same = common_prefix_length(self.messages, earlier.messages) if earlier else 0
         if earlier and self.system == earlier.system and continues(self.messages, earlier.messages, same):
             new = self.messages[len(earlier.messages) :]
-            self._checked = min(
-                earlier._checked, same
-            )  # another reply of the same content has its own origin
+            # Only the very same messages stay checked: another reply of equal content has its own origin.
+            self._checked = min(earlier._checked, same)
             self.totals: Totals = earlier.totals.extended(new)
             if count := vars(earlier).pop("count", None):
-                self.count, count.sizes = count, sizes  # a copy of a budget has its own
+                self.count = count
+                count.sizes = sizes  # a copy of a budget has its own
                 count.extend(new)
             if prefix := vars(earlier).pop("prefix", None):
                 self.prefix = prefix

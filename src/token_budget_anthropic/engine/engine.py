@@ -68,22 +68,23 @@ class Engine(NamedTuple):
         steps: list[Step] = []
         strategy = self.strategy
         most = self.settings.max_result_tokens
-        if (
-            most
-            and not self.settings.compacts
-            and (short := cap_each_result(messages, most, self.settings)) != messages
-        ):
-            messages = short
-            steps.append(Step(messages, f"its result was over max_result_tokens, {most:,}"))
+        if most and not self.settings.compacts:
+            capped = cap_each_result(messages, most, self.settings)
+            if capped != messages:
+                messages = capped
+                steps.append(Step(messages, f"its result was over max_result_tokens, {most:,}"))
         while True:
             more, draft = self.render(messages, draft)
             draft.repair.raise_if_unrepaired()
             steps += more
             if not (over := self.excess(draft)):
                 return steps, draft
-            step = await self._next_step(draft.given, *over, strategy)
+            limit, used = over
+            step = await self._next_step(draft.given, limit, used, strategy)
             steps.append(step)
-            messages, strategy = step.messages, None if step.strategy else strategy  # a strategy runs once
+            messages = step.messages
+            if step.strategy:
+                strategy = None  # a strategy runs once
 
     def excess(self, draft: Draft) -> tuple[Limit, int] | None:
         """Return the first limit that a draft is over, and its size by that measure."""
@@ -113,8 +114,8 @@ class Engine(NamedTuple):
             return Step(changed, f"its call was too large for {limit}")
         if (changed := shrink_large_turns(messages, limit, used, recall)) != messages:
             return Step(changed, f"its result was too large for {limit}")
-        repairs = max(used - limit.of_all(messages), 0)
-        step = await self.cut(messages, limit._replace(fixed=limit.fixed + repairs), strategy)
+        added_by_repairs = max(used - limit.of_all(messages), 0)
+        step = await self.cut(messages, limit._replace(fixed=limit.fixed + added_by_repairs), strategy)
         if step.messages != messages:
             return step
         if (changed := shrink_protected_results(messages, limit, used, recall)) != messages:
@@ -124,11 +125,12 @@ class Engine(NamedTuple):
 
     async def cut(self, given: list[Message], limit: Limit, strategy: Strategy | None = None) -> Step:
         """Cut the messages to fit the limit. The strategy, or else the default cut, chooses what stays."""
-        recall, in_tokens = can_recall(self.settings), limit.unit == "tokens"
-        first = next((m.order for m in given if m.side == "assistant" and not m.label.pinned), None)
+        recall = can_recall(self.settings)
+        in_tokens = limit.unit == "tokens"
+        first_reply = next((m.order for m in given if m.side == "assistant" and not m.label.pinned), None)
         messages = given
-        if self.settings.binds and first is not None:  # thinking after the first change would be stale
-            messages = _without_thinking(given, first)
+        if self.settings.binds and first_reply is not None:  # thinking after the first change would be stale
+            messages = _without_thinking(given, since=first_reply)
         units = mark_protected(units_of(messages, limit, recall), messages, limit, self.settings)
         if not units:
             return Step(given, "only notes of ours are left, and they cannot be cut")

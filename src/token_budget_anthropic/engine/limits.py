@@ -59,17 +59,19 @@ class Totals(NamedTuple):
 
     def extended(self, messages: Sequence[Message]) -> "Totals":
         """Return the totals with these messages added."""
-        weight = _MESSAGE_BYTES * len(messages) + len(
-            marshal.dumps([(message.wire, message.hints.get("fields")) for message in messages], 2)
-        )
+        contents = [(message.wire, message.hints.get("fields")) for message in messages]
+        # marshal measures them much faster than JSON would
+        weight = self.weight + _MESSAGE_BYTES * len(messages) + len(marshal.dumps(contents, 2))
         blocks = [block for message in messages if "media" in message.traits for block in message.blocks]
         if not blocks:
-            return Totals(self.weight + weight, *self[1:])
+            return self._replace(weight=weight)
         sides = [max(media.width, media.height) for media in map(media_of, walk(blocks)) if media]
-        media, images = sum(map(_count_media, blocks)), sum(map(_count_images, blocks))
-        files = self.files + sum(bool(block.spec.media) for block in walk(blocks))
         return Totals(
-            self.weight + weight, self.media + media, self.images + images, max([self.widest, *sides]), files
+            weight=weight,
+            media=self.media + sum(map(_count_media, blocks)),
+            images=self.images + sum(map(_count_images, blocks)),
+            widest=max([self.widest, *sides]),
+            files=self.files + sum(1 for block in walk(blocks) if block.spec.media),
         )
 
     def limits(self, settings: Settings, messages: int) -> Iterator[Limit]:
@@ -91,7 +93,11 @@ class Totals(NamedTuple):
             yield _limit_on_blocks(unit, limits["many_images"], _count_images)
         if messages > limits["messages"]:
             yield Limit(
-                "messages", limits["messages"], 0, lambda _: 0, lambda message: int(not message.top_level)
+                unit="messages",
+                most=limits["messages"],
+                fixed=0,
+                of_block=lambda _: 0,
+                of_message=lambda message: 0 if message.top_level else 1,
             )
 
 
@@ -112,7 +118,8 @@ def token_limit(count: Count, calibration: Calibration, most: int) -> Limit:
     def of_message(message: Message) -> int:
         return framing(message, settings) + sum(map(of_block, message.blocks))
 
-    return Limit("tokens", most, calibration.fixed(settings) + count.extras, of_block, of_message)
+    fixed = calibration.fixed(settings) + count.extras
+    return Limit("tokens", most, fixed, of_block, of_message)
 
 
 def byte_limit(settings: Settings, limit: int) -> Limit:
@@ -126,7 +133,7 @@ def byte_limit(settings: Settings, limit: int) -> Limit:
         )
 
     unseen = min(_UNSEEN_BYTES, limit // 10) if not settings.is_request else 0
-    return Limit("bytes", limit, settings.bytes + unseen, _json_bytes, of_message)
+    return Limit("bytes", limit, fixed=settings.bytes + unseen, of_block=_json_bytes, of_message=of_message)
 
 
 def media_limit(limit: int) -> Limit:
@@ -135,13 +142,15 @@ def media_limit(limit: int) -> Limit:
 
 def _limit_on_blocks(unit: str, limit: int, of_block: Callable[[Block], int]) -> Limit:
     """Return a limit under which a message's size is the sum of its blocks' sizes."""
-    return Limit(unit, limit, 0, of_block, lambda message: sum(map(of_block, message.blocks)))
+    return Limit(
+        unit, limit, fixed=0, of_block=of_block, of_message=lambda message: sum(map(of_block, message.blocks))
+    )
 
 
 @memoized
 def _json_bytes(block: Block) -> int:
     """Return the most bytes that any client would send: with spaces, and with all but ASCII escaped."""
-    return len(dumps(block.data)) + 2
+    return len(dumps(block.data)) + len(", ")
 
 
 def _count_media(block: Block) -> int:

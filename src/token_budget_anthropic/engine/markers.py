@@ -10,7 +10,8 @@ from ..model.message import NO_HINTS, Message
 from ..rules.repair import Repair
 from .tools import is_deferred
 
-# The end of a block or of a tool: a message's position, or `TOOLS` or `SYSTEM`, and a position within that.
+# Where a marker can go: a section of the request, and the index of a block or a tool within it.
+# A section is `TOOLS`, `SYSTEM` or a message's index, so places sort in the order that the API caches them.
 Place = tuple[int, int]
 TOOLS, SYSTEM = -2, -1
 START: Place = (TOOLS, -1)  # before all
@@ -27,25 +28,25 @@ def end_of_history(repair: Repair, ending: int = 0) -> Place | None:
     return next(filter(None, ends), None)
 
 
-def end_of(repair: Repair, part: int) -> Place | None:
+def end_of(repair: Repair, section: int) -> Place | None:
     """Return the last place that can take a marker in a message, the system prompt or the tools."""
-    return max(places_in(repair, part), default=None)
+    return max(places_in(repair, section), default=None)
 
 
-def places_in(repair: Repair, part: int) -> list[Place]:
-    """Return the places that can take a marker in a part: a message's position, `SYSTEM` or `TOOLS`."""
-    if part == TOOLS:
+def places_in(repair: Repair, section: int) -> list[Place]:
+    """Return the places that can take a marker in a section: a message's position, `SYSTEM` or `TOOLS`."""
+    if section == TOOLS:
         tools = repair.tools if repair.tools and repair.settings.is_request else ()
         return [(TOOLS, at) for at, tool in enumerate(tools) if not is_deferred(tool)]
-    blocks = enumerate(blocks_of(repair, part))
-    return [(part, at) for at, b in blocks if b.spec.type and b.spec.cacheable and b.text != ""]
+    blocks = enumerate(blocks_of(repair, section))
+    return [(section, at) for at, b in blocks if b.spec.type and b.spec.cacheable and b.text != ""]
 
 
-def blocks_of(repair: Repair, part: int) -> list[Block]:
-    """Return the blocks of a part: a message's position, or `SYSTEM`."""
-    if part == SYSTEM:
-        return _joined(repair.system).blocks if repair.system else []
-    return repair.messages[part].blocks
+def blocks_of(repair: Repair, section: int) -> list[Block]:
+    """Return the blocks of a section: a message's position, or `SYSTEM`."""
+    if section == SYSTEM:
+        return _as_one_message(repair.system).blocks if repair.system else []
+    return repair.messages[section].blocks
 
 
 def own_markers(repair: Repair) -> dict[Place, bool]:
@@ -70,14 +71,16 @@ def choose_places(repair: Repair, end: Place | None, repeated: Place | None = No
     """
     if not (last := end or repeated):
         return []
-    wanted = [end, end and _previous_end_if_too_far(repair, end), repeated, end_of(repair, SYSTEM)]
-    wanted.append(end_of(repair, TOOLS))
+    previous_end = end and _previous_end_if_too_far(repair, end)
+    wanted = [end, previous_end, repeated, end_of(repair, SYSTEM), end_of(repair, TOOLS)]  # most useful first
     if end and repair.settings.is_request:  # the app may add text to its last message, and take it out again
-        wanted.append(_last_end(repair, end[0], "assistant"))
+        wanted.append(_last_place_before(repair, end[0], "assistant"))
     if end and repair.messages[0].side == "user":  # the task outlasts every cut
         wanted.append(end_of(repair, 0))
-    own, settings = [place for place, _ in _own_markers(repair)], repair.settings
-    free = settings.specs.models.limits["cache_markers"] - len(own) - (not settings.is_request)
+    own = [place for place, _ in _own_markers(repair)]
+    free = repair.specs.models.limits["cache_markers"] - len(own)
+    if not repair.settings.is_request:
+        free -= 1  # the app may still add a top-level marker
     places = dict.fromkeys(place for place in wanted if place and place <= last and place not in own)
     return [*places][: max(free, 0)]
 
@@ -87,34 +90,41 @@ def with_markers(repair: Repair, places: Iterable[Place]) -> Repair:
     own, marked = own_markers(repair), copy(repair)
     marked.messages = repair.messages[:]
     for place in places:
-        if place in own or place[0] >= len(repair.messages) or place not in places_in(repair, place[0]):
+        section, at = place
+        if place in own or section >= len(repair.messages) or place not in places_in(repair, section):
             continue  # the places of an earlier request, which a resume repeats
         precedes_long = any(other > place and is_long for other, is_long in own.items())
-        _mark(marked, *place, _ONE_HOUR if precedes_long or lasts_an_hour(repair, own) else _FIVE_MINUTES)
+        _mark(
+            marked, section, at, _ONE_HOUR if precedes_long or lasts_an_hour(repair, own) else _FIVE_MINUTES
+        )
     return marked
 
 
-def _mark(repair: Repair, part: int, at: int, marker: Json) -> None:
+def _mark(repair: Repair, section: int, at: int, marker: Json) -> None:
     """Put a marker on the tool or block at this place, changing `repair`."""
-    if part == TOOLS:
+    if section == TOOLS:
         tools = repair.tools = [*(repair.tools or ())]
         tools[at] = {**tools[at], "cache_control": marker}
         return
-    message = _joined(repair.system) if part == SYSTEM else repair.messages[part]
+    message = _as_one_message(repair.system) if section == SYSTEM else repair.messages[section]
     blocks = message.blocks[:]
     blocks[at] = blocks[at].marked(marker)
-    if part == SYSTEM:
+    if section == SYSTEM:
         repair.system = [message.rewritten(blocks)]
     else:
-        repair.messages[part] = message.rewritten(blocks)
+        repair.messages[section] = message.rewritten(blocks)
 
 
 def _own_markers(repair: Repair) -> Iterator[tuple[Place, object]]:
     """Yield each marker that the request has, with its place. The top-level one stands for the end."""
     holders = [((TOOLS, at), tool) for at, tool in enumerate(repair.tools or ())]
     if "marker" in repair.traits:
-        parts = [SYSTEM, *(at for at, message in enumerate(repair.messages) if "marker" in message.traits)]
-        blocks = (((part, at), block) for part in parts for at, block in enumerate(blocks_of(repair, part)))
+        sections = [SYSTEM, *(at for at, message in enumerate(repair.messages) if "marker" in message.traits)]
+        blocks = (
+            ((section, at), block)
+            for section in sections
+            for at, block in enumerate(blocks_of(repair, section))
+        )
         holders += [(place, inner.data) for place, block in blocks for inner in walk([block])]
     if repair.options.get("cache_control") and repair.messages:
         last = len(repair.messages) - 1
@@ -127,21 +137,23 @@ def _previous_end_if_too_far(repair: Repair, end: Place) -> Place | None:
 
     The API looks for an entry only a fixed number of blocks back from each marker.
     """
-    side = repair.messages[end[0]].side
-    between = _last_end(repair, end[0], "user" if side == "assistant" else "assistant")
-    if not (before := between and _last_end(repair, between[0], side)):
+    last_message, _ = end
+    side = repair.messages[last_message].side
+    between = _last_place_before(repair, last_message, "user" if side == "assistant" else "assistant")
+    if not (previous_end := between and _last_place_before(repair, between[0], side)):
         return None
-    blocks = sum(len(message.blocks) for message in repair.messages[before[0] + 1 : end[0] + 1])
-    return before if blocks >= repair.specs.api["cache_lookback"] else None
+    new_messages = repair.messages[previous_end[0] + 1 : last_message + 1]
+    new_blocks = sum(len(message.blocks) for message in new_messages)
+    return previous_end if new_blocks >= repair.specs.api["cache_lookback"] else None
 
 
-def _last_end(repair: Repair, before: int, side: str) -> Place | None:
+def _last_place_before(repair: Repair, before: int, side: str) -> Place | None:
     """Return the last place for a marker in the user's or the assistant's messages before a position."""
     ends = (end_of(repair, at) for at in range(before - 1, -1, -1) if repair.messages[at].side == side)
     return next(filter(None, ends), None)
 
 
-def _joined(system: list[Message]) -> Message:
+def _as_one_message(system: list[Message]) -> Message:
     """Return the system prompt as one message.
 
     Several system messages are sent as one text, which marking one of them would split.

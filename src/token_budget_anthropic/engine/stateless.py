@@ -20,6 +20,7 @@ from .engine import Engine
 # Only the end of a long list is replayed turn by turn: at most one message for this many tokens of the
 # window. All before that is cut in one go, which costs a cache miss each time that the boundary moves.
 _TOKENS_PER_REPLAYED_MESSAGE = 200
+_FEWEST_REPLAYED = 64  # messages, however small the window
 _NEWEST = 256  # messages that are measured first, to see whether the rest need counting at all
 _BATCH = 32  # messages that are estimated together
 _SURELY_FITS, _FAR_OVER = 0.98, 1.25  # shares of the window, by the sum of the messages before repair
@@ -65,7 +66,7 @@ def _draft_if_it_fits(engine: Engine, messages: list[Message]) -> Draft | None:
     draft = engine.draft(messages)
     # Origins are costly to hash. They matter only to citations, and to thinking that follows a repair.
     if draft.system + draft.messages != messages or "cites" in draft.repair.traits:
-        draft = engine.render(with_origins(messages, engine.settings.tools, engine.settings.binds))[1]
+        _, draft = engine.render(with_origins(messages, engine.settings.tools, engine.settings.binds))
     return None if engine.excess(draft) else draft
 
 
@@ -74,8 +75,9 @@ def _replay_cuts(engine: Engine, messages: list[Message]) -> Draft:
     replies = [
         at for at in range(1, len(messages)) if messages[at].side == "assistant" != messages[at - 1].side
     ]
-    most_replayed = max(engine.settings.limit // _TOKENS_PER_REPLAYED_MESSAGE, 64)
-    start = max((at for at in replies if at < len(messages) // most_replayed * most_replayed), default=0)
+    most_replayed = max(engine.settings.limit // _TOKENS_PER_REPLAYED_MESSAGE, _FEWEST_REPLAYED)
+    boundary = len(messages) // most_replayed * most_replayed  # rounded down, so that it seldom moves
+    start = max((at for at in replies if at < boundary), default=0)
     far_over = _is_far_too_large(engine, messages[:start])
     if far_over and engine.settings.binds:
         messages = [message.without_thinking() for message in messages]
@@ -83,21 +85,25 @@ def _replay_cuts(engine: Engine, messages: list[Message]) -> Draft:
     kept, draft = messages[:start], None
     if far_over:
         limit = engine.token_limit(kept)
-        kept = run_without_waiting(
-            engine.cut(replace_oversized_input(kept, limit, can_recall(engine.settings)), limit)
-        ).messages
+        kept = replace_oversized_input(kept, limit, can_recall(engine.settings))
+        kept = run_without_waiting(engine.cut(kept, limit)).messages
 
-    measure, size = engine.token_limit([]), engine.settings.limit
+    measure = engine.token_limit([]).of_message
+    size = engine.settings.limit  # as if full, so that the first turn is checked
     for first, end in pairwise([start, *(at for at in replies if at > start)]):
-        kept = kept + messages[first:end]
-        size += sum(map(measure.of_message, messages[first:end]))
-        if size > _SURELY_FITS * engine.settings.limit or any(
-            m.traits - {"marker"} for m in messages[first:end]
-        ):
+        turn = messages[first:end]
+        kept = kept + turn
+        size += sum(map(measure, turn))
+        may_be_too_large = size > _SURELY_FITS * engine.settings.limit
+        # Media and the like can pass a limit that `size` does not measure.
+        if may_be_too_large or any(message.traits - {"marker"} for message in turn):
             with suppress(BudgetExceededError, RequestError):  # that request failed, but this one may not
-                draft = run_without_waiting(engine.prepare(kept, draft))[1]
-                kept, size = draft.given, engine.calibration.needed(draft.count)
-    return run_without_waiting(engine.prepare(kept + messages[max([start, *replies]) :], draft))[1]
+                _, draft = run_without_waiting(engine.prepare(kept, draft))
+                kept = draft.given
+                size = engine.calibration.needed(draft.count)
+    last_turn = messages[max([start, *replies]) :]
+    _, draft = run_without_waiting(engine.prepare(kept + last_turn, draft))
+    return draft
 
 
 def _is_far_too_large(engine: Engine, messages: list[Message], newest: int = _NEWEST) -> bool:

@@ -23,8 +23,8 @@ class Block(Frozen):
         spec = specs.blocks.get(data["type"], specs.unknown)
         if spec.holds and not children and type(held := dig(data, spec.holds)) in (list, dict):
             children = [
-                Block(item, specs, place)
-                for place, item in enumerate(held if type(held) is list else [held])
+                Block(item, specs, index)
+                for index, item in enumerate(held if type(held) is list else [held])
                 if type(item) is dict and type(item.get("type")) is str
             ]
         set_field(self, "data", data)

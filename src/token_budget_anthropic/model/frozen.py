@@ -24,7 +24,9 @@ class memoized_property(Generic[F, T]):
     """Like `cached_property`, which before Python 3.12 makes all threads wait on one lock."""
 
     def __init__(self, function: Callable[[F], T]) -> None:
-        self._function, self._key, self.__doc__ = function, function.__name__, function.__doc__
+        self._function = function
+        self._key = function.__name__
+        self.__doc__ = function.__doc__
 
     def __get__(self, value: F, _: object = None) -> T:
         if value is None:  # it is looked up on the class

@@ -28,9 +28,9 @@ def linked(messages: Iterable[Message], near: bool = False) -> list[list[Message
             elif call_group and call_group is not group:
                 group += call_group  # the message links two groups, so they merge
                 group.sort(key=order_of)
-                group_of.update(
-                    {made_id: group for member in call_group for made_id in _call_ids(member, False)[0]}
-                )
+                for member in call_group:
+                    member_calls, _ = _call_ids(member, near=False)
+                    group_of.update(dict.fromkeys(member_calls, group))
                 call_group.clear()
         if not group:
             groups.append(group)

@@ -161,8 +161,9 @@ class Message(Frozen):
         if self.role.holds_results and not any(block.is_result for block in blocks):
             label = label._replace(role=self.specs.sent_roles[self.side].name, tool_call_id=None)
         wire: Content = [block.data for block in blocks]
+        # A string stays a string, unless its block has gained a key besides the type and the text.
         if isinstance(self.wire, str) and len(blocks) == 1 and len(blocks[0].data) == 2 and blocks[0].text:
-            wire = blocks[0].text  # a string stays a string
+            wire = blocks[0].text
         return Message(label, wire, self.hints, self.specs, self.order, self.origin, blocks=blocks)
 
     def changed(self, label: Label | None = None, origin: Origin | None = None) -> "Message":
@@ -175,7 +176,8 @@ class Message(Frozen):
     def new_message_after(self, kind: str, blocks: list[Block], hints: Json = NO_HINTS) -> "Message":
         """Return a new user message, written by the library, that sorts just after this one."""
         specs = self.specs
-        role = (any(block.is_result for block in blocks) and specs.results_role) or specs.sent_roles["user"]
+        has_results = any(block.is_result for block in blocks)
+        role = specs.results_role if has_results and specs.results_role else specs.sent_roles["user"]
         label = Label(f"{self.id}+{kind}", role.name, metadata={HINTS: hints} if hints else None)
         return Message(label, [block.data for block in blocks], hints, specs, self.order, blocks=blocks)
 
@@ -199,7 +201,8 @@ def common_prefix_length(messages: Sequence[Message], others: Sequence[Message])
     """Return the length of the common prefix of two lists of messages, compared by identity."""
     if messages[: len(others)] == others:
         return len(others)
-    return next(compress(count(), map(is_not, messages, others)), min(len(messages), len(others)))
+    differing_indexes = compress(count(), map(is_not, messages, others))
+    return next(differing_indexes, min(len(messages), len(others)))
 
 
 def continues(messages: Sequence[Message], prefix: Sequence[Message], known_equal: int) -> bool:

@@ -63,9 +63,8 @@ class Prefix:
 
         def source(type: str, at: int, citation: Json) -> str:
             candidates = self.sources.get(type, []) + reply_sources.get(type, [])
-            found = max(
-                candidates[at : None if maybe_cut else at + 1], key=_match_score(citation), default=None
-            )
+            end = None if maybe_cut else at + 1
+            found = max(candidates[at:end], key=_match_score(citation), default=None)
             return found.digest if found else ""
 
         reply_sources = collect_sources(reply.blocks, {})
@@ -77,7 +76,7 @@ def with_origins(
 ) -> list[Message]:
     """Give each reply that needs an origin one, assuming that all earlier messages were its request."""
     replies = [at for at, message in enumerate(messages) if needs_origin(message, binds)]
-    prefix, result = Prefix(tools, messages, 0), messages[:]
+    prefix, result = Prefix(tools, messages, end=0), messages[:]
     for start, at in pairwise([0, *replies]):
         prefix.extend(messages[start:at])
         result[at] = prefix.answered_by(messages[at], maybe_cut)
@@ -108,7 +107,7 @@ def is_stale(message: Message, prefix: str) -> bool:
     """Tell whether a reply has thinking that is now invalid, because something before it has changed."""
     if not message.origin or not (signed := message.signed_part()):
         return False
-    return message.origin[:2] != (prefix, signed)
+    return message.origin.prefix != prefix or message.origin.signed != signed
 
 
 def collect_sources(blocks: Sequence[Block], sources: Sources) -> Sources:
@@ -151,7 +150,8 @@ def _citations_by_position(message: Message) -> Iterator[tuple[str, int, Json]]:
 def _match_score(citation: Json) -> Callable[[Block], tuple[bool, bool]]:
     """Return a sort key for sources: whether each has the citation's title, and then its quote."""
     title = next((value for key, value in citation.items() if key.endswith("title")), None)
-    quote = as_text(str(citation.get("cited_text")).strip()[:60])[1:-1]
+    opening = str(citation.get("cited_text")).strip()[:60]  # enough to tell sources apart
+    quote = as_text(opening)[1:-1]  # escaped as in the source's JSON, without the quotation marks
     return lambda source: (
         source.data.get("title") == title,
         (source.has_text_source or not source.spec.media) and quote in as_text(source.data),

@@ -19,9 +19,9 @@ def target_of(units: Sequence[Unit], most: int) -> int:
     """
     room = max(most - tokens(unit for unit in units if unit.protected), 0)
     recent = [unit for unit in units if not unit.protected][-tuning.UNITS_BETWEEN_CUTS :]
-    usual = sorted(unit.tokens for unit in recent)[len(recent) // 2] if recent else 0
-    wanted = max(tuning.UNITS_BETWEEN_CUTS * usual, room - tuning.PLENTY_OF_UNITS * usual)
-    return most - int(min(max(wanted, tuning.SHALLOW_CUT * room), tuning.DEEP_CUT * room))
+    median = sorted(unit.tokens for unit in recent)[len(recent) // 2] if recent else 0
+    to_free = max(tuning.UNITS_BETWEEN_CUTS * median, room - tuning.PLENTY_OF_UNITS * median)
+    return most - int(min(max(to_free, tuning.SHALLOW_CUT * room), tuning.DEEP_CUT * room))
 
 
 def opening_of(units: Sequence[Unit]) -> Message:
@@ -42,7 +42,8 @@ async def cut(window: Window, strategy: Strategy | None, before: Sequence[Messag
     chosen = await window.apply(strategy)
     if getattr(strategy, "adds_to_default", False):
         return default_cut(chosen, before)
-    kept, room = members(chosen.units), tuning.FULLEST * window.limit - tokens(chosen.units)
+    kept = members(chosen.units)
+    room = tuning.FULLEST * window.limit - tokens(chosen.units)
     unlisted = {message.id for message in members(window.units)} - {message.id for message in kept}
     if room < 0:
         return default_cut(chosen, before, unlisted)

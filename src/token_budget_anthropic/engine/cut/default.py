@@ -10,7 +10,7 @@ from .findings import Finding, findings_in, with_findings
 from .ranking import best_first
 from .record import Listing, Recorder
 from .units import Unit, members, tokens
-from .user_text import lasting_parts, parts_that_fit, without_copies
+from .user_text import long_lived_parts, parts_that_fit, without_copies
 from .window import Window
 
 Kept = dict[Unit, Unit]  # for each unit of which anything stays, what stays of it
@@ -25,12 +25,13 @@ def default_cut(window: Window, before: Sequence[Message], unlisted: Collection[
     """
     units, limit = window.units, window.limit
     kept: Kept = {unit: unit for unit in units if unit.protected}
-    parts = lasting_parts(units)
+    parts = long_lived_parts(units)
+    # `room` leaves out only the long-lived parts of what is kept, and `spare` leaves out all of it.
     room = limit - tokens(part for unit, part in parts.items() if unit.protected)
     spare = limit - tokens(kept) - tuning.NOTE_TOKENS
     replies = (m.order for unit in reversed(units) for m in unit.members if m.side == "assistant")
     wanted = without_copies(parts, room, spare)
-    typed = parts_that_fit(wanted, room, spare, next(replies, -1))
+    typed = parts_that_fit(wanted, room, spare, last_reply=next(replies, -1))
     kept |= typed
     room -= tokens(typed.values())
     spare = limit - tokens(kept.values())
@@ -42,20 +43,22 @@ def default_cut(window: Window, before: Sequence[Message], unlisted: Collection[
     findings = findings_in(units, allowance, window.text_limit) if window.per_token else []
 
     planned = choose([*findings, *recorder.candidates(members(kept.values()))], allowance)
-    left = spare - window.per_token * (sum(candidate.cost for candidate in planned) + tuning.NOTE_TOKENS)
+    exchanges_room = spare - window.per_token * (
+        sum(candidate.cost for candidate in planned) + tuning.NOTE_TOKENS
+    )
     has_summaries = any(message.note == "summary" for message in members(kept.values()))
     least_freed = tuning.LEAST_FREED_WITH_SUMMARIES if has_summaries else tuning.LEAST_FREED
-    left = min(tuning.EXCHANGES_SHARE * left, left - least_freed * limit)
+    exchanges_room = min(tuning.EXCHANGES_SHARE * exchanges_room, exchanges_room - least_freed * limit)
     whole: Kept = {}
     for unit in best_first(units, limit):
         already_counted = typed[unit].tokens if unit in typed else 0
         if unit in parts and unit.speech() is unit:
             continue  # the user's words have had their share
-        if (unit in typed or unit not in wanted) and (
-            version := _shrink_to_fit(unit, int(left) + already_counted)
-        ):
+        if unit in wanted and unit not in typed:
+            continue  # the user's words in it did not fit
+        if version := _shrink_to_fit(unit, int(exchanges_room) + already_counted):
             whole[unit] = version
-            left -= version.tokens - already_counted
+            exchanges_room -= version.tokens - already_counted
     findings = [finding for finding in findings if finding.item.unit not in whole]
     return with_record(window, kept | whole, recorder, allowance, findings)
 
@@ -71,7 +74,8 @@ def with_record(
     staying = members(kept.values())
     candidates: list[Candidate[Finding | Listing]] = [*findings, *recorder.candidates(staying)]
     size_of = partial(map, window.text_limit.of_message)
-    most, room = allowance + sum(size_of(staying)), allowance
+    most = allowance + sum(size_of(staying))
+    room = allowance
     while True:
         chosen = choose(candidates, room)
         by_unit: dict[Unit, list[Finding]] = {}

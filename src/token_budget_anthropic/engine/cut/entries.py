@@ -19,7 +19,7 @@ _SHORTEST_REFERENCED_TEXT = 12  # characters: a shorter text is saved as it is
 
 Kind = Literal[
     "said",  # one sentence of a reply
-    "call",  # a call, in its place among the other entries
+    "call",  # a call, in order among the other entries
     "edit",  # a call that changed a few lines, with those lines
     "indexed",  # the subject of an older call, listed with the others of its tool
     "oversized call",
@@ -38,7 +38,7 @@ class Entry(NamedTuple):
     id: str  # of its message, as the model is shown it
     text: str  # one line, safe to quote
     worth: float  # how much it deserves room in the record; see `tuning.py`
-    place: int = 0  # of a sentence in its reply
+    position_in_reply: int = 0  # of a sentence
     is_last: bool = True  # whether no sentence follows it there
     tool: str = ""
     outcome: str = ""  # of a call, unless it simply returned
@@ -49,12 +49,13 @@ class Entry(NamedTuple):
 def reply_entries(reply: Message, results: Mapping[str | None, Block]) -> Iterator[tuple[Block, Entry]]:
     """Yield an entry for each sentence and each call of a reply, with the block that it comes from."""
     id, sentences = short_id(reply), sentences_of(reply)
-    place = 0
+    at = 0
     for block in reply.blocks:
-        while place < len(sentences) and sentences[place].block is block:
-            _, text, worth = sentences[place]
-            yield block, Entry("said", id, quotable(text), worth, place, place == len(sentences) - 1)
-            place += 1
+        while at < len(sentences) and sentences[at].block is block:
+            _, text, worth = sentences[at]
+            is_last = at == len(sentences) - 1
+            yield block, Entry("said", id, quotable(text), worth, position_in_reply=at, is_last=is_last)
+            at += 1
         if block.spec.call_id:
             call = call_entry(id, block, results.get(block.call))
             if call.subjects and not call.outcome and (change := _small_change(block)):
@@ -136,6 +137,9 @@ def _outcome(result: Block | None) -> str:
     return "still running" if result.is_running else "failed" if has_failed(result) else ""
 
 
+# A stored row is a list of an entry's fields, in order.
+_TEXT_COLUMN = 2
+_REQUIRED_COLUMNS = len(Entry._fields) - len(Entry._field_defaults)
 _DEFAULTS = [Entry._field_defaults.get(field, ...) for field in Entry._fields]
 _TYPES = [str, str, str, int | float, int, bool, str, str, list, str]
 
@@ -153,7 +157,8 @@ def pack(entries: Sequence[Entry], note_text: str) -> list[Any]:
             row.pop()
         is_quoted = len(entry.text) >= _SHORTEST_REFERENCED_TEXT and entry.kind != "indexed"
         if is_quoted and (start := note_text.find(entry.text, position)) >= 0:
-            row[2], position = [start, len(entry.text)], start
+            row[_TEXT_COLUMN] = [start, len(entry.text)]
+            position = start
         rows.append([[*value] if type(value) is tuple else value for value in row])
     return rows
 
@@ -167,7 +172,8 @@ def unpack(rows: Sequence[Any], note_text: str) -> list[Entry] | None:
         match row:
             case [kind, id, [int(start), int(length)], *rest]:
                 row = [kind, id, note_text[start : start + length], *rest]
-        if not (type(row) is list and 4 <= len(row) <= len(_TYPES) and all(map(isinstance, row, _TYPES))):
+        has_columns = type(row) is list and _REQUIRED_COLUMNS <= len(row) <= len(_TYPES)
+        if not (has_columns and all(map(isinstance, row, _TYPES))):
             return None
         entries.append(Entry(*row))
     return entries

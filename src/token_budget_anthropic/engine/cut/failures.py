@@ -8,7 +8,7 @@ from ...model.block import Block
 from ...model.frozen import memoized
 from ...model.text import text_of
 from . import tuning
-from .placeholders import has_marker
+from .placeholders import has_placeholder
 
 # A line that states an error. This is enough to take a result for a failure.
 _ERROR = re.compile(
@@ -38,22 +38,26 @@ def states_error(text: str) -> bool:
 def reason_for_failure(result: Block) -> str:
     """Return the lines of a failed call's result that best say why, with "…" where others are left out."""
     text = text_of(result)
-    if len(text) <= (2 if has_marker(text) else 1.5) * tuning.LONGEST_SHORT_RESULT:
+    slack = 2 if has_placeholder(text) else 1.5  # saving a little is not worth a placeholder, or a second one
+    if len(text) <= slack * tuning.LONGEST_SHORT_RESULT:
         return text
-    lines = [line for line in text.split("\n") if line.strip() and not has_marker(line)] or [""]
+    lines = [line for line in text.split("\n") if line.strip() and not has_placeholder(line)] or [""]
     chosen: dict[frozenset[str], tuple[int, str]] = {}  # by its words, so that no line stays twice
     room = tuning.LONGEST_SHORT_RESULT
     for at in _most_telling_first(lines):
         line = _part_around_error(lines[at])
         words = frozenset(_WORD.findall(line.lower()))
-        if words not in chosen and len(line) + 3 <= room:
+        length = len(line) + len("\n…\n")
+        if words not in chosen and length <= room:
             chosen[words] = at, line
-            room -= len(line) + 3
-    parts, expected = [], 0
+            room -= length
+    kept, expected = [], 0
     for at, line in sorted(chosen.values()):
-        parts += ["…"] * (at != expected) + [line]
+        if at != expected:
+            kept.append("…")
+        kept.append(line)
         expected = at + 1
-    return "\n".join(parts)
+    return "\n".join(kept)
 
 
 def _most_telling_first(lines: Sequence[str]) -> list[int]:
@@ -69,7 +73,8 @@ def _most_telling_first(lines: Sequence[str]) -> list[int]:
     errors = [at for at, line in enumerate(lines) if _ERROR.search(line) or _points_at_source(line)]
     suspects = [at for at, line in enumerate(lines) if _TROUBLE.search(line)]
     suspects.sort(key=lambda at: counts[first_words[at]])
-    errors, last = errors or suspects, len(lines) - 1
+    errors = errors or suspects
+    last = len(lines) - 1
     # A compiler's first error is the cause of the rest, and a traceback's last is.
     wanted = [*errors[:1], *errors[-1:], last, *unusual, *errors, *(at + 1 for at in errors)]
     wanted += [last - 1, 0, last - 2]
@@ -87,4 +92,5 @@ def _part_around_error(line: str) -> str:
         return line
     found = _ERROR.search(line) or _TROUBLE.search(line)
     start = max((found.start() if found else 0) - _LONGEST_LINE // 3, 0)
-    return "…" * bool(start) + line[start : start + _LONGEST_LINE] + "…" * (start + _LONGEST_LINE < len(line))
+    end = start + _LONGEST_LINE
+    return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")

@@ -19,11 +19,12 @@ from ..limits import Limit
 from . import tuning
 from .allowance import Candidate, aged
 from .failures import reason_for_failure, states_error
-from .placeholders import has_marker, shortened_placeholder
+from .placeholders import has_placeholder, shortened_placeholder
 from .units import Unit
 
 _EXCHANGE_OVERHEAD = 25  # tokens for the two messages, and for a note that they split in two
-_FEWEST_STEPS, _MOST_LINES = 2, 2
+_FEWEST_STEPS = 2  # in a plan
+_MOST_LINES = 2  # in a finding of the kind "line"
 _QUESTION = re.compile(r"\w \S*\w\?(?:\s|$)|[？؟]")
 _SHELL = re.compile(r'<<|&&| -\w "')  # a command may hold a list too, such as a commit's message
 _LIST_ITEM = re.compile(r"^\s*(?:[-*]|\d+[.)]) ", re.MULTILINE)
@@ -62,20 +63,20 @@ def _candidates(units: Sequence[Unit], allowance: float, limit: Limit) -> Iterat
 
     So "File saved" stays once at most, as does an error that comes again and again.
     """
-    planners: set[tuple[str, ...]] = set()
+    planned_topics: set[tuple[str, ...]] = set()
     newer_calls: set[str] = set()  # the calls so far: a newer result of the same call has replaced the older
     newer_words: set[str] = set()
     newer_tokens: Counter[tuple[str, str]] = Counter()  # tokens of findings, by tool and kind
     room = tuning.CONSIDERED * allowance
     for unit in reversed(units):
         for call, result in reversed(_exchanges(unit)):
-            kind, text = _part_worth_keeping(call, result)
+            kind, text = _kind_and_text_to_keep(call, result)
             is_repeated = _hash_of_call(call) in newer_calls
             newer_calls.add(_hash_of_call(call))
             if kind == "plan":
-                planner = tool_of(call), *subjects_of(call)
-                novelty = float(planner not in planners)
-                planners.add(planner)
+                topic = tool_of(call), *subjects_of(call)
+                novelty = 0.0 if topic in planned_topics else 1.0
+                planned_topics.add(topic)
             elif kind and not (is_repeated and kind != "failure"):
                 words = _words(text) - _words(text_of(call))
                 novelty = 1 if kind == "answer" else _novelty(words, newer_words)
@@ -90,9 +91,8 @@ def _candidates(units: Sequence[Unit], allowance: float, limit: Limit) -> Iterat
             if kind not in ("plan", "answer"):
                 usual = tuning.USUAL_REPORT_TOKENS if kind == "report" else tuning.USUAL_FINDING_TOKENS
                 worth *= min(usual / cost, 1) ** 0.5
-                worth /= 1 + newer_tokens[tool_of(call), kind] / (
-                    tuning.HALF_WORTH_AFTER_ALIKE * allowance + cost
-                )
+                half_worth_after = tuning.HALF_WORTH_AFTER_ALIKE * allowance + cost
+                worth /= 1 + newer_tokens[tool_of(call), kind] / half_worth_after
             if cost <= tuning.LARGEST_FINDING * allowance:
                 yield Candidate(Finding(unit, call, result, kept), worth, cost)
                 newer_tokens[tool_of(call), kind] += int(cost * min(worth, 1))
@@ -103,7 +103,8 @@ def _candidates(units: Sequence[Unit], allowance: float, limit: Limit) -> Iterat
 
 def _novelty(words: set[str], newer_words: set[str]) -> float:
     """Return how new a result's words are, from 0 if all are `newer_words` to 1 if enough are not."""
-    return min(len(words - newer_words) / min(len(words) / 2 + 0.5, tuning.NEW_WORDS_FOR_FULL_WORTH), 1)
+    enough = min((len(words) + 1) / 2, tuning.NEW_WORDS_FOR_FULL_WORTH)  # in a short result, about half
+    return min(len(words - newer_words) / enough, 1)
 
 
 def _exchanges(unit: Unit) -> list[tuple[Block, Block]]:
@@ -141,10 +142,12 @@ def _holds_plan(call: Block) -> bool:
     return False
 
 
-def _part_worth_keeping(call: Block, result: Block) -> tuple[str, str]:
-    """Return the kind of finding, if it is one, and the text of the result that would stay."""
+def _kind_and_text_to_keep(call: Block, result: Block) -> tuple[str, str]:
+    """Return the kind of finding, a key of `tuning.FINDINGS`, and the text to keep. Both are "" for none."""
     text, has_subject = text_of(result), bool(subjects_of(call))
-    is_short = len(text) <= tuning.LONGEST_SHORT_RESULT and not (has_marker(text) or _writes_content(call))
+    is_short = len(text) <= tuning.LONGEST_SHORT_RESULT and not (
+        has_placeholder(text) or _writes_content(call)
+    )
     if has_failed(result) or (not has_subject and _shows_failure(result)):
         return "failure", reason_for_failure(result)
     if is_short and _asks_question(call):
@@ -207,4 +210,4 @@ def _with_only(result: Block, part: str, recall: bool) -> Block:
     text = text_of(result)
     if part == text:
         return result
-    return result.holding(part + shortened_placeholder(text, 0, result.answer, recall, len(part)).rstrip())
+    return result.holding(part + shortened_placeholder(text, result.answer, recall, kept=len(part)).rstrip())

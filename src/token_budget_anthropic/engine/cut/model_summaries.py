@@ -12,7 +12,7 @@ from ...specs.blocks import path
 from . import tuning
 from .summary import summary_note
 from .units import Unit, tokens
-from .user_text import lasting_parts
+from .user_text import long_lived_parts
 from .window import Strategy, Window
 
 Ask = Callable[[Json], Awaitable[Json | None]]
@@ -75,18 +75,18 @@ class _ModelSummaries:
         if len(summaries) > 1 and tokens(summaries) + size > tuning.ALL_SUMMARIES_SHARE * window.limit:
             oldest = summaries[: max(len(summaries) - 1, 2)]
             question = _MERGE.format(count=len(oldest))
-            if not (merged := await self._summary(window, question, 2 * size, oldest[-1].members[0])):
+            if not (merged := await self._ask_for_summary(window, question, 2 * size, oldest[-1].members[0])):
                 return units
             units = [*(unit for unit in units if unit not in oldest), merged]
-        summary = await self._summary(window, _STRETCH if summaries else _WHOLE, size)
+        summary = await self._ask_for_summary(window, _STRETCH if summaries else _WHOLE, size)
         return [*units, summary] if summary else units
 
-    async def _summary(
+    async def _ask_for_summary(
         self, window: Window, task: str, size: int, in_place_of: Message | None = None
     ) -> Unit | None:
         """Ask for a summary of about `size` tokens. By default it stands where the request for it ended."""
-        lasting, room = _lasting_and_room(window)
-        user_text = _USER_TEXT_GOES if lasting + size > tuning.FULLEST * room else _USER_TEXT_STAYS
+        long_lived, room = _long_lived_tokens_and_room(window)
+        user_text = _USER_TEXT_GOES if long_lived + size > tuning.FULLEST * room else _USER_TEXT_STAYS
         question = (
             _PREAMBLE + task + _CONTENTS.format(user_text=user_text, words=int(size * _WORDS_PER_TOKEN))
         )
@@ -102,10 +102,10 @@ class _ModelSummaries:
         return window.summary(note, in_place_of or last)
 
 
-def _lasting_and_room(window: Window) -> tuple[int, int]:
+def _long_lived_tokens_and_room(window: Window) -> tuple[int, int]:
     """Return the tokens of the user's words and the summaries, and those that the protected units leave."""
-    lasting = tokens(part for unit, part in lasting_parts(window.units).items() if not unit.protected)
-    return lasting, window.limit - tokens(unit for unit in window.units if unit.protected)
+    long_lived = tokens(part for unit, part in long_lived_parts(window.units).items() if not unit.protected)
+    return long_lived, window.limit - tokens(unit for unit in window.units if unit.protected)
 
 
 def _is_worth_asking(window: Window, summaries: Sequence[Unit], size: int) -> bool:
@@ -113,12 +113,12 @@ def _is_worth_asking(window: Window, summaries: Sequence[Unit], size: int) -> bo
 
     The next cut is then far off, so a request that fails is not soon repeated.
     """
-    lasting, room = _lasting_and_room(window)
-    if lasting > tuning.FULLEST * room:
-        lasting = int(tuning.USER_TEXT_AFTER_CUT * room)
+    long_lived, room = _long_lived_tokens_and_room(window)
+    if long_lived > tuning.FULLEST * room:
+        long_lived = int(tuning.USER_TEXT_AFTER_CUT * room)
     since = summaries[-1].members[0].order if summaries else -1
     stretch = tokens(unit for unit in window.units if unit.members[0].order > since)
-    return min(stretch, room - lasting - size) >= tuning.SHORTEST_STRETCH * window.limit
+    return min(stretch, room - long_lived - size) >= tuning.SHORTEST_STRETCH * window.limit
 
 
 def _reply_tokens(window: Window, size: int) -> int:
@@ -128,11 +128,12 @@ def _reply_tokens(window: Window, size: int) -> int:
     fixed_thinking = thinking if type(thinking) is int else 0
     wanted = 2 * size + (fixed_thinking or tuning.THINKING_TOKENS)
     free = settings.window - settings.limit if settings.model.name else wanted
-    return min(wanted, max(free, fixed_thinking + 1 if fixed_thinking else 2 * size))
+    least = fixed_thinking + 1 if fixed_thinking else 2 * size  # the API needs more than the thinking budget
+    return min(wanted, max(free, least))
 
 
 def _read_reply(reply: Json | None, window: Window) -> tuple[str, str]:
-    """Return the summary in a reply, or else what is wrong with it."""
+    """Return the summary in a reply, and what is wrong with the reply. One of the two is empty."""
     if reply is None:
         return "", "the request for it failed"
     content = reply.get("content")
@@ -143,4 +144,4 @@ def _read_reply(reply: Json | None, window: Window) -> tuple[str, str]:
     if reply.get("stop_reason") == "refusal":
         return "", "the model refused"
     text = "".join(block.text or "" for block in blocks).strip()
-    return text, "" if text else "the reply was empty"
+    return (text, "") if text else ("", "the reply was empty")

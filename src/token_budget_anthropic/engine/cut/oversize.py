@@ -7,14 +7,14 @@ from ...counting.settings import Settings
 from ...model.block import Block
 from ...model.links import linked
 from ...model.message import Message
-from ..calls import is_typed, speech, traffic_of
+from ..calls import calls_and_results_of, is_typed, speech
 from ..limits import Limit
 from . import tuning
 from .entries import call_entry, user_entry
 from .placeholders import can_recall, short_id
 from .protection import before_first_reply, unanswered
 from .shorten import Shortener, results_in, with_blocks
-from .user_text import lasting_part
+from .user_text import long_lived_part
 from .wording import gap_note, heading
 
 
@@ -26,7 +26,8 @@ def cap_each_result(messages: list[Message], most: int, settings: Settings) -> l
     measure = settings.estimator.block
     if all(measure(result) <= most for result in results_in(messages, pages=True)):
         return messages
-    shortener, whole = Shortener(measure, can_recall(settings)), traffic_of(settings.keep_tools, messages)
+    shortener = Shortener(measure, can_recall(settings))
+    whole = calls_and_results_of(settings.keep_tools, messages)
     shorter: dict[Block, Block] = {}
     for result in results_in(messages):
         if measure(result) > most and result not in whole and not is_guessed(result):
@@ -41,15 +42,17 @@ def shrink_large_turns(messages: list[Message], limit: Limit, used: int, recall:
     turns = [found for _, run in runs if (found := [b for m in run for b in m.blocks if b in results])]
     shorter: dict[Block, Block] = {}
     for turn in turns if room > 0 else ():
-        size, most = sum(map(limit.of_block, turn)), tuning.TOO_LARGE * room
+        size = sum(map(limit.of_block, turn))
+        most = tuning.TOO_LARGE * room
         allowance = (tuning.SHORTENED_TO if size < tuning.HUGE * room else tuning.HUGE_SHORTENED_TO) * room
-        if turn is turns[-1]:
-            lasting = (m if m.note else lasting_part(m) for m in messages)
-            free = room - sum(map(limit.of_message, filter(None, lasting)))
+        if turn is turns[-1]:  # the newest results must also fit beside what a cut would keep
+            long_lived = (m if m.note else long_lived_part(m) for m in messages)
+            free = room - sum(map(limit.of_message, filter(None, long_lived)))
             if tuning.SAFE_FILL * free >= tuning.SHORTENED_AT_MOST_TO * room:
                 most, allowance = min(most, 0.9 * free), min(allowance, tuning.SAFE_FILL * free)
-            if (left := tuning.SAFE_FILL * (limit.most - used + size)) >= tuning.SHORTENED_AT_MOST_TO * room:
-                allowance = min(allowance, left)
+            fits_without_cut = tuning.SAFE_FILL * (limit.most - used + size)
+            if fits_without_cut >= tuning.SHORTENED_AT_MOST_TO * room:
+                allowance = min(allowance, fits_without_cut)
         if size > most:
             shorter |= Shortener(limit.of_block, recall).shorten(turn, int(allowance))
     return with_blocks(messages, shorter)
@@ -73,7 +76,7 @@ def replace_oversized_input(messages: list[Message], limit: Limit, recall: bool)
     fixed = _never_cut(messages)
     for run in (before_first_reply(messages), unanswered(messages)):
         typed = [*filter(is_typed, run)]
-        excess = sum(limit.of_message(lasting_part(m) or m) for m in {*fixed, *typed}) - limit.room
+        excess = sum(limit.of_message(long_lived_part(m) or m) for m in {*fixed, *typed}) - limit.room
         changed: dict[Message, list[Message]] = {}
         for message in sorted(typed[:-1], key=limit.of_message, reverse=True):
             if (
@@ -82,10 +85,9 @@ def replace_oversized_input(messages: list[Message], limit: Limit, recall: bool)
                 and limit.of_message(message) > tuning.LARGE_MESSAGE * limit.room
             ):
                 results = [block for block in message.blocks if block.is_result]
-                changed[message] = [
-                    *[message.rewritten(results)] * bool(results),
-                    gap_note([user_entry("unsent", message)], message, heading(False, recall)),
-                ]
+                first_lines = heading(has_entries=False, recall=recall)
+                note = gap_note([user_entry("unsent", message)], message, first_lines)
+                changed[message] = [message.rewritten(results), note] if results else [note]
                 excess -= limit.of_message(message) - sum(map(limit.of_message, changed[message]))
         if changed and excess <= 0:
             return [new for message in messages for new in changed.get(message, [message])]
@@ -101,9 +103,10 @@ def replace_oversized_call(messages: list[Message], limit: Limit, recall: bool) 
     if not reply or not any(block.spec.client and block.call for block in reply.blocks):
         return messages
     fixed = {*_never_cut(messages), *[*filter(is_typed, messages)][-1:]}
-    room = limit.room - sum(limit.of_message(lasting_part(message) or message) for message in fixed)
+    room = limit.room - sum(limit.of_message(long_lived_part(message) or message) for message in fixed)
     size = limit.of_message(reply) - sum(map(limit.of_block, results_in([reply])))
-    needed = size + tuning.NOTE_TOKENS * limit.per_token * (1 + sum(bool(b.call) for b in reply.blocks))
+    calls = sum(1 for block in reply.blocks if block.call)
+    needed = size + tuning.NOTE_TOKENS * limit.per_token * (1 + calls)  # a note, and a placeholder for each
     if needed <= room or size < tuning.LARGE_MESSAGE * limit.room:
         return messages
     exchange = next(group for group in linked(messages) if reply in group)
@@ -118,9 +121,16 @@ def replace_oversized_call(messages: list[Message], limit: Limit, recall: bool) 
         for call in message.blocks
         if call.call
     ]
-    note = gap_note(entries, reply, heading(True, recall))
-    left = (note if m is reply else (is_typed(m) and speech(m)) if m in exchange else m for m in messages)
-    return [message for message in left if message]
+    note = gap_note(entries, reply, heading(has_entries=True, recall=recall))
+    kept = []
+    for message in messages:
+        if message is reply:
+            kept.append(note)
+        elif message not in exchange:
+            kept.append(message)
+        elif is_typed(message) and (said := speech(message)):
+            kept.append(said)
+    return kept
 
 
 def _never_cut(messages: list[Message]) -> list[Message]:

@@ -25,7 +25,9 @@ def short_id(message: Message) -> str:
     return message.id if _NUMBERED.fullmatch(message.id) else f"msg_{message.order + 1:.12g}"
 
 
-def shortened_placeholder(gone: str, other_blocks: int, id: str | None, recall: bool, kept: int = 0) -> str:
+def shortened_placeholder(
+    gone: str, id: str | None, recall: bool, *, other_blocks: int = 0, kept: int = 0
+) -> str:
     """Return the placeholder that says how much of the result with this id is left out.
 
     That is the text `gone`, less `kept` characters of it, plus what earlier placeholders in it stood for.
@@ -39,15 +41,14 @@ def shortened_placeholder(gone: str, other_blocks: int, id: str | None, recall: 
 
 def cleared_placeholder(id: str | None, recall: bool) -> str:
     """Return the placeholder for a result that is left out whole."""
-    return (
-        f"[The result of {id} was removed to save space.{' Call recall with this id to read it.' * recall}]"
-    )
+    way_back = " Call recall with this id to read it." if recall else ""
+    return f"[The result of {id} was removed to save space.{way_back}]"
 
 
 def is_cleared(text: object) -> bool:
     return type(text) is str and bool(_CLEARED.match(text))
 
 
-def has_marker(text: str) -> bool:
+def has_placeholder(text: str) -> bool:
     """Tell whether part of a result's text has been replaced by a placeholder."""
     return is_cleared(text) or bool(_SHORTENED.search(text))

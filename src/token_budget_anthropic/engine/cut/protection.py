@@ -1,7 +1,7 @@
 """What a cut must keep."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from ...core.values import dig
 from ...counting.settings import Settings
@@ -20,9 +20,8 @@ def units_of(messages: Sequence[Message], limit: Limit, recall: bool) -> list[Un
     units = []
     for group in linked(message for message in messages if not is_record(message)):
         unit = Unit(group, limit, recall)
-        if (
-            len(group) > 2 and unit.tokens > tuning.LONGEST_CHAIN * limit.room
-        ):  # calls that overlap form chains
+        is_chain = len(group) > 2  # calls that overlap link more than a reply and its results
+        if is_chain and unit.tokens > tuning.LONGEST_CHAIN * limit.room:
             units += [unit.holding(part) for part in linked(group, near=True)]
         else:
             units.append(unit)
@@ -34,13 +33,16 @@ def mark_protected(
 ) -> list[Unit]:
     """Mark the units that must stay, and then those that should, as far as there is room.
 
-    Return the units. If the reply that ended the last turn may go, the calls before it are left out already.
+    Return the units. If the reply that ended the last turn is not protected, the unprotected units before it
+    come back without their calls, for the reason that `_reply_ending_last_turn` gives.
     """
     unit_of = {message: unit for unit in units for message in unit.members}
-    room, closing = limit.room, None if settings.binds else _reply_ending_last_turn(given, settings)
+    room = limit.room
+    closing = None if settings.binds else _reply_ending_last_turn(given, settings)
     for at, wanted in enumerate([*_groups_to_protect(given, settings), [closing] if closing else []]):
         more = {unit_of[message] for message in wanted if not unit_of[message].protected}
-        if not at or tokens(more) <= room:
+        must_stay = at == 0
+        if must_stay or tokens(more) <= room:
             room -= tokens(more)
             for unit in more:
                 unit.protected = True
@@ -68,9 +70,8 @@ def before_first_reply(messages: Sequence[Message]) -> Sequence[Message]:
 
 def unanswered(messages: Sequence[Message]) -> Sequence[Message]:
     """Return the messages that the model has not seen: those after the last reply."""
-    return messages[
-        next((at for at in range(len(messages), 0, -1) if _is_reply_or_note(messages[at - 1])), 0) :
-    ]
+    reply_ends = (end for end in range(len(messages), 0, -1) if _is_reply_or_note(messages[end - 1]))
+    return messages[next(reply_ends, 0) :]
 
 
 def _is_reply_or_note(message: Message) -> bool:
@@ -117,7 +118,9 @@ def _protect_kept_tools(units: Sequence[Unit], room: int, window: int, tools: Co
             if unit.protected:
                 spent += unit.tokens
             elif unit.tokens <= min(room, share * window - spent):
-                unit.protected, room, spent = True, room - unit.tokens, spent + unit.tokens
+                unit.protected = True
+                room -= unit.tokens
+                spent += unit.tokens
 
 
 def _topic(call: Block) -> tuple[str, ...]:
@@ -156,10 +159,11 @@ def _needed_by_manual_thinking(messages: Sequence[Message]) -> tuple[list[Messag
     if runs and _opens_turn(runs[-1]):
         return [], []  # a new turn is about to begin
     typed_in_loop: list[Message] = []
-    for user_turn, reply in zip(runs[-2::-1], runs[::-1], strict=False):
+    for user_turn, reply in reversed([*pairwise(runs)]):
         if _opens_turn(user_turn) or any(map(is_typed, user_turn)):
             if reply[0].blocks and reply[0].blocks[0].spec.bound:
-                return reply[:1], typed_in_loop if len(typed_in_loop) <= tuning.MOST_TYPED_IN_LOOP else []
+                are_reminders = len(typed_in_loop) > tuning.MOST_TYPED_IN_LOOP
+                return reply[:1], ([] if are_reminders else typed_in_loop)
             if _opens_turn(user_turn):
                 break
             typed_in_loop += [message for message in user_turn if not is_record(message)]
@@ -176,7 +180,7 @@ def _reply_ending_last_turn(messages: Sequence[Message], settings: Settings) -> 
     if not (thinks or settings.specs.asks_for("manual_thinking", settings.options)):
         return None
     runs = _joined_turns(messages)
-    pairs = zip(runs[-2::-1], runs[::-1], strict=False)
+    pairs = reversed([*pairwise(runs)])
     return next((reply[-1] for reply, user_turn in pairs if _opens_turn(user_turn)), None)
 
 

@@ -22,7 +22,8 @@ def best_first(units: Sequence[Unit], limit: int) -> list[Unit]:
     worth: dict[Unit, float] = {}
     newest_age: dict[str, int] = {}  # by subject, the age of the newest exchange about it
     newer: dict[str, list[Unit]] = {}
-    lines, room = cache(_lines), tuning.HORIZON * limit
+    lines = cache(_lines)
+    room = tuning.HORIZON * limit
     for age, unit in enumerate(reversed(units), 2):
         calls = [block for message in unit.members for block in message.blocks if block.spec.call_id]
         subjects = {file_name(subject) for call in calls for subject in subjects_of(call)}

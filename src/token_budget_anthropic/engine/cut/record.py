@@ -27,7 +27,7 @@ Anchors = dict[Message, Message]  # for each removed message, its anchor: the me
 class Listing(NamedTuple):
     """An entry, and where it comes from."""
 
-    age: int  # 0 for the newest
+    age: int  # 1 for the newest
     message: Message
     block: Block | None  # None if it stands for the whole message
     entry: Entry
@@ -51,9 +51,8 @@ class Recorder:
         self._before, self._recall, self._unlisted = before, recall, unlisted
         self._allowance = allowance
         self._is_complete = not any(OLDEST_GONE in _text(note) for note in before if is_record(note))
-        self._candidates = [
-            *aged(_favour_successful_retries([*self._with_costs(self._listings(kept))]), allowance)
-        ]
+        candidates = _favour_successful_retries([*self._with_costs(self._listings(kept))])
+        self._candidates = [*aged(candidates, allowance)]
 
     def candidates(self, kept: Sequence[Message]) -> list[Candidate[Listing]]:
         """Return the entries for whatever is missing from the `kept` messages, newest first."""
@@ -77,9 +76,8 @@ class Recorder:
             entries = gaps[first if entry.kind == "indexed" else anchors[message]]
             if not (entries and entry.kind == entries[-1].kind == "unlisted"):
                 entries.append(entry)
-        first_lines = heading(
-            bool(listings), self._recall, self._is_complete and self._lists_oldest_step(kept, listings)
-        )
+        is_whole = self._is_complete and self._lists_oldest_step(kept, listings)
+        first_lines = heading(has_entries=bool(listings), recall=self._recall, is_whole=is_whole)
         old = {(note.order, _text(note)): note for note in self._before if is_record(note)}
         notes = (
             gap_note(entries, anchor, first_lines if anchor is first else ())
@@ -92,7 +90,9 @@ class Recorder:
         """Tell whether the oldest entry that is more than narration or a command is still listed."""
         notable = (c.item for c in reversed(self.candidates(kept)) if c.item.entry.worth > tuning.COMMAND)
         oldest = next((listing for listing in notable if listing.entry.kind != "indexed"), None)
-        return not oldest or any(each.entry[:2] == oldest.entry[:2] for each in listings)
+        return not oldest or any(
+            each.entry.kind == oldest.entry.kind and each.entry.id == oldest.entry.id for each in listings
+        )
 
     def _anchors(self, kept: Sequence[Message]) -> Anchors:
         """Return, for each message that is wholly or partly removed, the message that its note follows.
@@ -105,7 +105,8 @@ class Recorder:
         new_summaries = [message for message in kept if message.id not in known]
         summarised = {message.order for message in kept if message.note == "summary"}
         anchors: Anchors = {}
-        anchor = reply = None
+        anchor = None
+        reply = None  # the last reply that stays, if it comes after `anchor`
         follows_summary = False
         for message in sorted([*self._before, *new_summaries], key=order_of):
             kept_version, is_unlisted = staying.get(message.id), message.id in self._unlisted
@@ -118,7 +119,10 @@ class Recorder:
                 anchors[message] = anchor
             follows_summary = bool(kept_version) and message.note == "summary" and not reply
             if kept_version and message.note != "summary" and message.side != "system":
-                anchor, reply = (message, None) if message.side == "user" else (anchor, message)
+                if message.side == "user":
+                    anchor, reply = message, None
+                else:
+                    reply = message
         return anchors
 
     def _listings(self, kept: Sequence[Message]) -> Iterator[tuple[Message, Block | None, Entry]]:
@@ -154,29 +158,33 @@ class Recorder:
         The newest calls are listed with their arguments. An older call that has a subject is reduced to that
         subject, and an entry that repeats a newer one is skipped.
         """
-        recent = max(tuning.RECENT_CALLS_SHARE * self._allowance, tuning.LEAST_RECENT_CALLS)
-        index_room, room = tuning.ESSENTIAL_SHARE * self._allowance, tuning.CONSIDERED * self._allowance
+        recent_calls_room = max(tuning.RECENT_CALLS_SHARE * self._allowance, tuning.LEAST_RECENT_CALLS)
+        index_room = tuning.ESSENTIAL_SHARE * self._allowance
+        room = tuning.CONSIDERED * self._allowance
         listed: set[tuple[str, str, str]] = set()
         age = 0
         for message, block, given in found:
             entries = [given]
-            if given.kind == "call" and recent > 0:
-                recent -= _cost(given)
+            if given.kind == "call" and recent_calls_room > 0:
+                recent_calls_room -= _cost(given)
                 entries = [given._replace(worth=tuning.ESSENTIAL)] if given.subjects else entries
             elif given.kind == "call" and given.subjects:
                 entries = index_entries(given)[::-1]
             for entry in entries:
-                if entry.kind != "unlisted" and (entry.kind != "call" or recent <= 0):
+                if entry.kind != "unlisted" and (entry.kind != "call" or recent_calls_room <= 0):
                     if (key := (entry.tool, entry.outcome, entry.text)) in listed and entry.kind != "user":
                         continue
                     listed.add(key)
                 cost = _cost(entry)
                 if entry.kind == "indexed":
-                    left = index_room = index_room - cost
+                    index_room -= cost
+                    fits = index_room >= 0
                 else:
-                    left = room = room - cost * min(entry.worth, 1)
-                if left >= 0:
-                    yield Candidate(Listing(age := age + 1, message, block, entry), entry.worth, cost)
+                    room -= cost * min(entry.worth, 1)
+                    fits = room >= 0
+                if fits:
+                    age += 1
+                    yield Candidate(Listing(age, message, block, entry), entry.worth, cost)
                 else:
                     self._is_complete = False
             if room < 0 and (index_room < 0 or room < -tuning.CONSIDERED * self._allowance):
@@ -212,9 +220,9 @@ def _cost(entry: Entry) -> float:
     if entry.kind == "indexed":  # its first folders are mostly shared with others
         size = len("/".join(entry.text.split("/")[-3:])) + 6
     else:
-        starts_line = entry.place == 0 and entry.kind != "carried"
+        starts_line = entry.position_in_reply == 0 and entry.kind != "carried"
         quoted = " ".join([entry.text, entry.tool, *entry.subjects])
-        size = len(quoted.encode("utf-8", "replace")) + _LINE_BYTES * starts_line
+        size = len(quoted.encode("utf-8", "replace")) + (_LINE_BYTES if starts_line else 0)
     return size / tuning.BYTES_PER_TOKEN
 
 

@@ -50,8 +50,9 @@ class SentHistory(NamedTuple):
         Such a prefix fits the limit, ends with the user's turn, and has a result for each of its calls.
         """
         closed_at = {message: group[-1].order for group in linked(self.messages) for message in group}
-        room, open_until = self.limit.room + _SLACK * self.limit.most, -1.0
-        end = 0
+        room = self.limit.room + _SLACK * self.limit.most
+        open_until = -1.0  # the `order` of the last result that the calls so far wait for
+        end = 0  # the length of the prefix so far, or 0 if a request cannot end here
         for at, message in enumerate(self.messages):
             if message.side == "assistant" and end:
                 yield end

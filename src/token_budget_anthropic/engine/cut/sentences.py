@@ -46,8 +46,8 @@ def sentences_of(reply: Message) -> list[Sentence]:
 
 def _rate_sentences(text: str, leads_to_call: bool) -> Iterator[tuple[str, float]]:
     """Yield each sentence with its worth. `leads_to_call` says that a tool call follows the text."""
-    parts, position = [*_split_sentences(text)], 0
-    for at, (sentence, is_code) in enumerate(parts, 1):
+    sentences, position = [*_split_sentences(text)], 0
+    for at, (sentence, is_code) in enumerate(sentences, 1):
         if is_code:
             worth = tuning.CODE
         elif not leads_to_call:
@@ -57,8 +57,9 @@ def _rate_sentences(text: str, leads_to_call: bool) -> Iterator[tuple[str, float
         elif _ANNOUNCES.match(sentence):
             worth = tuning.NARRATION
         else:
-            worth = tuning.LAST_REMARK if at == len(parts) else tuning.REMARK
-        worth *= _specificity(sentence, len(parts) == 1) / (1 + position / tuning.HALF_WORTH_AT_CHARACTER)
+            worth = tuning.LAST_REMARK if at == len(sentences) else tuning.REMARK
+        specificity = _specificity(sentence, is_alone=len(sentences) == 1)
+        worth *= specificity / (1 + position / tuning.HALF_WORTH_AT_CHARACTER)
         position += len(sentence)
         yield sentence, round(worth, 2)
 

@@ -7,8 +7,8 @@ from ...counting.media import is_guessed, media_of
 from ...model.block import Block, text_block
 from ...model.frozen import memoized
 from ...model.message import Message
-from ...model.text import is_sealed, text_of
-from ..calls import traffic_of
+from ...model.text import is_opaque, text_of
+from ..calls import calls_and_results_of
 from .placeholders import MATCHES, PAGE, RECALL, shortened_placeholder
 
 _SHORTEST_FIELD = 500  # characters: a shorter string in a server's result may be a name or a URL
@@ -19,7 +19,7 @@ def results_in(messages: Sequence[Message], pages: bool = False) -> list[Block]:
     results = [b for m in messages if not m.label.pinned for b in m.blocks if b.spec.answer_id]
     if pages or not (spared := {*filter(_is_recalled_page, results)}):
         return results
-    spared &= traffic_of([RECALL], messages)
+    spared &= calls_and_results_of([RECALL], messages)
     return [result for result in results if result not in spared]
 
 
@@ -45,12 +45,13 @@ class Shortener(NamedTuple):
     def shorten(self, results: Sequence[Block], allowance: int) -> dict[Block, Block]:
         """Return shorter versions of the largest results, so that all of them come to the allowance."""
         shorter, measure = {}, self.measure
-        for left, result in zip(range(len(results), 0, -1), sorted(results, key=measure), strict=True):
-            share = max(allowance // left, 0)
-            if measure(result) > share and measure(short := self._shorten_to(result, share)) < measure(
-                result
-            ):
-                shorter[result] = short
+        # Smallest first, so that what a small result leaves of its equal share goes to the larger ones.
+        for at, result in enumerate(sorted(results, key=measure)):
+            share = max(allowance // (len(results) - at), 0)
+            if measure(result) > share:
+                short = self._shorten_to(result, share)
+                if measure(short) < measure(result):
+                    shorter[result] = short
             allowance -= measure(shorter.get(result, result))
         return shorter
 
@@ -60,33 +61,33 @@ class Shortener(NamedTuple):
         attempt = self._keep_head_and_tail if is_free_form else self._shorten_long_strings
         room: float = allowance
         while (size := self.measure(short := attempt(result, room))) > allowance and room >= 2:
-            room *= 0.95 * allowance / size
+            room *= 0.95 * allowance / size  # aim a little low, to save another round
         return short
 
     def _keep_head_and_tail(self, result: Block, room: float) -> Block:
         """Return the result with as much of each end as fits in half of the room."""
         held = result.held
-        parts = [text_block(held, result.specs)] if type(held) is str else result.children
-        sizes = [self.measure(result)] if type(held) is str else list(map(self.measure, parts))
+        blocks = [text_block(held, result.specs)] if type(held) is str else result.children
+        sizes = [self.measure(result)] if type(held) is str else list(map(self.measure, blocks))
         surplus = max(self.measure(result) - sum(sizes), 0)  # what the API counted beyond the guess
-        sizes = [size + surplus * is_guessed(part) for part, size in zip(parts, sizes, strict=True)]
-        start, head_share = _parts_that_fit(sizes, room / 2)
-        end, tail_share = _parts_that_fit(sizes[start:][::-1], room / 2)
-        middle = parts[start : len(parts) - end]
-        if not middle or any(part.spec.loads_tool for part in parts):
+        sizes = [size + surplus if is_guessed(b) else size for b, size in zip(blocks, sizes, strict=True)]
+        head_count, head_share = _count_that_fit(sizes, room / 2)
+        tail_count, tail_share = _count_that_fit(sizes[head_count:][::-1], room / 2)
+        tail_start = len(blocks) - tail_count
+        middle = blocks[head_count:tail_start]  # of these, only some text at each end stays
+        if not middle or any(block.spec.loads_tool for block in blocks):
             return result
-        texts = ["" if media_of(part) else text_of(part) for part in middle]
+        texts = ["" if media_of(block) else text_of(block) for block in middle]
         head = texts[0][: int(len(texts[0]) * head_share)]
         last = texts[-1][len(head) :] if len(middle) == 1 else texts[-1]
         tail = last[max(len(last) - int(len(texts[-1]) * tail_share), 0) :]
-        gone = "".join(texts)
-        gone = gone[len(head) : len(gone) - len(tail)]
-        head += shortened_placeholder(
-            gone, sum(bool(media_of(part)) for part in middle), result.answer, self.recall
-        )
+        joined = "".join(texts)
+        gone = joined[len(head) : len(joined) - len(tail)]
+        media_count = sum(1 for block in middle if media_of(block))
+        head += shortened_placeholder(gone, result.answer, self.recall, other_blocks=media_count)
         if type(held) is str:
             return result.holding(head + tail)
-        return result.holding([*parts[:start], *_in_place_of(middle, head, tail), *parts[len(parts) - end :]])
+        return result.holding([*blocks[:head_count], *_in_place_of(middle, head, tail), *blocks[tail_start:]])
 
     def _shorten_long_strings(self, result: Block, room: float) -> Block:
         """Return a server tool's result with the middle of each long string left out. Its shape is fixed."""
@@ -95,21 +96,21 @@ class Shortener(NamedTuple):
         def shortened(value: Any) -> Any:
             if type(value) is dict:
                 return {
-                    key: item if is_sealed(key, value) else shortened(item) for key, item in value.items()
+                    key: item if is_opaque(key, value) else shortened(item) for key, item in value.items()
                 }
             if type(value) is list:
                 return list(map(shortened, value))
             if type(value) is not str or len(value) < _SHORTEST_FIELD or "://" in value[:8]:
                 return value
             end = int(len(value) * share / 2)
-            placeholder = shortened_placeholder(value[end : len(value) - end], 0, result.answer, self.recall)
+            placeholder = shortened_placeholder(value[end : len(value) - end], result.answer, self.recall)
             return value[:end] + placeholder + value[len(value) - end :]
 
         return Block(shortened(result.data), result.specs, result.at)
 
 
-def _parts_that_fit(sizes: Sequence[int], room: float) -> tuple[int, float]:
-    """Return how many parts fit whole, and the share of the next one that fits after them."""
+def _count_that_fit(sizes: Sequence[int], room: float) -> tuple[int, float]:
+    """Return how many of these sizes fit whole, and the share of the next one that fits after them."""
     for at, size in enumerate(sizes):
         if size > room:
             return at, room / size
@@ -123,7 +124,7 @@ def _in_place_of(middle: Sequence[Block], head: str, tail: str) -> list[Block]:
     The API allows no plain text beside search results, so there the text goes inside them.
     """
     first, last, specs = middle[0], middle[-1], middle[0].specs
-    if not all(part.spec.holds and not part.spec.media for part in middle):
+    if not all(block.spec.holds and not block.spec.media for block in middle):
         return [text_block(head + tail, specs)]
     if first is last or not tail.strip():
         return [first.holding([text_block(head + tail, specs)])]

@@ -13,6 +13,7 @@ from .units import Unit
 from .window import Strategy, Window
 
 _SHORTEST_SUMMARY = 100  # tokens: with no more room than this, the summariser is not called
+_MOST_CHARACTERS_PER_TOKEN = 8  # so that a long text need not all be counted
 _LONGEST_MESSAGE = 2  # characters of one message's transcript, for each token of the budget
 
 INSTRUCTION = (
@@ -87,11 +88,12 @@ def _room_for_summary(window: Window, candidates: Iterable[Unit]) -> tuple[list[
     """Return the units that stay, and the tokens for a summary of the others: 0 if none is to be written."""
     allowance = int(window.limit * tuning.SINGLE_SUMMARY_SHARE)
     kept = drop_until_target(window, candidates, spare=allowance)
-    return kept, allowance if len(kept) < len(window.units) and allowance > _SHORTEST_SUMMARY else 0
+    is_needed = len(kept) < len(window.units) and allowance > _SHORTEST_SUMMARY
+    return kept, (allowance if is_needed else 0)
 
 
 def _transcript(window: Window, staying: set[Unit]) -> str:
-    """Return the messages that go, with results as they were before any clearing, and the task among them."""
+    """Return a transcript of the units that go, before any clearing, and what the user typed in between."""
     last = max(at for at, unit in enumerate(window.units) if unit not in staying)
     texts, half = [], _LONGEST_MESSAGE * window.budget // 2
     for unit in window.units[: last + 1]:
@@ -124,9 +126,9 @@ def summary_note(summary: str, room: int, window: Window) -> str:
 
 def _start_that_fits(text: str, room: int, window: Window) -> str:
     """Return as much of the text's start as fits in the room."""
-    text = text[: max(room, 0) * 8]
+    text = text[: max(room, 0) * _MOST_CHARACTERS_PER_TOKEN]
     while text and (size := window.summary(text).tokens) > room:
-        text = text[: int(len(text) * 0.95 * room / size)]
+        text = text[: int(len(text) * 0.95 * room / size)]  # aim a little low, to save another round
     return text
 
 

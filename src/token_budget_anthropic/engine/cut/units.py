@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from ...formats.anthropic.view import MessageView
 from ...model.block import Block
 from ...model.message import Message
-from ..calls import arguments_of, is_subject, speech, traffic_of, with_arguments
+from ..calls import arguments_of, calls_and_results_of, is_subject, speech, with_arguments
 from ..limits import Limit
 from .placeholders import cleared_placeholder, is_cleared
 from .shorten import Shortener, results_in, with_blocks
@@ -65,7 +65,7 @@ class Unit:
 
         With `inputs`, a call keeps only the arguments that say what it was about, such as a path.
         """
-        spared = traffic_of(exclude, self.members)
+        spared = calls_and_results_of(exclude, self.members)
         new: dict[Block, Block] = {}
         for block in (block for message in self.members for block in message.blocks if block not in spared):
             if block.is_result and not is_cleared(block.held):

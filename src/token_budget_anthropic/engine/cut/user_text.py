@@ -12,12 +12,12 @@ from ..calls import is_typed, speech
 from . import tuning
 from .units import Unit, tokens
 
-Parts = dict[Unit, Unit]  # for each unit that has a lasting part, that part
+Parts = dict[Unit, Unit]  # for each unit that has a long-lived part, that part
 
 _NUMBER = re.compile(r"\d+")
 
 
-def lasting_part(message: Message) -> Message | None:
+def long_lived_part(message: Message) -> Message | None:
     """Return the part of a message that a cut keeps longest, or None if it has no such part.
 
     That is the user's own words, or all of a summary, a system message or a pinned message.
@@ -27,8 +27,9 @@ def lasting_part(message: Message) -> Message | None:
     return speech(message) if is_typed(message) else None
 
 
-def lasting_parts(units: Sequence[Unit]) -> Parts:
-    parts = ((unit, [*filter(None, map(lasting_part, unit.members))]) for unit in units)
+def long_lived_parts(units: Sequence[Unit]) -> Parts:
+    """Return, for each unit that has any, a copy with only the long-lived parts of its messages."""
+    parts = ((unit, [*filter(None, map(long_lived_part, unit.members))]) for unit in units)
     return {unit: unit.holding(members) for unit, members in parts if members}
 
 
@@ -88,7 +89,8 @@ def parts_that_fit(unprotected: Parts, room: int, spare: int, last_reply: float)
 
     def rank(unit: Unit) -> tuple[bool, int, float]:
         order = unprotected[unit].members[-1].order
-        return order < last_reply, _rough_size(unprotected[unit].tokens), -order
+        was_seen = order < last_reply
+        return was_seen, _rough_size(unprotected[unit].tokens), -order
 
     kept = {}
     for unit in sorted(unprotected, key=rank):

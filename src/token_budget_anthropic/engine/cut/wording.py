@@ -23,7 +23,8 @@ _ROOT = re.compile(r"(?!\w+://).{15}.*?[/\\]")  # a shorter folder is written ou
 
 def heading(has_entries: bool, recall: bool, is_whole: bool = True) -> list[str]:
     """Return the lines with which the first note explains the record."""
-    return [REMOVED + _LEGEND * has_entries + _RECALL * recall, *[OLDEST_GONE] * (not is_whole)]
+    first = REMOVED + (_LEGEND if has_entries else "") + (_RECALL if recall else "")
+    return [first] if is_whole else [first, OLDEST_GONE]
 
 
 def gap_note(entries: Sequence[Entry], after: Message, first_lines: Sequence[str] = ()) -> Message:
@@ -43,9 +44,9 @@ def _index_lines(entries: Sequence[Entry]) -> Iterator[str]:
         first, last, subjects = group[0], group[-1], [entry.text for entry in group]
         ids = first.id if first.id == last.id else f"{first.id} to {last.id}"
         folder = _common_folder(subjects) if root and len(group) > 1 else ""
-        place = f", in {folder}:" if folder else ""
+        in_folder = f", in {folder}:" if folder else ""
         listed = ", ".join(subject.removeprefix(folder) for subject in subjects)
-        yield f"{ids} called {first.tool}{_describe_outcome(first)}{place} {listed}"
+        yield f"{ids} called {first.tool}{_describe_outcome(first)}{in_folder} {listed}"
 
 
 def _root_of(subject: str) -> str:
@@ -72,11 +73,15 @@ def _lines(entries: Sequence[Entry]) -> Iterator[str]:
 
 def _quotation(sentences: Sequence[Entry]) -> str:
     """Join the sentences of one reply, with an ellipsis wherever some are left out."""
-    parts, expected = [], 0
+    texts, expected = [], 0
     for sentence in sentences:
-        parts += ["…"] * (sentence.place != expected) + [sentence.text]
-        expected = sentence.place + 1
-    return " ".join(parts + ["…"] * (not sentences[-1].is_last))
+        if sentence.position_in_reply != expected:
+            texts.append("…")
+        texts.append(sentence.text)
+        expected = sentence.position_in_reply + 1
+    if not sentences[-1].is_last:
+        texts.append("…")
+    return " ".join(texts)
 
 
 def _line(entry: Entry) -> str:
@@ -99,9 +104,8 @@ def _line(entry: Entry) -> str:
 
 
 def _describe_call(entry: Entry) -> str:
-    return " ".join(
-        [entry.tool + _describe_outcome(entry), *entry.subjects, *[f"| {entry.text}"] * bool(entry.text)]
-    )
+    call = " ".join([entry.tool + _describe_outcome(entry), *entry.subjects])
+    return f"{call} | {entry.text}" if entry.text else call
 
 
 def _describe_outcome(entry: Entry) -> str:
@@ -109,5 +113,6 @@ def _describe_outcome(entry: Entry) -> str:
 
 
 def _describe_user_message(entry: Entry) -> str:
-    words, attached = f"«{entry.text}»", f"an attachment ({entry.attachments})"
-    return " and ".join([words] * bool(entry.text) + [attached] * bool(entry.attachments))
+    words = f"«{entry.text}»" if entry.text else ""
+    attached = f"an attachment ({entry.attachments})" if entry.attachments else ""
+    return " and ".join(filter(None, [words, attached]))

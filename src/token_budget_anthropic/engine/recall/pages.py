@@ -12,8 +12,8 @@ from ...model.block import Block
 from ...model.frozen import memoized
 from ...model.message import Message
 from ...model.text import text_of
-from ..calls import has_failed, tool_of, traffic_of
-from ..cut.placeholders import MATCHES, PAGE, RECALL, has_marker, short_id
+from ..calls import calls_and_results_of, has_failed, tool_of
+from ..cut.placeholders import MATCHES, PAGE, RECALL, has_placeholder, short_id
 from .search import Match, search
 
 _SMALLEST_PAGE, _USUAL_PAGE, _LARGEST_PAGE = 600, 8_000, 20_000  # characters
@@ -28,7 +28,7 @@ _IMITATES_PAGE_LINE = re.compile(
 )
 
 
-class Part(NamedTuple):
+class Passage(NamedTuple):
     """One piece of the conversation's text: what someone wrote, a call's arguments, or a result."""
 
     id: str  # the one to show, which the model can ask for
@@ -54,10 +54,10 @@ def answer(messages: Sequence[Message], id: Any, query: Any, offset: Any, size: 
         return "offset must be a whole number, 0 or more. Leave it out to start at the beginning."
     if not id and not query:
         return "Give an id from a marker or a record, such as msg_12, or a query of a few words, or both."
-    all_parts = _split_into_parts(messages)
-    parts = [part for part in all_parts if id in part.ids] if id else all_parts
+    all_passages = _split_into_passages(messages)
+    passages = [passage for passage in all_passages if id in passage.ids] if id else all_passages
     text_was_discarded = any(message.note for message in messages)  # notes are stored only by a commit
-    if id and not parts:
+    if id and not passages:
         advice = (
             _DISCARDED_NOTICE
             if text_was_discarded
@@ -65,41 +65,43 @@ def answer(messages: Sequence[Message], id: Any, query: Any, offset: Any, size: 
         )
         return f"Nothing is stored under the id {_quoted(id)}. {advice}"
     if not query:
-        return _format_page(parts, id, int(start), size)
-    if matches := search([part.text for part in parts], query, int(start) + _MATCHES_PER_PAGE + 1):
-        return _format_matches(matches, parts, all_parts, query, int(start), size)
-    text_was_discarded = (text_was_discarded and not id) or any(has_marker(part.text) for part in parts)
+        return _format_page(passages, id, int(start), size)
+    if matches := search([passage.text for passage in passages], query, int(start) + _MATCHES_PER_PAGE + 1):
+        return _format_matches(matches, passages, all_passages, query, int(start), size)
+    text_was_discarded = (text_was_discarded and not id) or any(
+        has_placeholder(passage.text) for passage in passages
+    )
     advice = _DISCARDED_NOTICE if text_was_discarded else "Try fewer or other words."
     within = f" of {id}" if id else ""
     return f"No line{within} matches {_quoted(query)}. {advice}"
 
 
-def _split_into_parts(messages: Sequence[Message]) -> list[Part]:
+def _split_into_passages(messages: Sequence[Message]) -> list[Passage]:
     """Return the conversation's text in order, without thinking, the record or earlier recalls."""
-    recall_blocks = traffic_of([RECALL], messages)
+    recall_blocks = calls_and_results_of([RECALL], messages)
     latest_call_by_id = {
         block.call: block for message in messages for block in message.blocks if block.spec.call_id
     }
     calls: dict[str | None, tuple[tuple[str, ...], str]] = {}  # the ids of each call so far, and its name
-    parts = []
+    passages = []
     for message in messages:  # if its id is a call's id, that id must find only the call
         ids = (short_id(message),) if message.id in latest_call_by_id else (short_id(message), message.id)
         for block in () if message.note == "gap" or message.side == "system" else message.blocks:
             if call := block.call:
-                calls[call] = (
-                    (call, *ids) if latest_call_by_id[call] is block else ids,
-                    f"{tool_of(block)} call {call}",
-                )
+                # A call id that was used twice finds only the later call.
+                call_ids = (call, *ids) if latest_call_by_id[call] is block else ids
+                calls[call] = call_ids, f"{tool_of(block)} call {call}"
             if block in recall_blocks or block.spec.bound:
                 continue
             if (key := block.call or block.answer) in calls:
                 call_ids, name = calls[key]
                 failed = " (failed)" if has_failed(block) else ""
                 title = f"arguments of the {name}" if block.call else f"result of the {name}{failed}"
-                parts.append(Part(call_ids[0], call_ids + ids, title, _page_text(block)))
+                passages.append(Passage(call_ids[0], call_ids + ids, title, _page_text(block)))
             else:
-                parts.append(Part(ids[0], ids, _title(message, block.text is None), _page_text(block)))
-    return parts
+                title = _title(message, attached=block.text is None)
+                passages.append(Passage(ids[0], ids, title, _page_text(block)))
+    return passages
 
 
 @memoized
@@ -118,13 +120,13 @@ def _title(message: Message, attached: bool) -> str:
     return "attached by the user" if attached else "written by the user"
 
 
-def _heading(part: Part) -> str:
-    return f"--- {part.title} ---\n"
+def _heading(passage: Passage) -> str:
+    return f"--- {passage.title} ---\n"
 
 
-def _format_page(parts: Sequence[Part], id: str, start: int, size: int) -> str:
-    """Return up to `size` characters of the parts from offset `start`, and say how to get the rest."""
-    text = "\n".join(_heading(part) + part.text for part in parts)
+def _format_page(passages: Sequence[Passage], id: str, start: int, size: int) -> str:
+    """Return up to `size` characters of the passages from offset `start`, and say how to get the rest."""
+    text = "\n".join(_heading(passage) + passage.text for passage in passages)
     if start >= len(text):
         return f"{id} has only {len(text):,} characters. Use a smaller offset."
     end = min(start + size, len(text))
@@ -133,33 +135,33 @@ def _format_page(parts: Sequence[Part], id: str, start: int, size: int) -> str:
     footer = (
         f'For more, call recall with id="{id}" and offset={end}.' if end < len(text) else "That is the end."
     )
-    if any(has_marker(part.text) for part in parts):
+    if any(has_placeholder(passage.text) for passage in passages):
         footer += f" {_DISCARDED_NOTICE}"
-    within = f", within the {_part_at(parts, start).title}" if start else ""
+    within = f", within the {_passage_at(passages, start).title}" if start else ""
     return f"{PAGE}{id}: characters {start} to {end} of {len(text)}{within}]\n{text[start:end]}\n[{footer}]"
 
 
-def _part_at(parts: Sequence[Part], offset: int) -> Part:
-    """Return the part that holds this offset of a page's text."""
-    ends = accumulate(len(_heading(part)) + len(part.text) + 1 for part in parts)
-    return next(part for part, end in zip(parts, ends, strict=True) if offset < end)
+def _passage_at(passages: Sequence[Passage], offset: int) -> Passage:
+    """Return the passage that holds this offset of a page's text."""
+    ends = accumulate(len(_heading(passage)) + len(passage.text) + 1 for passage in passages)
+    return next(passage for passage, end in zip(passages, ends, strict=True) if offset < end)
 
 
-def _offset_of(part: Part, all_parts: Sequence[Part]) -> int:
-    """Return where a part's text starts on the pages of its id."""
+def _offset_of(passage: Passage, all_passages: Sequence[Passage]) -> int:
+    """Return where a passage's text starts on the pages of its id."""
     offset = 0
-    for other in all_parts:
-        if other is part:
+    for other in all_passages:
+        if other is passage:
             break
-        if part.id in other.ids:
+        if passage.id in other.ids:
             offset += len(_heading(other)) + len(other.text) + 1
-    return offset + len(_heading(part))
+    return offset + len(_heading(passage))
 
 
 def _format_matches(
     matches: Sequence[Match],
-    searched_parts: Sequence[Part],
-    all_parts: Sequence[Part],
+    searched: Sequence[Passage],
+    all_passages: Sequence[Passage],
     query: str,
     start: int,
     size: int,
@@ -169,10 +171,9 @@ def _format_matches(
         return f"Only {len(matches)} lines match {_quoted(query)}. Use a smaller offset."
     shown: list[str] = []
     for match in matches[start : start + _MATCHES_PER_PAGE]:
-        part = searched_parts[match.text]
-        line = (
-            f"{part.id}, offset {_offset_of(part, all_parts) + match.offset} ({part.title}): {match.excerpt}"
-        )
+        passage = searched[match.text_index]
+        offset = _offset_of(passage, all_passages) + match.offset
+        line = f"{passage.id}, offset {offset} ({passage.title}): {match.excerpt}"
         if (size := size - len(line)) < 0 and shown:
             break
         shown.append(line)

@@ -13,7 +13,7 @@ _PARTIAL_WORD_WEIGHT = 0.7  # for a match inside a longer word, where a whole wo
 
 
 class Match(NamedTuple):
-    text: int  # which of the texts
+    text_index: int
     offset: int  # where the excerpt starts in it
     excerpt: str
 
@@ -23,7 +23,8 @@ def search(texts: Sequence[str], query: str, most: int) -> list[Match]:
 
     Lines with the whole phrase come first, then those with the rarest words, then the newest.
     """
-    lowered, phrase = [*map(_lower, texts)], _lower(query.strip("\"'` ") or query).split("\n")[0]
+    lowered = [*map(_lower, texts)]
+    phrase = _lower(query.strip("\"'` ") or query).split("\n")[0]
     words = sorted(dict.fromkeys(re.findall(r"\w+", _lower(query))), key=len, reverse=True)[:_MAX_QUERY_WORDS]
     counts = {word: count for word in words if (count := _count(word, lowered))}
     words = sorted(counts, key=counts.__getitem__)
@@ -42,17 +43,18 @@ def search(texts: Sequence[str], query: str, most: int) -> list[Match]:
     weights = {word: log(total_length / counts[word] + 1) for word in words}
     find_whole = {term: re.compile(rf"(?<!\w){re.escape(term)}(?!\w)").search for term in [phrase, *words]}
 
-    def score(line: Match) -> tuple[int, float, Match]:
+    def score(line: Match) -> tuple[bool, bool, float, Match]:
         text = line.excerpt
         weight = sum(
             weights[w] * (1 if find_whole[w](text) else _PARTIAL_WORD_WEIGHT) for w in words if w in text
         )
-        phrase_rank = 1 + bool(find_whole[phrase](text)) if phrase in text else 0
-        return phrase_rank, weight, line
+        has_phrase = phrase in text
+        has_whole_phrase = has_phrase and bool(find_whole[phrase](text))
+        return has_whole_phrase, has_phrase, weight, line
 
     matches: dict[str, Match] = {}  # by excerpt, so that a repeated line is listed once
     for line in sorted(candidates, key=score, reverse=True):
-        match = _excerpt(line, texts[line.text], [phrase, *words])
+        match = _excerpt(line, texts[line.text_index], [phrase, *words])
         matches.setdefault(match.excerpt, match)
         if len(matches) == most:
             break
@@ -94,8 +96,6 @@ def _excerpt(line: Match, text: str, terms: Sequence[str]) -> Match:
     hit = next(line.excerpt.find(term) for term in terms if term in line.excerpt)
     skipped = max(min(hit - _EXCERPT_LENGTH // 3, length - _EXCERPT_LENGTH), 0)
     shown = text[line.offset + skipped : line.offset + min(skipped + _EXCERPT_LENGTH, length)].strip()
-    return Match(
-        line.text,
-        line.offset + skipped,
-        "…" * bool(skipped) + shown + "…" * (skipped + _EXCERPT_LENGTH < length),
-    )
+    before = "…" if skipped else ""
+    after = "…" if skipped + _EXCERPT_LENGTH < length else ""
+    return Match(line.text_index, line.offset + skipped, before + shown + after)

@@ -78,8 +78,10 @@ def _fill_in_answer(result: Block, earlier: list[Message], page_size: int) -> Bl
         if block.call == result.answer
     )
     found = next(calls, None) if _is_placeholder(result) else None
-    if not found or tool_of(found[1]) != RECALL:
+    if not found:
         return result
     at, call = found
+    if tool_of(call) != RECALL:
+        return result
     id, query, offset = map(arguments_of(call).get, ("id", "query", "offset"))
     return result.holding(answer(earlier[:at], id, query, offset, page_size))
