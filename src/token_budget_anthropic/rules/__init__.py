@@ -46,7 +46,7 @@ def repair_messages(messages: list[Message], settings: Settings, earlier: Repair
         if not passes_left:
             last = repair.violations[-1].fault(repair.specs)
             raise SpecError(f"the specs make the rules undo each other's repairs, as at {last}")
-        needs_another_pass = _run_rules_once(repair, None)
+        needs_another_pass = _run_rules_once(repair, earlier=None)
     repair.violations[first_pass_count:] = [
         violation for violation in repair.violations[first_pass_count:] if not violation.repaired
     ]
@@ -66,9 +66,10 @@ def _run_rules_once(repair: Repair, earlier: Repair | None) -> bool:
     if tidy.tidy(repair, start):
         start = _first_new_exchange(repair.messages, valid)
     count_after_tidy = len(repair.violations)
-    known_traits, first_unknown = (
-        (earlier.traits, start) if earlier and start == len(valid) else (frozenset(), 0)
-    )
+    known_traits: frozenset[str] = frozenset()
+    first_unknown = 0
+    if earlier and start == len(valid):  # messages were only added, so the earlier traits still hold
+        known_traits, first_unknown = earlier.traits, start
     traits = repair.traits = known_traits.union(
         *{m.traits for m in repair.system + repair.messages[first_unknown:]}
     )

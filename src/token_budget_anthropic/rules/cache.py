@@ -36,7 +36,8 @@ def check_cache_markers(repair: Repair) -> None:
         repair.report("cache-place", "is deferred, so it cannot carry a cache marker", marker.where)
         replacements[id(marker.holder)] = omit(marker.holder, "cache_control")
         tools.remove(marker)
-    system, messages = _find_markers(repair.system), _find_markers(_keep_newest_markers(repair, max_markers))
+    system = _find_markers(repair.system)
+    messages = _find_markers(_keep_newest_markers(repair, max_markers))
 
     markers = tools + system + messages
     least_useful_first = (
@@ -75,7 +76,7 @@ def with_markers_of(shortened: Message, original: Message) -> Message:
         return block.data["type"], block.call or block.answer or block.digest
 
     markers = {key(m.block): m.holder["cache_control"] for m in _find_markers([original]) if m.block}
-    unmarked = _strip_markers(shortened)[0]
+    unmarked, _ = _strip_markers(shortened)
     return unmarked.rewritten(
         [b.marked(markers[key(b)]) if key(b) in markers else b for b in unmarked.blocks]
     )
@@ -98,9 +99,8 @@ def _strip_markers(message: Message) -> tuple[Message, list[Violation]]:
     """Return a message without cache markers, and a "too many" violation for each that it had."""
     markers = _find_markers([message])
     replacements = {id(marker.holder): omit(marker.holder, "cache_control") for marker in markers}
-    return message.rewritten([_apply_replacements(b, replacements) for b in message.blocks]), [
-        m.too_many() for m in markers
-    ]
+    unmarked = message.rewritten([_apply_replacements(block, replacements) for block in message.blocks])
+    return unmarked, [marker.too_many() for marker in markers]
 
 
 def _find_markers(messages: list[Message]) -> list[Marker]:

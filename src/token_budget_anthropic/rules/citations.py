@@ -48,20 +48,17 @@ def _updated_citation(citation: Any, message: Message, sources: Sources) -> Any:
     spec = spec_of_source(citation, message.specs)
     if spec is None or spec.citable is None:
         return citation
-    candidates, key, field = sources.get(spec.type, []), spec.citable.key, spec.citable.position
-    if key:
+    candidates = sources.get(spec.type, [])
+    if key := spec.citable.key:  # this kind of source is cited by a field's value, not by position
         return citation if any(source.data.get(key) == citation.get(key) for source in candidates) else None
+    field = spec.citable.position
     at = citation.get(field)
     if type(at) is not int:
         return None
     cited_digest = message.origin.sources.get(source_key(spec.type, at)) if message.origin else None
     if 0 <= at < len(candidates) and cited_digest in (None, candidates[at].digest):
         return citation
-    return next(
-        (
-            {**citation, field: position}
-            for position, source in enumerate(candidates)
-            if source.digest == cited_digest
-        ),
-        None,
-    )
+    for position, source in enumerate(candidates):
+        if source.digest == cited_digest:
+            return {**citation, field: position}
+    return None

@@ -25,7 +25,8 @@ def check_media(repair: Repair) -> None:
     def find_violation(block: Block) -> tuple[str, str] | None:
         """Return the rule that a media block breaks, and the problem."""
         if source_problem := find_source_problem(block):
-            return "media", source_problem[0]
+            problem, _ = source_problem
+            return "media", problem
         if learned.get("takes_images") is False and is_image(block):
             return "refused", "is an image, which this model does not take"
         if learned.get("fetches_links") is False and is_link(block):
@@ -33,7 +34,8 @@ def check_media(repair: Repair) -> None:
         if problem := _describe_excess(
             block, learned.get("image_edge", max_edge), learned.get("image_bytes", max_bytes)
         ):
-            return "pixels" if _describe_excess(block, max_edge, max_bytes) else "refused", problem
+            is_over_documented_limits = _describe_excess(block, max_edge, max_bytes)
+            return ("pixels" if is_over_documented_limits else "refused"), problem
         return None
 
     def change(message: Message, outer: Block) -> Block:
@@ -94,16 +96,13 @@ def find_source_problem(block: Block) -> tuple[str, Block | None] | None:
     if block.has_text_source and kind == kinds["plain"]["type"]:
         if not source.get("data"):
             return "has no data", None
-        is_valid = media_type == kinds["plain"]["media_type"]
-        return (
-            None
-            if is_valid
-            else (f"is text labelled {media_type}", _with_source(block, source | kinds["plain"]))
-        )
+        if media_type == kinds["plain"]["media_type"]:
+            return None
+        return f"is text labelled {media_type}", _with_source(block, source | kinds["plain"])
     if kind == kinds["encoded"]:
         return _check_encoded_data(block, source.get("data"), media_type)
     if is_link(block) and _DATA_URL.match(str(source.get("url"))):
-        return _check_encoded_data(block, source["url"], "")
+        return _check_encoded_data(block, source["url"], stated_type="")
     return None
 
 
@@ -112,7 +111,7 @@ def is_link(block: Block) -> bool:
 
 
 def _check_encoded_data(block: Block, encoded: object, stated_type: str) -> tuple[str, Block | None] | None:
-    """Like `find_source_problem`, for base64 data: compare its actual format with the stated media type."""
+    """Compare base64 data with its stated media type. Return any problem, and the corrected block or None."""
     if not encoded or type(encoded) is not str:
         return "has no data", None
     data, content = _decode_base64(encoded)
@@ -128,17 +127,13 @@ def _check_encoded_data(block: Block, encoded: object, stated_type: str) -> tupl
             source = {"type": kinds["encoded"], "media_type": actual_type, "data": data}
             if spec is not block.spec:
                 common = omit(block.data, *block.spec.fields) | {"type": spec.type}
-                return f"is {actual_type}, which needs a block of type {spec.type}", block.repaired(
-                    put(common, spec.media[0], source)
-                )
-            if data is encoded and stated_type == actual_type:
-                return None
-            problem = (
-                f"is {actual_type} labelled {stated_type}"
-                if data is encoded
-                else "has data that is not plain base64"
-            )
-            return problem, _with_source(block, source)
+                retyped = block.repaired(put(common, spec.media[0], source))
+                return f"is {actual_type}, which needs a block of type {spec.type}", retyped
+            if data is not encoded:
+                return "has data that is not plain base64", _with_source(block, source)
+            if stated_type != actual_type:
+                return f"is {actual_type} labelled {stated_type}", _with_source(block, source)
+            return None
     problem = f"is labelled {stated_type}, but its data is none of {', '.join(block.spec.formats)}"
     with suppress(UnicodeDecodeError):
         as_text_document = _with_source(block, kinds["plain"] | {"data": content.decode()})

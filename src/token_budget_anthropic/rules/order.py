@@ -21,7 +21,7 @@ def check_compaction(repair: Repair) -> None:
         return
     at, block = signed[-1]
     message = messages[at]
-    if at or message.blocks[0] is not block:
+    if at > 0 or message.blocks[0] is not block:
         repair.report("compact", "is signed, so it must be the only one and come first", message, block)
         opening = message.rewritten([block, *(b for b in message.blocks if not b.is_signed_restart)])
         pinned = [each for each in messages[:at] if each.label.pinned and not each.has_signed_restart]
@@ -37,6 +37,7 @@ def check_system_messages(repair: Repair) -> None:
     result: list[Message] = []
     waiting: list[Message] = []  # system messages that have not been placed yet
     previous: Message | None = None  # the last message that is not a system message
+    # The final None stands for the end of the list, where any that still wait are placed.
     for message in [*(_with_supported_role(repair, message) for message in repair.messages), None]:
         if message and message.side == "system":
             (waiting if message.wire else result).append(message)
@@ -48,8 +49,10 @@ def check_system_messages(repair: Repair) -> None:
             if not (ends_in_result or (previous and previous.side == "user")):
                 _report_misplaced(repair, waiting, "must follow a user message")
                 result.append(repair.filler(waiting[0]))
-            result, waiting = result + waiting, []
-        result += [message] if message else []
+            result += waiting
+            waiting = []
+        if message:
+            result.append(message)
         previous = message
     if any(violation.rule == "system" for violation in repair.violations):
         repair.messages = result
@@ -114,18 +117,12 @@ def prefill(repair: Repair) -> list[Violation]:
     if repair.messages and _final_assistant_text(message := repair.messages[-1]):
         may_be_paused = any(block.spec.server for block in message.blocks)
         if not may_be_paused:
-            return [
-                Violation(
-                    "prefill", f"is a prefill, which {settings.model_id} rejects", message, repaired=False
-                )
-            ]
+            problem = f"is a prefill, which {settings.model_id} rejects"
+            return [Violation("prefill", problem, message, repaired=False)]
     return []
 
 
 def _final_assistant_text(message: Message) -> Block | None:
     """Return the last block of an assistant message, if that is text."""
-    return (
-        message.blocks[-1]
-        if message.side == "assistant" and message.blocks and message.blocks[-1].text
-        else None
-    )
+    ends_in_text = message.side == "assistant" and message.blocks and message.blocks[-1].text
+    return message.blocks[-1] if ends_in_text else None

@@ -53,7 +53,8 @@ def _make_ids_unique(
 
     def rename(message: Message, block: Block) -> Block:
         if block.spec.link and (id := block.call) is not None:
-            new_id, use_counts[id] = id, use_counts.get(id, 0) + 1
+            new_id = id
+            use_counts[id] = use_counts.get(id, 0) + 1
             if use_counts[id] > 1:
                 repair.report("unique", f"repeats the id {id}", message, block)
                 new_id = f"{id}_{use_counts[id]}"
@@ -98,7 +99,10 @@ def _match_results_to_calls(
         for block in message.blocks if message.side == "user" else ():
             id = block.answer
             if id is not None and (id in unanswered or (id in running and id not in results)):
-                call = unanswered.pop(id)[1] if id in unanswered else running.pop(id)
+                if id in unanswered:
+                    _, call = unanswered.pop(id)
+                else:
+                    call = running.pop(id)
                 results[id] = block
                 if block.is_running:
                     running[id] = call
@@ -107,10 +111,10 @@ def _match_results_to_calls(
                     repair.report("pair", "comes after a block that is not a result", message, block)
                     has_late_result = True
             elif block.is_result:
-                rule, problem = (
-                    ("single", "is a second result") if id in results else ("orphan", "has no call")
-                )
-                repair.report(rule, f"{problem} for the id {id}", message, block)
+                if id in results:
+                    repair.report("single", f"is a second result for the id {id}", message, block)
+                else:
+                    repair.report("orphan", f"has no call for the id {id}", message, block)
                 is_duplicate = id in results and results[id].data == block.data
                 replacements[block] = [] if is_duplicate else _result_as_user_blocks(block)
             else:
@@ -142,7 +146,7 @@ def _put_results_first(
     if not user_turn:
         return [reply[-1].new_message_after("results", missing)]
     user_messages = [message for message in user_turn if message.side == "user"]
-    leading_count = next(
+    leading_count = next(  # of the messages at the start that hold only results
         (at for at, message in enumerate(user_messages) if not all(map(is_answer, message.blocks))),
         len(user_messages),
     )

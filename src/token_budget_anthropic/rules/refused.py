@@ -36,7 +36,10 @@ def places_in(messages: list[Message]) -> Iterator[Place]:
 
 def replace_rejected_blocks(repair: Repair) -> None:
     """Replace or trim each block that the server has rejected, changing as little as possible."""
-    blocks, calls, fields = (repair.settings.learned.get(name, {}) for name in sorted(FACTS))
+    learned = repair.settings.learned
+    blocks = learned.get("refused_blocks", {})
+    calls = learned.get("refused_calls", {})
+    fields = learned.get("refused_fields", {})
     causes: Json = {name.partition(".")[0]: cause for name, cause in (fields | calls | blocks).items()}
     messages = repair.messages
     last = next((message for message in reversed(messages) if message.side != "system"), None)
@@ -46,7 +49,7 @@ def replace_rejected_blocks(repair: Repair) -> None:
             continue
         if block.digest in calls:  # the rules then send the result as text
             replacements |= {call: _as_text(call) for call in _find_call(block, message, messages)}
-        if block.digest in blocks and _may_be_replaced(block, outer, message, message is last):
+        if block.digest in blocks and _may_be_replaced(block, outer, message, is_last=message is last):
             replacements |= _replacements(block, outer, message, messages)
         elif rejected_fields := [field for field in block.data if f"{block.digest}.{field}" in fields]:
             replacements[block] = block.repaired(omit(block.data, *rejected_fields))

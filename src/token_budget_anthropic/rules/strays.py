@@ -18,7 +18,7 @@ def remove_rejected_fields(repair: Repair) -> None:
         type, *path = name.split(".")
         paths_by_type.setdefault(type, []).append(path)
 
-    def without_strays(value: Any, type: str, message: Message, block: Block | None) -> Any:
+    def strip_and_report(value: Any, type: str, message: Message, block: Block | None) -> Any:
         for path in paths_by_type.get(type, ()):
             if (stripped := _without_path(value, path)) is not value:
                 repair.report("refused", f"has `{'.'.join(path)}`, which the API rejected", message, block)
@@ -27,14 +27,15 @@ def remove_rejected_fields(repair: Repair) -> None:
 
     def repair_message(message: Message) -> Message:
         def change(block: Block) -> Block:
-            data = without_strays(block.data, block.data["type"], message, outer)
+            data = strip_and_report(block.data, block.data["type"], message, outer)
             return block if data is block.data else block.repaired(data)
 
         blocks = []
         for outer in message.blocks:
             blocks.append(change(rewrite_nested(outer, change)))
-        new, fields = message.rewritten(blocks), message.hints.get("fields")
-        if (stripped := without_strays(fields, "", message, None)) is fields:
+        new = message.rewritten(blocks)
+        fields = message.hints.get("fields")
+        if (stripped := strip_and_report(fields, "", message, None)) is fields:
             return new
         hints = {key: value for key, value in {**new.hints, "fields": stripped}.items() if value}
         label = new.label._replace(metadata={**(new.label.metadata or {}), HINTS: hints})
@@ -50,6 +51,6 @@ def _without_path(value: Any, path: list[str]) -> Any:
         new = [_without_path(item, path) for item in value]
     elif type(value) is dict and path and path[0] in value:
         new = {**value, path[0]: _without_path(value[path[0]], path[1:])}
-        if not path[1:]:
+        if len(path) == 1:
             del new[path[0]]
     return value if new == value else new

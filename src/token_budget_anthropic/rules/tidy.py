@@ -11,58 +11,61 @@ from .repair import Repair, Violation, separate_thinking
 
 Tidied = tuple[list[Message], list[Violation]]
 
-_WAIVED_BY = {
-    "unsigned_thinking": "think-edit",
-    "keeps_ids": "id",
-}  # the rule that each learned fact turns off
+# The rule that each learned fact turns off.
+_WAIVED_BY = {"unsigned_thinking": "think-edit", "keeps_ids": "id"}
 
 
 def tidy(repair: Repair, start: int) -> bool:
     """Tidy the system prompt, and the messages from `start` on. Return whether anything was found."""
     messages, before = repair.messages, len(repair.violations)
-    system, rest = _all_tidied(repair, repair.system, 0), _all_tidied(repair, messages, start)
+    system = _tidy_and_report(repair, repair.system, start=0)
+    rest = _tidy_and_report(repair, messages, start)
     if found := len(repair.violations) > before:
         repair.system, repair.messages = system, messages[:start] + rest
     return found
 
 
-def _all_tidied(repair: Repair, messages: list[Message], start: int) -> list[Message]:
+def _tidy_and_report(repair: Repair, messages: list[Message], start: int) -> list[Message]:
+    """Return the messages from `start` on, tidied, and add their violations to `repair`."""
     done: list[Message] = []
     waived = repair.waived | {rule for fact, rule in _WAIVED_BY.items() if repair.settings.learned.get(fact)}
     for at, message in enumerate(messages[start:], start):
         if message.side == "assistant" and message is messages[-1]:  # it is judged more leniently
-            repaired = None if repair.resumes else _tidy(message, True, repair.settings.is_request, waived)
-        elif (repaired := _tidied(message)) and waived:
-            repaired = _tidy(message, False, False, waived)
+            is_request = repair.settings.is_request
+            repaired = (
+                None if repair.resumes else _tidy(message, final=True, is_request=is_request, waived=waived)
+            )
+        elif (repaired := _tidy_by_default_rules(message)) and waived:
+            repaired = _tidy(message, waived=waived)
         if not repaired:
             done.append(message)
             continue
-        done += repaired[0]
-        if not repaired[0] and _answers_a_reply(done or messages[:start], messages[at : at + 2]):
+        replacements, violations = repaired
+        done += replacements
+        if not replacements and _needs_filler(messages, at, before=done or messages[:start]):
             done.append(repair.filler(message))
-        repair.violations += repaired[1]
+        repair.violations += violations
     return done
 
 
-def _answers_a_reply(before: list[Message], rest: list[Message]) -> bool:
-    """Tell whether `rest[0]` is all that keeps a reply from being a prefill, or from joining the next."""
-    return (
-        rest[0].side == "user"
-        and bool(before)
-        and before[-1].side == "assistant"
-        and not (rest[1:] and rest[1].side == "user")
-    )
+def _needs_filler(messages: list[Message], at: int, before: list[Message]) -> bool:
+    """Tell whether dropping `messages[at]` would leave a reply as a prefill, or join two replies."""
+    follows_reply = bool(before) and before[-1].side == "assistant"
+    precedes_user = at + 1 < len(messages) and messages[at + 1].side == "user"
+    return messages[at].side == "user" and follows_reply and not precedes_user
 
 
 @memoized
-def _tidied(message: Message) -> Tidied | None:
-    return _tidy(message, False, False)
+def _tidy_by_default_rules(message: Message) -> Tidied | None:
+    return _tidy(message)
 
 
-def _tidy(message: Message, final: bool, is_request: bool, waived: Container[str] = ()) -> Tidied | None:
-    """Return what to send in its place, and why. That is None for a message with no fault.
+def _tidy(
+    message: Message, *, final: bool = False, is_request: bool = False, waived: Container[str] = ()
+) -> Tidied | None:
+    """Return the messages to send in place of this one, and its violations. Return None if it has none.
 
-    `waived` are the rules that the server does not have.
+    `final` says that it is a reply that ends the list. `waived` are the rules that the server does not have.
     """
     violations: list[Violation] = []
     kept: list[Block] = []
@@ -73,7 +76,7 @@ def _tidy(message: Message, final: bool, is_request: bool, waived: Container[str
         violations.append(Violation(rule, problem, message, block))
 
     block: Block | None
-    voided = _voided(message.blocks)
+    voided = _voided_by_fallback(message.blocks)
     for block in message.blocks:
         if block in voided:
             report("hands_over", "comes before a fallback")
@@ -101,7 +104,8 @@ def _tidy(message: Message, final: bool, is_request: bool, waived: Container[str
         block = kept.pop()
         report("think-last", "ends its message")
 
-    block, is_empty = None, _blank(kept) and not _may_be_empty(message, final and is_request)
+    block = None  # from here on, `report` is about the whole message
+    is_empty = _is_blank(kept) and not _may_be_empty(message, ends_request=final and is_request)
     if is_empty and not violations:
         report("empty", "has no content, or only white space")
     if all(violation.rule in waived for violation in violations):
@@ -109,11 +113,12 @@ def _tidy(message: Message, final: bool, is_request: bool, waived: Container[str
     messages = [] if is_empty else [message.rewritten(separate_thinking(message.blocks, kept))]
     if moved:
         apart = message.new_message_after("moved", moved)
-        messages += (_tidy(apart, False, is_request) or ([apart], []))[0]
+        replacements, _ = _tidy(apart, is_request=is_request) or ([apart], [])
+        messages += replacements
     return messages, violations
 
 
-def _blank(blocks: list[Block]) -> bool:
+def _is_blank(blocks: list[Block]) -> bool:
     for block in blocks:
         text = block.text
         if text is None or (text and not text.isspace()):
@@ -121,14 +126,15 @@ def _blank(blocks: list[Block]) -> bool:
     return True
 
 
-def _may_be_empty(message: Message, final: bool) -> bool:
+def _may_be_empty(message: Message, ends_request: bool) -> bool:
+    """Tell whether a message has no content at all, in one of the cases where the API allows that."""
     return not message.wire and (
-        final or message.top_level or bool(dig(message.hints, ("fields", "output_config")))
+        ends_request or message.top_level or bool(dig(message.hints, ("fields", "output_config")))
     )
 
 
-def _voided(blocks: list[Block]) -> list[Block]:
-    """Return the blocks that a model wrote before it handed over, and that must not be sent back."""
+def _voided_by_fallback(blocks: list[Block]) -> list[Block]:
+    """Return the blocks that a model wrote before a fallback model took over, which must not be resent."""
     for at in range(len(blocks) - 1, 0, -1):
         if handover := blocks[at].spec.hands_over:
             answered = {block.answer for block in blocks}

@@ -14,7 +14,7 @@ def check_server_calls(repair: Repair) -> None:
     pending: dict[str, tuple[Message, Block]] = {}
     dropped: list[Block] = []
 
-    def abandon(ids: list[str], problem: str) -> None:
+    def drop_pending(ids: list[str], problem: str) -> None:
         for message, call in map(pending.pop, ids):
             if call.spec.link:
                 repair.report("server", problem, message, call)
@@ -24,7 +24,7 @@ def check_server_calls(repair: Repair) -> None:
     for message in repair.messages:
         if message.side == "user":
             if pending and any(block.answer is None for block in message.blocks):
-                abandon(list(pending), "has no result before the user's next message")
+                drop_pending(list(pending), "has no result before the user's next message")
             continue
         for block in message.blocks if "server" in message.traits else ():
             if block.spec.client:
@@ -38,7 +38,7 @@ def check_server_calls(repair: Repair) -> None:
                 pending[block.call] = (message, block)
     if not last_turn_is_open:
         undeclared = [id for id, (_, call) in pending.items() if not _is_declared(repair, call)]
-        abandon(undeclared, "awaits its result, but `tools` lacks the tool")
+        drop_pending(undeclared, "awaits its result, but `tools` lacks the tool")
         _check_waiting_code(repair, set(pending))
     if dropped:
         _drop_blocks(repair, set(dropped))
@@ -77,20 +77,16 @@ def _check_waiting_code(repair: Repair, pending: set[str]) -> None:
     The request must name the code's container, and the results may hold only text. `pending` holds the ids of
     the server calls that have no result yet.
     """
-    calls = {
-        b.call
-        for message in repair.messages
-        if pending
-        for b in message.blocks
-        if b.spec.client and b.caller in pending
-    }
+    if not pending:
+        return
+    blocks = (block for message in repair.messages for block in message.blocks)
+    calls = {block.call for block in blocks if block.spec.client and block.caller in pending}
     if calls and "model" in repair.options and not repair.options.get("container"):
         repair.report("code", "is missing, while code waits for a tool", "container", repaired=False)
 
     def change(message: Message, block: Block) -> Block:
-        if not (block.is_result and block.answer in calls) or all(
-            child.spec.prose for child in block.children
-        ):
+        answers_code = block.is_result and block.answer in calls
+        if not answers_code or all(child.spec.prose for child in block.children):
             return block
         repair.report("code", "answers code with more than text", message, block)
         return block.holding(
