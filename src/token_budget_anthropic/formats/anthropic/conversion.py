@@ -41,7 +41,8 @@ def import_messages(messages: Iterable[Any], specs: Specs, first: int = 0) -> li
     index of the first message in its request, for the path in an error.
     """
     imported: list[Json] = []
-    used_ids, tool_role = set(), specs.results_role
+    used_ids = set()
+    tool_role = specs.results_role
     user_role = specs.sent_roles[tool_role.sent_as] if tool_role else None
     try:
         for message in messages:
@@ -65,7 +66,9 @@ def import_messages(messages: Iterable[Any], specs: Specs, first: int = 0) -> li
                 else:
                     item = {"role": role.name, "content": content}
             if hints:
-                item |= {"metadata": {HINTS: hints}, **({"pinned": True} if role.top_level else {})}
+                item["metadata"] = {HINTS: hints}
+                if role.top_level:
+                    item["pinned"] = True
             imported.append(item)
     except InputError as error:
         raise error.under("messages", first + len(imported)) from None
@@ -108,7 +111,8 @@ def parts_of(
             role = specs.roles[str(message.get("role"))]
             hints, metadata = NO_HINTS, message.get("metadata")
             if metadata is not None and (type(metadata) is not dict or HINTS in metadata):
-                hints = hints_in(metadata := copied(metadata, dict, "metadata"))
+                metadata = copied(metadata, dict, "metadata")
+                hints = hints_in(metadata)
             wire, _ = read_content(message.get("content"), role, message.get("tool_call_id"), hints, specs)
             if metadata and SOURCE in metadata:
                 check_leaving(wire, metadata, target)

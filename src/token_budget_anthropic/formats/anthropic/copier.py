@@ -47,8 +47,9 @@ class RequestCopier:
         if not common:
             self._levels = []
         elif common < len(previous):
-            self._truncate(len(self._levels[0][0]) - len(_assembled(previous[common:])))
-        self._add(_assembled(messages[common:]), 0)
+            api_messages, _, _ = self._levels[0]
+            self._truncate(len(api_messages) - len(_assembled(previous[common:])))
+        self._add(_assembled(messages[common:]), depth=0)
         self._messages = messages
 
     def _truncate(self, length: int) -> None:
@@ -59,7 +60,8 @@ class RequestCopier:
             del objects[length:], links[kept:], lists[bisect_left(lists, (length,)) :]
             if not dropped_links:
                 break
-            length = where.start if isinstance(where := dropped_links[0][2], slice) else where
+            _, _, children = dropped_links[0]  # the next level ends where the first dropped child starts
+            length = children.start if isinstance(children, slice) else children
 
     def _add(self, values: list[Json], depth: int) -> int:
         """Append dicts to a level, and their children to deeper ones. Return the index of the first."""

@@ -12,7 +12,6 @@ from .overflow import token_figures
 
 _LONGEST = 20_000  # characters that are read; a gateway may append the whole request
 _LARGEST = 10**11  # of a figure
-_SENSE, _HINT = (-1, False, 0), (-2, False, 0)  # the lowest ranks
 _SENSE_LENGTH = 1000  # characters in which an error's own words are looked for
 _SENSE_STATUSES = (None, 400, 413, 422, 500, 502)
 _STATUS_OF_TYPE = {
@@ -56,12 +55,27 @@ class Rejection(NamedTuple):
     inferred: bool = False  # whether the figures were picked out of words that no wording lists
 
 
+class _Rank(NamedTuple):
+    """How far a sign is trusted. The fields are compared in order, and higher is better."""
+
+    captures: int = 0  # the figures and names that its pattern picks out
+    is_code: bool = False
+    length: int = 0  # of a wording
+
+
+_SENSE_RANK, _HINT_RANK = _Rank(captures=-1), _Rank(captures=-2)  # below all others
+
+
 class Sign(NamedTuple):
-    """A status, a code, a wording, a sense or a hint, and the entry that says what it means."""
+    """One way to recognise an error, and the spec's entry that says what the error means.
+
+    It is an HTTP status, an error code, a wording (a known phrase), a sense (words that occur together, in
+    any order) or a hint (a single word).
+    """
 
     name: str
     pattern: re.Pattern[str]
-    rank: tuple[int, bool, int]
+    rank: _Rank
     entry: Json
 
 
@@ -69,25 +83,26 @@ def read_rejection(specs: Specs, error: Any, status: int | None = None) -> Rejec
     """Read an exception, an error's body or its text. Give `status` if the error does not hold it."""
     status = status or getattr(error, "status_code", None)
     status = status if type(status) is int and status >= 400 else None  # a stream's error comes under 200
-    text = _text(error, status)
-    status, paths = status or _status_in(text), _paths(text)
+    text = _whole_text(error, status)
+    status = status or _status_in(text)
+    paths = _paths(text)
     rejection = Rejection(_message(error), paths=paths, status=status)
-    words = _own_words(text)
+    words = _distinctive_words(text)
     is_rate_limit = status == 429 or _RATE_LIMIT.search(words)
     for sign in signs_in(specs):
         about_size = "limits" in sign.entry
         if (
             (about_size and is_rate_limit)
-            or (sign.rank == _HINT and (paths or status not in (None, 400)))
-            or (sign.rank == _SENSE and (status not in _SENSE_STATUSES or (about_size and paths)))
+            or (sign.rank == _HINT_RANK and (paths or status not in (None, 400)))
+            or (sign.rank == _SENSE_RANK and (status not in _SENSE_STATUSES or (about_size and paths)))
         ):
             continue
-        if found := sign.pattern.search(words if sign.rank == _SENSE else text):
-            known = rejection._replace(sign=sign.name, hinted=sign.rank == _HINT)
+        if found := sign.pattern.search(words if sign.rank == _SENSE_RANK else text):
+            known = rejection._replace(sign=sign.name, hinted=sign.rank == _HINT_RANK)
             if sign.entry.get("limits") == "window" and not found.groups():
                 figures = token_figures(words)
-                return _filled(known._replace(inferred=bool(figures)), sign.entry, figures)
-            return _filled(known, sign.entry, found.groupdict())
+                return _with_details(known._replace(inferred=bool(figures)), sign.entry, figures)
+            return _with_details(known, sign.entry, found.groupdict())
     return rejection
 
 
@@ -98,28 +113,29 @@ def is_transient(status: int | None) -> bool:
 
 @lru_cache(16)
 def signs_in(specs: Specs) -> list[Sign]:
-    """Return them best first. Of two that rank the same, the earlier wins."""
+    """Return the signs of all known errors, best first. Of two that rank the same, the earlier wins."""
     signs = [sign for entry in specs.refusals for sign in _signs(entry)]
     return sorted(signs, key=lambda sign: sign.rank, reverse=True)
 
 
 def _signs(entry: Json) -> Iterator[Sign]:
+    """Yield a sign for each status, code, wording, sense and hint that the entry lists."""
     for status in entry.get("statuses", ()):
         pattern = re.compile(rf"(?:^|(?:code|status|error|http)\W{{1,3}}){status}\b", re.IGNORECASE)
-        yield Sign(str(status), pattern, (0, False, 0), entry)
+        yield Sign(str(status), pattern, _Rank(), entry)
     for code in entry.get("codes", ()):
-        yield Sign(code, re.compile(rf"\b{re.escape(code)}\b"), (0, True, 0), entry)
+        yield Sign(code, re.compile(rf"\b{re.escape(code)}\b"), _Rank(is_code=True), entry)
     for wording in entry.get("wordings", ()):
         parts = re.split(r"( ?\.\.\. ?|\{\w+\}| )", _plain(wording))
-        pattern = re.compile("".join(map(_part, parts)), re.IGNORECASE)
-        yield Sign(wording, pattern, (pattern.groups, False, len(wording)), entry)
+        pattern = re.compile("".join(map(_pattern_for, parts)), re.IGNORECASE)
+        yield Sign(wording, pattern, _Rank(captures=pattern.groups, length=len(wording)), entry)
     for sense in entry.get("senses", ()):
         wanted = "".join(f"(?=.*?{_any_of(group)})" for group in sense["all"])
         unwanted = f"(?!.*?{_any_of(sense['none'])})" if "none" in sense else ""
         name = " + ".join(group[0] for group in sense["all"])
-        yield Sign(name, re.compile(f"^{wanted}{unwanted}", re.IGNORECASE), _SENSE, entry)
+        yield Sign(name, re.compile(f"^{wanted}{unwanted}", re.IGNORECASE), _SENSE_RANK, entry)
     for hint in entry.get("hints", ()):
-        yield Sign(hint, re.compile(rf"(?<![\w./]){re.escape(hint)}\b", re.IGNORECASE), _HINT, entry)
+        yield Sign(hint, re.compile(rf"(?<![\w./]){re.escape(hint)}\b", re.IGNORECASE), _HINT_RANK, entry)
 
 
 def _any_of(starts: list[str]) -> str:
@@ -133,20 +149,21 @@ def _status_in(text: str) -> int | None:
     return next((status for type, status in _STATUS_OF_TYPE.items() if type in text), None)
 
 
-def _own_words(text: str) -> str:
+def _distinctive_words(text: str) -> str:
     """Return the start of an error, without the words that every error has, and with `camelCase` split."""
     start = text if len(text) <= _SENSE_LENGTH else text[:_SENSE_LENGTH].rpartition(" ")[0]
     return re.sub("(?<=[a-z])(?=[A-Z][a-z])", " ", _ENVELOPE.sub(" ", start))
 
 
-def _part(part: str) -> str:
+def _pattern_for(part: str) -> str:
+    """Return the pattern for one piece of a wording: a `{name}` to capture, "...", a space, or plain text."""
     if part.startswith("{"):
         return (_WORD if part in ("{field}", "{value}") else _NUMBER).format(part[1:-1])
     return _GAP if "..." in part else "[ _]?" if part == " " else re.escape(part)
 
 
-def _text(error: Any, status: int | None) -> str:
-    """Gateways wrap the API's error in their own, often as JSON in a string, so all is read as one text."""
+def _whole_text(error: Any, status: int | None) -> str:
+    """Return an error's status, body and message as one text, since gateways nest errors in any way."""
     parts = (f"status {status}" if status else "", getattr(error, "body", None) or "", error)
     return _plain(" ".join(str(part)[:_LONGEST] for part in parts))
 
@@ -170,9 +187,11 @@ def _paths(text: str) -> tuple[str, ...]:
     return tuple(".".join(re.findall(r"[\w-]+", path)) for path in paths)
 
 
-def _filled(rejection: Rejection, entry: Json, taken: dict[str, str]) -> Rejection:
+def _with_details(rejection: Rejection, entry: Json, captured: dict[str, str]) -> Rejection:
+    """Return the rejection with what the spec's entry says, and the figures and names from the error."""
+
     def number(name: str, unit: int = 1) -> int:
-        return min(int(float(taken.get(name, "0").replace(",", "")) * unit), _LARGEST)
+        return min(int(float(captured.get(name, "0").replace(",", "")) * unit), _LARGEST)
 
     reserve = number("reserve")
     return rejection._replace(
@@ -184,8 +203,8 @@ def _filled(rejection: Rejection, entry: Json, taken: dict[str, str]) -> Rejecti
         teaches=entry.get("teaches", {}),
         blocks=tuple(entry.get("blocks", ())),
         having=entry.get("having", ""),
-        value=taken.get("value", ""),
-        field=taken.get("field") or entry.get("field", ""),
+        value=captured.get("value", ""),
+        field=captured.get("field") or entry.get("field", ""),
         blank=entry.get("blank", False),
         all=entry.get("all", False),
     )

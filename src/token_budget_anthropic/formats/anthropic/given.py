@@ -18,7 +18,8 @@ def new_message(
     label: Label, content: Any, order: float, specs: Specs, free_id: Callable[[Content], str]
 ) -> Message:
     """Return a checked message. If it has no id, `free_id` makes one from its content."""
-    label, role = read_label(label), specs.roles[str(label.role)]
+    label = read_label(label)
+    role = specs.roles[str(label.role)]
     hints = hints_in(label.metadata)
     wire, original = read_content(content, role, label.tool_call_id, hints, specs)
     id = free_id(wire) if label.id is None else label.id
@@ -70,7 +71,7 @@ def read_content(content: Any, role: Role, call_id: Any, hints: Json, specs: Spe
 
 
 def _read_irregular(content: Any, role: Role, hints: Json, specs: Specs) -> tuple[Content, Any]:
-    """Like `read_content`, for content that the strict conversion cannot handle."""
+    """Return the API's form and any copy of the original, for content that strict conversion rejects."""
     if isinstance(content, str):
         return plain(content), None
     if not isinstance(content, list | tuple):

@@ -22,7 +22,7 @@ def load_messages(messages: Iterable[Any], specs: Specs) -> list[Message]:
             if role.sent_as == "user":
                 raise_if_openai_blocks(wire, specs, "content")
                 hints = with_note_kind(wire, hints, specs.prose.prose)
-            loaded_messages.append(Message(Label(f"messages[{at}]", role.name), wire, hints, specs, at))
+            loaded_messages.append(Message(Label(f"messages[{at}]", role.name), wire, hints, specs, order=at))
     except InputError as error:
         raise error.under("messages", len(loaded_messages)) from None
     return loaded_messages
@@ -35,7 +35,7 @@ def load_system(system: Any, specs: Specs) -> list[Message]:
     wire = load_content(system, specs, "system")
     if isinstance(wire, list):
         check_system(wire, specs, "system")
-    return [Message(Label("system", specs.sent_roles["system"].name), wire, NO_HINTS, specs, -1)]
+    return [Message(Label("system", specs.sent_roles["system"].name), wire, NO_HINTS, specs, order=-1)]
 
 
 def load_content(content: Any, specs: Specs, where: str) -> Content:

@@ -21,26 +21,29 @@ _SIZE = re.compile(
 
 def token_figures(words: str) -> dict[str, str]:
     """Return the `size`, the `limit` and the `reserve`, as far as the words leave no doubt."""
-    before: dict[int, str] = {}  # each figure, with the words that lead up to it
+    lead_by_figure: dict[int, str] = {}  # each figure, with the words that lead up to it
     reserve, in_tokens = 0, False
     for found in _FIGURE.finditer(words):
         figure, rest = int(found[0].replace(",", "")), words[found.end() :]
         lead = words[max(found.start() - _CONTEXT, 0) : found.start()]
-        if figure in before or _NOT_TOKENS.match(rest) or _NOT_A_SIZE.search(lead):
+        if figure in lead_by_figure or _NOT_TOKENS.match(rest) or _NOT_A_SIZE.search(lead):
             continue
         if _is_for_reply(lead, rest):
             reserve = reserve or figure
         elif _FEWEST <= figure <= _MOST:
-            before[figure] = lead
+            lead_by_figure[figure] = lead
             in_tokens = in_tokens or bool(_UNIT_AFTER.match(rest) or _UNIT_BEFORE.search(lead))
-    for one, other in combinations(sorted(before), 2):
-        if len(before) > 2 and other - one == reserve:  # the total of the size and the reserve
-            del before[other]
-    figures = _named(before, reserve) if in_tokens or len(before) > 1 else {}  # or it may be a code
+    for one, other in combinations(sorted(lead_by_figure), 2):
+        if len(lead_by_figure) > 2 and other - one == reserve:  # the total of the size and the reserve
+            del lead_by_figure[other]
+    if len(lead_by_figure) < 2 and not in_tokens:  # a lone figure with no unit may be an error code
+        return {}
+    figures = _size_and_limit(lead_by_figure, reserve)
     return {name: str(figure) for name, figure in figures.items()}
 
 
 def _is_for_reply(lead: str, rest: str) -> bool:
+    """Tell whether the words before and after a figure say that it counts the reply's tokens."""
     return bool(
         re.search(
             rf"(?<!\+ )(?<!and )(?<!plus )\b{_REPLY}(?: tokens)?[ :=(]*(?:of |is )?$", lead, re.IGNORECASE
@@ -49,13 +52,16 @@ def _is_for_reply(lead: str, rest: str) -> bool:
     )
 
 
-def _named(before: dict[int, str], reserve: int) -> dict[str, int]:
-    limits = [figure for figure, lead in before.items() if _LIMIT.search(lead) and not _SIZE.search(lead)]
-    if len(before) == 1 and limits:
+def _size_and_limit(lead_by_figure: dict[int, str], reserve: int) -> dict[str, int]:
+    """Decide which figure is the request's size and which is the limit. Return {} if that is unclear."""
+    limits = [
+        figure for figure, lead in lead_by_figure.items() if _LIMIT.search(lead) and not _SIZE.search(lead)
+    ]
+    if len(lead_by_figure) == 1 and limits:
         return {"limit": limits[0]}
-    if len(before) != 2:
+    if len(lead_by_figure) != 2:
         return {}
-    smaller, larger = sorted(before)
+    smaller, larger = sorted(lead_by_figure)
     if limits == [larger] and smaller + reserve > larger:
         return {"size": smaller, "limit": larger, "reserve": reserve}
     return {} if limits == [larger] else {"size": larger, "limit": smaller}

@@ -27,6 +27,16 @@ class ParsedReply(NamedTuple):
     maybe_twice: tuple[int, ...] = ()  # cached counts that a gateway may have included in `input_tokens` too
 
 
+class _TokenCounts(NamedTuple):
+    """The fields of `ParsedReply` that come straight from `usage`."""
+
+    prompt: int = 0
+    output: int = 0
+    reasoning: int = 0
+    whole: int = 0
+    cached: int = 0
+
+
 def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> ParsedReply:
     """Parse a response. For a stream, `first_usage` is the `usage` of its message_start event."""
     try:
@@ -52,16 +62,23 @@ def read_reply(response: Any, specs: Specs, first_usage: Any = None) -> ParsedRe
         spec = specs.blocks.get(block["type"], specs.unknown)
         used_fallback |= bool(spec.hands_over)
         several_passes |= bool(spec.hands_over or spec.restarts or spec.server)
-    model, stop, edits = body.get("model"), body.get("stop_reason"), dig(body, path(reply_spec["edits"]))
-    sizes = _token_counts(body.get("usage"), first_usage, several_passes, complete, specs.api["usage"])
+    counts = _token_counts(body.get("usage"), first_usage, several_passes, complete, specs.api["usage"])
+    edits = dig(body, path(reply_spec["edits"]))
     cleared = sum(_token_count(edit, reply_spec["cleared"]) for edit in edits) if type(edits) is list else 0
-    served, stop = model if type(model) is str else None, stop if type(stop) is str else None
+    served = body["model"] if type(body.get("model")) is str else None
     usage = copied(body["usage"], dict, "usage") if type(body.get("usage")) is dict else None
     uncached = _token_count(usage, specs.api["usage"]["prompt"][0])
-    prompt, *_, cache_read = sizes
-    maybe_counted_twice = tuple(n for n in (cache_read, prompt - uncached) if 0 < n <= uncached)
-    model = None if used_fallback else served
-    return ParsedReply(blocks, model, served, stop, usage, *sizes, cleared, maybe_counted_twice)
+    read_or_written = counts.prompt - uncached
+    return ParsedReply(
+        blocks=blocks,
+        model=None if used_fallback else served,
+        served=served,
+        stop_reason=body["stop_reason"] if type(body.get("stop_reason")) is str else None,
+        usage=usage,
+        cleared=cleared,
+        maybe_twice=tuple(tokens for tokens in (counts.cached, read_or_written) if 0 < tokens <= uncached),
+        **counts._asdict(),
+    )
 
 
 def may_end_unfinished(body: Json, specs: Specs) -> bool:
@@ -90,8 +107,8 @@ def _may_be_unfinished(block: Json, specs: Specs) -> bool:
 
 def _token_counts(
     usage: Any, first_usage: Any, several_passes: bool, complete: bool, keys: Json
-) -> tuple[int, int, int, int, int]:
-    """Return `ParsedReply`'s fields from `prompt` to `cached`.
+) -> _TokenCounts:
+    """Return the counts in `usage` that tell the size of the request and of the reply.
 
     With server tools the model runs several times for one reply. The top-level counts are then sums over
     those passes, so only the first and the last pass say anything about the conversation's size.
@@ -108,11 +125,13 @@ def _token_counts(
         last_prompt = prompt(model_passes[-1]) if model_passes and complete else 0
         first_prompt = 0 if model_passes else prompt(first_usage)
         whole = last_prompt and last_prompt + _token_count(model_passes[-1], keys["output"])
-        return first_prompt, 0, 0, whole, 0
-    output, reasoning = (
-        _token_count(usage, keys[name]) if complete else 0 for name in ("output", "reasoning")
+        return _TokenCounts(prompt=first_prompt, whole=whole)
+    return _TokenCounts(
+        prompt=prompt(usage),
+        output=_token_count(usage, keys["output"]) if complete else 0,
+        reasoning=_token_count(usage, keys["reasoning"]) if complete else 0,
+        cached=_token_count(usage, keys["cached"]),
     )
-    return prompt(usage), output, reasoning, 0, _token_count(usage, keys["cached"])
 
 
 def _token_count(usage: Any, name: str) -> int:

@@ -47,7 +47,7 @@ class Accumulator:
 
     def broken(self, problem: str, body: object = None) -> StreamError:
         """Return a StreamError that carries the partial reply."""
-        partial = self._message and self._reply_so_far(self._message)[0]
+        partial, _ = self._reply_so_far(self._message) if self._message else (None, None)
         return StreamError(problem, partial, body)
 
     def failed(self, error: Exception) -> StreamError:
@@ -134,7 +134,8 @@ class Accumulator:
         for (index, step), pieces in self._pieces.items():
             block, text = blocks[index], "".join(pieces)
             if step.op == "append":
-                block[step.into] = start + text if type(start := block.get(step.into)) is str else text
+                start = block.get(step.into)
+                block[step.into] = start + text if type(start) is str else text
             elif text.strip():
                 try:
                     block[step.into] = expect(json.loads(text), dict)
@@ -175,7 +176,7 @@ def guessed_steps(delta: Json, block: Json, specs: Specs) -> list[DeltaStep]:
             op = "append"
         else:
             op = "ignore" if value is None else "set"
-        steps.append(DeltaStep(key, op, list_field or key, False))
+        steps.append(DeltaStep(field=key, op=op, into=list_field or key, shown=False))
     return steps
 
 

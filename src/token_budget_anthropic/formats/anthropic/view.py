@@ -84,7 +84,8 @@ def metadata_of(message: Message) -> Any:
     metadata = plain(message.label.metadata)
     if message.original is not None or isinstance(message.wire, str) or message.role.keeps_unknown:
         return metadata
-    if verbatim := to_budget(message.wire, message.specs, "content")[1]:
+    _, verbatim = to_budget(message.wire, message.specs, "content")
+    if verbatim:
         return {**(metadata or {}), HINTS: {**plain(message.hints), "verbatim": verbatim}}
     return metadata
 
@@ -93,8 +94,7 @@ def content_of(message: Message) -> Any:
     """Return a copy of a message's content, with a budget's names for block types and fields."""
     if message.original is not None:
         return plain(message.original)
-    return (
-        message.wire
-        if isinstance(message.wire, str)
-        else to_budget(message.wire, message.specs, "content")[0]
-    )
+    if isinstance(message.wire, str):
+        return message.wire
+    blocks, _ = to_budget(message.wire, message.specs, "content")
+    return blocks
