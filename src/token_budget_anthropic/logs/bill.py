@@ -1,6 +1,7 @@
 """Where the money went: by the price of the tokens, by what they held, and item by item."""
 
 from collections import defaultdict
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,21 @@ from ..counting.prices import Prices, Rates, find_rates
 from ..counting.usage import Usage, price_usage
 from .calls import Call
 from .differences import describe, tool_name
-from .prompts import UNLOGGED, Part, Prompt, Prompts
+from .prompts import UNLOGGED, Prompt, PromptPart, Prompts
 from .sizes import Sizes
 
 _ITEMS = 10  # of the costliest that are named
-_USUAL_RATIOS = Rates(1, 5, 0.1, 1.25, 2, 0)  # for a model whose cost is known and whose rates are not
+# For a model whose cost is known and whose rates are not.
+_USUAL_RATIOS = Rates(input=1, output=5, cache_read=0.1, cache_write_5m=1.25, cache_write_1h=2, web_search=0)
+
+
+class InputTokens(NamedTuple):
+    """A request's input tokens by how they are billed, in the order in which they stand in the prompt."""
+
+    read: int = 0
+    written_1h: int = 0
+    written_5m: int = 0
+    fresh: int = 0  # neither read from the cache nor written to it
 
 
 class TokenPrices(NamedTuple):
@@ -35,13 +46,12 @@ class TokenPrices(NamedTuple):
         )
 
 
-def input_tokens(usage: Usage) -> tuple[int, int, int, int]:
-    """Return the tokens in the prompt's order: read, written for an hour or for five minutes, and fresh."""
-    return (
-        usage.cache_read_input_tokens,
-        usage.ephemeral_1h_input_tokens,
-        usage.ephemeral_5m_input_tokens,
-        usage.input_tokens,
+def input_tokens(usage: Usage) -> InputTokens:
+    return InputTokens(
+        read=usage.cache_read_input_tokens,
+        written_1h=usage.ephemeral_1h_input_tokens,
+        written_5m=usage.ephemeral_5m_input_tokens,
+        fresh=usage.input_tokens,
     )
 
 
@@ -57,13 +67,26 @@ def token_prices(usage: Usage, call: Call, prices: Prices | None) -> TokenPrices
         return TokenPrices()
     rates = find_rates(call.model, usage.total_input_tokens, time=call.date, own=prices) or _USUAL_RATIOS
     listed = TokenPrices(
-        *(rate or 0 for rate in (rates.cache_read, rates.cache_write_1h, rates.cache_write_5m)),
-        *(rate or 0 for rate in (rates.input, rates.output)),
+        read=rates.cache_read or 0,
+        written_1h=rates.cache_write_1h or 0,
+        written_5m=rates.cache_write_5m or 0,
+        fresh=rates.input or 0,
+        output=rates.output or 0,
     )
-    searches = usage.web_search_requests * (rates.web_search or 0) / 1000
+    searches = usage.web_search_requests * (rates.web_search or 0) / 1000  # priced per thousand
     list_price = listed.of_input(*input_tokens(usage)) + usage.output_tokens * listed.output
     scale = max(usage.cost - searches, 0) / (list_price or 1)
     return TokenPrices(*(rate * scale for rate in listed))
+
+
+@dataclass
+class _Total:
+    tokens: float = 0
+    cost: float = 0
+
+    def add(self, tokens: float, cost: float) -> None:
+        self.tokens += tokens
+        self.cost += cost
 
 
 class Bill:
@@ -72,10 +95,14 @@ class Bill:
     def __init__(self, prompts: Prompts, sizes: Sizes) -> None:
         self._prompts, self._sizes = prompts, sizes
         self._is_priced = False
-        self._by_price: dict[str, list[float]] = defaultdict(lambda: [0, 0])  # tokens and dollars
-        self._beside_parts: dict[str, list[float]] = defaultdict(lambda: [0, 0])
-        self._by_part = np.zeros((3, 1024))  # tokens, dollars and times sent, by key
-        self._first_seen: list[tuple[int, str]] = []  # the request's number and model, by key
+        self._by_price: dict[str, _Total] = defaultdict(_Total)
+        self._outside_prompts: dict[str, _Total] = defaultdict(_Total)
+        # Totals for each part of a prompt, indexed by its key.
+        self._part_tokens = np.zeros(0)
+        self._part_costs = np.zeros(0)
+        self._times_sent = np.zeros(0)
+        self._first_request: list[int] = []  # the number of the first request that held it
+        self._first_model: list[str] = []  # and that request's model
 
     def add(
         self,
@@ -95,62 +122,70 @@ class Bill:
         costs = [count * price for count, price in zip(tokens, prices, strict=False)]
         output = usage.output_tokens * prices.output
         for name, count, cost in zip(_PRICE_NAMES, tokens, costs, strict=True):
-            _add(self._by_price[name], count, cost)
-        for table in (self._by_price, self._beside_parts):
-            _add(table["output"], usage.output_tokens, output)
+            self._by_price[name].add(count, cost)
+        for table in (self._by_price, self._outside_prompts):
+            table["output"].add(usage.output_tokens, output)
             if usage.web_search_requests:
-                _add(table["web searches"], 0, (usage.cost or 0) - sum(costs) - output)
+                table["web searches"].add(0, (usage.cost or 0) - sum(costs) - output)
         if not prompt or not (estimate := sum(sizes)):
-            _add(self._beside_parts["requests not in the log"], sum(tokens), sum(costs))
+            self._outside_prompts["requests not in the log"].add(sum(tokens), sum(costs))
             return
-        own = min(prompt_tokens, sum(tokens))
-        scaled = np.array([0, *sizes]) * (own / estimate)
+        in_prompt = min(prompt_tokens, sum(tokens))
+        scaled = np.array([0, *sizes]) * (in_prompt / estimate)
         paid_up_to = np.interp(scaled.cumsum(), np.cumsum([0, *tokens]), np.cumsum([0, *costs]))
-        if own < sum(tokens):
-            _add(self._beside_parts["server tools' passes"], sum(tokens) - own, sum(costs) - paid_up_to[-1])
-        self._make_room(number, prompt.model)
-        keys = np.array(prompt.keys)
-        for totals, added in zip(
-            self._by_part, (scaled[1:], np.diff(paid_up_to), 1.0 * (scaled[1:] > 0)), strict=True
-        ):
-            np.add.at(totals, keys, added)
+        if in_prompt < sum(tokens):
+            passes = self._outside_prompts["server tools' passes"]
+            passes.add(sum(tokens) - in_prompt, sum(costs) - paid_up_to[-1])
+        self._register_new_parts(number, prompt.model)
+        keys, part_tokens = np.array(prompt.keys), scaled[1:]
+        np.add.at(self._part_tokens, keys, part_tokens)
+        np.add.at(self._part_costs, keys, np.diff(paid_up_to))
+        np.add.at(self._times_sent, keys[part_tokens > 0], 1.0)
 
     def to_json(self) -> Json:
-        """Return the total, its tables by price and by content, and the costliest single parts."""
-        by_content = defaultdict(lambda: [0.0, 0.0], {k: v[:] for k, v in self._beside_parts.items()})
-        sent = np.flatnonzero(self._by_part[2]).tolist()
-        for key in sent:
-            tokens, cost, _ = self._by_part[:, key].tolist()
-            for name, share in self._kinds(self._prompts.parts[key]).items():
-                _add(by_content[name], tokens * share, cost * share)
-        items = [key for key in sent if self._prompts.parts[key].type != UNLOGGED]
-        items.sort(key=self._by_part[int(self._is_priced)].__getitem__, reverse=True)
+        """Return the total cost, its breakdown by price and by content, and the costliest single blocks."""
+        parts = self._prompts.parts
+        sent_keys = np.flatnonzero(self._times_sent).tolist()
+        by_content = defaultdict(
+            _Total, {name: replace(each) for name, each in self._outside_prompts.items()}
+        )
+        for key in sent_keys:
+            tokens, cost = float(self._part_tokens[key]), float(self._part_costs[key])
+            for category, share in self._content_shares(parts[key]).items():
+                by_content[category].add(tokens * share, cost * share)
+        rank_by = self._part_costs if self._is_priced else self._part_tokens
+        logged_keys = [key for key in sent_keys if parts[key].type != UNLOGGED]
+        costliest = sorted(logged_keys, key=rank_by.__getitem__, reverse=True)[:_ITEMS]
         return {
-            "cost": self._dollars(sum(cost for _, cost in self._by_price.values())),
-            "by_price": self._table(self._by_price),
-            "by_content": self._table(by_content),
-            "costliest": [self._item(key) for key in items[:_ITEMS]],
+            "cost": self._dollars(sum(total.cost for total in self._by_price.values())),
+            "by_price": self._table_json(self._by_price),
+            "by_content": self._table_json(by_content),
+            "costliest": [self._item_json(key) for key in costliest],
         }
 
-    def _make_room(self, number: int, model: str) -> None:
+    def _register_new_parts(self, number: int, model: str) -> None:
         """Grow the totals to hold every part read so far, and note the request that brought new ones."""
         known = len(self._prompts.parts)
-        self._first_seen += [(number, model)] * (known - len(self._first_seen))
-        if known > self._by_part.shape[1]:
-            self._by_part = np.pad(self._by_part, ((0, 0), (0, known)))
+        new = known - len(self._first_request)
+        self._first_request += [number] * new
+        self._first_model += [model] * new
+        if known > len(self._part_tokens):  # at least doubled, so that they are seldom copied
+            self._part_tokens = np.pad(self._part_tokens, (0, known))
+            self._part_costs = np.pad(self._part_costs, (0, known))
+            self._times_sent = np.pad(self._times_sent, (0, known))
 
-    def _kinds(self, part: Part) -> dict[str, float]:
-        """Return the row of the bill that a part belongs to. A result's media have a row of their own."""
+    def _content_shares(self, part: PromptPart) -> dict[str, float]:
+        """Return the share of a part's tokens in each category. Media in a result count as "media"."""
         if not part.is_result or not part.media:
-            return {self._kind(part): 1}
-        result, model = self._prompts.content(part.key), self._first_seen[part.key][1]
+            return {self._category(part): 1}
+        result, model = self._prompts.content(part.key), self._first_model[part.key]
         text = [block for block in result["content"] if dig(block, ("type",)) not in ("image", "document")]
-        share = self._sizes.estimate_content(result | {"content": text}, part.owner, model)
-        share_of_text = min(share / (self._sizes.estimate(part.key, model) or 1), 1)
-        return {self._kind(part): share_of_text, "media": 1 - share_of_text}
+        text_tokens = self._sizes.estimate_content(result | {"content": text}, part.owner, model)
+        share_of_text = min(text_tokens / (self._sizes.estimate(part.key, model) or 1), 1)
+        return {self._category(part): share_of_text, "media": 1 - share_of_text}
 
-    def _kind(self, part: Part) -> str:
-        """Return the name of the row of the bill by content that a part belongs to."""
+    def _category(self, part: PromptPart) -> str:
+        """Return the category under which the bill by content lists a part, such as "user text"."""
         if part.type == UNLOGGED:
             return "system prompt and tools"
         if part.owner in ("system", "tools"):
@@ -161,39 +196,34 @@ class Bill:
             return "media" if part.media else "thinking"
         return "reply text" if part.owner == "assistant" else "user text"
 
-    def _item(self, key: int) -> Json:
+    def _item_json(self, key: int) -> Json:
         """Describe the part with this key, with its average size and all that it cost."""
-        tokens, cost, times = self._by_part[:, key].tolist()
+        tokens, times = float(self._part_tokens[key]), float(self._times_sent[key])
         name, excerpt = describe(self._prompts, self._prompts.parts[key])
         return {
             "name": name,
             "excerpt": excerpt,
-            "request": self._first_seen[key][0],
+            "request": self._first_request[key],
             "tokens": round(tokens / times),
             "times_sent": round(times),
-            "cost": self._dollars(cost),
+            "cost": self._dollars(self._part_costs[key]),
         }
 
-    def _table(self, rows: dict[str, list[float]]) -> list[Json]:
-        """Return the rows, costliest first. Each is given as its tokens and its dollars."""
-        ordered = sorted(rows.items(), key=lambda row: row[1][::-1], reverse=True)
-        whole = _rounded_to_sum([tokens for _, (tokens, _) in ordered])
+    def _table_json(self, totals: dict[str, _Total]) -> list[Json]:
+        """Return the name, tokens and cost of each total that is not empty, costliest first."""
+        names = sorted(totals, key=lambda name: (totals[name].cost, totals[name].tokens), reverse=True)
+        whole_tokens = _rounded_to_sum([totals[name].tokens for name in names])
         return [
-            {"name": name, "tokens": tokens, "cost": self._dollars(cost)}
-            for (name, (_, cost)), tokens in zip(ordered, whole, strict=True)
-            if tokens or cost
+            {"name": name, "tokens": tokens, "cost": self._dollars(totals[name].cost)}
+            for name, tokens in zip(names, whole_tokens, strict=True)
+            if tokens or totals[name].cost
         ]
 
     def _dollars(self, cost: float) -> float | None:
         return round(float(cost), 9) if self._is_priced else None
 
 
-_PRICE_NAMES = ("cache reads", "cache writes", "cache writes", "fresh input")
-
-
-def _add(row: list[float], tokens: float, cost: float) -> None:
-    row[0] += tokens
-    row[1] += cost
+_PRICE_NAMES = ("cache reads", "cache writes", "cache writes", "fresh input")  # for InputTokens' fields
 
 
 def _rounded_to_sum(values: list[float]) -> list[int]:

@@ -129,9 +129,14 @@ def _calls_of_transcript(sample: Sample) -> Iterator[Call]:
 def _read_call(
     sample: Sample, specs: Specs, converters: dict[tuple[str, str], Converter], problems: list[str]
 ) -> Call | None:
-    """Convert the bodies. One in a shape that we do not know is a problem, and the other may still count."""
-    native, request, original, reply, first_usage = sample.parts.get("request"), None, None, None, None
-    format, failures = format_of(sample, specs), []
+    """Return a sample as a call in the Messages format, or None if nothing in it can be read.
+
+    A body that cannot be read is added to `problems`, and the other body is still used.
+    """
+    native = sample.parts.get("request")
+    format = format_of(sample, specs)
+    request = original = reply = first_usage = None
+    failures = []
 
     def convert(which: str, body: Json) -> Json:
         converter = converters.setdefault((format, which), Converter(find_format(format, specs)))
@@ -225,12 +230,12 @@ def _call(sample: Sample, request: Json | None, body: Json | None) -> Call:
     usage = dig(reply, ("usage",))
     has_usage = type(usage) is dict and read_tokens(passes(usage)[0]).total_input_tokens
     return Call(
-        sample.name,
-        request,
-        reply,
-        error,
-        sample.status,
-        sample.time,
+        name=sample.name,
+        request=request,
+        reply=reply,
+        error=error,
+        status=sample.status,
+        time=sample.time,
         usage=usage if has_usage else None,
         broke_off=bool(reply and error) or (was_streaming and is_unfinished),
         file=sample.file,

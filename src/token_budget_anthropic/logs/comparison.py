@@ -7,17 +7,19 @@ from typing import Any
 
 from ..core.errors import format_path
 from ..core.values import dig
-from .cache import reach
+from .cache import lookback_positions
 from .calls import Call
 from .differences import difference, nearly_same, part_difference
 from .findings import Finding, changed, miss
 from .misses import Sent, dropped_thinking, expiry, first_image, model_change, pause, unknown_miss
 from .prompts import HOUR, Prompt, Prompts
-from .repeats import common_length
+from .repeats import common_prefix_length
 from .wording import duration
 
 _SETTINGS = {"tool_choice": "tools-changed"}  # a change in any other is "model-changed"
 _SMALLEST_AUTOMATIC_ENTRY = 1024  # tokens, as at OpenAI
+_NEARLY_ALL = 0.9  # of the expected tokens: a smaller shortfall may be an error of the estimate
+_ESTIMATE_MARGIN = 1.25  # an estimate this far over the cache's minimum is surely over it
 _MARKER_CAUSES = ("no-marker", "too-short")
 _ADD_YOUR_OWN_MARKER = (
     "The budget adds markers only while they pay. If you know that a block will be sent again, put your own "
@@ -29,7 +31,7 @@ _NOTHING_TO_MOVE = "The marker already covers all that is sent again. Caching st
 class Comparison:
     """Two whole requests. `across_conversations` says that each is the first of its conversation.
 
-    `budget_marks` says that this library places the log's cache markers.
+    `budget_adds_markers` says that this library places the log's cache markers.
     """
 
     def __init__(
@@ -38,66 +40,70 @@ class Comparison:
         before: Sent,
         now: Sent,
         call: Call,
+        *,
         across_conversations: bool,
-        budget_marks: bool,
+        budget_adds_markers: bool,
     ) -> None:
         assert before.prompt and now.prompt
         self.prompts, self.before, self.now, self.call = prompts, before, now, call
         self.across_conversations = across_conversations
-        self.old, self.new, self.budget_marks = before.prompt, now.prompt, budget_marks
+        self.budget_adds_markers = budget_adds_markers
+        self.old, self.new = before.prompt, now.prompt
         self.model = prompts.specs.models.find(now.model)
-        self.same = common_length(self.old.keys, self.new.keys)
+        self.common_prefix = common_prefix_length(self.old.keys, self.new.keys)
         # The last part that the earlier request cached.
-        self.entry = max(self.old.markers, default=-1) if now.reports_writes else len(self.old.keys) - 1
+        self.last_cached = max(self.old.markers, default=-1) if now.reports_writes else len(self.old.keys) - 1
 
     def finding(self) -> Finding | None:
         """Return the cause of the new request's cache miss, or None if it read about all that it could."""
         read, minimum = self.now.read, self.model.cache_minimum
         if 2 * read >= self.before.total and read >= self.before.cached:
             return None
-        shared = self._shared()
-        repeated = self._tokens(shared)
-        last = max(self.new.markers, default=-1)
+        shared = self._count_shared_parts()
+        repeated = self._repeated_tokens(shared)
+        last_marker = max(self.new.markers, default=-1)
         if not self.now.reports_writes:
             finding = self._cause_on_automatic_cache(repeated)
-        elif last < 0:
+        elif last_marker < 0:
             finding = self._no_marker() if repeated >= minimum and not read else None
         elif not self.now.cached:
-            finding = self._nothing_cached(last, shared) if repeated else None
-        elif self._fell_short(shared, min(repeated, self.before.cached)):
-            finding, repeated = self._cause_of_miss(shared), min(repeated, self.before.cached)
-        elif last < shared - 1 and repeated - self.now.cached > max(minimum, read):
-            finding = self._marker_too_early(last)
+            finding = self._nothing_cached(last_marker, shared) if repeated else None
+        elif self._read_too_little(shared, min(repeated, self.before.cached)):
+            finding = self._cause_of_miss(shared)
+            repeated = min(repeated, self.before.cached)
+        elif last_marker < shared - 1 and repeated - self.now.cached > max(minimum, read):
+            finding = self._marker_too_early(last_marker)
         else:
             finding = None
         if finding and finding.cause in _MARKER_CAUSES:
-            finding, repeated = self._look_behind_marker(finding, shared, repeated)
+            finding, repeated = self._cause_behind_marker(finding, shared, repeated)
         return finding and finding._replace(
             tokens=max(repeated - read, 0), across_conversations=self.across_conversations
         )
 
-    def _look_behind_marker(self, fault: Finding, shared: int, repeated: int) -> tuple[Finding | None, int]:
+    def _cause_behind_marker(self, fault: Finding, shared: int, repeated: int) -> tuple[Finding | None, int]:
         """Given a missing or misplaced marker, return the real cause, and the tokens that it concerns.
 
         A marker cannot help a prefix that changes, and a budget stops placing markers that are not read.
         So the marker is to blame only if a better one would have been read.
         """
-        read, change = self.now.read, model_change(self.before, self.now) or self._change(shared - 1)
+        read = self.now.read
+        change = model_change(self.before, self.now) or self._first_change(shared - 1)
         is_long_enough = repeated >= self.model.cache_minimum
         if change:
-            unchanged = self._estimate(self.same) if change.cause == "history-changed" else 0
+            unchanged = self._prefix_tokens(self.common_prefix) if change.cause == "history-changed" else 0
             if unchanged < self.model.cache_minimum or unchanged - read < repeated - unchanged:
                 return change._replace(needs_marker=True) if is_long_enough else None, repeated
             repeated = unchanged  # a marker before the edited message would have saved most of the loss
-        if not (self.budget_marks and is_long_enough):
+        if not (self.budget_adds_markers and is_long_enough):
             return fault, repeated
         if expired := expiry(self.before, self.now):
             return expired._replace(needs_marker=True), repeated
         return fault._replace(remedy=_ADD_YOUR_OWN_MARKER), repeated
 
-    def _shared(self) -> int:
+    def _count_shared_parts(self) -> int:
         """Return how many of the new request's parts lead up to the last one that was sent before."""
-        old, new, same = self.old, self.new, self.same
+        old, new, same = self.old, self.new, self.common_prefix
         if same == len(old.keys):
             return same
         if not self.across_conversations:
@@ -105,22 +111,24 @@ class Comparison:
             return next(
                 (at + 1 for at in range(len(new.keys) - 1, same - 1, -1) if new.keys[at] in known), same
             )
-        if same < min(old.head, new.head) and nearly_same(*(self._content(p, same) for p in (old, new))):
-            return same + 1 + common_length(old.keys[same + 1 :], new.keys[same + 1 :])
+        if same < min(old.messages_start, new.messages_start) and nearly_same(
+            *(self._content(p, same) for p in (old, new))
+        ):
+            return same + 1 + common_prefix_length(old.keys[same + 1 :], new.keys[same + 1 :])
         return same
 
-    def _tokens(self, parts: int) -> int:
+    def _repeated_tokens(self, parts: int) -> int:
         """Return the tokens of the new request's first parts, as far as they were sent before."""
         earlier, total = self.before.total, self.now.total
         if not self.across_conversations and self.new.extends(self.old):
             return min(earlier, total)
-        return min(earlier, self._estimate(parts))
+        return min(earlier, self._prefix_tokens(parts))
 
-    def _estimate(self, parts: int) -> int:
+    def _prefix_tokens(self, parts: int) -> int:
         """Return the tokens of the new request's first parts."""
         return round(self.now.total * sum(self.now.sizes[:parts]) / (sum(self.now.sizes) or 1))
 
-    def _fell_short(self, shared: int, expected: int) -> bool:
+    def _read_too_little(self, shared: int, expected: int) -> bool:
         """Return whether the new request read notably fewer tokens than the `expected` ones.
 
         Where only the end differs, `expected` is an estimate, and a small shortfall proves nothing.
@@ -128,29 +136,32 @@ class Comparison:
         read = self.now.read
         if self.across_conversations:
             return expected >= self.model.cache_minimum and read < expected / 2
-        if self.same == len(self.old.keys):
+        if self.common_prefix == len(self.old.keys):
             return read < expected
-        return read < (self.before.cached if shared > self.same else 0.9 * expected)
+        return read < (self.before.cached if shared > self.common_prefix else _NEARLY_ALL * expected)
 
     def _cause_of_miss(self, shared: int) -> Finding | None:
         """Return the first thing that kept the new request from the earlier one's entry."""
         if self.across_conversations:
-            self.entry = max((at for at in self.old.markers if at < shared), default=-1)
-            if self.entry < 0:
+            self.last_cached = max((at for at in self.old.markers if at < shared), default=-1)
+            if self.last_cached < 0:
                 summary = (
                     "no marker ends the part that these requests share, so none can read another's entry"
                 )
                 return miss("no-marker", summary, self._path(shared - 1))
-        if finding := model_change(self.before, self.now) or self._change() or expiry(self.before, self.now):
+        if (
+            finding := model_change(self.before, self.now)
+            or self._first_change()
+            or expiry(self.before, self.now)
+        ):
             return finding
-        later = [at for at in self.new.markers if at >= self.entry]
+        later = [at for at in self.new.markers if at >= self.last_cached]
         if not later:
             return self._marker_too_early(max(self.new.markers))
         lookback = self.prompts.specs.api["cache_lookback"]
-        if self.entry not in reach(self.new.parts, min(later), lookback):
-            summary = (
-                f"the next marker is {min(later) - self.entry} blocks on, and looks back only {lookback}"
-            )
+        if self.last_cached not in lookback_positions(self.new.parts, min(later), lookback):
+            distance = min(later) - self.last_cached
+            summary = f"the next marker is {distance} blocks on, and looks back only {lookback}"
             return miss("lookback", summary, self._path(min(later)))
         return self._cause_outside_content()
 
@@ -161,19 +172,20 @@ class Comparison:
         """
         if repeated - self.now.read < max(_SMALLEST_AUTOMATIC_ENTRY, repeated // 10):
             return None
-        change = model_change(self.before, self.now) or self._change()
+        change = model_change(self.before, self.now) or self._first_change()
         return change or expiry(self.before, self.now) or unknown_miss(self.before, self.now)
 
-    def _change(self, up_to: int | None = None) -> Finding | None:
-        """Return the first change in the settings, or in the parts up to a position: by default, `entry`."""
+    def _first_change(self, up_to: int | None = None) -> Finding | None:
+        """Return the first change in the settings or the parts, as far as `up_to` or else `last_cached`."""
         old, new = self.old, self.new
-        is_edited = self.same <= (self.entry if up_to is None else up_to)
-        edit = part_difference(self.prompts, old, new, self.same) if is_edited else None
+        is_edited = self.common_prefix <= (self.last_cached if up_to is None else up_to)
+        edit = part_difference(self.prompts, old, new, self.common_prefix) if is_edited else None
         if edit and not edit.path.startswith("messages"):
             return changed("tools-changed" if edit.path.startswith("tools") else "system-changed", edit)
         for key in sorted(old.settings.keys() | new.settings.keys()):
-            if (values := [prompt.settings.get(key) for prompt in (old, new)])[0] != values[1]:
-                return changed(_SETTINGS.get(key, "model-changed"), difference(values[0], values[1], key))
+            was, now = old.settings.get(key), new.settings.get(key)
+            if was != now:
+                return changed(_SETTINGS.get(key, "model-changed"), difference(was, now, key))
         return edit and changed("history-changed", edit)
 
     def _cause_outside_content(self) -> Finding | None:
@@ -183,7 +195,9 @@ class Comparison:
             return Finding("cut", "", "the server cleared old content, as `context_management` asks")
         if finding := dropped_thinking(self.prompts, self.before, self.now):
             return finding
-        if (at := common_length([p.order for p in old], [p.order for p in new])) <= self.entry:
+        if (
+            at := common_prefix_length([p.field_order for p in old], [p.field_order for p in new])
+        ) <= self.last_cached:
             cause = "tools-changed" if new[at].owner == "tools" else "history-changed"
             remedy = "Write JSON keys in the same order every time."
             return Finding(
@@ -191,7 +205,7 @@ class Comparison:
             )
         if finding := first_image(self.before, self.now):
             return finding
-        if self.now.read >= 0.9 * self.before.cached:
+        if self.now.read >= _NEARLY_ALL * self.before.cached:
             return None  # a lost entry costs more than this
         remedy = "An entry serves only one workspace, and only once its reply has begun."
         if (gap := pause(self.before, self.now)) is None:
@@ -207,22 +221,23 @@ class Comparison:
             return None  # no marker lives that long
         return miss("no-marker", "no block has `cache_control`, so all is paid for in full each time")
 
-    def _marker_too_early(self, last: int) -> Finding:
-        summary = f"the last marker is at `{self._path(last)}`, so all after it is paid for in full each time"
-        return miss("no-marker", summary, self._path(last))
+    def _marker_too_early(self, last_marker: int) -> Finding:
+        path = self._path(last_marker)
+        summary = f"the last marker is at `{path}`, so all after it is paid for in full each time"
+        return miss("no-marker", summary, path)
 
-    def _nothing_cached(self, last: int, shared: int) -> Finding:
-        """Say why nothing was read or written, although the part at `last` has a marker."""
-        marked, minimum = self._estimate(last + 1), self.model.cache_minimum
-        if marked > 1.25 * minimum:  # the margin is for the estimate
+    def _nothing_cached(self, last_marker: int, shared: int) -> Finding:
+        """Say why nothing was read or written, although the part at `last_marker` has a marker."""
+        marked, minimum = self._prefix_tokens(last_marker + 1), self.model.cache_minimum
+        if marked > _ESTIMATE_MARGIN * minimum:
             remedy = "See whether a proxy drops `cache_control`."
             unknown = Finding("miss", "", "nothing is read or written in spite of a marker", remedy)
-            return model_change(self.before, self.now) or self._change() or unknown
+            return model_change(self.before, self.now) or self._first_change() or unknown
         summary = (
             f"the marked prefix has about {marked:,} tokens, and {self.now.model} caches from {minimum:,}"
         )
-        finding = miss("too-short", summary, self._path(last))
-        return finding if last < shared - 1 else finding._replace(remedy=_NOTHING_TO_MOVE)
+        finding = miss("too-short", summary, self._path(last_marker))
+        return finding if last_marker < shared - 1 else finding._replace(remedy=_NOTHING_TO_MOVE)
 
     def _content(self, prompt: Prompt, at: int) -> Any:
         return self.prompts.content(prompt.keys[at])

@@ -10,20 +10,22 @@ MODEL = "claude-opus-5-6"
 TASK = "Port the parser to the new API."
 INSTRUCTION = "Never touch the vendor folder."
 
+_STEPS = 4  # for each module: read, test, edit, test
 _WORDS = "def return self value parser token index if else for in None error result node".split()  # noqa: SIM905
 _MODULES = "lexer grammar nodes visitor errors scopes literals imports comments printer".split()  # noqa: SIM905
 
 
 def scripted_run(turns: int, window: int) -> Iterator[Call]:
-    """The agent ports one module after another: it reads, tests, edits and tests again.
+    """Yield the calls of an agent that ports one module after another.
 
     The user types an instruction a tenth of the way in. Halfway, a result is five times the window.
     """
     rng = random.Random(0)
     request = {"model": MODEL, "max_tokens": 2000, "system": "You are a coding agent."}
     messages: list[Json] = [{"role": "user", "content": TASK}]
+    halfway_read = turns // 2 // _STEPS * _STEPS  # the last turn by then that reads a file
     for turn in range(turns):
-        words = 5 * window if turn == turns // 2 // 4 * 4 else rng.randint(window // 80, window // 25)
+        words = 5 * window if turn == halfway_read else rng.randint(window // 80, window // 25)
         said, call, result = _step(turn, _code(rng, words))
         thinking = {"type": "thinking", "thinking": "What is next?", "signature": f"simulated{turn}"}
         call |= {"type": "tool_use", "id": f"toolu_{turn}"}
@@ -37,12 +39,10 @@ def scripted_run(turns: int, window: int) -> Iterator[Call]:
 
 def _step(turn: int, code: str) -> tuple[str, Json, Json]:
     """Return what the agent says, the call that it makes, and the call's result."""
-    round, step = divmod(turn, 4)
+    round, step = divmod(turn, _STEPS)
     module = f"{_MODULES[round % len(_MODULES)]}{round // len(_MODULES) or ''}"
-    path, test = (
-        f"parser/{module}.py",
-        {"name": "bash", "input": {"command": f"pytest tests/test_{module}.py"}},
-    )
+    path = f"parser/{module}.py"
+    test = {"name": "bash", "input": {"command": f"pytest tests/test_{module}.py"}}
     if step == 0:
         return f"Now let me read {path}.", {"name": "read", "input": {"path": path}}, {"content": code}
     if step == 1:

@@ -8,12 +8,12 @@ from ..core.errors import format_path
 from ..core.values import dig
 from ..counting.prices import model_name
 from ..counting.usage import Usage
-from .cache import reach
+from .cache import lookback_positions
 from .calls import Call
 from .differences import difference
 from .findings import Finding, changed, miss
 from .prompts import FIVE_MINUTES, Prompt, Prompts
-from .repeats import common_length
+from .repeats import common_prefix_length
 from .wording import duration
 
 _DIAGNOSES = {
@@ -35,7 +35,7 @@ class Sent(NamedTuple):
     sizes: list[int]  # of the prompt's parts
     tokens: Usage  # of its first pass
     time: float | None
-    life: int  # of what it left in the cache, in seconds
+    ttl: int  # of what it left in the cache, in seconds
     estimated: bool  # whether the documented rules stand in for its `usage`
     reports_writes: bool = True  # some servers cache the whole prompt on their own, and report only reads
 
@@ -53,18 +53,26 @@ class Sent(NamedTuple):
 
 
 def prefer_api_diagnosis(call: Call, ours: Finding | None) -> Finding | None:
-    """Prefer the API's own diagnosis. Ours adds the place, where the two agree."""
+    """Return the miss that the reply's `diagnostics` name, or else `ours`.
+
+    If the two agree, ours is returned, since it also gives the path.
+    """
     reason = dig(call.reply, ("diagnostics", "cache_miss_reason"))
-    cause, tokens = _DIAGNOSES.get(str(dig(reason, ("type",)))), dig(reason, ("cache_missed_input_tokens",))
+    cause = _DIAGNOSES.get(str(dig(reason, ("type",))))
     if not cause or (ours and ours.cause == cause):
         return ours
-    tokens = tokens if type(tokens) is int and 0 <= tokens < 2**53 else ours.tokens if ours else 0
+    tokens = dig(reason, ("cache_missed_input_tokens",))
+    if type(tokens) is not int or not 0 <= tokens < 2**53:  # past that, a float cannot hold it exactly
+        tokens = ours.tokens if ours else 0
     summary = f"the API's diagnostics say that the {reason['type'].replace('_', ' ')}"
     return miss(cause, summary)._replace(tokens=tokens)
 
 
 def miss_between_replies(before: Sent, now: Sent, minimum: int) -> Finding | None:
-    """Judge two replies that came with no requests, and that may belong to different conversations."""
+    """Return the cache miss between two replies that were logged without requests, if there was one.
+
+    A smaller request is not blamed, since it may belong to another conversation.
+    """
     lost = _tokens_lost(before, now, minimum)
     return unknown_miss(before, now)._replace(tokens=lost) if lost and now.total >= before.total else None
 
@@ -74,7 +82,8 @@ def miss_in_transcript(prompts: Prompts, before: Sent, now: Sent, call: Call) ->
 
     A transcript shows only the messages, and those only grow. A cause is named where it has evidence.
     """
-    minimum, repeated = prompts.specs.models.find(now.model).cache_minimum, min(before.total, now.total)
+    minimum = prompts.specs.models.find(now.model).cache_minimum
+    repeated = min(before.total, now.total)
     if not before.cached and not now.cached and repeated >= minimum:
         return miss("no-marker", "nothing is read from the cache or written to it")._replace(tokens=repeated)
     if not (lost := _tokens_lost(before, now, minimum)):
@@ -92,7 +101,7 @@ def miss_in_transcript(prompts: Prompts, before: Sent, now: Sent, call: Call) ->
     return finding._replace(tokens=lost)
 
 
-def blame_client(unknown: Finding, read: int, at_turns: int, misses: int, share: float) -> Finding:
+def blame_client(unknown: Finding, *, read: int, at_turns: int, misses: int, share: float) -> Finding:
     """Name the cause of a miss at a user's turn, if too many fall on such turns for that to be chance.
 
     Of a conversation's `misses` with no other cause, `at_turns` are at a user's turn, as is this `share` of
@@ -124,15 +133,15 @@ def unknown_miss(before: Sent, now: Sent) -> Finding:
         return Finding("miss", "", summary)
     # Sizes are estimates, so a read that ends just short of a part's end is taken to reach it.
     at = min(sum(end <= now.read * 1.02 for end in accumulate(now.sizes)), len(now.sizes) - 1)
-    path = format_path(now.prompt.path(at)[:2]) if at >= now.prompt.head else "system"
+    path = format_path(now.prompt.path(at)[:2]) if at >= now.prompt.messages_start else "system"
     place = "the system prompt and tools" if path == "system" else f"`{path}`"
     return Finding("miss", "", f"{summary}, in {place} or later", path=path)
 
 
 def model_change(before: Sent, now: Sent) -> Finding | None:
     """Return a miss if the requests name different models, and not just two spellings of one."""
-    names = [model_name(sent.model) or sent.model for sent in (before, now)]
-    if names[0] == names[1] or not all(names):
+    old, new = (model_name(sent.model) or sent.model for sent in (before, now))
+    if old == new or not old or not new:
         return None
     return changed("model-changed", difference(before.model, now.model, "model"))
 
@@ -144,17 +153,17 @@ def pause(before: Sent, now: Sent) -> float | None:
 
 def expiry(before: Sent, now: Sent) -> Finding | None:
     """Return a miss if the earlier request's cache entry had expired when the later one was sent."""
-    if (gap := pause(before, now) or 0) < before.life:
+    if (gap := pause(before, now) or 0) < before.ttl:
         return None
-    life = "five minutes" if before.life == FIVE_MINUTES else "an hour"
-    return miss("expired", f"{duration(gap)} passed since the last request, and its entry lived {life}")
+    ttl = "five minutes" if before.ttl == FIVE_MINUTES else "an hour"
+    return miss("expired", f"{duration(gap)} passed since the last request, and its entry lived {ttl}")
 
 
 def dropped_thinking(prompts: Prompts, before: Sent, now: Sent) -> Finding | None:
     """Find thinking that the earlier request cached, and that the model is not shown once the user speaks."""
     assert before.prompt and now.prompt
-    old, new = prompts.shown(before.prompt), prompts.shown(now.prompt)
-    at = common_length(old, new)
+    old, new = prompts.visible_keys(before.prompt), prompts.visible_keys(now.prompt)
+    at = common_prefix_length(old, new)
     if at >= min(len(old), len(new)) or before.prompt.keys[at] != now.prompt.keys[at]:
         return None
     path = format_path(now.prompt.path(at))
@@ -194,7 +203,8 @@ def _thinking_switched(prompts: Prompts, before: Sent, now: Sent, call: Call) ->
     Before the adaptive models, a turn starts with thinking if, and only if, thinking is on.
     """
     assert before.prompt and now.prompt
-    model, added = prompts.specs.models.find(now.model), now.prompt.parts[len(before.prompt.parts) :]
+    model = prompts.specs.models.find(now.model)
+    added = now.prompt.parts[len(before.prompt.parts) :]
     if not (model.name and model.prefill and starts_turn(before, now)) or any(p.is_result for p in added):
         return None
     last_turn = now.prompt.parts[before.prompt.turn_start() :]
@@ -208,9 +218,10 @@ def _thinking_switched(prompts: Prompts, before: Sent, now: Sent, call: Call) ->
 def _wide_turn(prompts: Prompts, before: Sent, now: Sent) -> Finding | None:
     """Return a miss if the turn added so many blocks that a marker at its end cannot find the last entry."""
     assert before.prompt and now.prompt
-    lookback, parts = prompts.specs.api["cache_lookback"], now.prompt.parts
+    lookback = prompts.specs.api["cache_lookback"]
+    parts = now.prompt.parts
     added = len(parts) - len(before.prompt.parts)
-    if added <= 0 or len(before.prompt.parts) - 1 in reach(parts, len(parts) - 1, lookback):
+    if added <= 0 or len(before.prompt.parts) - 1 in lookback_positions(parts, len(parts) - 1, lookback):
         return None
     return miss("lookback", f"the turn added {added} blocks, and a marker looks back only {lookback}")
 
@@ -223,9 +234,10 @@ def _smaller_request(before: Sent, now: Sent) -> Finding | None:
     if now.total >= before.total:
         return None
     assert now.prompt
-    gone, where = before.total - now.total, unknown_miss(before, now)
+    gone = before.total - now.total
+    where = unknown_miss(before, now)
     summary = f"the request has {gone:,} tokens fewer than the last, so the client left something out"
-    in_history = where.path.startswith("messages") or gone > sum(now.sizes[: now.prompt.head])
+    in_history = where.path.startswith("messages") or gone > sum(now.sizes[: now.prompt.messages_start])
     return miss(
         "history-changed" if in_history else "prefix-changed", f"{summary}: {where.summary}", where.path
     )

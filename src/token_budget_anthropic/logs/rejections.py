@@ -15,7 +15,7 @@ from .findings import REMEDIES, Finding
 from .prompts import Prompt, Prompts
 from .readers import Sample
 from .readers.shapes import reply_format
-from .repeats import Linter, common_length
+from .repeats import Linter, common_prefix_length
 
 _NEED_TOOLS = ("async", "code", "ref", "server")  # rules that cannot be judged without a request's tools
 _UNKNOWN = "Repair what the API names; lint finds no fault in the conversation."
@@ -29,8 +29,9 @@ def faults_of(call: Call, specs: Specs) -> list[Fault]:
 
 
 def lint_sample(sample: Sample, request: Any, linter: Linter) -> list[Fault]:
-    """Return a request's faults. If lint sees none in one that the API rejected, the API's words are one."""
-    specs, format = linter.specs, find_format(sample.format or "anthropic", linter.specs)
+    """Return what lint finds in a request, or else the error with which the API rejected it."""
+    specs = linter.specs
+    format = find_format(sample.format or "anthropic", specs)
     if sample.answers:
         if sample.answers[-1].length == len(request["messages"]) - 1:
             request = {**request, "messages": request["messages"][:-1]}  # a last reply is no prefill
@@ -51,7 +52,7 @@ def lint_sample(sample: Sample, request: Any, linter: Linter) -> list[Fault]:
 
 
 def predict_rejection(call: Call, linter: Linter, fits: bool) -> Finding | None:
-    """Judge a request whose reply is not in the log. `fits` says that it is known not to be too long."""
+    """Return why the API would reject a request, if it would. `fits` says that it is not too long."""
     faults = linter.faults(
         call.request, lambda body: faults_of(call._replace(request=body), linter.specs), fits
     )
@@ -61,7 +62,7 @@ def predict_rejection(call: Call, linter: Linter, fits: bool) -> Finding | None:
 def rejection(call: Call, specs: Specs) -> Finding:
     """Return why the API rejected a call.
 
-    The API's words give the cause. Lint gives the place, and the cause where the words are new to us.
+    The API's words give the cause. Lint gives the path, and the cause where the words are new to us.
     """
     told = read_rejection(specs, call.error or "", call.status)
     words = " ".join(told.message.split())[:_LONGEST] or f"status {call.status}"
@@ -93,7 +94,7 @@ def error_type(call: Call) -> str:
 
 def with_change(finding: Finding, prompts: Prompts, old: Prompt, new: Prompt) -> Finding:
     """Add to a rejection of stale thinking the change since the last request that was accepted."""
-    same = common_length(old.keys, new.keys)
+    same = common_prefix_length(old.keys, new.keys)
     if same == len(old.keys):
         return finding
     edit = part_difference(prompts, old, new, same)

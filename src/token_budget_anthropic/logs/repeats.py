@@ -53,13 +53,15 @@ class _Plain(NamedTuple):
 
 
 # The API limits markers and images over the whole request. A compaction hides all before it from the count.
-_FOR_LINT = _Plain(_TEXT_AND_TOOLS + _THINKING, (*_LINKS, "cache_control"), False)
-_FOR_COUNT = _Plain((*_TEXT_AND_TOOLS, *_THINKING, "image", "image_url", "cachePoint"), _LINKS, True)
+_FOR_LINT = _Plain(_TEXT_AND_TOOLS + _THINKING, without=(*_LINKS, "cache_control"), at_the_end=False)
+_FOR_COUNT = _Plain(
+    (*_TEXT_AND_TOOLS, *_THINKING, "image", "image_url", "cachePoint"), without=_LINKS, at_the_end=True
+)
 
 
 class _Earlier(NamedTuple, Generic[T]):
     request: Json
-    special: list[int]  # the positions of its messages that are not plain
+    not_plain: list[int]  # the positions of its messages that are not plain
     result: T
 
 
@@ -88,29 +90,30 @@ class _Recent(Generic[T]):
     def __init__(self) -> None:
         self._requests: deque[_Earlier[T]] = deque(maxlen=_REMEMBERED)
 
-    def judge(self, request: Any, plain: _Plain, judge: Callable[[_Repeat[T] | None], T]) -> T:
-        """Return the result of `judge`, and remember it with the request.
+    def evaluate(self, request: Any, plain: _Plain, evaluate: Callable[[_Repeat[T] | None], T]) -> T:
+        """Return the result of `evaluate`, and remember it with the request.
 
-        `judge` is given this request and the recent one most like it, both without the plain turns that they
-        share. It is given None if no recent request shares enough.
+        `evaluate` is given this request and the recent one most like it, both without the plain turns that
+        they share. It is given None if no recent request shares enough.
         """
         messages = dig(request, ("messages",))
         if type(messages) is not list:
-            return judge(None)
-        alike = [each for each in self._requests if _kind(each.request) == _kind(request)]
+            return evaluate(None)
+        alike = [each for each in self._requests if _model_and_keys(each.request) == _model_and_keys(request)]
         overlaps = [_overlap(each.request["messages"], messages) for each in alike]
-        shared, repeat = max(overlaps, key=_Overlap.length, default=_Overlap(0, 0, 0)), None
+        shared = max(overlaps, key=_Overlap.length, default=_Overlap(start=0, end=0, shift=0))
+        repeat = None
         unseen = chain(range(shared.start), range(shared.end, len(messages)))
-        special = [at for at in unseen if not plain.holds_for(messages[at])]
+        not_plain = [at for at in unseen if not plain.holds_for(messages[at])]
         if shared.length():
             earlier = alike[overlaps.index(shared)]
-            moved = (at - shared.shift for at in earlier.special)
-            special += [at for at in moved if shared.start <= at < shared.end]
-            repeat = _shortened(earlier, request, shared, special, plain)
+            moved = (at - shared.shift for at in earlier.not_plain)
+            not_plain += [at for at in moved if shared.start <= at < shared.end]
+            repeat = _without_shared_turns(earlier, request, shared, not_plain, plain)
             if 2 * shared.length() >= len(earlier.request["messages"]):  # it is the same conversation
                 self._requests = deque((each for each in self._requests if each is not earlier), _REMEMBERED)
-        result = judge(repeat)
-        self._requests.append(_Earlier({**request, "messages": messages[:]}, special, result))
+        result = evaluate(repeat)
+        self._requests.append(_Earlier({**request, "messages": messages[:]}, not_plain, result))
         return result
 
 
@@ -121,12 +124,12 @@ class Linter:
     def faults(self, request: Any, lint: Callable[[Any], list[Fault]], fits: bool = False) -> list[Fault]:
         """Return `lint(request)`. `fits` says that the request is known not to be too long."""
 
-        def judge(repeat: _Repeat[list[Fault]] | None) -> list[Fault]:
+        def evaluate(repeat: _Repeat[list[Fault]] | None) -> list[Fault]:
             if repeat and not repeat.result and (fits or self._is_short(request)) and not lint(repeat.later):
                 return []
             return lint(request)
 
-        return self._recent.judge(request, _FOR_LINT, judge)
+        return self._recent.evaluate(request, _FOR_LINT, evaluate)
 
     def _is_short(self, request: Json) -> bool:
         """Return whether the request surely fits its model's window, since a token takes at least a byte."""
@@ -141,7 +144,7 @@ class TokenCounter:
     def breakdown(self, request: Any, breakdown: Callable[[Any], dict[str, int]]) -> Counter[str]:
         """Return `breakdown(request)`."""
 
-        def judge(repeat: _Repeat[Counter[str]] | None) -> Counter[str]:
+        def evaluate(repeat: _Repeat[Counter[str]] | None) -> Counter[str]:
             try:
                 if repeat:
                     return (
@@ -152,7 +155,7 @@ class TokenCounter:
             return Counter(breakdown(request))
 
         drops_thinking = not self._specs.models.find(_model(request)).keeps_thinking
-        return self._recent.judge(request, _FOR_COUNT._replace(drops_thinking=drops_thinking), judge)
+        return self._recent.evaluate(request, _FOR_COUNT._replace(drops_thinking=drops_thinking), evaluate)
 
 
 class Converter:
@@ -169,7 +172,8 @@ class Converter:
         head = next((at for at, item in enumerate(given) if _role(item) not in ("system", "developer")), 0)
         items = given[head:]
         start = next(
-            (at for at in range(common_length(self._items, items) - 1, 0, -1) if _is_reply(items[at])), 0
+            (at for at in range(common_prefix_length(self._items, items) - 1, 0, -1) if _is_reply(items[at])),
+            0,
         )
         replies = sum(map(_is_reply, self._items[start:]))  # that the last request had from there on
         old = (at for at in reversed(range(len(self._messages))) if _is_reply(self._messages[at]))
@@ -182,7 +186,7 @@ class Converter:
         return {**body, "messages": self._messages}
 
 
-def common_length(one: Sequence[object], other: Sequence[object]) -> int:
+def common_prefix_length(one: Sequence[object], other: Sequence[object]) -> int:
     """Return how many items two sequences start with alike."""
     return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))
 
@@ -199,7 +203,7 @@ def _model(request: Any) -> str:
     return str(dig(request, ("model",)) or dig(request, ("modelId",)) or "")
 
 
-def _kind(request: Json) -> tuple[object, ...]:
+def _model_and_keys(request: Json) -> tuple[object, ...]:
     """Return what two requests must have in common to be compared: the model and the top-level keys."""
     return _model(request), request.keys()
 
@@ -217,42 +221,53 @@ def _user_speaks(messages: list[Any], at: int) -> bool:
 
 
 def _overlap(old: list[Any], new: list[Any]) -> _Overlap:
-    """Return their common start or, where a window has slid or an old message changed, what follows."""
-    prefix = _Overlap(0, common_length(old, new), 0)
+    """Return the stretch of messages that two requests share.
+
+    That is their common start or, if the start was dropped or edited, a longer stretch near the end.
+    """
+    prefix = _Overlap(start=0, end=common_prefix_length(old, new), shift=0)
     anchor = len(old) - 4  # the very last messages often differ by a cache marker
     if 2 * prefix.end >= len(old) or anchor < 0 or old[anchor] not in new[-_NEAR_THE_END:]:
         return prefix
     at = new.index(old[anchor], -_NEAR_THE_END)
-    before, after = common_length(old[:anchor][::-1], new[:at][::-1]), common_length(old[anchor:], new[at:])
-    return max(prefix, _Overlap(at - before, at + after, anchor - at), key=_Overlap.length)
+    before, after = (
+        common_prefix_length(old[:anchor][::-1], new[:at][::-1]),
+        common_prefix_length(old[anchor:], new[at:]),
+    )
+    return max(prefix, _Overlap(start=at - before, end=at + after, shift=anchor - at), key=_Overlap.length)
 
 
-def _shortened(
-    earlier: _Earlier[T], request: Json, shared: _Overlap, special: list[int], plain: _Plain
+def _without_shared_turns(
+    earlier: _Earlier[T], request: Json, shared: _Overlap, not_plain: list[int], plain: _Plain
 ) -> _Repeat[T] | None:
-    """Leave out whole turns, each from a reply up to the next reply, and keep the last that is shared."""
-    old, new = earlier.request["messages"], request["messages"]
-    start, old_start, old_end = shared.start, shared.start + shared.shift, shared.end + shared.shift
+    """Return both requests without the plain turns that they share, or None if that saves under half.
 
-    def turn_at(at: int) -> int:
+    A turn runs from a reply up to the next reply. The last shared turn is kept.
+    """
+    old, new = earlier.request["messages"], request["messages"]
+    start = shared.start
+    old_start, old_end = shared.start + shared.shift, shared.end + shared.shift
+
+    def start_of_turn(at: int) -> int:
         return next((first for first in range(at, start, -1) if _starts_turn(new, first)), start)
 
-    def turn_after(at: int) -> int:
+    def next_turn(at: int) -> int:
         return next((first for first in range(at + 1, end) if _starts_turn(new, first)), end)
 
-    last, ends = shared.end - 1, ((old, old_end), (new, shared.end))
+    last = shared.end - 1
+    ends = ((old, old_end), (new, shared.end))
     speaks_anew = any(_user_speaks(each, at) for each, first in ends for at in range(first, len(each)))
     if plain.drops_thinking and (speaks_anew or start or old_start):
         spoke = (at for at in range(last, start, -1) if _user_speaks(new, at))
         last = next(spoke, start if speaks_anew else last)
-    end = turn_at(last)
-    ends_plainly = max(earlier.special, default=0) < old_end and max(special, default=0) < shared.end
+    end = start_of_turn(last)
+    ends_plainly = max(earlier.not_plain, default=0) < old_end and max(not_plain, default=0) < shared.end
     if end == start or (plain.at_the_end and not ends_plainly):
         return None
     # A turn that is not plain stays, with the next, which may hold the result of its server tool.
-    kept = set(range(start, turn_after(turn_after(start))))
-    for at in special:
-        kept.update(range(turn_at(at), turn_after(turn_after(at))) if start <= at < end else ())
+    kept = set(range(start, next_turn(next_turn(start))))
+    for at in not_plain:
+        kept.update(range(start_of_turn(at), next_turn(next_turn(at))) if start <= at < end else ())
     if 2 * (end - start - len(kept)) < len(new):
         return None
     middle = [new[at] for at in sorted(kept)]

@@ -12,7 +12,7 @@ from ..counting.prices import Prices
 from ..counting.usage import Usage
 from ..formats.protocol import find_format
 from ..specs import Specs
-from .advice import WORTH_TELLING
+from .advice import MIN_SAVING_SHARE
 from .bill import priced
 from .calls import Call, native_request
 from .conversations import Conversation
@@ -30,6 +30,7 @@ Track = Callable[[Sequence[Turn], str], Iterable[Turn]]  # shows the progress of
 _ROUND_WINDOWS = [step * 10**power for power in range(2, 6) for step in (10, 15, 20, 30, 40, 50, 60, 80)]
 _MOST_WINDOWS = 6  # that are tried, where the user names none
 _LEAST_ROOM = 0.1  # of the longest history: the smallest window that is tried has room for so much
+_LEAST_HISTORY = 2000  # tokens: and at least for so many, since a smaller window holds hardly a turn
 _SMALLEST = 10_000  # tokens that are recommended where no cut pays, so that a short log sets no trap
 _WORTH_A_CUT = 0.05  # of the bill: for a smaller saving, nothing should be left out
 _LONG_MARKERS = 'Add `cache="1h"`, so that the cache outlasts the pauses.'
@@ -47,16 +48,17 @@ def replay(
     paid: list[Usage] = []  # for every call, also those that cannot be replayed
     left_out: dict[int, str] = {}
 
-    def billing() -> Iterator[Call]:
+    def calls_noting_usage() -> Iterator[Call]:
         for call in calls:
-            paid.extend([priced(call.usage, call, prices)] if call.usage else [])
+            if call.usage:
+                paid.append(priced(call.usage, call, prices))
             yield call
 
     with open_prompts(specs) as prompts:
         sizes = Sizes(prompts)
-        turns = list(read_turns(billing(), prompts, sizes, left_out))
+        turns = list(read_turns(calls_noting_usage(), prompts, sizes, left_out))
 
-        def tried(window: int | None, cache: Any = True) -> Trial:
+        def run_trial(window: int | None, cache: Any = True) -> Trial:
             trial = Trial(window, prompts, sizes, prices, cache)
             name = f"Window {window:,}" if window else "Untrimmed"
             for turn in track(turns, name if cache is True else f"{name}, cached for an hour"):
@@ -64,22 +66,25 @@ def replay(
                     trial.run(turn)
             return trial
 
-        whole = tried(None)
+        whole = run_trial(None)
         untrimmed = whole.to_json(total(whole.rows).cost)
-        head = max(sum(sizes.of(turn.prompt)[: turn.prompt.head]) for turn in turns)
-        trials = {size: tried(size) for size in sorted(set(windows)) or _range(head, untrimmed["largest"])}
+        head = max(sum(sizes.of(turn.prompt)[: turn.prompt.messages_start]) for turn in turns)
+        trials = {
+            size: run_trial(size)
+            for size in sorted(set(windows)) or _default_windows(head, untrimmed["largest"])
+        }
         results = [trial.to_json(untrimmed["usage"]["cost"]) for trial in trials.values()]
         choice = _recommend(results, untrimmed) if len(set(windows)) != 1 else None
         shown = trials.get(choice["window"] if choice else min(trials, default=0))
         advice = _window_advice(choice)
         if (choice or shown) and _has_long_pause(turns):
             usual = shown or whole
-            saving = _saving(usual, tried(usual.window, "1h"))
-            advice += [{"code": "cache-1h", "saving": saving, "summary": _LONG_MARKERS}] * bool(saving)
-            choice = _with_long_markers(choice, saving) if choice and saving else choice
+            if saving := _saving(usual, run_trial(usual.window, cache="1h")):
+                advice.append({"code": "cache-1h", "saving": saving, "summary": _LONG_MARKERS})
+                choice = choice and _with_long_markers(choice, saving)
         last_cut = outline(shown.last_cut, prompts, sizes) if shown and shown.last_cut else None
     return {
-        "ok": all(map(_is_sound, results)) if windows else bool(choice),
+        "ok": all(map(_all_requests_fit, results)) if windows else bool(choice),
         "recommended": choice,
         "advice": sorted(advice, key=lambda item: -item["saving"]),
         "billed": usage_json(sum(paid, Usage())) if paid else None,
@@ -97,7 +102,7 @@ def request_at(calls: Iterable[Call], window: int, number: int, specs: Specs) ->
     logged: list[Call] = []  # the call of that number, or else the only one, which stands for several
     left_out: dict[int, str] = {}
 
-    def watched() -> Iterator[Call]:
+    def calls_noting_wanted() -> Iterator[Call]:
         for at, call in enumerate(calls, 1):
             if at in (1, number):
                 logged[:] = [call]
@@ -105,10 +110,8 @@ def request_at(calls: Iterable[Call], window: int, number: int, specs: Specs) ->
 
     with open_prompts(specs) as prompts:
         sizes = Sizes(prompts)
-        turns, trial = (
-            list(read_turns(watched(), prompts, sizes, left_out)),
-            Trial(window, prompts, sizes, None),
-        )
+        turns = list(read_turns(calls_noting_wanted(), prompts, sizes, left_out))
+        trial = Trial(window, prompts, sizes, prices=None)
         wanted = next((turn for turn in turns if turn.number == number), None)
         if not wanted:
             reason = left_out.get(number) or f"the last is request {turns[-1].number}"
@@ -118,7 +121,8 @@ def request_at(calls: Iterable[Call], window: int, number: int, specs: Specs) ->
                 with suppress(TokenBudgetError):
                     trial.run(turn)
         outcome = trial.run(wanted)
-        request, (call,) = wanted.without_filler(outcome.request), logged
+        request = wanted.without_filler(outcome.request)
+        (call,) = logged
         if call.native:
             request = (
                 find_format(call.format, specs)
@@ -128,16 +132,16 @@ def request_at(calls: Iterable[Call], window: int, number: int, specs: Specs) ->
         return request, {"window": window, **outline(outcome, prompts, sizes)}
 
 
-def _range(head: int, largest: int) -> list[int]:
+def _default_windows(head: int, largest: int) -> list[int]:
     """Return round windows that hold the system prompt and tools, and that need a cut."""
-    least = head + max(_LEAST_ROOM * (largest - head), 2000)
+    least = head + max(_LEAST_ROOM * (largest - head), _LEAST_HISTORY)
     windows = [window for window in _ROUND_WINDOWS if least <= window < largest]
     if len(windows) <= _MOST_WINDOWS:
         return windows
     return [windows[round(at * (len(windows) - 1) / (_MOST_WINDOWS - 1))] for at in range(_MOST_WINDOWS)]
 
 
-def _is_sound(result: Json) -> bool:
+def _all_requests_fit(result: Json) -> bool:
     """Return whether every request of a trial could be sent, and fitted its window."""
     return not result["not_sent"] and not result["over"]
 
@@ -146,16 +150,19 @@ def _recommend(results: list[Json], untrimmed: Json) -> Json | None:
     """Choose the window at which the saving, times the share of the history that is kept, is greatest."""
     if untrimmed["not_sent"] == untrimmed["usage"]["requests"]:
         return None
-    whole = _weight(untrimmed)
-    if worthwhile := [run for run in results if _is_sound(run) and _weight(run) < (1 - _WORTH_A_CUT) * whole]:
-        chosen = max(worthwhile, key=lambda run: (whole - _weight(run)) * run["kept_tokens"])
-        window, reason = (
-            chosen["window"],
-            "Of the windows tried, it best balances what is saved and what is kept.",
-        )
+    whole = _comparable_cost(untrimmed)
+    if worthwhile := [
+        run
+        for run in results
+        if _all_requests_fit(run) and _comparable_cost(run) < (1 - _WORTH_A_CUT) * whole
+    ]:
+        chosen = max(worthwhile, key=lambda run: (whole - _comparable_cost(run)) * run["kept_tokens"])
+        window = chosen["window"]
+        reason = "Of the windows tried, it best balances what is saved and what is kept."
     else:  # a tenth to spare, since the manager cuts a little before the window is full
         roomy = (window for window in _ROUND_WINDOWS if window >= max(1.1 * untrimmed["largest"], _SMALLEST))
-        chosen, window = untrimmed, next(roomy, _ROUND_WINDOWS[-1])
+        chosen = untrimmed
+        window = next(roomy, _ROUND_WINDOWS[-1])
         reason = "No window that was tried saves a twentieth of the bill, and this one holds the whole run."
     cost, before = chosen["usage"]["cost"], untrimmed["usage"]["cost"]
     return {
@@ -169,7 +176,7 @@ def _recommend(results: list[Json], untrimmed: Json) -> Json | None:
     }
 
 
-def _weight(result: Json) -> float:
+def _comparable_cost(result: Json) -> float:
     """Return the bill or, with no price, its worth in fresh input tokens at Claude's usual ratios."""
     usage = result["usage"]
     if usage["cost"] is not None:
@@ -198,7 +205,7 @@ def _has_long_pause(turns: list[Turn]) -> bool:
 def _saving(usual: Trial, changed: Trial) -> float:
     """Return what the change saves, or 0 if that is unknown or not worth telling."""
     before, after = total(usual.rows).cost, total(changed.rows).cost
-    if before is None or after is None or before - after <= WORTH_TELLING * before:
+    if before is None or after is None or before - after <= MIN_SAVING_SHARE * before:
         return 0
     return round(before - after, 9)
 

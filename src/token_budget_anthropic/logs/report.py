@@ -18,7 +18,7 @@ _SHOWN = 3  # of the models that a note lists
 
 @dataclass
 class Row:
-    """One request."""
+    """One request's row in a report: its usage, and what was found about it."""
 
     number: int
     name: str
@@ -27,18 +27,20 @@ class Row:
     account: str = ""
     usage: Usage = Usage(requests=1)  # noqa: RUF009
     state: str = ""  # such as "estimated", "summary", "no reply", "broke off", or an error's status
-    marks: list[Finding] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
     # What advice needs to work out its cost under another policy.
     prices: TokenPrices = TokenPrices()  # noqa: RUF009
     pause: float | None = None  # seconds since the request whose cache entry it could have read
-    life: int = FIVE_MINUTES  # of that entry
-    is_marked: bool = False  # whether it is cached through markers, and not on the server's own account
-    stands_alone: bool = False  # whether it is its conversation's only request
+    ttl: int = FIVE_MINUTES  # of that entry
+    is_cached_by_markers: bool = (
+        False  # whether it is cached through markers, and not on the server's own account
+    )
+    is_only_request: bool = False  # whether it is its conversation's only request
 
     def to_json(self) -> Json:
         head = {"number": self.number, "name": self.name, "model": self.model, "state": self.state}
-        return {**head, **usage_json(self.usage), "marks": list(map(finding_json, self.marks))}
+        return {**head, **usage_json(self.usage), "marks": list(map(finding_json, self.findings))}
 
 
 def total(rows: Iterable[Row]) -> Usage:
@@ -63,7 +65,9 @@ def conversations_json(rows: list[Row]) -> list[Json]:
     Where one file holds several conversations with no names, they are numbered after the file's name.
     """
     groups = by_conversation(rows)
-    sharing, seen, conversations = Counter(group[0].conversation.name for group in groups), Counter[str](), []
+    name_counts = Counter(group[0].conversation.name for group in groups)
+    seen: Counter[str] = Counter()
+    conversations = []
     for number, group in enumerate(groups, 1):
         name = group[0].conversation.name
         seen[name] += 1
@@ -71,7 +75,7 @@ def conversations_json(rows: list[Row]) -> list[Json]:
         conversations.append(
             {
                 "number": number,
-                "name": f"{name}#{seen[name]}" if sharing[name] > 1 else name,
+                "name": f"{name}#{seen[name]}" if name_counts[name] > 1 else name,
                 "account": next(
                     (each for each, requests in accounts.items() if requests == len(group)), None
                 ),
@@ -132,6 +136,6 @@ def notes_on_reading(tally: Tally, rows: list[Row]) -> list[str]:
         notes.append(f"Skipped {counted(len(files), 'file')}. {files[0]}")
     unpriced = (row for row in rows if row.usage.cost is None and row.usage.total_input_tokens)
     if models := sorted({row.model[:60] or "an unnamed model" for row in unpriced}):
-        more = [f"{len(models) - _SHOWN} more"] * (len(models) > _SHOWN)
+        more = [f"{len(models) - _SHOWN} more"] if len(models) > _SHOWN else []
         notes.append(f"No price is known for {listed(models[:_SHOWN] + more)}. Give one with --prices.")
     return notes

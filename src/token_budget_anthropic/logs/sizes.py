@@ -24,9 +24,10 @@ class Sizes:
 
     def of(self, prompt: Prompt) -> list[int]:
         """Return the tokens of each part. The first also has what the API adds for tools."""
-        sizes = self.of_keys(self._prompts.shown(prompt), prompt.model)
-        if prompt.tools and sizes:
-            sizes[0] += self._specs.models.find(prompt.model).tool_prompt[0]
+        sizes = self.of_keys(self._prompts.visible_keys(prompt), prompt.model)
+        if prompt.tool_count and sizes:
+            tool_prompt_tokens = self._specs.models.find(prompt.model).tool_prompt[0]  # for tool_choice auto
+            sizes[0] += tool_prompt_tokens
         return sizes
 
     def of_keys(self, keys: Sequence[int], model: str) -> list[int]:
@@ -43,16 +44,18 @@ class Sizes:
             return list(map(known.get, keys, map(guessed.get, keys, repeat(0))))
 
     def measure(self, prompt: Prompt, total: int) -> list[int]:
-        """Share out a request's real size, less that of its known parts, among its new ones. Return all.
+        """Return the tokens of each part, given the request's real `total`, and remember them.
 
-        In a transcript, what is left over belongs to the system prompt and tools.
+        Parts that were measured before keep their size. New ones share the rest, in proportion to their
+        estimates. In a transcript, what is left over belongs to the system prompt and tools.
         """
         known = self._measured[self._tokenizer(prompt.model)]
-        keys, head = self._prompts.shown(prompt), prompt.head - 1
+        keys = self._prompts.visible_keys(prompt)
+        unlogged_at = prompt.messages_start - 1  # in a transcript, the stand-in for system prompt and tools
         new = {key: self.estimate(key, prompt.model) for key in filterfalse(known.__contains__, keys)}
         known.update(new)
         sizes = self.of(prompt)
-        if (estimate := sum(new.values())) and not (prompt.is_partial and keys[head] in new):
+        if (estimate := sum(new.values())) and not (prompt.is_partial and keys[unlogged_at] in new):
             scale = (total - sum(sizes) + estimate) / estimate
             scale = min(max(scale, 1 / _MAX_CORRECTION), _MAX_CORRECTION)
             known.update((key, round(size * scale)) for key, size in new.items())
@@ -61,7 +64,7 @@ class Sizes:
             for at in compress(count(), map(new.__contains__, keys)):
                 sizes[at] += known[keys[at]] - new[keys[at]]
         if prompt.is_partial:
-            sizes[head] = known[keys[head]] = max(sizes[head] + total - sum(sizes), 0)
+            sizes[unlogged_at] = known[keys[unlogged_at]] = max(sizes[unlogged_at] + total - sum(sizes), 0)
         return sizes
 
     def set(self, key: int, model: str, tokens: int) -> None:

@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 
 
 class Trial:
-    """`window` is the manager's `max_tokens`, and `cache` its option of that name."""
+    """Replays turns through a manager with `window` as its `max_tokens`, and with its option `cache`."""
 
     def __init__(
         self, window: int | None, prompts: Prompts, sizes: Sizes, prices: Prices | None, cache: Any = True
@@ -47,9 +47,9 @@ class Trial:
         self._linter = Linter(prompts.specs)
         self._cache = PromptCache(prompts)
         self._last: dict[Conversation, Prompt] = {}
-        self._held: Counter[int] = Counter()  # how often the app gave each part, by its key
+        self._given: Counter[int] = Counter()  # how often the app gave each part, by its key
         self._kept: Counter[int] = Counter()  # and how often it was sent word for word
-        self._held_tokens = self._kept_tokens = self._faults = 0
+        self._given_tokens = self._kept_tokens = self._faults = 0
 
     def run(self, turn: Turn) -> Outcome:
         """Send a turn through the manager, add its row, and return what was sent.
@@ -62,18 +62,15 @@ class Trial:
         try:
             outcome = self._exchange(turn, row)
         except TokenBudgetError as error:
-            row.state, row.marks = (
-                "not sent",
-                [Finding("refusal", "", f"the budget raised an error: {error}")],
-            )
+            row.state = "not sent"
+            row.findings = [Finding("refusal", "", f"the budget raised an error: {error}")]
             raise
-        last, self._last[turn.conversation] = self._last.get(turn.conversation), outcome.prompt
+        last = self._last.get(turn.conversation)
+        self._last[turn.conversation] = outcome.prompt
         self._count_kept(turn.prompt, outcome.prompt)
-        self._mark(outcome, last)
-        if self.window:
-            self._faults += bool(
-                predict_rejection(call._replace(request=outcome.request), self._linter, fits=True)
-            )
+        self._add_findings(outcome, last)
+        if self.window and predict_rejection(call._replace(request=outcome.request), self._linter, fits=True):
+            self._faults += 1
         return outcome
 
     def _exchange(self, turn: Turn, row: Row) -> Outcome:
@@ -114,54 +111,56 @@ class Trial:
 
     def _count_kept(self, own: Prompt, sent: Prompt) -> None:
         """Add up how much of the app's `own` history was sent word for word."""
-        held = own.keys[own.head :]
-        kept = list(filter(set(sent.keys).__contains__, held))
-        self._held.update(held)
+        given = own.keys[own.messages_start :]
+        kept = list(filter(set(sent.keys).__contains__, given))
+        self._given.update(given)
         self._kept.update(kept)
-        self._held_tokens += sum(self._sizes.of_keys(held, own.model))
+        self._given_tokens += sum(self._sizes.of_keys(given, own.model))
         self._kept_tokens += sum(self._sizes.of_keys(kept, own.model))
 
-    def _mark(self, outcome: Outcome, last: Prompt | None) -> None:
+    def _add_findings(self, outcome: Outcome, last: Prompt | None) -> None:
         """Note on the row any cut since the `last` request, shortened new content, or excess size."""
-        turn, _, sent, row = outcome
-        size, own = row.usage.total_input_tokens, set(turn.prompt.keys)
+        turn, sent, row = outcome.turn, outcome.prompt, outcome.row
+        size = row.usage.total_input_tokens
+        own = set(turn.prompt.keys)
         is_cut = last and turn.grew and not sent.extends(last)
         if last and is_cut and (gone := left_out((part for part in last.history if part.key in own), sent)):
-            row.marks.append(Finding("cut", "", f"left out or changed {gone}"))
+            row.findings.append(Finding("cut", "", f"left out or changed {gone}"))
             self.last_cut = outcome
         if new := left_out(
             (part for part in turn.prompt.history[turn.repeated :] if part.owner == "user"), sent
         ):
-            row.marks.append(Finding("shortened", "", f"{new} not sent whole"))
+            row.findings.append(Finding("shortened", "", f"{new} not sent whole"))
         window = self.window or self._prompts.specs.models.find(sent.model).window
         if size > window:
             summary = f"has {size:,} tokens by the log's `usage`, which is over the window of {window:,}"
-            row.marks.append(Finding("over", "", summary))
+            row.findings.append(Finding("over", "", summary))
 
     def to_json(self, untrimmed: float | None) -> Json:
         """Return the trial's bill, its cuts, and how much it kept.
 
         `untrimmed` is the bill to compare with.
         """
-        usage, marks = total(self.rows), Counter(finding.kind for row in self.rows for finding in row.marks)
-        comparable = usage.cost is not None and untrimmed and not marks["refusal"]
-        held, kept = Counter[str](), Counter[str]()
-        for key, times in self._held.items():
+        usage = total(self.rows)
+        counts = Counter(finding.kind for row in self.rows for finding in row.findings)
+        comparable = usage.cost is not None and untrimmed and not counts["refusal"]
+        given, kept = Counter[str](), Counter[str]()
+        for key, times in self._given.items():
             kind = kind_of(self._prompts.parts[key])
-            held[kind] += times
+            given[kind] += times
             kept[kind] += self._kept[key]
         return {
             "window": self.window,
             "usage": usage_json(usage),
             "share_of_untrimmed": (rounded(usage.cost) or 0) / (untrimmed or 1) if comparable else None,
             "largest": max(row.usage.total_input_tokens for row in self.rows),
-            "cuts": marks["cut"],
-            "cut_at": [row.number for row in self.rows if any(mark.kind == "cut" for mark in row.marks)],
-            "shortened": marks["shortened"],
-            "not_sent": marks["refusal"],
-            "over": marks["over"],
+            "cuts": counts["cut"],
+            "cut_at": [row.number for row in self.rows if any(mark.kind == "cut" for mark in row.findings)],
+            "shortened": counts["shortened"],
+            "not_sent": counts["refusal"],
+            "over": counts["over"],
             "faults": self._faults,
-            "kept": {kind: kept[kind] / held[kind] for kind in sorted(held)},
-            "kept_tokens": self._kept_tokens / self._held_tokens if self._held_tokens else 1.0,
+            "kept": {kind: kept[kind] / given[kind] for kind in sorted(given)},
+            "kept_tokens": self._kept_tokens / self._given_tokens if self._given_tokens else 1.0,
             "conversations": conversations_json(self.rows),
         }

@@ -22,19 +22,24 @@ def percent(share: float | None) -> str:
 
 def counted(number: int, noun: str) -> str:
     """Write "1 request", "2 cache misses" or "1,000 entries"."""
-    if number != 1 and noun.endswith("ry"):
+    if number == 1:
+        return f"1 {noun}"
+    if noun.endswith("ry"):
         return f"{number:,} {noun[:-1]}ies"
-    return f"{number:,} {noun}{('es' if noun.endswith('s') else 's') * (number != 1)}"
+    return f"{number:,} {noun}{'es' if noun.endswith('s') else 's'}"
 
 
 def listed(words: Sequence[str]) -> str:
+    """Write "a", "a and b" or "a, b and c"."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def duration(seconds: float) -> str:
-    units = [(3600, "hour"), (60, "minute")]
-    size, unit = next((unit for unit in units if seconds >= 2 * unit[0]), (1, "second"))
-    return counted(round(seconds / size), unit)
+    """Write a time in the largest unit of which it has at least two."""
+    for size, unit in ((3600, "hour"), (60, "minute")):
+        if seconds >= 2 * size:
+            return counted(round(seconds / size), unit)
+    return counted(round(seconds), "second")
 
 
 def numbered(noun: str, numbers: Sequence[int]) -> str:
@@ -70,14 +75,15 @@ def reading(records: Json) -> str:
 def verdict(report: Json) -> str:
     """Write the first line of `explain`: what problems were found, or that there were none."""
     problems, unread = report["causes"] + report["unexplained"], report["unread"]
-    buts = [f"{counted(unread, 'entry')} could not be read"] * bool(unread)
+    caveats = [f"{counted(unread, 'entry')} could not be read"] if unread else []
     if without := report["without_usage"]:
-        buts.append(f"no usage could be read for {counted(without, 'request')}")
+        caveats.append(f"no usage could be read for {counted(without, 'request')}")
     if not problems and not report["ok"]:
-        return f"{listed(buts).capitalize()}, so the log cannot be judged."
-    buts += [f"{counted(report['failed'], 'request')} failed"] * bool(report["failed"])
+        return f"{listed(caveats).capitalize()}, so the log cannot be judged."
+    if report["failed"]:
+        caveats.append(f"{counted(report['failed'], 'request')} failed")
     if report["ok"]:
-        return f"No request was rejected or missed the cache{f', but {listed(buts)}' if buts else ''}."
+        return f"No request was rejected or missed the cache{f', but {listed(caveats)}' if caveats else ''}."
     counts = [
         counted(number, noun)
         for kind, noun in (
@@ -105,7 +111,7 @@ def item_size(item: Json) -> str:
 
 
 def costliest(spenders: list[Json]) -> list[Json]:
-    """Sort conversations or accounts."""
+    """Return conversations or accounts by cost, and then by input tokens, highest first."""
     return sorted(spenders, key=lambda s: (-(s["usage"]["cost"] or 0), -s["usage"]["total_input_tokens"]))
 
 
@@ -215,14 +221,19 @@ def outline_heading(outline: Json) -> str:
 
 
 def outline_rows(outline: Json, everything: bool) -> list[Json]:
-    """Return its blocks. As a rule, one row stands for the middle of a long run of kept ones."""
-    rows = [
-        {"state": "kept", "name": "system prompt and tools", "excerpt": "", "tokens": outline["head_tokens"]}
-    ]
+    """Return a row for each block. Without `everything`, one stands for the middle of a long kept run."""
+    head = {
+        "state": "kept",
+        "name": "system prompt and tools",
+        "excerpt": "",
+        "tokens": outline["head_tokens"],
+    }
+    rows = [head] if outline["head_tokens"] else []
     for state, run in groupby(outline["blocks"], lambda block: block["state"]):
         blocks = list(run)
-        if state == "kept" and len(blocks) > 6 and not everything:
-            tokens = sum(block["tokens"] for block in blocks[2:-2])
-            blocks[2:-2] = [{**rows[0], "name": f"… {len(blocks) - 4} more blocks", "tokens": tokens}]
+        middle = blocks[2:-2]
+        if state == "kept" and len(middle) > 2 and not everything:
+            tokens = sum(block["tokens"] for block in middle)
+            blocks[2:-2] = [{**head, "name": f"… {len(middle)} more blocks", "tokens": tokens}]
         rows += blocks
-    return rows if outline["head_tokens"] else rows[1:]
+    return rows

@@ -42,13 +42,14 @@ _HEADERS = re.compile(r"HTTP/\S+ (\d{3}).*?\r?\n\r?\n", re.DOTALL)  # as `curl -
 
 
 def files_under(path: Path) -> list[Path]:
+    """Return the files below a folder that may hold traffic, sorted, without hidden ones."""
     found = (file for file in path.rglob("*") if file.is_file())
     shown = (file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts))
     return sorted(filter(_may_hold_traffic, shown))
 
 
 def files_in(paths: Sequence[Path]) -> list[Path]:
-    """Return the paths with each folder's files in its place. With no paths, it is standard input."""
+    """Return the paths with each folder replaced by its files. With no paths, return standard input's."""
     return [
         file for path in paths or [Path("-")] for file in (files_under(path) if path.is_dir() else [path])
     ]
@@ -69,29 +70,31 @@ def iter_samples(path: Path, watch: Watch | None = None, tally: Tally | None = N
     Entries that are no call to a model are only counted, in `tally`.
     """
     name, tally = name_of(path), tally or Tally()
-    waiting: list[Sample] | None = []  # problems count only in a file that proves to hold traffic
+    has_traffic = False
+    early_problems: list[Sample] = []  # held back, since they count only in a file that holds traffic
     try:
         with ExitStack() as stack:
             for sample in _samples(Scanner(_open(path, stack, watch), name, MAX_BYTES), path):
                 if sample.passed_over:
                     tally.passed_over[sample.passed_over] += 1
                     continue
-                if waiting is not None and not sample.parts:
-                    waiting.append(sample)
+                if not has_traffic and not sample.parts:
+                    early_problems.append(sample)
                     continue
-                yield from waiting or ()
+                if not has_traffic:
+                    has_traffic = True
+                    yield from early_problems
                 yield sample._replace(file=name)
-                waiting = None
     except UnicodeDecodeError:
         raise FileError(f"{name}: is not UTF-8; save it as UTF-8") from None
     except (OSError, EOFError, zlib.error) as error:
         raise FileError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
-    if waiting is not None:
-        raise NotTrafficError(waiting[0].problem if waiting else f"{name}: {NO_TRAFFIC}")
+    if not has_traffic:
+        raise NotTrafficError(early_problems[0].problem if early_problems else f"{name}: {NO_TRAFFIC}")
 
 
 def sound(samples: Iterable[Sample]) -> list[Sample]:
-    """Return the samples, unless one of them could not be read."""
+    """Return the samples as a list. Raise if one of them could not be read."""
     samples = list(samples)
     if problems := [sample.problem for sample in samples if sample.problem]:
         raise FileError(problems[0])
@@ -133,7 +136,7 @@ def _samples(scanner: Scanner, path: Path) -> Iterator[Sample]:
         status = int(headers[1])
     if status and status >= 400:
         body = as_error(read_body(scanner.rest(), name))
-        yield Sample(name, {"response": body}, is_rejection(status, body), status=status)
+        yield Sample(name, {"response": body}, rejected=is_rejection(status, body), status=status)
     elif scanner.next_character() in ("{", "["):
         yield from from_documents(scanner.documents(), name)
     elif CASSETTE.search(text := scanner.rest()):

@@ -84,12 +84,13 @@ def _bedrock_events(body: bytes) -> list[Any]:
     if frames := _INVOKE_FRAME.findall(body):
         return [json.loads(b64decode(frame)) for frame in frames]
     events, at = [], 0
-    while at + 16 <= len(body):
+    prelude, checksum = 12, 4  # bytes before the headers, and after the JSON
+    while at + prelude + checksum <= len(body):
         size, header_size = unpack_from(">II", body, at)
-        start = at + 12 + header_size
+        start = at + prelude + header_size
         if not start < at + size <= len(body) or not (kind := _FRAME_TYPE.search(body, at, start)):
             break
-        events.append({kind[1].decode(): json.loads(body[start : at + size - 4])})
+        events.append({kind[1].decode(): json.loads(body[start : at + size - checksum])})
         at += size
     return events
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from ...core.values import Json, dig, omit
@@ -17,7 +17,7 @@ from .transcripts import from_messages, from_transcript, is_message
 NO_TRAFFIC = "holds no request, response or stream"
 
 # Where logs, batches, HAR files, the VCR family, LiteLLM and Bedrock's invocation logs keep each thing.
-_PLACES = {
+_LOCATIONS = {
     "request": "request.postData.text request.parsed_body request.body.string request.body.base64_string "
     "request.body request params request_body input.inputBodyJson",
     "response": "response.content.text response.parsed_body response.body.string response.body.base64_string "
@@ -30,7 +30,7 @@ _PLACES = {
     "url": "request.url request.uri url",
     "entries": "requests interactions http_interactions log.entries",
 }
-_PATHS = {what: [tuple(path.split(".")) for path in paths.split()] for what, paths in _PLACES.items()}
+_PATHS = {what: [tuple(path.split(".")) for path in paths.split()] for what, paths in _LOCATIONS.items()}
 _MODEL_URL = re.compile(
     r"/(messages|(?P<openai>chat/completions))/?(\?|$)|/models?/(?P<model>[^?]*?)"
     r"(/invoke(-with-response-stream)?|:(streamR|r)awPredict|/(?P<converse>converse))"
@@ -44,21 +44,27 @@ _BEDROCK_COUNTS = {
 }
 
 
+class _Found(NamedTuple):
+    path: tuple[str, ...]
+    value: Any
+
+
 def from_documents(documents: Iterator[Document], name: str) -> Iterator[Sample]:
     """Yield the samples in a file's JSON values.
 
     Events, messages and a session's lines belong with their neighbours. Any other entry stands alone.
     """
-    session, kind = Session(), ""
+    session = Session()
+    kind = ""  # of the last value
     problems: list[Sample] = []
     unknown: list[Sample] = []  # entries of an unknown type, which are no fault in a session
 
     def kind_of(document: Document) -> tuple[str, int]:
         nonlocal kind
         value = document.value
-        if is_session_line(value) or (kind == "line" and _has_only_a_type(value)):
+        if is_session_line(value) or (kind == "line" and _is_other_typed_entry(value)):
             kind = "line"
-        elif event_format(value) or (kind == "event" and _has_only_a_type(value)):
+        elif event_format(value) or (kind == "event" and _is_other_typed_entry(value)):
             kind = "event"
         else:
             kind = "message" if is_message(value) else "entry"
@@ -77,11 +83,14 @@ def from_documents(documents: Iterator[Document], name: str) -> Iterator[Sample]
         elif found == "message":
             yield from from_messages(run, name)
         elif found == "line":
-            yield from (passed_over(name, "with no message") for line in run if not session.add(line.value))
+            for line in run:
+                has_message = session.add(line.value)
+                if not has_message:
+                    yield passed_over(name, "with no message")
         else:
             for document in run:
                 for sample in samples_in(document.value, document.name):
-                    if sample.problem and _has_only_a_type(document.value):
+                    if sample.problem and _is_other_typed_entry(document.value):
                         unknown.append(sample)
                     else:
                         yield sample
@@ -92,7 +101,7 @@ def from_documents(documents: Iterator[Document], name: str) -> Iterator[Sample]
 
 
 def from_events(events: Iterable[Any], name: str) -> Iterator[Sample]:
-    """Yield each stream in a row of events."""
+    """Split consecutive events into streams, and yield a sample for each."""
     held: list[Any] = []
     count, started, chunk_id = 0, False, None
     for event in events:
@@ -119,11 +128,11 @@ def samples_in(entry: Any, name: str) -> Iterator[Sample]:
         yield Sample(name, {key: entry[key] for key in PARTS if key in entry}, fixture=entry)
     elif type(entry.get("messages")) is list and type(entry.get("replies")) is list:
         yield from_transcript(entry, name)
-    elif type(entries := _find(entry, "entries")[1]) is list and entries:
+    elif type(entries := _find(entry, "entries").value) is list and entries:
         for at, inner in enumerate(entries, 1):
-            yield from _exchange(inner if type(inner) is dict else {}, f"{name}#{at}")
+            yield from _read_exchange(inner if type(inner) is dict else {}, f"{name}#{at}")
     elif entry.keys() & {"request", "response"}:
-        yield from _exchange(entry, name)
+        yield from _read_exchange(entry, name)
     elif entry.keys() & {"messages", "max_tokens"}:
         yield _sample(name, {"request": entry})
     elif (
@@ -131,14 +140,14 @@ def samples_in(entry: Any, name: str) -> Iterator[Sample]:
         or entry.keys() & {"content", "usage"}
         or reply_format(entry)
     ):
-        time = read_time(_find(entry, "time")[1])
+        time = read_time(_find(entry, "time").value)
         yield _sample(name, {"response": entry})._replace(time=time)
     else:
-        yield from _exchange(entry, name)
+        yield from _read_exchange(entry, name)
 
 
 def as_error(body: Any) -> Any:
-    """Give the API's shape to what a proxy, a platform or an app's own logging wrote."""
+    """Return an error body in the API's shape, given one that a proxy, a platform or an app wrote."""
     if type(body) is not dict:
         return error_body(str(body))
     if type(body.get("error")) is dict:
@@ -146,32 +155,34 @@ def as_error(body: Any) -> Any:
     return {"type": "error", "error": body}
 
 
-def _exchange(entry: Json, name: str) -> Iterator[Sample]:
-    """Yield the exchange, and the problem with each body that is broken. Headers are left behind."""
-    url = unquote(str(_find(entry, "url")[1] or ""))
+def _read_exchange(entry: Json, name: str) -> Iterator[Sample]:
+    """Yield an entry's request and reply as a sample, after the first problem with a body, if any."""
+    url = unquote(str(_find(entry, "url").value or ""))
     endpoint = _MODEL_URL.search(url)
     if url and not endpoint and not _FOREIGN_URL.search(url):
         yield passed_over(name, "for another endpoint")
         return
     if label := str(entry.get("custom_id") or entry.get("id") or ""):
         name = f"{name} ({label})"
-    found = _find(entry, "status")[1]
+    found = _find(entry, "status").value
     status = int(found) if re.fullmatch(r"[1-5]\d\d", str(found)) else None
-    bodies, broken = dict.fromkeys(PARTS), []
+    bodies = dict.fromkeys(PARTS)
+    broken = []
     for part in PARTS:
         try:
             bodies[part] = _body(entry, part, name, is_error=part != "request" and (status or 0) >= 400)
         except FileError as error:
             broken.append(Sample(name, {}, problem=str(error)))
     yield from broken[:1]
-    request, response, stream = bodies.values()
+    request, response, stream = bodies["request"], bodies["response"], bodies["stream"]
     request = request or _inline_request(entry)
     has_messages = dig(request, ("messages",)) is not None
     if not has_messages and (foreign := next(filter(foreign_name, (request, response)), None)):
         yield unreadable(name, unknown_shape(foreign))
         return
     if url and not has_messages and not reply_format(response):
-        yield from [] if broken else [passed_over(name, "for another endpoint")]  # at a similar address
+        if not broken:
+            yield passed_over(name, "for another endpoint")  # at a similar address
         return
 
     counting = entry.get("endpoint") == "count_tokens" or dig(response, ("input_tokens",)) is not None
@@ -179,20 +190,21 @@ def _exchange(entry: Json, name: str) -> Iterator[Sample]:
         response = None
     elif type(response) is list and response and type(response[0]) is dict:
         response, stream = None, response
-    elif response and ((status or 0) >= 400 or _find(entry, "response")[0] == ("error",)):
+    elif response and ((status or 0) >= 400 or _find(entry, "response").path == ("error",)):
         response = as_error(response)
     elif not response and not stream:
         response = _outcome_without_body(entry)
     parts = {key: part for key, part in zip(PARTS, (request, response, stream), strict=True) if part}
     if not parts:
-        yield from [] if broken else [unreadable(name, f"{NO_TRAFFIC}; {unknown_shape(entry)}")]
+        if not broken:
+            yield unreadable(name, f"{NO_TRAFFIC}; {unknown_shape(entry)}")
         return
 
     sample = _sample(name, parts, status, _stated_format(entry, endpoint))
     if type(request) is dict and (model := _model_beside(entry, endpoint)):
         parts["request"] = {"model": model, **request}
     yield sample._replace(
-        time=read_time(_find(entry, "time")[1] or _date_header(dig(entry, ("response", "headers")))),
+        time=read_time(_find(entry, "time").value or _date_header(dig(entry, ("response", "headers")))),
         original=entry["original"] if type(entry.get("original")) is dict else None,
         label=label,
         counting=counting,
@@ -204,7 +216,9 @@ def _exchange(entry: Json, name: str) -> Iterator[Sample]:
 
 def _sample(name: str, parts: Json, status: int | None = None, format: str | None = None) -> Sample:
     format = format or reply_format(parts.get("stream") or parts.get("response")) or ""
-    return Sample(name, parts, is_rejection(status, parts.get("response")), status=status, format=format)
+    return Sample(
+        name, parts, rejected=is_rejection(status, parts.get("response")), status=status, format=format
+    )
 
 
 def _stated_format(entry: Json, endpoint: re.Match[str] | None) -> str | None:
@@ -251,12 +265,12 @@ def _outcome_without_body(entry: Json) -> Json | None:
     )
 
 
-def _find(entry: Json, what: str) -> tuple[tuple[str, ...], Any]:
+def _find(entry: Json, what: str) -> _Found:
     """Return the first known path at which the entry has `what`, such as "time", and the value there."""
     for path in _PATHS[what]:
         if path[0] in entry and (value := dig(entry, path)) is not None:
-            return path, value
-    return (), None
+            return _Found(path, value)
+    return _Found(path=(), value=None)
 
 
 def _body(entry: Json, part: str, name: str, is_error: bool) -> Any:
@@ -272,7 +286,7 @@ def _body(entry: Json, part: str, name: str, is_error: bool) -> Any:
     return read_body(body, f"{name}: the {part}", encoding, strict=not is_error)
 
 
-def _has_only_a_type(value: Any) -> bool:
+def _is_other_typed_entry(value: Any) -> bool:
     """Return whether a value has a `type`, and is neither a message nor a request.
 
     Streams and sessions also hold errors, and entries of types that are yet to come.

@@ -31,12 +31,12 @@ class Scanner:
         self._largest = _CHUNK
 
     def next_character(self) -> str:
-        self._pass_blanks()
+        self._skip_blanks()
         return self._text[self._at : self._at + 1]
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         """If the pattern matches after any blanks, move past the match and return it."""
-        self._pass_blanks()
+        self._skip_blanks()
         if found := pattern.match(self._text, self._at):
             self._move(found.end())
         return found
@@ -52,38 +52,41 @@ class Scanner:
         After the first value, a line that cannot be read costs only itself.
         """
         if self.take(_HAR):
-            while (key := self._value()) and self.take(_COLON) and key != "entries":
-                self._value()
+            while (key := self._read_value()) and self.take(_COLON) and key != "entries":
+                self._read_value()
                 self.take(_COMMA)
             yield from self._items(1) if self.take(_OPEN) else ()
             return
         count = 0
-        while self._pass_blanks():
-            count, name = count + 1, f"{self.name}:{self._line}"
+        while self._skip_blanks():
+            count += 1
+            name = f"{self.name}:{self._line}"
             try:
                 if self.take(_OPEN):
                     yield from self._items(count)
                     continue
-                value = self._value()
+                value = self._read_value()
             except _InvalidError as error:
                 if count == 1:
                     raise
                 value = error
-                self._pass_line()
-            yield Document(name if count > 1 or self._pass_blanks() else self.name, value)
+                self._skip_line()
+            yield Document(name if count > 1 or self._skip_blanks() else self.name, value)
 
     def _items(self, array: int) -> Iterator[Document]:
         """Yield the items of the file's `array`th array, whose opening bracket has been read."""
-        count, closed = 0, self.take(_CLOSE)
+        count = 0
+        closed = self.take(_CLOSE)
         while not closed:
-            count, value = count + 1, self._value()
+            count += 1
+            value = self._read_value()
             if not (closed := self.take(_CLOSE)) and not self.take(_COMMA):
                 raise self._invalid("Expecting ',' delimiter", self._at)
             yield Document(self.name if closed and count == 1 else f"{self.name}:{count}", value, array)
 
-    def _value(self) -> Any:
+    def _read_value(self) -> Any:
         """Parse the next JSON value, reading more of the file until it is whole."""
-        self._pass_blanks()
+        self._skip_blanks()
         while True:
             try:
                 value, end = _decode(self._text, self._at)
@@ -99,8 +102,11 @@ class Scanner:
                 self._move(end)
                 return value
 
-    def _pass_blanks(self) -> bool:
-        """Return whether anything follows. Reads far enough ahead that the next value is likely whole."""
+    def _skip_blanks(self) -> bool:
+        """Move past white space, and return whether anything follows.
+
+        It reads a little more ahead than the largest value so far, so that the next is likely whole.
+        """
         while True:
             if len(self._text) - self._at < self._largest * 1.25:
                 self._fill(self._largest)
@@ -109,10 +115,10 @@ class Scanner:
                 return self._at < len(self._text)
             self._move(blank.end())
 
-    def _pass_line(self) -> None:
+    def _skip_line(self) -> None:
         while (end := self._text.find("\n", self._at)) < 0 and self._grow():
             pass
-        self._move(end + 1 or len(self._text))
+        self._move(end + 1 if end >= 0 else len(self._text))
 
     def _grow(self) -> bool:
         """Read about as much again as is held, and return whether there was more. Raise at the limit."""
@@ -128,17 +134,17 @@ class Scanner:
         return bool(more)
 
     def _move(self, to: int) -> None:
-        self._line, self._column = self._place(to)
+        self._line, self._column = self._line_and_column(to)
         self._at = to
 
-    def _place(self, at: int) -> tuple[int, int]:
+    def _line_and_column(self, at: int) -> tuple[int, int]:
         """Return the line and the column in the file of a position in the text that is held."""
         if (last := self._text.rfind("\n", self._at, at)) < 0:
             return self._line, self._column + at - self._at
         return self._line + self._text.count("\n", self._at, at), at - last
 
     def _invalid(self, reason: str, at: int) -> FileError:
-        line, column = self._place(at)
+        line, column = self._line_and_column(at)
         return _InvalidError(f"{self.name}: is not valid JSON: {reason}: line {line} column {column}")
 
 

@@ -11,7 +11,7 @@ from .bodies import read_body, read_time
 from .sample import Answer, Sample, error_body
 from .transcripts import transcript
 
-_MARKS = {"parentUuid", "leafUuid", "sessionId", "session_id", "messageId"}
+_SESSION_KEYS = {"parentUuid", "leafUuid", "sessionId", "session_id", "messageId"}
 _ERROR = re.compile(r"API Error: (?P<status>\d{3}) *(?P<body>.*)|Prompt is too long.*", re.DOTALL)
 
 
@@ -21,7 +21,7 @@ def is_session_line(value: Any) -> bool:
         return False
     has_message = value["type"] in ("user", "assistant", "message") and "message" in value
     is_from_pi = value["type"] in pi.LINE_TYPES and value["type"] != "message"
-    return has_message or is_from_pi or bool(value.keys() & _MARKS)
+    return has_message or is_from_pi or bool(value.keys() & _SESSION_KEYS)
 
 
 @dataclass(eq=False)
@@ -54,7 +54,7 @@ class Session:
     """Takes a file's lines in order, and then gives its conversations."""
 
     def __init__(self) -> None:
-        self._root = _Node(None, "", [])
+        self._root = _Node(parent=None, role="", content=[])
         self._nodes: list[_Node] = []
         self._lines: dict[str, _Node] = {}  # by uuid: the last message as of that line
         self._latest: dict[str, _Node] = {}  # by agent, for a line whose parent is not in the file
@@ -63,7 +63,7 @@ class Session:
         self._pi = pi.Translator()
 
     def add(self, line: Json) -> bool:
-        """Return whether the line holds a message."""
+        """Add a line of either program to the tree, and return whether it holds a message."""
         is_from_pi = line["type"] in pi.LINE_TYPES or "parentId" in line
         added = [self._add(each) for each in (self._pi.translate(line) if is_from_pi else [line])]
         return any(added)
@@ -77,9 +77,9 @@ class Session:
         content = dig(line, ("message", "content"))
         blocks = [{"type": "text", "text": content}] if type(content) is str else content
         if type(blocks) is list and line["type"] == "user":
-            node = self._user(node.results or node, blocks)
+            node = self._add_user_blocks(node.results or node, blocks)
         elif type(blocks) is list and line["type"] == "assistant":
-            node = self._assistant(node.results or node, blocks, line)
+            node = self._add_reply_blocks(node.results or node, blocks, line)
         if "uuid" in line:
             self._lines[str(line["uuid"])] = node
         self._latest[agent] = node
@@ -99,7 +99,8 @@ class Session:
             while last.children:
                 last = last.children[-1]
             messages: list[Json] = []
-            answers, path = [], last.path()
+            answers = []
+            path = last.path()
             for node in path:
                 if node.answer and node not in taken:
                     answers.append(node.answer._replace(length=len(messages)))
@@ -108,38 +109,40 @@ class Session:
             branches.append((min(order[node] for node in path[1:] if node not in taken), messages, answers))
             taken.update(path)
         for at, (_, messages, answers) in enumerate(sorted(branches, key=lambda branch: branch[0]), 1):
-            yield transcript(f"{name}#{at}" if branches[1:] else name, messages, answers)
+            yield transcript(f"{name}#{at}" if len(branches) > 1 else name, messages, answers)
 
-    def _user(self, parent: _Node, blocks: list[Any]) -> _Node:
-        """Return the node for a user's blocks. Results of the same reply's calls share one node."""
+    def _add_user_blocks(self, parent: _Node, blocks: list[Any]) -> _Node:
+        """Add a user's blocks, and return their node. Results of the same reply's calls share one node."""
         ids = (str(block["tool_use_id"]) for block in blocks if dig(block, ("tool_use_id",)))
         if caller := next((self._calls[id] for id in ids if id in self._calls), None):
-            caller.results = caller.results or self._new(caller, "user", [])
+            caller.results = caller.results or self._add_node(caller, "user", [])
             caller.results.extend(blocks)
             caller.results.content.sort(key=lambda block: not dig(block, ("tool_use_id",)))
             return caller.results
         repeated = (node for node in parent.children if node.role == "user" and node.content == blocks)
-        return next(repeated, None) or self._new(parent, "user", blocks)
+        return next(repeated, None) or self._add_node(parent, "user", blocks)
 
-    def _assistant(self, parent: _Node, blocks: list[Any], line: Json) -> _Node:
-        """Return the node for a reply, which may come on several lines, or for an error in its place."""
+    def _add_reply_blocks(self, parent: _Node, blocks: list[Any], line: Json) -> _Node:
+        """Add a line of a reply, or of an error in its place, and return its node. Replies may span lines."""
         message, time = line["message"], read_time(line.get("timestamp"))
         if message.get("model") == "<synthetic>":  # the client wrote it, perhaps to report an error
             if not (error := _ERROR.match(str(dig(blocks[0], ("text",))) if blocks else "")):
                 return parent
             body = read_body(error["body"], "")
             body = body if dig(body, ("error",)) else error_body(error["body"] or error[0])
-            return self._new(parent, "", [], Answer(0, body, time, int(error["status"] or 400)))
+            return self._add_node(
+                parent, "", [], Answer(length=0, body=body, time=time, status=int(error["status"] or 400))
+            )
         id = str(message.get("id") or len(self._nodes))
-        node = self._replies[id] = self._replies.get(id) or self._new(parent, "assistant", [])
+        node = self._replies[id] = self._replies.get(id) or self._add_node(parent, "assistant", [])
         node.extend(blocks)
         began = node.answer.time if node.answer else time
         if not line.get("isRepeated"):  # pi repeats the latest replies after a summary
-            node.answer = Answer(0, {**message, "content": node.content}, began)
+            node.answer = Answer(length=0, body={**message, "content": node.content}, time=began)
         self._calls.update({str(block["id"]): node for block in blocks if dig(block, ("id",))})
         return node
 
-    def _new(self, parent: _Node, role: str, content: list[Any], answer: Answer | None = None) -> _Node:
+    def _add_node(self, parent: _Node, role: str, content: list[Any], answer: Answer | None = None) -> _Node:
         node = _Node(parent, role, content, answer)
         parent.children.append(node)
         self._nodes.append(node)

@@ -31,7 +31,8 @@ def from_messages(documents: Iterable[Document], name: str) -> Iterator[Sample]:
 
 def from_transcript(entry: Json, name: str) -> Sample:
     """Read `messages` with `replies`, each of which gives the `index` of its message, `usage` and `time`."""
-    messages, answers = entry["messages"], []
+    messages = entry["messages"]
+    answers = []
     for reply in entry["replies"]:
         at = reply.get("index") if type(reply) is dict else None
         if type(at) is not int or not 0 <= at < len(messages) or type(messages[at]) is not dict:
@@ -41,6 +42,7 @@ def from_transcript(entry: Json, name: str) -> Sample:
 
 
 def transcript(name: str, messages: list[Any], answers: list[Answer], head: Json | None = None) -> Sample:
+    """Return a conversation as one sample. `head` holds any system prompt and tools."""
     models = [answer.body["model"] for answer in answers if answer.body.get("model")]
     request = {**({"model": models[-1]} if models else {}), **(head or {}), "messages": messages}
     return Sample(name, {"request": request}, answers=tuple(answers))
