@@ -1,18 +1,32 @@
 """Charts of requests and of shares, drawn in characters."""
 
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from rich.text import Text
 
 from ..core.values import Json
 from ..logs.wording import dollars, kind_name, label, percent
 
-_HEIGHT, _MARGIN = 8, 11
+
+class _Layer(NamedTuple):
+    """How one kind of input token is drawn."""
+
+    field: str
+    character: str
+    style: str
+    name: str
+
+
+_HEIGHT = 8  # lines
+_MARGIN = 11  # characters left of the chart, for the axis and its numbers
+_LABEL_WIDTH = 19  # characters kept free beside a table's bars, for the name of a finding
 _LAYERS = [
-    ("cache_read_input_tokens", "░", "blue", "read"),
-    ("cache_creation_input_tokens", "▓", "yellow", "written"),
-    ("input_tokens", "█", "magenta", "uncached"),
+    _Layer("cache_read_input_tokens", "░", "blue", "read"),
+    _Layer("cache_creation_input_tokens", "▓", "yellow", "written"),
+    _Layer("input_tokens", "█", "magenta", "uncached"),
 ]
+# A character and a style for each kind of finding, the most serious first.
 _SIGNS = {
     "refusal": ("x", "red"),
     "broken": ("b", "red"),
@@ -25,10 +39,10 @@ _HEADINGS = ("request", "read", "written", "uncached", "output", "cached", "cost
 _TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens", "input_tokens", "output_tokens")
 
 
-def key(rows: list[Json]) -> Text:
+def legend(rows: list[Json]) -> Text:
     """Return the chart's legend: its three layers, and the signs that these rows use."""
     kinds = {mark["kind"] for row in rows for mark in row["marks"]}
-    entries = [layer[1:] for layer in _LAYERS]
+    entries = [(layer.character, layer.style, layer.name) for layer in _LAYERS]
     entries += [(*_SIGNS[kind], kind_name(kind)) for kind in _SIGNS if kind in kinds]
     return Text("  ").join(Text.assemble((sign, style), " ", name) for sign, style, name in entries)
 
@@ -36,9 +50,10 @@ def key(rows: list[Json]) -> Text:
 def bar(row: Json, top: int, length: int) -> list[tuple[str, str]]:
     """Return a request's cells, each with its style, on a scale where `top` tokens fill the length."""
     cells: list[tuple[str, str]] = []
-    ends = accumulate(row[field] for field, *_ in _LAYERS)
-    for end, (_, cell, style, _) in zip(ends, _LAYERS, strict=True):
-        cells += [(cell, style)] * (max(round(length * end / top), bool(end)) - len(cells))
+    ends = accumulate(row[layer.field] for layer in _LAYERS)
+    for end, layer in zip(ends, _LAYERS, strict=True):
+        filled = max(round(length * end / top), 1) if end else 0  # any tokens at all take a cell
+        cells += [(layer.character, layer.style)] * (filled - len(cells))
     return cells
 
 
@@ -48,7 +63,8 @@ def columns(rows: list[Json], width: int) -> Text:
     Where requests outnumber the columns, each column shows the one that read least of those it covers.
     """
     room = max(width - _MARGIN - 1, 10)
-    count, repeat = min(len(rows), room), max(min(room // len(rows), 3), 1)
+    count = min(len(rows), room)
+    repeat = max(min(room // len(rows), 3), 1)  # a few requests get wider columns
     edges = [at * len(rows) // count for at in range(count + 1)]
     groups = [rows[start:end] for start, end in pairwise(edges) for _ in range(repeat)]
     top = max(row["total_input_tokens"] for row in rows) or 1
@@ -61,13 +77,14 @@ def columns(rows: list[Json], width: int) -> Text:
         )
         for level in reversed(range(_HEIGHT))
     ]
-    signs = [_sign(group) if at % repeat == repeat // 2 else "─" for at, group in enumerate(groups)]
+    signs = [_sign_for(group) if at % repeat == repeat // 2 else "─" for at, group in enumerate(groups)]
     ends = f"{rows[0]['number']:<{len(groups) // 2}} {rows[-1]['number']:>{(len(groups) - 1) // 2}}"
     axis = Text.assemble(f"{'0 └':>{_MARGIN}}", *signs)
     return Text("\n").join([*lines, axis, Text(f"{'request ':>{_MARGIN}}{ends}")])
 
 
-def _sign(rows: list[Json]) -> tuple[str, str] | str:
+def _sign_for(rows: list[Json]) -> tuple[str, str] | str:
+    """Return the sign of the most serious finding in these requests, or else a piece of the axis."""
     kinds = {mark["kind"] for row in rows for mark in row["marks"]}
     return next((_SIGNS[kind] for kind in _SIGNS if kind in kinds), "─")
 
@@ -89,7 +106,7 @@ def table(rows: list[Json], width: int) -> Text:
     widths = [max(map(len, column)) for column in zip(_HEADINGS, *cells, strict=True)]
     heading, *lines = (" ".join(map(str.rjust, line, widths)) for line in (_HEADINGS, *cells))
     top = max(row["total_input_tokens"] for row in rows) or 1
-    length = max(min(width - len(heading) - 19, 30), 5)
+    length = max(min(width - len(heading) - _LABEL_WIDTH, 30), 5)
     text = Text(heading)
     for row, line in zip(rows, lines, strict=True):
         labels = list(map(label, row["marks"])) or [row["state"]]
@@ -101,5 +118,6 @@ def table(rows: list[Json], width: int) -> Text:
 
 def share_bar(share: float, length: int) -> str:
     """Return a bar in eighths of a character, padded to the length."""
-    whole, eighths = divmod(max(round(8 * length * min(share, 1)), share > 0), 8)
+    filled = max(round(8 * length * min(share, 1)), 1) if share > 0 else 0
+    whole, eighths = divmod(filled, 8)
     return ("█" * whole + " ▏▎▍▌▋▊▉"[eighths]).rstrip().ljust(length)

@@ -69,7 +69,7 @@ def _print_report(report: Json, noun: str, unloaded: Path | None) -> None:
             [name, *(counts.get(column, "") for column in _COLUMNS)]
             for name, counts in report["blocks"].items()
         )
-        say_table(["block type", *_COLUMNS], rows, range(1, 5))
+        say_table(["block type", *_COLUMNS], rows, numbers=range(1, 1 + len(_COLUMNS)))
         say("")
     if noun != "fixture":  # a fixture names what it leaves without a spec on purpose
         if types := ", ".join(report["without_spec"]):
@@ -79,7 +79,7 @@ def _print_report(report: Json, noun: str, unloaded: Path | None) -> None:
     if unloaded:
         say(f"The specs in {unloaded} were not loaded. To use them, give --specs {unloaded}.")
     if ignored := report["ignored"]:
-        more = f" and {len(ignored) - 1} more" if ignored[1:] else ""
+        more = f" and {len(ignored) - 1} more" if len(ignored) > 1 else ""
         say(f"Not traffic, so skipped: {ignored[0]}{more}")
     for rejection in report["refused"]:
         say(f"Rejected, as it was by the API: {rejection['name']}: {rejection['reason']}")
@@ -87,5 +87,5 @@ def _print_report(report: Json, noun: str, unloaded: Path | None) -> None:
         say(f"FAILED {failure['problem']}\n{indent(failure['diff'], '    ')}".rstrip())
     total, problems = report["total"], len(report["failures"])
     others = f"; problems in all: {problems}" if problems > report["failed"] else ""
-    counted = f"{total:,} {noun}{'s' * (total != 1)}"
+    counted = f"{total:,} {noun}{'' if total == 1 else 's'}"
     say(f"{counted}: {report['passed']:,} passed, {report['failed']:,} failed{others}")

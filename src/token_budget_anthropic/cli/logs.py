@@ -13,7 +13,14 @@ from ..logs.calls import Call, read_calls
 from ..logs.output import page, write_whole
 from ..logs.readers import Tally, files_in, name_of
 from ..specs import Specs
-from .reading import counting, progress_bar, refuse_overwrite, samples_of, seldom_collecting_garbage, tracked
+from .reading import (
+    progress_bar,
+    refuse_overwrite,
+    samples_of,
+    seldom_collecting_garbage,
+    with_progress_bar,
+    with_request_count,
+)
 from .terminal import (
     is_terminal,
     json_option,
@@ -28,42 +35,44 @@ from .terminal import (
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-_logs = click.argument("logs", nargs=-1, type=Path, metavar="[LOG]...")
-_turn = click.option(
+_logs_argument = click.argument("logs", nargs=-1, type=Path, metavar="[LOG]...")
+_turn_option = click.option(
     "--turn",
     type=click.IntRange(1),
     help="Show the request of this number as it is sent, with what a cut wrote.",
 )
 
 
-def _views(command: Callable[..., None]) -> Callable[..., None]:
+def _output_options(command: Callable[..., None]) -> Callable[..., None]:
     command = click.option("--html", type=Path, metavar="FILE", help="Also write a page of charts.")(command)
     command = click.option("--all", "everything", is_flag=True, help="Leave nothing out.")(command)
     return json_option(command)
 
 
 @click.command()
-@_logs
+@_logs_argument
 @prices_option
 @specs_option
-@_views
+@_output_options
 @seldom_collecting_garbage()
-def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ...], **views: Any) -> None:
+def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ...], **output: Any) -> None:
     """Say where a run's money went, why requests were rejected, and what would help.
 
     A LOG is a file or a folder, and defaults to standard input.
     """
     from ..logs.explain import explain
 
-    refuse_overwrite(views["html"], [*files_in(logs), prices])
-    specs, own, tally = specs_in(folders), prices_in(prices), Tally()
+    refuse_overwrite(output["html"], [*files_in(logs), prices])
+    specs = specs_in(folders)
+    own_prices = prices_in(prices)
+    tally = Tally()
     with progress_bar() as progress:
-        report = explain(_calls(logs, specs, tally, progress), specs, own, tally)
-    _show("explain", report, _names(logs), **views)
+        report = explain(_read_calls(logs, specs, tally, progress), specs, own_prices, tally)
+    _show("explain", report, _names(logs), **output)
 
 
 @click.command()
-@_logs
+@_logs_argument
 @click.option(
     "--window",
     "windows",
@@ -71,10 +80,10 @@ def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ..
     multiple=True,
     help="A budget's max_tokens. Repeat it to compare several. The default is a range.",
 )
-@_turn
+@_turn_option
 @prices_option
 @specs_option
-@_views
+@_output_options
 @seldom_collecting_garbage()
 def replay(
     logs: tuple[Path, ...],
@@ -82,7 +91,7 @@ def replay(
     turn: int | None,
     prices: Path | None,
     folders: tuple[Path, ...],
-    **views: Any,
+    **output: Any,
 ) -> None:
     """Show what a budget would have cost and kept of a run, and recommend a max_tokens.
 
@@ -92,15 +101,17 @@ def replay(
 
     if turn and len(windows) != 1:
         raise click.UsageError("--turn takes one --window.")
-    refuse_overwrite(views["html"], [*files_in(logs), prices])
-    specs, own, tally = specs_in(folders), prices_in(prices), Tally()
+    refuse_overwrite(output["html"], [*files_in(logs), prices])
+    specs = specs_in(folders)
+    own_prices = prices_in(prices)
+    tally = Tally()
     if turn:
-        _show_turn(partial(_calls, logs, specs, tally), windows[0], turn, specs, **views)
+        _show_turn(partial(_read_calls, logs, specs, tally), windows[0], turn, specs, **output)
         return
     with progress_bar() as progress:
-        calls = _calls(logs, specs, tally, progress)
-        report = replay(calls, windows, specs, own, tally, partial(tracked, progress))
-    _show("replay", report, _names(logs), **views)
+        calls = _read_calls(logs, specs, tally, progress)
+        report = replay(calls, windows, specs, own_prices, tally, partial(with_progress_bar, progress))
+    _show("replay", report, _names(logs), **output)
 
 
 @click.command()
@@ -108,29 +119,35 @@ def replay(
 @click.option(
     "--window", type=click.IntRange(5_000, 1_000_000), default=40_000, show_default=True, help="In tokens."
 )
-@_turn
-@_views
+@_turn_option
+@_output_options
 @seldom_collecting_garbage()
-def demo(turns: int, window: int, turn: int | None, **views: Any) -> None:
+def demo(turns: int, window: int, turn: int | None, **output: Any) -> None:
     """Replay a long scripted agent run. The server is simulated, so no key is needed."""
     from ..logs.demo import scripted_run
     from ..logs.replay import replay
 
-    specs, calls = specs_in(()), scripted_run(turns, window)
+    specs = specs_in(())
+    calls = scripted_run(turns, window)
     if turn:
-        _show_turn(partial(counting, calls), window, turn, specs, **views)
+        _show_turn(partial(with_request_count, calls), window, turn, specs, **output)
         return
     source = f"A scripted agent: {turns:,} turns in a {window:,}-token window. The server is simulated."
     with progress_bar() as progress:
-        tally, track = Tally(read=turns), partial(tracked, progress)
-        report = replay(counting(calls, progress), [window], specs, None, tally, track)
-    if not views["as_json"]:
+        tally = Tally(read=turns)
+        track = partial(with_progress_bar, progress)
+        report = replay(
+            with_request_count(calls, progress), [window], specs, prices=None, tally=tally, track=track
+        )
+    if not output["as_json"]:
         say(f"{source}\n")
-    _show("demo", report, source, **views)
+    _show("demo", report, source, **output)
 
 
-def _calls(logs: tuple[Path, ...], specs: Specs, tally: Tally, progress: "Progress | None") -> Iterator[Call]:
-    return counting(read_calls(samples_of(logs, progress, tally), specs, tally), progress)
+def _read_calls(
+    logs: tuple[Path, ...], specs: Specs, tally: Tally, progress: "Progress | None"
+) -> Iterator[Call]:
+    return with_request_count(read_calls(samples_of(logs, progress, tally), specs, tally), progress)
 
 
 def _names(logs: tuple[Path, ...]) -> str:
@@ -166,7 +183,7 @@ def _show_turn(
 ) -> None:
     """Show one request as the budget would send it.
 
-    A pipe or a file gets the request as JSON. The person gets its outline, on either stream.
+    A pipe or a file gets the request as JSON. The outline goes to the terminal, or else to standard error.
     """
     from ..logs.replay import request_at
     from .reports import show_outline

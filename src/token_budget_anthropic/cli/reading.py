@@ -32,9 +32,10 @@ def samples_of(
 ) -> Iterator[Sample]:
     """Yield the samples in these files and folders. Raise if there are none.
 
-    In a folder, a sound file that is not traffic is passed over, and named in `tally`.
+    In a folder, a valid file that is not traffic is skipped, and named in `tally`.
     """
-    found, tally = False, tally or Tally()
+    tally = tally or Tally()
+    found = False
     for file in files_in(paths):
         watch = None
         if progress and file.is_file():
@@ -55,8 +56,8 @@ def samples_of(
         raise FileError(". ".join([problem, *tally.other_files[:1]]))
 
 
-def counting(items: Iterable[T], progress: "Progress | None") -> Iterator[T]:
-    """Show how many requests are done. A pipe or a transcript gives no other sign of progress."""
+def with_request_count(items: Iterable[T], progress: "Progress | None") -> Iterator[T]:
+    """Yield the items, and show how many are done. A pipe or a transcript gives no other progress."""
     task = progress.add_task("", total=None) if progress else None
     for number, item in enumerate(items, 1):
         if progress and task is not None:
@@ -66,8 +67,8 @@ def counting(items: Iterable[T], progress: "Progress | None") -> Iterator[T]:
         progress.remove_task(task)
 
 
-def tracked(progress: "Progress | None", items: Sequence[T], name: str) -> Iterator[T]:
-    """Show a bar while the items are gone through."""
+def with_progress_bar(progress: "Progress | None", items: Sequence[T], name: str) -> Iterator[T]:
+    """Yield the items, and show a bar with this name meanwhile."""
     if not progress:
         yield from items
         return

@@ -27,61 +27,71 @@ _SHORT_RESULT = 8  # lines: a longer one shows its ends, and what the cut put in
 _DEMO_LINES = 40  # of the last cut
 
 _BILL_WIDTH = 38  # the least for each of the bill's two tables
+_QUOTE = f"{'│':>10} "  # what each line of quoted text starts with
 
 
 def show_explanation(report: Json, everything: bool) -> None:
     """Print the report of `explain`. `everything` is its option --all."""
-    _prose(wording.verdict(report), style="bold green" if report["ok"] else "bold")
-    _prose(wording.totals(report["usage"], report["bill"]["cost"]))
+    _print_prose(wording.verdict(report), style="bold green" if report["ok"] else "bold")
+    _print_prose(wording.totals(report["usage"], report["bill"]["cost"]))
     problems = report["causes"] + report["unexplained"]
-    _problems([problem for problem in problems if problem["kind"] != "miss"], everything)
-    _bill(report["bill"], everything)
+    _print_problems([problem for problem in problems if problem["kind"] != "miss"], everything)
+    _print_bill(report["bill"], everything)
     if report["advice"]:
-        _heading("What would have saved money, each tried alone")
-        _columns([(dollars(item["saving"]), item["summary"]) for item in report["advice"]], "><", wrap=True)
+        _print_heading("What would have saved money, each tried alone")
+        _print_columns(
+            [(dollars(item["saving"]), item["summary"]) for item in report["advice"]],
+            alignments="><",
+            wrap=True,
+        )
     if items := report["bill"]["costliest"][: None if everything else _ITEMS]:
-        _heading("Costliest items, over every time that they were sent")
+        _print_heading("Costliest items, over every time that they were sent")
         cells = [(dollars(i["cost"]), wording.item_size(i), f"{i['name']}: {i['excerpt']}") for i in items]
-        _columns(cells, ">><")
-    _problems([problem for problem in problems if problem["kind"] == "miss"], everything)
-    _spenders("Accounts", report["accounts"], everything)
+        _print_columns(cells, alignments=">><")
+    _print_problems([problem for problem in problems if problem["kind"] == "miss"], everything)
+    _print_spenders("Accounts", report["accounts"], everything)
     if len(report["conversations"]) > _CHARTS:
-        _spenders("Conversations", report["conversations"], everything)
-    tables = everything or (
-        report["usage"]["requests"] <= _LISTED_REQUESTS and not report["conversations"][8:]
+        _print_spenders("Conversations", report["conversations"], everything)
+    lists_requests = everything or (
+        report["usage"]["requests"] <= _LISTED_REQUESTS and len(report["conversations"]) <= _CONVERSATIONS
     )
-    _conversations(report["conversations"], "", everything, 0 if tables else _CHARTS)
-    _ending(report, report["conversations"], tables)
+    _print_conversations(
+        report["conversations"],
+        title="",
+        everything=everything,
+        max_charts=None if lists_requests else _CHARTS,
+    )
+    _print_ending(report, report["conversations"], is_complete=lists_requests)
 
 
 def show_replay(report: Json, everything: bool, with_cut: bool) -> None:
     """Print the report of `replay`. `everything` is --all, and `with_cut` adds what the last cut wrote."""
-    _prose(wording.answer(report), style="bold")
+    _print_prose(wording.answer(report), style="bold")
     if choice := report["recommended"]:
         say(f"\n    {choice['code']}\n")
-        _prose(choice["reason"])
+        _print_prose(choice["reason"])
     else:
         for item in report["advice"]:
-            _prose(f"{item['summary']} That saves another {dollars(item['saving'])}.")
-    if report["windows"][1:] or not report["chosen_by_user"]:
-        _plot(report)
+            _print_prose(f"{item['summary']} That saves another {dollars(item['saving'])}.")
+    if len(report["windows"]) > 1 or not report["chosen_by_user"]:
+        _print_windows(report)
     say("")
-    _prose(wording.basis(report))
+    _print_prose(wording.basis(report))
     runs = report["windows"] if everything else wording.detailed(report)
     if runs:
         say("")
         headings, *rows = wording.comparison(report, runs)
-        say_table(headings, rows, range(1, len(headings)))
+        say_table(headings, rows, numbers=range(1, len(headings)))
     for run in runs:
-        most = 0 if everything else max(_CHARTS // len(runs), 1)
-        _conversations(run["conversations"], f"Window {run['window']:,}: ", everything, most)
-    _ending(report, [each for run in runs for each in run["conversations"]], everything)
+        max_charts = None if everything else max(_CHARTS // len(runs), 1)
+        _print_conversations(run["conversations"], f"Window {run['window']:,}: ", everything, max_charts)
+    _print_ending(report, [each for run in runs for each in run["conversations"]], everything)
     if (cut := report["last_cut"]) and with_cut:
-        _heading("What the last cut wrote")
+        _print_heading("What the last cut wrote")
         say("\n".join(_outline_lines(cut, everything)[: None if everything else _DEMO_LINES]))
         say(f"\nTo see the whole request, add: --turn {cut['request']}")
     elif cut:
-        _prose(f"To see what a cut wrote, add: --window {cut['window']} --turn {cut['request']}")
+        _print_prose(f"To see what a cut wrote, add: --window {cut['window']} --turn {cut['request']}")
 
 
 def show_outline(outline: Json, everything: bool, err: bool = False) -> None:
@@ -93,7 +103,9 @@ def _outline_lines(outline: Json, everything: bool) -> list[str]:
 
     Quoted text stands behind a solid bar, so that none of it can pass for a line of ours.
     """
-    lines, width, is_clipped = [wording.outline_heading(outline), *outline["marks"], ""], _width(), False
+    width = _width()
+    is_clipped = False
+    lines = [wording.outline_heading(outline), *outline["marks"], ""]
     lines.append(f"{'tokens':>7}  block")
     for block in wording.outline_rows(outline, everything):
         was = f" from {block['tokens_given']:,}" if "tokens_given" in block else ""
@@ -103,16 +115,16 @@ def _outline_lines(outline: Json, everything: bool) -> list[str]:
         lines.append(_clipped(f"{block['tokens']:>7,}  {label}", width))
         text = block.get("text", "").splitlines()
         is_whole = everything or block["state"] == "note" or len(text) <= _SHORT_RESULT
-        telling = {0, 1, *block.get("new_lines", [])[:_SHORT_RESULT], len(text) - 1}
-        shown = range(len(text)) if is_whole else telling
+        ends_and_new_lines = {0, 1, *block.get("new_lines", [])[:_SHORT_RESULT], len(text) - 1}
+        shown = range(len(text)) if is_whole else ends_and_new_lines
         for is_shown, run in groupby(range(len(text)), shown.__contains__):
             if is_shown:
-                pieces = (piece for at in run for piece in _wrapped(text[at], width - 11, is_whole))
-                lines += [f"{'│':>10} {piece}" for piece in pieces]
+                pieces = (piece for at in run for piece in _wrapped(text[at], width - len(_QUOTE), is_whole))
+                lines += [_QUOTE + piece for piece in pieces]
             else:
                 lines.append(f"{'┆':>10} ({counted(len(list(run)), 'more line')})")
                 is_clipped = True
-    return lines + ["", "--all shows every line."] * is_clipped
+    return [*lines, "", "--all shows every line."] if is_clipped else lines
 
 
 def _wrapped(line: str, width: int, is_whole: bool) -> list[str]:
@@ -120,20 +132,20 @@ def _wrapped(line: str, width: int, is_whole: bool) -> list[str]:
     return textwrap.wrap(harmless(line), width, break_on_hyphens=False, max_lines=most) or [""]
 
 
-def _problems(problems: list[Json], everything: bool) -> None:
+def _print_problems(problems: list[Json], everything: bool) -> None:
     """Print each problem's cause, requests, evidence, cost and remedy."""
     shown = problems[: None if everything else _PROBLEMS]
     for problem in shown:
-        _heading(problem["cause"] or "cause unknown", "bold red")
-        _prose(f"{numbered('request', problem['requests'])}: {problem['summary']}", 2)
+        _print_heading(problem["cause"] or "cause unknown", style="bold red")
+        _print_prose(f"{numbered('request', problem['requests'])}: {problem['summary']}", indent=2)
         if problem["before"] or problem["after"]:
             say(f"    was: {problem['before']}\n    now: {problem['after']}")
-        _prose(f"{wording.loss(problem)} {problem['remedy']}".strip(), 2)
+        _print_prose(f"{wording.loss(problem)} {problem['remedy']}".strip(), indent=2)
     if hidden := len(problems) - len(shown):
         say(f"\n--all shows {hidden:,} more.")
 
 
-def _bill(bill: Json, everything: bool) -> None:
+def _print_bill(bill: Json, everything: bool) -> None:
     """Print the bill by price and by content, side by side if there is room."""
     if not bill["by_price"]:
         return
@@ -142,14 +154,16 @@ def _bill(bill: Json, everything: bool) -> None:
     tables = []
     for key, width in zip(("by_price", "by_content"), widths, strict=True):
         rows = wording.bill_rows(bill, key, len(bill[key]) if everything else _BILL_ROWS)
-        amounts = max(len(amount) for _, amount, _ in rows)
-        names = min(max(cell_len(harmless(name)) for name, _, _ in rows), width - amounts - 12)
-        length = min(width - names - amounts - 9, 20)
+        amount_width = max(len(amount) for _, amount, _ in rows)
+        # The margins and the percentage take 9 characters, and at least 3 are left for the bar.
+        name_width = min(max(cell_len(harmless(name)) for name, _, _ in rows), width - amount_width - 12)
+        length = min(width - name_width - amount_width - 9, 20)
+        largest_share = max(share for _, _, share in rows)
         title = f"{'The bill' if bill['cost'] else 'Tokens'} {key.replace('_', ' ')}"
         tables.append([Text(title.ljust(width), "bold")])
         for name, amount, share in rows:
-            line = f"  {_clipped(name, names, pad=True)} {amount:>{amounts}} {percent(share):>4} "
-            bar = charts.share_bar(share / max(row[2] for row in rows), length)
+            line = f"  {_clipped(name, name_width, pad=True)} {amount:>{amount_width}} {percent(share):>4} "
+            bar = charts.share_bar(share / largest_share, length)
             tables[-1].append(Text.assemble(line, (bar, "blue"), " " * (width - cell_len(line) - length)))
     pairs = zip_longest(*tables, fillvalue=Text(" " * widths[0]))
     lines = [Text("  ").join(pair) for pair in pairs] if is_wide else [*tables[0], Text(), *tables[1]]
@@ -158,11 +172,11 @@ def _bill(bill: Json, everything: bool) -> None:
     say_rich(Text("\n").join([Text(), *lines]))
 
 
-def _plot(report: Json) -> None:
+def _print_windows(report: Json) -> None:
     """Draw each window's bill beside what it keeps."""
     runs, choice = [*report["windows"], report["untrimmed"]], report["recommended"] or {}
     top = max(run["usage"]["cost"] or 0 for run in runs) or 1
-    length = max(min((_width() - 42) // 2, 24), 0)
+    length = max(min((_width() - 42) // 2, 24), 0)  # of each of two bars, beside 42 characters of figures
     cells = [("window", "bill", "", "kept", "", "cuts", "")]
     for run in runs:
         cost, failed = run["usage"]["cost"], run["not_sent"] + run["over"]
@@ -171,31 +185,33 @@ def _plot(report: Json) -> None:
         remark = f"{failed:,} over" if failed else "◀" if run["window"] == choice.get("window", 0) else ""
         cells.append((wording.window_name(run), *bill, *kept, f"{run['cuts']:,}", remark))
     say("")
-    _columns(cells, ">><><><")
+    _print_columns(cells, alignments=">><><><")
 
 
-def _spenders(title: str, spenders: list[Json], everything: bool) -> None:
+def _print_spenders(title: str, spenders: list[Json], everything: bool) -> None:
     """Print accounts or conversations, costliest first."""
     if not spenders:
         return
-    _heading(title)
+    _print_heading(title)
     shown = wording.costliest(spenders)[: None if everything else _CONVERSATIONS]
     cells = [
         (dollars(s["usage"]["cost"]), counted(s["usage"]["requests"], "request"), short_name(s["name"]))
         for s in shown
     ]
-    _columns(cells, ">><")
+    _print_columns(cells, alignments=">><")
     if hidden := len(spenders) - len(shown):
         say(f"  and {hidden:,} that cost less")
 
 
-def _conversations(conversations: list[Json], title: str, everything: bool, most: int) -> None:
-    """Chart the `most` costliest conversations, or if it is 0 list the requests of all."""
-    for conversation in wording.costliest(conversations)[:most] if most else conversations:
+def _print_conversations(
+    conversations: list[Json], title: str, everything: bool, max_charts: int | None
+) -> None:
+    """Chart the costliest conversations or, if `max_charts` is None, list the requests of all."""
+    for conversation in wording.costliest(conversations)[:max_charts] if max_charts else conversations:
         rows = conversation["requests"]
-        _heading(title + wording.conversation_title(conversation))
-        _prose(f"{wording.totals(conversation['usage'])}; {rows[0]['model'] or 'no model is named'}")
-        say_rich(charts.columns(rows, _width()) if most else charts.table(rows, _width()))
+        _print_heading(title + wording.conversation_title(conversation))
+        _print_prose(f"{wording.totals(conversation['usage'])}; {rows[0]['model'] or 'no model is named'}")
+        say_rich(charts.columns(rows, _width()) if max_charts else charts.table(rows, _width()))
         # A finding with a remedy has been told above. A cut, or a request that did not fit, has not.
         marks = [
             (row, mark)
@@ -205,27 +221,31 @@ def _conversations(conversations: list[Json], title: str, everything: bool, most
         ]
         marks.sort(key=lambda pair: pair[1]["kind"] in ("cut", "shortened"))
         for row, mark in marks if everything else marks[:_MARKS]:
-            _prose(f"request {row['number']}: {wording.remark(mark)}", 2)
-        if marks[_MARKS:] and not everything:
-            _prose(
-                f"and more at {numbered('request', sorted({row['number'] for row, _ in marks[_MARKS:]}))}", 2
+            _print_prose(f"request {row['number']}: {wording.remark(mark)}", indent=2)
+        if len(marks) > _MARKS and not everything:
+            _print_prose(
+                f"and more at {numbered('request', sorted({row['number'] for row, _ in marks[_MARKS:]}))}",
+                indent=2,
             )
 
 
-def _ending(report: Json, conversations: list[Json], is_complete: bool) -> None:
-    """Print the key to the charts, and the notes. `is_complete` says that every request was listed."""
+def _print_ending(report: Json, conversations: list[Json], is_complete: bool) -> None:
+    """Print the charts' legend, and the notes. `is_complete` says that every request was listed."""
     say("")
     if conversations:
         charted = [] if is_complete else [row for each in conversations for row in each["requests"]]
-        say_rich(charts.key(charted))
+        say_rich(charts.legend(charted))
     for note in [wording.reading(report["records"]), *report["notes"]]:
-        _prose(note)
+        _print_prose(note)
     if not is_complete:
-        _prose("--all, --json and --html give each request's figures.")
+        _print_prose("--all, --json and --html give each request's figures.")
 
 
-def _columns(rows: Sequence[Sequence[str]], alignments: str, wrap: bool = False) -> None:
-    """Align all but the last cell of each row, which is wrapped or clipped on a terminal."""
+def _print_columns(rows: Sequence[Sequence[str]], alignments: str, wrap: bool = False) -> None:
+    """Print rows in columns. On a terminal, the last cell is wrapped or clipped.
+
+    `alignments` has "<" or ">" for each column.
+    """
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for *cells, last in rows:
         aligned = (
@@ -240,14 +260,15 @@ def _columns(rows: Sequence[Sequence[str]], alignments: str, wrap: bool = False)
             say((_clipped(start + last, _width()) if is_terminal() else start + _one_line(last)).rstrip())
 
 
-def _heading(text: str, style: str = "bold") -> None:
+def _print_heading(text: str, style: str = "bold") -> None:
     say("")
-    _prose(text, style=style)
+    _print_prose(text, style=style)
 
 
-def _prose(text: str, indent: int = 0, style: str = "") -> None:
-    """Wrap lines for a person, and leave them whole for a program."""
-    margin, text = " " * indent, _one_line(text)
+def _print_prose(text: str, indent: int = 0, style: str = "") -> None:
+    """Print a paragraph: wrapped on a terminal, and otherwise as one line."""
+    margin = " " * indent
+    text = _one_line(text)
     wrapped = textwrap.fill(
         text, _width(), initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
     )

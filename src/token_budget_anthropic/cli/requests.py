@@ -48,7 +48,10 @@ def count(
 
     FILE defaults to standard input.
     """
-    specs, summed, sizes, tally = specs_in(folders), Counter[str](), [], Tally()
+    specs = specs_in(folders)
+    tally = Tally()
+    summed: Counter[str] = Counter()
+    sizes = []  # each request's name and tokens
     counter = TokenCounter(specs)
     breakdown = partial(token_breakdown, tokenizer="exact" if exact else None, specs=specs)
     for sample, request in _read_requests([file], model, format, specs, tally):
@@ -68,13 +71,13 @@ def count(
     total, largest_part = sum(parts.values()), max(parts.values())
     if as_json:
         per_request = [{"name": name, "total": size} for name, size in sizes]
-        say_json({"total": total, "parts": parts} | ({"requests": per_request} if per_request[1:] else {}))
+        say_json({"total": total, "parts": parts} | ({"requests": per_request} if len(sizes) > 1 else {}))
         return
     rows = [
         (part, n, f"{n / total:.0%}", "█" * round(_BAR_WIDTH * n / largest_part) or "▏")
         for part, n in parts.items()
     ]
-    say_table(["part", "tokens", "share", ""], [*rows, ("total", total, "", "")], range(1, 3))
+    say_table(["part", "tokens", "share", ""], [*rows, ("total", total, "", "")], numbers=range(1, 3))
     if len(sizes) > 1:
         noun = "conversations" if sample.answers else "requests"
         name, largest = max(sizes, key=lambda pair: pair[1])
@@ -143,7 +146,8 @@ def _read_requests(
             found = False
             for sample in samples_of([file], progress, tally):
                 if "request" in sound([sample])[0].parts:
-                    body, found = sample.parts["request"], True
+                    found = True
+                    body = sample.parts["request"]
                     tally.read += 1
                     sample = sample._replace(format=format or format_of(sample, specs))
                     if model and type(body) is dict:
@@ -154,7 +158,7 @@ def _read_requests(
 
 
 def _say_passed_over(read: int, tally: Tally) -> None:
-    """If any records or files were skipped, say so on standard error."""
+    """If any entries or files were skipped, say so on standard error."""
     if tally.passed_over or tally.other_files:
         from ..logs.report import notes_on_reading, records_json
 
