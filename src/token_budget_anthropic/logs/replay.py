@@ -30,7 +30,7 @@ Track = Callable[[Sequence[Turn], str], Iterable[Turn]]  # shows the progress of
 _ROUND_WINDOWS = [step * 10**power for power in range(2, 6) for step in (10, 15, 20, 30, 40, 50, 60, 80)]
 _MOST_WINDOWS = 6  # that are tried, where the user names none
 _LEAST_ROOM = 0.1  # of the longest history: the smallest window that is tried has room for so much
-_LEAST_HISTORY = 2000  # tokens: and at least for so many, since a smaller window holds hardly a turn
+_LEAST_HISTORY = 2000  # tokens that a tried window leaves for the history, at the least
 _SMALLEST = 10_000  # tokens that are recommended where no cut pays, so that a short log sets no trap
 _WORTH_A_CUT = 0.05  # of the bill: for a smaller saving, nothing should be left out
 _LONG_MARKERS = 'Add `cache="1h"`, so that the cache outlasts the pauses.'

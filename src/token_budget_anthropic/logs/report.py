@@ -33,9 +33,7 @@ class Row:
     prices: TokenPrices = TokenPrices()  # noqa: RUF009
     pause: float | None = None  # seconds since the request whose cache entry it could have read
     ttl: int = FIVE_MINUTES  # of that entry
-    is_cached_by_markers: bool = (
-        False  # whether it is cached through markers, and not on the server's own account
-    )
+    is_cached_by_markers: bool = False  # as opposed to a server that caches on its own
     is_only_request: bool = False  # whether it is its conversation's only request
 
     def to_json(self) -> Json:
