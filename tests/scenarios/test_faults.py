@@ -165,7 +165,7 @@ def test_an_image_is_priced_by_its_pixels_nested_or_not():
         count_request_tokens(request(U("Go."), A(use("a")), U(res("a", content))))
         for content in ([picture], [])
     ]
-    assert 100 <= nested[0] - nested[1] <= 105
+    assert 100 <= nested[0] - nested[1] <= 115  # 100 patches, and the framing of media in a result
     assert 100 <= count_request_tokens(request(U(picture))) <= 115
 
 

@@ -119,6 +119,6 @@ def test_an_overflow_never_reaches_the_app(gateway, agent_for, wording):
 
 def test_the_cap_stops_the_loop(gateway, agent_for):
     prices = {BINDING: {"input": 10, "output": 0, "cache_read": 10, "cache_write_5m": 10}}
-    with pytest.raises((CostExceededError, openai.APIStatusError), match="max_cost"):
+    with pytest.raises((CostExceededError, openai.APIStatusError), match=r"max[_-]cost"):
         agent_for(max_cost=0.2, prices=prices).run(20)
     assert sum(sizes(gateway)[:-1]) < 20_000 <= sum(sizes(gateway)) * 1.05

@@ -8,7 +8,7 @@ from .count import Count
 
 _DRIFT = 0.02  # of a request: by this much its confirmed part may change
 _UNANNOUNCED = 1000  # tokens that a server may add to a request, as it does for citations
-_FIRST_ERROR = 1.5  # times our estimate for a known model, before any figure has confirmed it
+_FIRST_ERROR = 2  # times our estimate for a known model, before any figure has confirmed it
 _UNKNOWN_TOOLS_SHARE = 0.75  # of the budget: the most that tools which we were not told of may explain
 _AGREEMENT = 0.25  # how far two figures that should be the same may be apart
 
