@@ -204,7 +204,8 @@ class TokenBudget:
 
     def clear(self) -> None:
         """Remove every message, pinned ones too. The settings and the listeners stay."""
-        state, self._converted = self._state, {}
+        state = self._state
+        self._converted = {}
         editing.remove(state, [*state.history.messages.values()])
         state.apply(Committed())
         lessons = state.lessons._replace(full=False, misses=0, last_prompt=0)
@@ -301,8 +302,15 @@ class TokenBudget:
         """Return the conversation's size and counts. This has no side effects."""
         state, history = self._state, self._state.history
         used = state.calibration.used(state.current_draft().count) if history.live or self.tools else 0
-        counts = len(history.messages), sum(m.label.pinned for m in history.live), len(history.evicted)
-        return Stats(used, state.settings.limit - used, self.max_tokens, self.reserve, *counts)
+        return Stats(
+            tokens_used=used,
+            tokens_remaining=state.settings.limit - used,
+            max_tokens=self.max_tokens,
+            reserve=self.reserve,
+            message_count=len(history.messages),
+            pinned_count=sum(m.label.pinned for m in history.live),
+            evicted_count=len(history.evicted),
+        )
 
     def usage(self) -> Usage:
         """Return the tokens and the dollars of all replies so far, even of those that were removed."""

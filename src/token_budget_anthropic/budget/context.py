@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import copy
 from itertools import islice
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 from ..core.errors import BudgetExceededError, Fault, InputError
 from ..core.events import Event
@@ -27,6 +27,12 @@ from .recovery.trial import begin_request, guessed_limit, loosen, should_test_li
 from .state import State
 
 
+class _Figures(NamedTuple):
+    used: int
+    remaining: int
+    strategy: str | None
+
+
 class Context:
     """A snapshot of the conversation to send: valid, and within the budget. `get_context` returns one."""
 
@@ -35,7 +41,7 @@ class Context:
     def __init__(self, state: State, repair: Repair, sent: Sent) -> None:
         """:meta private:"""
         self._repair = repair
-        self._figures = sent.used, state.settings.limit - sent.used, state.history.strategy_applied
+        self._figures = _Figures(sent.used, state.settings.limit - sent.used, state.history.strategy_applied)
         self._sent, self._evicted = sent, state.history.evicted
         self._copier, self._tokens = state.copier, state.tokens
 
@@ -47,17 +53,17 @@ class Context:
     @property
     def tokens_used(self) -> int:
         """The estimated input tokens of the request."""
-        return self._figures[0]
+        return self._figures.used
 
     @property
     def tokens_remaining(self) -> int:
         """The budget, less the reserve and `tokens_used`."""
-        return self._figures[1]
+        return self._figures.remaining
 
     @property
     def strategy_applied(self) -> str | None:
         """The name of the strategy that made the latest cut, or None if there has been none."""
-        return self._figures[2]
+        return self._figures.strategy
 
     @property
     def evicted(self) -> list[MessageView]:
@@ -107,17 +113,18 @@ def to_anthropic_messages(source: Context | Iterable[Any], *, specs: Specs | Non
 
 
 def listed(messages: Any) -> Iterable[Any]:
+    """Return `messages` if it is a list or the like. Otherwise raise `InputError`."""
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise InputError(f"must be a context or a list of messages, not {describe(messages)}", "messages")
     return messages
 
 
-NEARLY_FULL = 0.8
-_TRIES = 3  # of the user's strategy in one call; then the default cut is made, which never waits
+NEARLY_FULL = 0.8  # the share of the budget at which a warning is given
+_MOST_STRATEGY_RUNS = 3  # in one call; after that the default cut is made, which never waits
 
 
 async def next_context(state: State, can_wait: bool, restore: Callable[[], object] | None = None) -> Context:
-    """Run the engine and store its steps. If nothing has changed, give the same outcome again.
+    """Cut and repair the conversation, and return its context. If nothing changed, repeat the outcome.
 
     While a summariser is at work, other tasks may change the budget. `restore` is called if they have.
     """
@@ -131,13 +138,11 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
     while revision != state.revision:
         if "no_thinking_from" in state.settings.learned:
             events += _drop_refused_thinking(state)
-        started, settings, live, after = (
-            state.revision,
-            state.settings,
-            state.history.live[:],
-            _position_of_cut(state),
-        )
-        strategy, tries = state.strategy if tries < _TRIES else None, tries + 1
+        revision_before, settings = state.revision, state.settings
+        live = state.history.live[:]
+        after = _order_to_undo_at(state)
+        strategy = state.strategy if tries < _MOST_STRATEGY_RUNS else None
+        tries += 1
         try:
             steps, draft = await state.engine(strategy, can_wait).prepare(live, state.draft)
         except BudgetExceededError as overflow:
@@ -147,14 +152,14 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
             revision, error = state.revision, overflow
             events.append(Event("overflow", "overflow", str(error), tuple(error.ids)))
             break
-        undisturbed = state.revision == started
-        if undisturbed and steps and should_test_limit_now(state, draft.given) and loosen(state):
+        is_unchanged = state.revision == revision_before
+        if is_unchanged and steps and should_test_limit_now(state, draft.given) and loosen(state):
             continue
-        if undisturbed or (state.settings is settings and _only_added_to(live, state.history.live)):
+        if is_unchanged or (state.settings is settings and _only_added_to(live, state.history.live)):
             state.draft = draft
-            events += _adopt_steps(state, live, steps, after)
-        if undisturbed:
-            context, error = _hand_out(state, draft, context, events), None
+            events += _store_steps(state, live, steps, after)
+        if is_unchanged:
+            context, error = _issue_context(state, draft, context, events), None
             revision = state.revision
         elif restore:
             restore()
@@ -166,13 +171,18 @@ async def next_context(state: State, can_wait: bool, restore: Callable[[], objec
 
 
 def _repeat_last_request(state: State) -> Context:
-    """The API resumes a reply only behind the very same history, so nothing is cut or brought back."""
+    """Return the context for a request that resumes a reply.
+
+    The API resumes a reply only behind the very same history, so nothing is cut or brought back.
+    """
     draft = state.draft = state.engine().draft(state.history.live, state.draft)
     draft.repair.raise_if_unrepaired()
-    return _hand_out(state, draft, state.last_outcome[1], [])
+    _, last_context, _ = state.last_outcome
+    return _issue_context(state, draft, last_context, events=[])
 
 
 def without_refused_thinking(state: State) -> list[Message]:
+    """Return the live messages, without their thinking from the first whose thinking was rejected."""
     first = state.settings.learned.get("no_thinking_from", NEVER)
     return [
         message.without_thinking() if message.order >= first else message for message in state.history.live
@@ -180,31 +190,36 @@ def without_refused_thinking(state: State) -> list[Message]:
 
 
 def _drop_refused_thinking(state: State) -> list[Event]:
-    """This is a cut, since thinking that has been left out must stay out. Its date is as early as can be."""
+    """Store the removal of rejected thinking as a cut, so that it stays out, and return its events.
+
+    The cut gets the earliest `after` that it can have, so that as few rewinds as possible undo it.
+    """
     history = state.history
     step = Step(without_refused_thinking(state), "the API rejected the request's thinking [stale-thinking]")
     changed = [old.order for old, new in zip(history.live, step.messages, strict=True) if old is not new]
-    events = state.store_step(history.live, step, max([-1, *changed, *(cut.after for cut in history.cuts)]))
-    return events + _left_out(events, "thinking is left out, because the server rejected it")
+    after = max([-1, *changed, *(cut.after for cut in history.cuts)])
+    events = state.store_step(history.live, step, after)
+    return events + _left_out_warnings(events, "thinking is left out, because the server rejected it")
 
 
-def _adopt_steps(state: State, live: list[Message], steps: list[Step], after: float) -> list[Event]:
+def _store_steps(state: State, live: list[Message], steps: list[Step], after: float) -> list[Event]:
     """Store each step as a cut. If a limit that an error taught was the reason, warn of that."""
     events: list[Event] = []
-    learned, guess = _learned_limit_passed(state, live) if steps else None, guessed_limit(state.lessons)
+    learned = _exceeded_learned_limit(state, live) if steps else None
+    guess = guessed_limit(state.lessons)
     for step in steps:
-        events += state.store_step(
-            live, step, after, guess if learned else "", spent_in_loop(state, live, step.messages)
-        )
+        spent = spent_in_loop(state, live, step.messages)
+        events += state.store_step(live, step, after, guess=guess if learned else "", spent=spent)
         live = step.messages
     if not learned:
         return events
     is_retested = any(each["name"] == guess and not each.get("lasting") for each in state.lessons.applied())
     source = "was guessed from an error, and will be tested again" if is_retested else "the server has stated"
-    return events + _left_out(events, f"content is left out to meet {learned}, which {source}")
+    return events + _left_out_warnings(events, f"content is left out to meet {learned}, which {source}")
 
 
-def _learned_limit_passed(state: State, live: list[Message]) -> Limit | None:
+def _exceeded_learned_limit(state: State, live: list[Message]) -> Limit | None:
+    """Return the limit that these messages exceed, if it is one that was learned from an error."""
     settings = state.settings
     others = [settings.learned[name] for name in ("request_bytes", "media_limit") if name in settings.learned]
     if not (settings.limit_is_learned or others):
@@ -216,12 +231,12 @@ def _learned_limit_passed(state: State, live: list[Message]) -> Limit | None:
     return limit if limit and (limit.unit == "tokens" or limit.most in others) else None
 
 
-def _left_out(evictions: list[Event], why: str) -> list[Event]:
+def _left_out_warnings(evictions: list[Event], why: str) -> list[Event]:
     ids = tuple({id: None for event in evictions for id in event.ids})
     return [Event("warning", "left_out", f"in {len(ids)} of the messages, {why}", ids)] if ids else []
 
 
-def _position_of_cut(state: State) -> float:
+def _order_to_undo_at(state: State) -> float:
     """Return the order of the message with whose removal a cut that is made now is undone.
 
     In an app's list, that is the last one that will be kept as it is. A prefill will not be.
@@ -233,12 +248,13 @@ def _position_of_cut(state: State) -> float:
 
 
 def _only_added_to(before: list[Message], now: list[Message]) -> bool:
-    """No cut touches the system prompt, so that may have changed."""
+    """Tell whether messages were only appended. The system prompt may differ, since no cut touches it."""
     before, now = ([message for message in each if not message.top_level] for each in (before, now))
     return now[: len(before)] == before
 
 
-def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[Event]) -> Context:
+def _issue_context(state: State, draft: Draft, earlier: Context | None, events: list[Event]) -> Context:
+    """Place the cache markers, store the request as sent, and return its context. Append to `events`."""
     used, prefix = state.calibration.used(draft.count), draft.prefix
     if not (state.caching.last or state.caching.pending):
         events += unreachable_triggers(state.settings)
@@ -247,15 +263,21 @@ def _hand_out(state: State, draft: Draft, earlier: Context | None, events: list[
     repair.options = with_remaining(state, repair.options)
     # The app joins a resumed reply to the part that the request ends with.
     is_joined = state.settings.resumes and draft.messages[-1].side == "assistant"
-    written_for = prefix.hash(len(draft.messages) - is_joined)
-    request = state.history.newest, state.settings.model_id, used, written_for, prefix.source_digests()
-    sent = Sent(*request, marked=bool(places))
+    messages_before_reply = len(draft.messages) - 1 if is_joined else len(draft.messages)
+    sent = Sent(
+        after=state.history.newest,
+        model=state.settings.model_id,
+        used=used,
+        prefix=prefix.hash(messages_before_reply),
+        sources=prefix.source_digests(),
+        marked=bool(places),
+    )
     state.apply(sent)
     if (full := used >= NEARLY_FULL * state.settings.limit) != state.lessons.full:
         state.apply(Learned(state.lessons._replace(full=full)))
         if full:
-            told = f"the conversation takes {used:,} of {state.settings.limit:,} tokens"
-            events.append(Event("warning", "nearly_full", told))
+            text = f"the conversation takes {used:,} of {state.settings.limit:,} tokens"
+            events.append(Event("warning", "nearly_full", text))
     if repair.violations and (state.listens_to("mend") or state.settings.learned):
         events += _new_repairs(state, repair, repair_of(earlier).violations if earlier else [])
     return Context(state, repair, sent)

@@ -31,9 +31,12 @@ def with_remaining(state: State, options: Json) -> Json:
     """Return a request's options with what its task budget had left at the last cut of this tool loop."""
     budget = _task_budget(state.settings)
     spent = budget and next((cut.spent for cut in reversed(state.history.cuts) if cut.spent), None)
-    if not budget or not spent or spent[0] != _start_of_loop(state):
+    if not budget or not spent:
         return options
-    remaining = max(budget["total"] - int(spent[1]), 0)
+    loop_start, tokens = spent
+    if loop_start != _start_of_loop(state):
+        return options
+    remaining = max(budget["total"] - int(tokens), 0)
     return put(options, path(state.settings.specs.api["task_budget"]), {**budget, "remaining": remaining})
 
 

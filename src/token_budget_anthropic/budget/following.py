@@ -47,7 +47,7 @@ class ListUpdate(NamedTuple):
 
 def follow(state: State, body: Json) -> None:
     """Make the state hold the request's settings and conversation. Bad input changes nothing."""
-    apply_update(state, read_update(state, body), {})
+    apply_update(state, read_update(state, body), origins={})
 
 
 def read_update(state: State, body: Json) -> ListUpdate:
@@ -90,11 +90,12 @@ def apply_update(state: State, update: ListUpdate, origins: Mapping[str, Origin]
     settings, items, messages, kept, reformatted, copies = update
     stored, sent = [*state.history.messages.values()], state.sent
     reply_positions = [at for at in range(kept, len(messages)) if messages[at].side == "assistant"]
-    dropped_count = sent and _count_dropped_messages(int(sent.after) + 1, kept, reply_positions, len(items))
+    last_length = int(sent.after) + 1 if sent else 0
+    dropped_count = _count_dropped_messages(last_length, kept, reply_positions, len(items)) if sent else None
     origins = {reply_key(m): m.origin for m in stored[kept:] if m.origin} | {**origins}
 
     if sent:
-        _update_cache_tracking(state, update, int(sent.after) + 1, dropped_count is not None)
+        _update_cache_tracking(state, update, last_length, has_reply=dropped_count is not None)
     if settings.compacts and not state.settings.compacts and state.history.cuts:
         state.apply(Undone(0))  # from now on the server compacts the conversation
     if settings is not state.settings:
@@ -170,14 +171,15 @@ def _read_item(items: list[Any], has_system: bool, specs: Specs, at: int) -> tup
         wire = load_content(content, specs, "content")
         raise_if_openai_blocks(wire, specs, "content")
     except InputError as error:
-        raise error.under("messages", at - has_system) from None
+        raise error.under("messages", at - 1 if has_system else at) from None
     call_id = first_id(wire, specs.answer_ids) if role.sent_as == "user" else None
     if call_id and specs.results_role:
         role, hints = specs.results_role, {**hints, "apart": True}  # "apart": never merged with the last
     elif role.sent_as == "user":
         hints = with_note_kind(wire, hints, specs.prose.prose)
     metadata = {HINTS: hints} if hints else None
-    return Label("", role.name, None, role.top_level, 0, call_id, metadata), wire, hints
+    label = Label(id="", role=role.name, pinned=role.top_level, tool_call_id=call_id, metadata=metadata)
+    return label, wire, hints
 
 
 def _as_replacement(old: Message, label: Label, wire: Content, hints: Json, specs: Specs) -> Message:

@@ -119,9 +119,8 @@ class History:
         id, old = new.id, self.messages[new.id]
         self.messages[id] = new
         content_changed = new.blocks is not old.blocks and new.digest != old.digest
-        if (
-            content_changed and not old.top_level
-        ):  # a date in the system prompt is no reason to summarise again
+        # A new date in the system prompt is no reason to summarise again.
+        if content_changed and not old.top_level:
             self._undo_summaries_since(old)
         if content_changed or (new.label.pinned and not old.label.pinned):
             self._undo_cuts_of(old)

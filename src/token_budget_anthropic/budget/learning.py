@@ -24,32 +24,35 @@ MISSES = 3  # replies in a row that miss the cache, before a warning
 
 
 def store_reply(state: State, sent: Sent | None, response: Any, first_usage: Any = None) -> ReplyView:
-    """All that can fail comes first, so that a failure leaves the budget as it was."""
+    """Add the reply to `sent` to the state, bill it, and learn from its `usage` and its stop reason.
+
+    All that can fail comes first, so that a failure leaves the budget as it was.
+    """
     reply = read_reply(response, state.settings.specs, first_usage)
     bill = bill_of(reply, state.settings)
     if sent and sent.model != state.settings.model_id:  # the user has changed it since
         reply = reply._replace(model=None, prompt=0, output=0, whole=0)
-    settings = _served_by(reply.model, state.settings)
+    settings = _settings_for_served_model(reply.model, state.settings)
     label = Label(editing.free_id(state, reply.blocks), settings.specs.sent_roles["assistant"].name)
     message = Message(label, reply.blocks, NO_HINTS, settings.specs, editing.order_for_reply(state, sent))
-    calibration, sizes, size = _sizes_taught(state, settings, reply, message, sent)
+    calibration, sizes, size = _sizes_from_usage(state, settings, reply, message, sent)
 
     stop = (
         read_rejection(settings.specs, reply.stop_reason)
         if reply.stop_reason in settings.specs.cut_short
         else None
     )
-    is_full = stop and stop.limits
-    if reply.blocks or not is_full:
+    hit_limit = stop and stop.limits
+    if reply.blocks or not hit_limit:
         accept(state, size or (sent.used if sent else 0))
-    if stop and is_full:
+    if stop and hit_limit:
         learn_from_rejection(state, sent, stop)
-    if settings is not state.settings:  # the reply has told what the id stands for, so the lessons stay
+    if settings is not state.settings:  # the reply has text what the id stands for, so the lessons stay
         learned_for = state.lessons.model and settings.asked_model
         state.apply(Learned(state.lessons._replace(model="")))
         state.apply(settings)
         state.apply(Learned(state.lessons._replace(model=learned_for)))
-    lessons, events = _watch_cache(state, reply)
+    lessons, events = _with_cache_misses(state, reply)
     if sent == state.sent:
         settle(state, reply)
     state.apply(Learned(lessons, calibration, sizes, bill=bill))
@@ -61,16 +64,19 @@ def store_reply(state: State, sent: Sent | None, response: Any, first_usage: Any
         state.apply(Cut({**versions, message.id: message}, reason, state.history.newest))
     if state.listens_to("usage"):
         usage = bill()
-        told = f"{usage.total_input_tokens:,} tokens in, {usage.output_tokens:,} out"
-        events.append(Event("usage", "usage", told, (message.id,), usage))
+        text = f"{usage.total_input_tokens:,} tokens in, {usage.output_tokens:,} out"
+        events.append(Event("usage", "usage", text, (message.id,), usage))
     state.emit(events)
     return ReplyView(message, state.tokens, bill, reply.stop_reason)
 
 
-def _sizes_taught(
+def _sizes_from_usage(
     state: State, settings: Settings, reply: ParsedReply, message: Message, sent: Sent | None
 ) -> tuple[Calibration | None, Sizes, int]:
-    """Return what `usage` teaches, and the request's tokens if it tells them believably."""
+    """Return the calibration, the block sizes and the request's tokens that a reply's `usage` shows.
+
+    The calibration is None if it does not change. The tokens are 0 if they are unknown or not believable.
+    """
     reported = reply.whole or reply.prompt
     draft, growth = state.answered_draft(sent) if reported or reply.output else (None, 0)
     if not draft:
@@ -84,16 +90,22 @@ def _sizes_taught(
         count = Draft(draft.given, settings.with_learned(state.settings.learned), state.sizes).count
     if reply.whole:
         count = Count(settings, state.sizes, [*draft.system, *draft.messages, message])
-    expected, unsent, last = calibration.used(count), reply.cleared + growth, state.lessons.last_prompt
+    expected = calibration.used(count)
+    unsent = reply.cleared + growth  # in our count, but cleared by the server or added by an edit since
+    last_prompt = state.lessons.last_prompt
     size = reported_size(reply, expected - growth, settings.tools is not None)
-    if reply.prompt == last > 0 or not is_believable(size + unsent, last, count, calibration):
+    is_repeated = reply.prompt == last_prompt > 0  # a server may report the same figure for every request
+    if is_repeated or not is_believable(size + unsent, last_prompt, count, calibration):
         return calibration._replace(doubted=size + unsent, expected=expected), {}, 0
     calibration, corrected = calibration.corrected(count, size + unsent, state.settings.limit)
     return calibration._replace(cleared=reply.cleared), sizes | corrected, 0 if reply.whole else size
 
 
-def _served_by(model: str | None, settings: Settings) -> Settings:
-    """A reply names its model without the platform, so the user's id stays while it means the same."""
+def _settings_for_served_model(model: str | None, settings: Settings) -> Settings:
+    """Return the settings for the model that a reply names.
+
+    A reply names it without the platform, so the user's id stays as long as it means the same model.
+    """
     name = settings.specs.models.find(model).name
     if model is None or (settings.model_id and name in ("", settings.model.name)):
         return settings
@@ -101,8 +113,11 @@ def _served_by(model: str | None, settings: Settings) -> Settings:
     return settings.changed(model=model, platform=platform.name if platform.mark else settings.platform)
 
 
-def _watch_cache(state: State, reply: ParsedReply) -> tuple[Lessons, list[Event]]:
-    """A reply misses if it read from the cache less than half of the request before it."""
+def _with_cache_misses(state: State, reply: ParsedReply) -> tuple[Lessons, list[Event]]:
+    """Return the lessons with this reply counted as a cache hit or miss, and a warning if one is due.
+
+    A reply misses if it read from the cache less than half of the request before it.
+    """
     lessons, settings = state.lessons, state.settings
     if not reply.prompt:
         return lessons, []
@@ -110,5 +125,5 @@ def _watch_cache(state: State, reply: ParsedReply) -> tuple[Lessons, list[Event]
     lessons = lessons._replace(misses=lessons.misses + 1 if missed else 0, last_prompt=reply.prompt)
     if lessons.misses != MISSES:
         return lessons, []
-    told = f"{MISSES} replies in a row missed the prompt cache: {cause_of_misses(state)}"
-    return lessons, [Event("warning", "cache_miss", told)]
+    text = f"{MISSES} replies in a row missed the prompt cache: {cause_of_misses(state)}"
+    return lessons, [Event("warning", "cache_miss", text)]

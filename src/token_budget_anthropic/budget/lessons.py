@@ -49,7 +49,7 @@ class Lessons(NamedTuple):
     excused: float = -1  # the order of the newest message whose rejected attachment the app was told of
     full: bool = False  # whether the last context was nearly full
     misses: int = 0  # replies in a row that missed the cache
-    last_prompt: int = 0
+    last_prompt: int = 0  # the input tokens that the last reply reported
 
     def applied(self) -> list[Guess]:
         """Return the guesses that shape the next request."""
@@ -67,7 +67,7 @@ class Lessons(NamedTuple):
         return merged([self.facts, *(guess["facts"] for guess in self.applied())])
 
     def for_model(self, model: str) -> "Lessons":
-        """Return them without what was learned of another model."""
+        """Return the lessons without what was learned of another model."""
         if not (self.model and model) or self.model == model:
             return self
         return Lessons(full=self.full, misses=self.misses, last_prompt=self.last_prompt)

@@ -79,27 +79,33 @@ def plan_markers(state: State, draft: Draft) -> list[Place]:
     may_be_standalone = not last or not (end or last.payoff.is_established)
     if may_be_standalone and settings.places_markers and not settings.compacts:
         prefixes += _message_prefixes(draft, prompt)
-    paying = (
-        at
-        for at, each in reversed([*enumerate(prefixes, 1)])
+    paying_counts = (  # how many prefixes a marker would cover, for each one that pays, longest first
+        count
+        for count, each in reversed([*enumerate(prefixes, 1)])
         if each.end
         and caching.pays_for_prefix(each.hash, _tokens_between(draft, apps_last_marker, each.end), lifetime)
     )
-    marked = next(paying, 0) if settings.places_markers and not _is_too_short(draft) else 0
+    marked = next(paying_counts, 0) if settings.places_markers and not _is_too_short(draft) else 0
     repeated = prefixes[marked - 1].end if marked else None
 
     if settings.warms_cache and settings.places_markers and apps_last_marker == START:
         shared_with_later = max((each.end for each in prefixes if each.end), default=None)
-        places, shares = choose_places(repair, None, shared_with_later), (0.0, 0.0)
+        places = choose_places(repair, None, shared_with_later)
+        prefix_share = history_share = 0.0
     else:
         places = choose_places(repair, end, repeated)
-        shares = (
-            _share(draft, apps_last_marker, repeated) if repeated in places else 0,
-            _share(draft, max(apps_last_marker, repeated or START), end) if end in places else 0,
-        )
+        prefix_share = _share(draft, apps_last_marker, repeated) if repeated in places else 0
+        history_share = _share(draft, max(apps_last_marker, repeated or START), end) if end in places else 0
     request = LastRequest(last.payoff if last else Payoff(), prompt, changes, places)
-    hashes = [each.hash for each in prefixes]
-    pending = Pending(request, hashes, marked if shares[0] else 0, *shares, changed, is_long)
+    pending = Pending(
+        request=request,
+        prefixes=[each.hash for each in prefixes],
+        marked=marked if prefix_share else 0,
+        prefix_share=prefix_share,
+        history_share=history_share,
+        changed=changed,
+        lasts_an_hour=is_long,
+    )
     state.apply(caching._replace(pending=pending))
     return places
 
@@ -109,7 +115,9 @@ def settle(state: State, reply: ParsedReply | None = None) -> None:
     settings, use = state.settings, CacheUse()
     if reply and reply.prompt and reply.output:  # else `usage` is absent, or sums several passes
         written = dig(reply.usage, (settings.specs.api["cache"]["written"],))
-        use = CacheUse(reply.prompt, reply.cached, max(written, 0) if type(written) is int else 0)
+        use = CacheUse(
+            total=reply.prompt, read=reply.cached, written=max(written, 0) if type(written) is int else 0
+        )
     if state.caching.pending:
         now = time() if (logged := replayed_time.get()) is None else logged
         state.apply(state.caching.settled(use, int(now // 60)))
@@ -172,7 +180,8 @@ def _prompt_prefixes(draft: Draft) -> list[_Prefix]:
             name = "the system prompt" if len(blocks) == 1 else f"the system prompt (system[{at}])"
             end = (SYSTEM, at) if (SYSTEM, at) in places else None
             prefixes.append(_Prefix(end, _hash(prefixes[-1].hash, block.digest), name))
-    return prefixes[:-1][: 1 + _MOST_SYSTEM_BLOCKS] + prefixes[-1:]
+    *shorter, whole_prompt = prefixes
+    return [*shorter[: 1 + _MOST_SYSTEM_BLOCKS], whole_prompt]  # the first is that of the tools
 
 
 def _message_prefixes(draft: Draft, prompt: str) -> Iterator[_Prefix]:
@@ -194,7 +203,7 @@ def _share(draft: Draft, start: Place, end: Place | None) -> float:
 
 
 def _total_tokens(draft: Draft) -> int:
-    draft.count.read()
+    draft.count.read()  # which fills `shown`
     return draft.settings.overhead + sum(draft.count.shown.values())
 
 

@@ -32,9 +32,8 @@ class Cut(NamedTuple):
     after: float  # the order of the newest message at the time; rewinding past it undoes the cut
     strategy: str | None = None
     guess: str = ""  # the name of the guessed limit that caused it, if any; dropping the guess undoes it
-    spent: list[float] | None = (
-        None  # for a task budget: the order where the tool loop began, and tokens used
-    )
+    # For a task budget: the order where the tool loop began, and the tokens used since.
+    spent: list[float] | None = None
 
 
 class Undone(NamedTuple):

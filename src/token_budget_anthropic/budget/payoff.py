@@ -74,12 +74,15 @@ class Payoff(NamedTuple):
         if written is None:
             wait = max(wait, _WAIT_AFTER_PAUSES) if wait and has_expired else max(wait - 1, 0)
         else:
-            loss, wait = max(loss + written * lifetime.surcharge - (1 - written) * _SAVING, -_MOST_GAIN), 0
+            loss = max(loss + written * lifetime.surcharge - (1 - written) * _SAVING, -_MOST_GAIN)
+            wait = 0
             if loss >= _MOST_LOSS + lifetime.surcharge:
                 loss = _MOST_LOSS - lifetime.surcharge / 2  # which leaves room for a write, and for its read
                 wait = _WAIT_AFTER_PAUSES if has_expired else ceil(2 * lifetime.surcharge / _COST_OF_TRYING)
         tokens = 0 if written is None else cached
-        return Payoff(min(self.age + 1, _LONG_LIVED), round(loss, 2), wait, minute, tokens)
+        return Payoff(
+            age=min(self.age + 1, _LONG_LIVED), loss=round(loss, 2), wait=wait, minute=minute, tokens=tokens
+        )
 
 
 class LastRequest(NamedTuple):
@@ -157,9 +160,12 @@ class Caching(NamedTuple):
         """
         if not (pending := self.pending):
             return self
-        lifetime, cached = ONE_HOUR if pending.lasts_an_hour else FIVE_MINUTES, use.read + use.written
+        lifetime = ONE_HOUR if pending.lasts_an_hour else FIVE_MINUTES
+        cached = use.read + use.written
         history = use.written_share(pending.history_share)
-        prefix_written = None if not (use.read or use.written) else float(not use.read)
+        prefix_written = None
+        if use.read or use.written:  # any read is taken to cover the prefixes, since they come first
+            prefix_written = 0.0 if use.read else 1.0
         outcomes = dict.fromkeys(pending.prefixes) | dict.fromkeys(
             pending.prefixes[: pending.marked], prefix_written
         )
@@ -194,7 +200,7 @@ def _overall_after(overall: Payoff, use: CacheUse, share: float, lifetime: Lifet
         lost_tokens = max(lost_tokens - _COST_OF_TRYING * use.total, 0)
     average = _average_with(overall, use.total)
     loss = round(max(lost_tokens / average, -_MOST_OVERALL_GAIN), 3)
-    return Payoff(min(overall.age + 1, _AVERAGED_REQUESTS), loss, tokens=average)
+    return Payoff(age=min(overall.age + 1, _AVERAGED_REQUESTS), loss=loss, tokens=average)
 
 
 def _average_with(overall: Payoff, tokens: int) -> int:

@@ -57,7 +57,8 @@ class State:
 
     def apply(self, operation: Operation) -> None:
         """Change the state by one operation. `operations.py` says what each kind means."""
-        history, prefix, self._prefix = self.history, self._prefix, None
+        history, prefix = self.history, self._prefix
+        self._prefix = None  # only an appended message keeps it
         self.revision += 1
         match operation:
             case Message() if operation.id in history.messages:
@@ -96,7 +97,8 @@ class State:
                 pass  # a cut depends on an untested guess, so it may have to be undone
             case Committed():
                 history.commit(operation)
-                self.sizes, self.draft = self.live_sizes() if self.sizes else {}, None
+                self.sizes = self.live_sizes() if self.sizes else {}
+                self.draft = None
             case Settings():
                 self.calibration = self.calibration.carried_over(self.settings, operation)
                 self.settings = operation
