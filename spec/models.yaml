@@ -20,8 +20,18 @@ defaults:
   extra_frame: 0
   tool_prompt: [286, 406, 412]
 
-# A deployment's name, a profile's ARN, or a model that is not Claude. Replies and refusals teach the rest.
+# An id that names no family, such as a deployment's or a profile's ARN. Replies and refusals teach the rest.
 unknown: {source: assumed, binds_thinking: false, prefill: true}
+
+# Other vendors serve their own models in Anthropic's format too.
+other_families:
+  ids: '(?x) (?<![a-z0-9])
+    ( (chat)?gpt | openai/o\d | ^o[134] | gemini | gemma | grok | (code|tiny)?llama | qwen | qwq | deepseek | kimi
+    | moonshot(ai)? | (chat)?glm | minimax | (mis|mix|minis|magis|devs|codes|pix)tral | nemotron | ernie | doubao
+    | hunyuan | mimo | olmo | smollm | jamba | phi-?\d | granite-?\d | command-[ar] | amazon\.(nova|titan) )
+    (?![a-z])'
+  unless: claude|opus|sonnet|haiku
+  for_all: [surrogate]
 
 models:
   # Accounts older than 2026-08-31 may not be held to binding on the 5.5 models and Fable 5.1.

@@ -4,6 +4,7 @@ tag: type
 tools: tools
 
 roles: {system: system, developer: system, user: user, assistant: assistant, tool: user, function: user}
+keeps_alternating: true  # some chat templates, such as Gemma's, require it
 
 message:
   reasoning_text: [reasoning, reasoning_content]
@@ -61,6 +62,7 @@ usage:
 stop_reasons:
   stop: end_turn
   tool_calls: tool_use
+  function_call: tool_use
   length: max_tokens
   content_filter: refusal
 

@@ -12,6 +12,7 @@ from ..core.values import Json, as_text, dig
 from ..model.block import Block
 from ..specs import Specs
 from ..specs.blocks import path
+from ..specs.formats import OTHER_FAMILY_TOKENS
 from ..specs.models import Model, PdfHandling
 from .media import image_tokens, is_pdf, media_of, page_texts
 from .text import cached_by_word, exact_counter, weights_of
@@ -25,15 +26,24 @@ GIVEN_ERROR = 0.02  # the margin with a real tokenizer, since framing is still e
 class Estimator:
     """Estimates tokens for one generation of Claude's tokenizer."""
 
-    def __init__(self, specs: Specs, generation: str, tokenizer: Tokenizer, pdfs: PdfHandling | None) -> None:
+    def __init__(
+        self,
+        specs: Specs,
+        generation: str,
+        tokenizer: Tokenizer,
+        pdfs: PdfHandling | None,
+        is_other_family: bool,
+    ) -> None:
         self.specs = specs
+        self._is_other_family = is_other_family
         self._pdfs = pdfs or PdfHandling()
         self.generation = generation
         self.costs: Json = specs.api["costs"] | specs.models.tokenizers[generation]
         self.error = ESTIMATE_ERROR if tokenizer is None else GIVEN_ERROR
         self.texts = _text_counter(self.costs, tokenizer)
         self.frames = {name: self.own(spec.frame) for name, spec in specs.blocks.items()}
-        self._cache_key = f"estimate {generation} {pdfs}"  # a conversation never changes its `tokenizer`
+        # A conversation never changes its `tokenizer`.
+        self._cache_key = f"estimate {generation} {pdfs} {is_other_family}"
         self._name_tokens = cached_by_word(
             self.text, 1024
         )  # tools' and arguments' names come again and again
@@ -137,6 +147,8 @@ class Estimator:
 
     def _image_tokens(self, block: Block) -> int:
         """Estimate an image from its dimensions. If they are unknown, assume the largest."""
+        if self._is_other_family and type(stated := block.data.get(OTHER_FAMILY_TOKENS)) is int:
+            return stated
         media = media_of(block)
         most = int(self.costs["image_tokens"])
         if not media or not media.width:
@@ -211,14 +223,18 @@ class Estimator:
 
 
 def estimator_for(
-    specs: Specs, generation: str, tokenizer: Any, pdfs: PdfHandling | None = None
+    specs: Specs,
+    generation: str,
+    tokenizer: Any,
+    pdfs: PdfHandling | None = None,
+    is_other_family: bool = False,
 ) -> Estimator:
     """Check a `tokenizer` option, and return an estimator that uses it."""
     if callable(tokenizer):
-        return Estimator(specs, generation, tokenizer, pdfs)
+        return Estimator(specs, generation, tokenizer, pdfs, is_other_family)
     if not (tokenizer is None or (type(tokenizer) is str and tokenizer == "exact")):
         raise InputError("must be 'exact', or a function from a text to its number of tokens", "tokenizer")
-    return _shared_estimator(specs, generation, tokenizer, pdfs)
+    return _shared_estimator(specs, generation, tokenizer, pdfs, is_other_family)
 
 
 _shared_estimator = lru_cache(16)(Estimator)

@@ -54,7 +54,9 @@ class Settings:
         self.model = self.specs.model(self.model_id, self.platform, format)
         self.tools = None if tools is None or is_omitted(tools) else read_tools(tools)
         self.tokenizer = tokenizer
-        self.estimator = estimator_for(self.specs, self.model.tokenizer, tokenizer, self.model.pdfs)
+        self.estimator = estimator_for(
+            self.specs, self.model.tokenizer, tokenizer, self.model.pdfs, self.model.is_other_family
+        )
         self.keep_tools = names_in(keep_tools, "keep_tools") if keep_tools else []
         self.max_result_tokens = (
             None if max_result_tokens is None else at_least(100, max_result_tokens, "max_result_tokens")

@@ -1,6 +1,7 @@
 """What the public functions of `formats.openai` and `formats.converse` share. It stands above `budget`."""
 
 from collections.abc import Awaitable
+from itertools import pairwise
 from typing import Any, cast
 
 from ..budget.budget import TokenBudget, state_of
@@ -34,13 +35,20 @@ def from_context(name: str, request: Any, specs: Specs | None) -> list[Json]:
 
 def to_messages(name: str, source: Any, specs: Specs | None) -> Request:
     """Return a context's or a list's messages as part of a request in the format `name`."""
-    model = None
+    model, after_gaps = None, set[int]()
     if isinstance(source, Context):
+        after_gaps = _positions_after_gaps(source)
         settings = repair_of(source).settings
         source, specs, model = source.messages, settings.specs, settings.model_id or ""
     format, messages = _native(name, specs), [*listed(source)]
     parts = parts_of(messages, format.specs, name)
-    return cast(Request, export_messages(format, parts, map(_metadata, messages), model))
+    return cast(Request, export_messages(format, parts, map(_metadata, messages), model, after_gaps))
+
+
+def _positions_after_gaps(context: Context) -> set[int]:
+    """Return the positions of the messages that were not added right after the one before them."""
+    neighbours = enumerate(pairwise(map(message_of, context.messages)), 1)
+    return {at for at, (one, other) in neighbours if one.note or other.note or other.order != one.order + 1}
 
 
 def _metadata(message: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..core.errors import InputError, SpecError
 from ..core.values import Json, dig
 from .blocks import BlockSpec, Link, Mapping, path
-from .formats import OTHER_FORMATS, model_in_format, shipped_format
+from .formats import OTHER_FORMATS, as_other_family, model_in_format, shipped_format
 from .models import Model, Models
 
 _ALL_ROLES = ["system", "user", "assistant", "result"]
@@ -137,6 +137,8 @@ class Specs:
         if format is None and id and not is_claude:
             format = self._format_implied_by(id)
         if format is None or format not in OTHER_FORMATS:
+            if id and not is_claude and self.models.names_other_family(id):
+                return as_other_family(model, self.models.other_families, self.models, self.rules)
             return model
         facts = self.format(format)["models"]
         return model_in_format(facts, models=self.models, rules=self.rules, id=id, platform=platform)

@@ -12,6 +12,7 @@ from .models import Model, Models, PdfHandling
 
 OTHER_FORMATS = ("openai", "converse")
 FORMAT_OPTION = "token_budget_format"  # in a converted body, the name of the format that it came in
+OTHER_FAMILY_TOKENS = "token_budget_tokens"  # in a converted image, its count if the model is not Claude
 UNLIMITED = 10**9
 # The tokens that other vendors' models put around their tools, for each `tool_choice`. Replies correct it.
 _TOOL_PROMPT = [30, 30, 30]
@@ -64,7 +65,7 @@ def model_in_format(facts: Json, models: Models, rules: Json, id: str | None, pl
     model = model._replace(block_limits=tuple(facts.get("limits", {}).items()))
     if not id or re.search(facts["maybe_claude"], id.lower()):
         return _as_claude(model, facts, id or "")
-    return _as_other_vendor(model, facts, models, rules)
+    return as_other_family(model, facts, models, rules)
 
 
 def _as_claude(model: Model, facts: Json, id: str) -> Model:
@@ -76,11 +77,12 @@ def _as_claude(model: Model, facts: Json, id: str) -> Model:
     return model._replace(takes_markers=takes_markers, waived=waived, pdfs=pdfs)
 
 
-def _as_other_vendor(model: Model, facts: Json, models: Models, rules: Json) -> Model:
+def as_other_family(model: Model, facts: Json, models: Models, rules: Json) -> Model:
     """Return a model without Claude's limits, and with every rule waived but those in `for_all`."""
     rule_names = {name for id, rule in rules.items() for name in (id, rule.get("trait", id))}
     return model._replace(
         name="",
+        is_other_family=True,
         platform=model.platform._replace(request_bytes=UNLIMITED),
         tokenizer=next(iter(models.tokenizers)),  # the older is the nearer to other families' tokenizers
         tool_prompt=_TOOL_PROMPT,

@@ -50,6 +50,7 @@ class Model(NamedTuple):
     tool_prompt: list[int]
     # The rest can differ by the format in which the model is reached.
     assumed_window: int = 0  # for a model with no name
+    is_other_family: bool = False  # whether it is known not to be Claude
     takes_markers: bool = True
     waived: frozenset[str] = frozenset()  # the rules that do not hold for it
     block_limits: tuple[tuple[str, int], ...] = ()  # how many blocks of a type a request may hold
@@ -63,6 +64,7 @@ class Models:
         self.tokenizers: dict[str, Json] = source["tokenizers"]
         self.builtin_tools: list[Json] = source["builtin_tools"]
         self.limits: Json = source["limits"]
+        self.other_families: Json = source["other_families"]
         self._platforms = [Platform(**platform) for platform in source["platforms"]]
         self._defaults, self._unknown = source["defaults"], source["unknown"]
         # Reversed, so that the first entry to list an id wins.
@@ -82,6 +84,11 @@ class Models:
             names = ", ".join(sorted({each.name for each in self._platforms}))
             raise InputError(f"must be one of {names}, not {platform!r:.60}", "platform")
         return Model(name, platforms[0], **omit(facts, "ids", "source"), assumed_window=self.smallest_window)
+
+    def names_other_family(self, id: str) -> bool:
+        """Tell whether an id names a family of models other than Claude, and has no hint of Claude."""
+        families, tail = self.other_families, id.lower()[-_MAX_ID_LENGTH:]
+        return bool(re.search(families["ids"], tail)) and not re.search(families["unless"], tail)
 
     def _short_name(self, id: str) -> str:
         """Return a name such as "opus-4-6" for an id, or "" if it is unknown.
@@ -117,7 +124,8 @@ def with_gaps_filled(source: Json, shipped: Json, file: Path) -> Json:
     for row in (source["defaults"], source.get("unknown", {}), *source["models"]):
         if "tokenizer" in row and row["tokenizer"] not in tokenizers:
             raise SpecError(f"{file}: tokenizer: `{row['tokenizer']}` is not in `tokenizers`. Add it there.")
-    return {"unknown": shipped.get("unknown", {}), **source, "tokenizers": tokenizers}
+    fallbacks = {key: shipped.get(key, {}) for key in ("unknown", "other_families")}
+    return {**fallbacks, **source, "tokenizers": tokenizers}
 
 
 def _version_numbers(name: str) -> list[int]:

@@ -7,5 +7,6 @@ forms:
   # As LiteLLM and older servers take it.
   - is: image
     fields: {image_url: {to: source, as: image_url}}
+other_families_count: {when: {image_url.detail: low}, tokens: 85}  # from OpenAI's documentation
 loses:
   image_url.detail: Only OpenAI lets the caller choose a picture's resolution.

@@ -5,17 +5,20 @@ from itertools import takewhile
 from typing import Any
 
 from ...core.errors import InputError, under
-from ...core.values import Json, as_text, dig, expect, mistyped, omit, plain, unwrap
+from ...core.values import Json, dig, expect, mistyped, omit, plain, unwrap
 from ...specs import Specs
 from ..anthropic.format import error_type
 from .chat_stream import ChatAccumulator
 from .format import NativeFormat
 from .forms import MARKER
 from .parts import Conversion
+from .source import Source
 
 CALLS = "tool_calls"
 _MESSAGE_KEYS = {"role", "content", MARKER}
-_OLD_CALL = "function_call"
+# The older way to call tools has one call in a reply, a message of its own role for the result, and no ids.
+_OLD_CALL, _OLD_RESULT = "function_call", "function"
+_OLD_ID = "function_call__"  # before the function's name, it makes the id that links the two
 _THINKING = ("reasoning_details", "thinking_blocks")  # new thinking is written to the first
 
 
@@ -55,6 +58,9 @@ class ChatFormat(NativeFormat):
             conversion.exact = False
             if role != "system":
                 conversion.note_loss("message.role", "", item["role"])
+        if item["role"] == _OLD_RESULT:
+            answer = {**item, "tool_call_id": f"{_OLD_ID}{item.get('name', '')}"}
+            return {"role": role, "content": [self._read_result(answer, conversion)]}
         if len(item) == 2 and type(content) is str:
             return {"role": role, "content": content}
         known = self._reply_keys if role == "assistant" else _MESSAGE_KEYS
@@ -65,8 +71,8 @@ class ChatFormat(NativeFormat):
             if not self._reasoning_keys.keys().isdisjoint(item):
                 blocks = self._read_thinking(item, conversion) + blocks
             blocks += self._read_list(item, CALLS, conversion)
-            if not blocks and item.get(_OLD_CALL):  # or it would be dropped as an empty message
-                blocks = [self.specs.text(as_text(plain(item[_OLD_CALL])))]
+            if _OLD_CALL in item and (call := _old_call_in(item)):
+                blocks.append(conversion.read_part(call, CALLS))
             usual = item.get(CALLS) and "content" in item and len(item) == 3 + bool(item.get(_THINKING[0]))
             conversion.exact &= bool(usual and (content is None or (content and type(content) is str)))
         else:
@@ -76,6 +82,17 @@ class ChatFormat(NativeFormat):
         elif type(content) is str and len(blocks) == bool(content):  # it has no thinking and no calls
             return {"role": role, "content": content}
         return {"role": role, "content": blocks}
+
+    def read_after(self, previous: Json | None, source: Source) -> Json:
+        """Link a `function` message to the call before it, whatever its name. With no call, it is text."""
+        message, spec = source.message, self.specs.result
+        if unwrap(source.items[0])["role"] != _OLD_RESULT:
+            return message
+        (result,) = message["content"]
+        blocks = previous["content"] if previous and type(previous["content"]) is list else []
+        if blocks and _is_old(id := blocks[-1].get("id")):
+            return {**message, "content": [{**result, spec.answer_id: id}]}
+        return {**message, "content": result[spec.holds[0]]}
 
     def _read_content(self, content: Any, place: str, conversion: Conversion) -> list[Json]:
         """Return the blocks for `content`, which is None, a string or a list of parts."""
@@ -130,8 +147,10 @@ class ChatFormat(NativeFormat):
         `old` are the items that it came from, if any. Their other fields, such as `name`, are kept.
         """
         role, content = message["role"], message["content"]
-        before = old[0] if old and old[0]["role"] != self.results_role else {}
+        before = old[0] if old and not self._is_written_as_result(old[0], content) else {}
         item = omit(before, MARKER, CALLS) if before else {"role": role}
+        if _OLD_CALL in item and _old_call_in(before):
+            del item[_OLD_CALL]
         if type(content) is str:
             return [{**(omit(item, *self._reasoning_keys) if before else item), "content": content}]
         try:
@@ -145,6 +164,12 @@ class ChatFormat(NativeFormat):
         if parts:
             items.append({**item, "content": (was_string and self._plain_text(parts)) or parts})
         return items
+
+    def _is_written_as_result(self, old_item: Json, content: Any) -> bool:
+        """Tell whether an item's fields belong to a result in `content`, and not to the message around it."""
+        if old_item["role"] == _OLD_RESULT and type(content) is list:
+            return any(block["type"] == self.specs.result.type for block in content)
+        return bool(old_item["role"] == self.results_role)
 
     def _write_results(
         self, blocks: list[Json], role: str, old: list[Json], conversion: Conversion
@@ -197,7 +222,9 @@ class ChatFormat(NativeFormat):
             key = next((key for key in _THINKING if item.get(key)), _THINKING[0])
             item = omit(item, *self._reasoning_keys)
             item |= {key: [conversion.write_part(block, key) for block in thinking]} if thinking else {}
-        if calls:
+        if len(calls) == 1 and _is_old(calls[0].get("id")):
+            item[_OLD_CALL] = conversion.write_part(calls[0], CALLS)["function"]
+        elif calls:
             item[CALLS] = [conversion.write_part(call, CALLS) for call in calls]
         return item
 
@@ -209,6 +236,9 @@ class ChatFormat(NativeFormat):
             unmapped = omit(block, "type", spec.answer_id, spec.holds[0], MARKER)
             conversion.note_unmapped(spec.type, unmapped.items(), {spec.error: self._lacks["is_error"]})
         before = next((item for item in old if item.get("tool_call_id") == id), None) if old else None
+        if _is_old(id):
+            new = {"role": _OLD_RESULT, "name": id.removeprefix(_OLD_ID)}
+            before = next((item for item in old if item["role"] == _OLD_RESULT), new)
         media: list[Json] = []
         if type(content) is list and not before:  # one that came in a tool message may stay in it
             media = [child for child in content if child["type"] != self.specs.prose.type]
@@ -251,3 +281,16 @@ class ChatFormat(NativeFormat):
         return {
             "error": {"message": message, "type": error_type(status), "param": None, "code": code or None}
         }
+
+
+def _old_call_in(item: Json) -> Json | None:
+    """Return an item's `function_call` as an entry of `tool_calls`, unless it has those too."""
+    function = plain(item[_OLD_CALL])
+    if item.get(CALLS) or type(name := dig(function, ("name",))) is not str or not name:
+        return None
+    return {"type": "function", "id": _OLD_ID + name, "function": function}
+
+
+def _is_old(id: object) -> bool:
+    """Tell whether a call's id was made for a `function_call`."""
+    return type(id) is str and id.startswith(_OLD_ID)

@@ -70,6 +70,10 @@ class NativeFormat(Format):
     def system_path(self, at: int) -> tuple[str | int, ...]:
         """Return where an item of the system prompt stands in a request."""
 
+    def read_after(self, previous: Json | None, source: Source) -> Json:
+        """Return the message for a source that has losses, given the message before it in a whole request."""
+        return source.message
+
     def role_of(self, item: Json) -> str:
         """Return Anthropic's role for an item's role."""
         try:

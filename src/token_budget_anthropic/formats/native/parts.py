@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...core.errors import InputError
-from ...core.values import Json, mistyped, omit, unwrap
+from ...core.values import Json, dig, mistyped, omit, unwrap
 from ...specs import Specs
+from ...specs.blocks import path
+from ...specs.formats import OTHER_FAMILY_TOKENS
 from ..losses import no_equivalent, unconverted_in
 from .codecs import MismatchError, from_json, to_json
 from .forms import MARKER, Form
@@ -24,7 +26,10 @@ class Tables:
         self.readers: dict[str, dict[str | None, list[Form]]] = {}
         self.writers: dict[str, dict[str | None, list[Form]]] = {}
         self.counts_as: dict[tuple[str, str | None], str] = {}
+        self.fixed_counts: dict[str | None, Json] = {}
         for block in source["blocks"].values():
+            if "other_families_count" in block:
+                self.fixed_counts[block["type"]] = block["other_families_count"]
             forms = [Form(form, block, self.tag) for form in block.get("forms", ())]
             for place in block["places"]:
                 readers, writers = self.readers.setdefault(place, {}), self.writers.setdefault(place, {})
@@ -66,8 +71,10 @@ class Tables:
 class Conversion:
     """The converting of one message, or of several in turn, and what was noticed on the way."""
 
-    def __init__(self, tables: Tables, exact: bool = False) -> None:
+    def __init__(self, tables: Tables, exact: bool = False, adds_counts: bool = False) -> None:
+        """With `adds_counts`, blocks get `OTHER_FAMILY_TOKENS`. No API takes it, so write them back."""
         self.tables = tables
+        self._fixed_counts = tables.fixed_counts if adds_counts else {}
         self.specs: Specs = tables.specs
         self.exact = exact  # whether writing the blocks anew would give back just what was read
         self.losses: dict[str, str] = {}  # by field: why it may be lost, or "" if no spec says that it may
@@ -141,6 +148,10 @@ class Conversion:
                 raise InputError(mismatches[0].problem, *mismatches[0].steps)
             block = self._unconverted(part, place, kind)
         self.pairs.append((block, part))
+        if kind in self._fixed_counts:
+            count = self._fixed_counts[kind]
+            if all(dig(part, path(at)) == value for at, value in count["when"].items()):
+                return {**block, OTHER_FAMILY_TOKENS: count["tokens"]}
         return block
 
     def _unconverted(self, part: Json, place: str, kind: str | None) -> Json:
@@ -180,7 +191,7 @@ class Conversion:
         """
         old_part = None
         if self.pairs:
-            bare = omit(block, MARKER) if MARKER in block else block
+            bare = omit(block, MARKER, OTHER_FAMILY_TOKENS)
             for old, part in self.pairs:
                 if old == bare:
                     return omit(part, MARKER) if MARKER in part else part

@@ -11,6 +11,7 @@ from ...core.errors import Fault, InputError, RequestError, format_path, under
 from ...core.values import Json, dig, digest, omit, unwrap
 from ...specs.blocks import path
 from ...specs.formats import FORMAT_OPTION
+from .alternation import extend_alternating
 from .options import merged, nested, without
 from .parts import Conversion
 from .source import VARIANT, Source, copy_of, fingerprints_of
@@ -27,11 +28,12 @@ class ConvertedRequest:
 
     def __init__(self, format: "NativeFormat", native: Json, known: Sequence[Source] | None = None) -> None:
         self._format, self._native = format, native
-        conversion = Conversion(format.tables)
+        conversion = Conversion(format.tables, adds_counts=True)
         self._system, self._sources = format.read_sources(native, conversion, known)
         self.known = self._sources
-        for source in self._sources:
+        for at, source in enumerate(self._sources):
             if source.losses and VARIANT not in source.message:
+                source.message = format.read_after(self._sources[at - 1].message if at else None, source)
                 source.message[VARIANT] = digest(repr(source.lost))
         self.body = {**format.options.read(native), FORMAT_OPTION: format.name}
         if (tools := dig(native, format.tools_path)) is not None:
@@ -110,25 +112,44 @@ class ConvertedRequest:
 
     def _write_messages(self, messages: list[Json], conversion: Conversion) -> list[Json]:
         """Return the items for fitted messages. An unchanged message gives the app's own items."""
-        sources, given, items, expected = self._sources, self._native["messages"], [], 0
+        sources, given, model_id = self._sources, self._native["messages"], str(self.body.get("model", ""))
+        items: list[Json] = []
+        expected = 0  # the source after the last one that was found
+        previous, previous_role = -1, None  # the last message's position in the app's list, and its role
         for message in messages:
             at: int | None = expected
             is_same = expected < len(sources) and sources[expected].message == message
             if not is_same:
                 at, is_same = self._find_source(message, expected)
             if at is None:
-                items += self._format.write_message(message, [], conversion)
-                continue
-            source, expected = sources[at], at + 1
-            if is_same:
-                items += given[source.at : source.at + len(source.items)]
-                continue
-            last = source.last_written
-            if not last or last[0] != message:
-                written = self._format.write_message(message, source.items, conversion)
-                last = source.last_written = copy_of(message), copy_of(written)
-            items += last[1]
+                written = self._format.write_message(message, [], conversion)
+            elif is_same:
+                written = given[sources[at].at : sources[at].at + len(sources[at].items)]
+            else:
+                written = self._write_changed(message, sources[at], conversion)
+            position = previous + 1 if at is None else at  # one that is not found may have been rewritten
+            if message["role"] == previous_role and not self._came_in_a_row(previous, position):
+                extend_alternating(items, written, self._format, model_id)
+            else:
+                items += written
+            previous, previous_role = position, message["role"]
+            if at is not None:
+                expected = at + 1
         return items
+
+    def _came_in_a_row(self, first: int, second: int) -> bool:
+        """Tell whether the sources at these indexes are neighbours of one role in the app's own list."""
+        pair = self._sources[first : second + 1]
+        is_pair = len(pair) == 2 and second == first + 1
+        return is_pair and pair[0].message["role"] == pair[1].message["role"]
+
+    def _write_changed(self, message: Json, source: Source, conversion: Conversion) -> list[Json]:
+        """Return the items for a message that fitting changed, reusing the last request's if it can."""
+        last = source.last_written
+        if not last or last[0] != message:
+            written = self._format.write_message(message, source.items, conversion)
+            last = source.last_written = copy_of(message), copy_of(written)
+        return last[1]
 
     def _find_source(self, message: Json, expected: int) -> tuple[int | None, bool]:
         """Return the index of the source that a message came from, and whether it is unchanged.

@@ -4,7 +4,7 @@ Under `SOURCE`, a message's metadata names the `format` that it came in. If writ
 back what came, it also has those `items`, and the `losses` that it would suffer in another format.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 from ...core.errors import InputError
@@ -14,6 +14,7 @@ from ...specs.compiled import Role
 from ..anthropic.conversion import import_messages, import_system
 from ..losses import report_losses
 from ..signs import naming_the_format, refuse_other_format
+from .alternation import extend_alternating
 from .codecs import from_json, to_json
 from .format import NativeFormat
 from .parts import Conversion
@@ -53,11 +54,13 @@ def export_messages(
     parts: Iterable[tuple[Role, Content, Json]],
     metadata: Iterable[Json | None],
     model: str | None = None,
+    after_gaps: Container[int] = (),
 ) -> Json:
     """Convert stored messages to a request's `messages`, and `system` if the format has that.
 
     `parts` has each message's role, content and hints. `model` is given only for a budget's context. The
     format's own rules repair a context, and any list with a message that came in another format.
+    `after_gaps` are the positions of the messages that the app did not add right after the one before them.
     """
     system: list[Json] = []
     items: list[Json] = []
@@ -80,7 +83,12 @@ def export_messages(
         except InputError as error:
             raise error.under("messages", at) from None
         must_repair |= not is_native
-        (system if role.top_level and not hints.get("inline") else items).extend(written)
+        if role.top_level and not hints.get("inline"):
+            system += written
+        elif at in after_gaps:
+            extend_alternating(items, written, format, model or "")
+        else:
+            items += written
     request = format.join(system, items)
     return Validity(format, request, model or "", is_whole=False).repaired() if must_repair else request
 
