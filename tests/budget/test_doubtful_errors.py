@@ -117,7 +117,7 @@ def test_another_server_gets_its_own_ids_back():
 
     api.reply, client = reply, api.client(BudgetMiddleware())
     for task in ("One.", "Two."):
-        ask(client, [U(task), A(use(id)), U(res(id, "Read."))], "kimi-k2")
+        ask(client, [U(task), A(use(id)), U(res(id, "Read."))], "my-deployment")
     assert len(api.requests) == 3
 
 

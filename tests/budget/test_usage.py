@@ -103,7 +103,7 @@ def test_a_whole_call_is_stored_when_the_api_has_removed_the_broken_one():
 
 
 @pytest.mark.parametrize(
-    "id", ["my-deployment", "arn:aws:bedrock:us-east-1:1:application-inference-profile/x", "glm-5"]
+    "id", ["my-deployment", "arn:aws:bedrock:us-east-1:1:application-inference-profile/x", "team-model"]
 )
 def test_an_id_that_names_no_model_gets_no_wide_window_and_no_rule_of_some_models(id):
     assert TokenBudget(model=id).max_tokens == 200_000

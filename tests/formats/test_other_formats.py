@@ -180,6 +180,24 @@ def test_a_request_for_a_summary_is_valid_and_has_no_option_of_the_app_s_reply(f
     assert "It was a typo." in repr(own.body) and own.body.keys() >= options.keys()
 
 
+NO_ID = {"role": "assistant", "tool_calls": [{"type": "function", "function": {"name": "f"}}]}
+USED = {"prompt_tokens": 1000, "completion_tokens": 500}
+
+
+@pytest.mark.parametrize("choices", [[], [{"message": NO_ID}]])
+def test_a_reply_that_cannot_be_read_is_billed_by_its_usage(choices):
+    manager, reply = tba.BudgetManager(), Answer(200, {"choices": choices, "usage": USED})
+    with manager.scope("chat"):
+        manager._begin(agent_run("openai", 0), "openai").run(lambda step: reply)
+    assert (manager.usage("chat").input_tokens, manager.usage("chat").output_tokens) == (1000, 500)
+
+
+def test_a_stream_that_cannot_be_read_keeps_its_usage():
+    chunk = {"choices": [{"delta": NO_ID, "finish_reason": "tool_calls"}], "usage": USED}
+    reply, _ = find_format("openai").read_stream([chunk])
+    assert reply["usage"] == {"input_tokens": 1000, "output_tokens": 500}
+
+
 @both
 def test_forget_erases_what_was_converted(format):
     def held():

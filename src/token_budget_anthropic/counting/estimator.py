@@ -10,6 +10,7 @@ from typing import Any, Literal
 from ..core.errors import InputError, TokenBudgetError
 from ..core.values import Json, as_text, dig
 from ..model.block import Block
+from ..model.text import split_encoded
 from ..specs import Specs
 from ..specs.blocks import path
 from ..specs.formats import OTHER_FAMILY_TOKENS
@@ -99,9 +100,11 @@ class Estimator:
         The caller counts those texts in one batch. `spec.cost` lists the fields that cost tokens, by kind.
         """
         spec = block.spec
-        if not spec.type:  # no spec knows this block, so all of its JSON counts
-            texts.append(as_text(block.data))
         tokens = spec.rate.price(block.data) if spec.rate else 0
+        if not spec.type:  # no spec knows this block, so all of its JSON counts
+            readable, encoded = split_encoded(block.data)
+            texts.append(as_text(readable))
+            tokens += sum(map(self._encoded_tokens, encoded))
         if spec.cites and type(citations := block.data.get(spec.cites)) is list:
             tokens += self.costs.get("citation", 0) * len(citations)
         for keys, kind in spec.cost:
@@ -144,6 +147,11 @@ class Estimator:
             visible_bytes = sum(len(str(text).encode("utf-8", "replace")) for text in visible)
             size -= self.costs["signature_bytes"] + visible_bytes
         return max(round(size / float(self.costs["hidden_bytes_per_token"])), 0)
+
+    def _encoded_tokens(self, data: str) -> int:
+        """Guess the tokens in base64 of an unknown kind: as ciphertext, but at most as an unseen file."""
+        as_ciphertext = round(len(data) * 3 / 4 / float(self.costs["hidden_bytes_per_token"]))
+        return min(as_ciphertext, int(self.specs.models.limits["unseen_document"]))
 
     def _image_tokens(self, block: Block) -> int:
         """Estimate an image from its dimensions. If they are unknown, assume the largest."""

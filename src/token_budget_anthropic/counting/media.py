@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ..core.values import dig
 from ..model.block import Block, walk
 from ..model.frozen import memoized
+from ..model.text import split_encoded
 
 _HEADER_LENGTH = 8192  # characters of base64 that hold most images' header
 _SAMPLED_PAGES = 16
@@ -45,7 +46,7 @@ def remember_pages(block: Block, pages: int) -> None:
 
 def is_guessed(block: Block) -> bool:
     """Tell whether a block holds media that cannot be read, so that its token count is a guess."""
-    if not (block.spec.media or block.spec.rate or block.children):
+    if block.spec.type and not (block.spec.media or block.spec.rate or block.children):
         return False
     return any(map(_is_unreadable, walk([block])))
 
@@ -55,7 +56,13 @@ def _is_unreadable(block: Block) -> bool:
     if block.spec.rate:
         return block.spec.rate.size(block.data) is None
     media = media_of(block)
-    return media is not None and not (media.width or media.pages)
+    return has_encoded_data(block) if media is None else not (media.width or media.pages)
+
+
+@memoized
+def has_encoded_data(block: Block) -> bool:
+    """Tell whether this is a block of an unknown type that holds encoded bytes, such as sound."""
+    return not block.spec.type and bool(split_encoded(block.data)[1])
 
 
 @memoized

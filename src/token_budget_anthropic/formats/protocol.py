@@ -75,6 +75,9 @@ class Format(Protocol):
     def read_reply(self, reply: Any) -> Any:
         """Return a reply in Anthropic's shape. Raise `InputError` if it is malformed."""
 
+    def read_usage(self, usage: Any) -> Any:
+        """Return a reply's `usage` in Anthropic's keys. It can be read even if the rest cannot."""
+
     def accumulator(self) -> Accumulator: ...
 
     def read_error(self, status: int | None, body: Any, sent: Json | None = None) -> Any:

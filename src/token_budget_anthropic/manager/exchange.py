@@ -241,10 +241,11 @@ class Exchange:
         return state is not None and learn_from_error(state, state.sent, status, error)
 
     def _read_reply(self, body: Any) -> Any:
+        """Return a reply in Anthropic's shape, or only its usage if the rest cannot be read."""
         try:
             return self._format.read_reply(body)
         except InputError:
-            return None
+            return {"usage": self._format.read_usage(dig(body, ("usage",)))}
 
     def _receive(self, status: int, reply: Any, first_usage: Any, logged: Any, events: Any = None) -> None:
         """Log and bill a successful answer. Store its reply, or learn from the error in its stream."""

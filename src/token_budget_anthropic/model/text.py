@@ -1,16 +1,20 @@
 """The readable text of a block, for searching, shortening and summarising."""
 
+import re
 from typing import Any
 
 from ..core.values import Json, as_text, dig
 from .block import Block
+
+# A data URL, or base64 that is too long to be a name or an id.
+_ENCODED = re.compile(r"data:[^,]{0,200};base64,.*|[\w+/-]{256,}+={0,2}", re.ASCII | re.DOTALL)
 
 
 def text_of(block: Block) -> str:
     """Return the text that the model reads in a block. Thinking has none, and media get a placeholder."""
     if block.spec.prose or block.spec.bound:
         return block.text or ""
-    parts = [] if block.spec.type else [_as_lines(block.data)]
+    parts = [] if block.spec.type else [_as_lines(split_encoded(block.data)[0])]
     for keys, kind in block.spec.cost:
         value = dig(block.data, keys)
         if kind == "content" and block.children:
@@ -35,6 +39,28 @@ def transcript_of(block: Block) -> str:
 def is_opaque(key: str, holder: Json) -> bool:
     """Tell whether a field holds encrypted or encoded bytes, which cannot be read or shortened."""
     return key.startswith("encrypted_") or (key == "data" and holder.get("type") == "base64")
+
+
+def is_encoded(value: Any) -> bool:
+    """Tell whether a value that no spec describes looks like encoded bytes."""
+    return type(value) is str and bool(_ENCODED.fullmatch(value))
+
+
+def split_encoded(value: Any) -> tuple[Any, list[str]]:
+    """Return a copy of a JSON value with "" in place of each piece of encoded data, and those pieces."""
+    pieces: list[str] = []
+
+    def without(item: Any) -> Any:
+        if type(item) is dict:
+            return {key: without(each) for key, each in item.items()}
+        if type(item) is list:
+            return list(map(without, item))
+        if not is_encoded(item):
+            return item
+        pieces.append(item)
+        return ""
+
+    return without(value), pieces
 
 
 def _as_lines(value: Any) -> str:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ...counting.media import is_guessed, media_of
+from ...counting.media import has_encoded_data, is_guessed, media_of
 from ...model.block import Block, text_block
 from ...model.frozen import memoized
 from ...model.message import Message
-from ...model.text import is_opaque, text_of
+from ...model.text import is_encoded, is_opaque, text_of
 from ..calls import calls_and_results_of
 from .placeholders import MATCHES, PAGE, RECALL, shortened_placeholder
 
@@ -16,7 +16,7 @@ _SHORTEST_FIELD = 500  # characters: a shorter string in a server's result may b
 
 def results_in(messages: Sequence[Message], pages: bool = False) -> list[Block]:
     """Return the tool results that may be shortened. Answers of the recall tool count only with `pages`."""
-    results = [b for m in messages if not m.label.pinned for b in m.blocks if b.spec.answer_id]
+    results = [b for m in messages if not m.label.pinned for b in m.blocks if b.answer is not None]
     if pages or not (spared := {*filter(_is_recalled_page, results)}):
         return results
     spared &= calls_and_results_of([RECALL], messages)
@@ -77,13 +77,13 @@ class Shortener(NamedTuple):
         middle = blocks[head_count:tail_start]  # of these, only some text at each end stays
         if not middle or any(block.spec.loads_tool for block in blocks):
             return result
-        texts = ["" if media_of(block) else text_of(block) for block in middle]
+        texts = ["" if _is_media(block) else text_of(block) for block in middle]
         head = texts[0][: int(len(texts[0]) * head_share)]
         last = texts[-1][len(head) :] if len(middle) == 1 else texts[-1]
         tail = last[max(len(last) - int(len(texts[-1]) * tail_share), 0) :]
         joined = "".join(texts)
         gone = joined[len(head) : len(joined) - len(tail)]
-        media_count = sum(1 for block in middle if media_of(block))
+        media_count = sum(1 for block in middle if _is_media(block))
         head += shortened_placeholder(gone, result.answer, self.recall, other_blocks=media_count)
         if type(held) is str:
             return result.holding(head + tail)
@@ -102,11 +102,17 @@ class Shortener(NamedTuple):
                 return list(map(shortened, value))
             if type(value) is not str or len(value) < _SHORTEST_FIELD or "://" in value[:8]:
                 return value
+            if has_encoded_data(result) and is_encoded(value):
+                return value
             end = int(len(value) * share / 2)
             placeholder = shortened_placeholder(value[end : len(value) - end], result.answer, self.recall)
             return value[:end] + placeholder + value[len(value) - end :]
 
         return Block(shortened(result.data), result.specs, result.at)
+
+
+def _is_media(block: Block) -> bool:
+    return media_of(block) is not None or has_encoded_data(block)
 
 
 def _count_that_fit(sizes: Sequence[int], room: float) -> tuple[int, float]:

@@ -66,6 +66,9 @@ class AnthropicFormat(Format):
     def read_reply(self, reply: Any) -> Any:
         return reply
 
+    def read_usage(self, usage: Any) -> Any:
+        return usage
+
     def accumulator(self) -> Accumulator:
         return Accumulator(self.specs)
 

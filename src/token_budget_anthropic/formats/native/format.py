@@ -186,15 +186,15 @@ class NativeFormat(Format):
         named = {key: native[key] for key in ("id", "model") if native.get(key)}
         return {**named, **body, "usage": self.read_usage(native.get("usage"))}
 
-    def read_usage(self, native: Any) -> Json | None:
+    def read_usage(self, usage: Any) -> Json | None:
         """Return `usage` in Anthropic's keys, where `input_tokens` leaves out the cached tokens."""
-        if type(native) is not dict:
+        if type(usage) is not dict:
             return None
-        usage = self._usage.read(native)
+        counts = self._usage.read(usage)
         uncached, *cached = self.specs.api["usage"]["prompt"]
-        if self.table["usage"].get("includes_cache") and uncached in usage:
-            usage[uncached] = count_at(usage, uncached) - sum(count_at(usage, key) for key in cached)
-        return usage
+        if self.table["usage"].get("includes_cache") and uncached in counts:
+            counts[uncached] = count_at(counts, uncached) - sum(count_at(counts, key) for key in cached)
+        return counts
 
     def read_error(self, status: int | None, body: Any, sent: Json | None = None) -> Json:
         """Return an SDK's exception, or an error's body, as the error body of Anthropic's API.

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from ...core.errors import InputError, StreamError
-from ...core.values import Json, unwrap
+from ...core.values import Json, dig, unwrap
 
 if TYPE_CHECKING:
     from .format import NativeFormat
@@ -44,15 +44,17 @@ class NativeAccumulator(ABC):
         try:
             return self.format.read_reply(self.native_reply())
         except InputError as error:
-            raise StreamError(str(error)) from None
+            raise self.broken(str(error)) from None
 
     def broken(self, problem: str, body: object = None) -> StreamError:
         """Return a `StreamError` that holds the reply so far. `body` is the API's error, if it sent one."""
         native = self.native_reply()
         try:
             partial = native and self.format.read_reply(native) | {"stop_reason": None}
-        except InputError:
-            partial = None
+        except InputError:  # its usage must still be billed
+            usage = self.format.read_usage(dig(native, ("usage",)))
+            empty: Json = {"type": "message", "role": "assistant", "content": [], "stop_reason": None}
+            partial = {**empty, "usage": usage} if usage else None
         return StreamError(problem, partial, body)
 
     def rejected(self, status: int | None, error: Any) -> StreamError:
