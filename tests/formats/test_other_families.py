@@ -1,7 +1,7 @@
 """Models that are not Claude, called in Anthropic's format."""
 
 import pytest
-from build import A, U, prose
+from build import A, S, U, prose
 
 import token_budget_anthropic as tba
 
@@ -17,6 +17,10 @@ LOOP = [
 REQUEST = {"max_tokens": 2000, "tools": [{"name": "f", "input_schema": {"type": "object"}}], "messages": LOOP}
 
 
+def picture(n):
+    return {"type": "image", "source": {"type": "url", "url": f"https://example.com/{n}.png"}}
+
+
 @pytest.mark.parametrize("model", ["kimi-k2-thinking", "gpt-oss-20b", "glm-4.6", "deepseek-chat"])
 def test_another_family_gets_no_markers_and_none_of_claude_s_rules(model):
     request = REQUEST | {"model": model}
@@ -27,3 +31,19 @@ def test_another_family_gets_no_markers_and_none_of_claude_s_rules(model):
 def test_an_id_that_names_no_family_gets_both(model):
     sent = str(tba.TokenBudget(cache=True).fit(REQUEST | {"model": model}))
     assert "cache_control" in sent and "Plan." not in sent and ID not in sent
+
+
+@pytest.mark.parametrize(
+    ("added", "rejection", "mark"),
+    [
+        (lambda n: U("Look.", picture(n)), "This model does not support image input", "'type': 'image'"),
+        (lambda n: S(f"It is {n} o'clock."), "role system is not supported", "'role': 'system'"),
+    ],
+)
+def test_a_rule_holds_for_another_family_once_its_server_has_shown_it(added, rejection, mark):
+    budget, messages = tba.TokenBudget(), [U("Go."), added(1), A("Yes."), U("More.")]
+    assert mark in str(budget.fit({"model": "deepseek-chat", "messages": messages}))
+    error = {"type": "error", "error": {"type": "invalid_request_error", "message": rejection}}
+    assert tba.from_anthropic_error(error, budget)
+    messages += [added(2), A("Yes."), U("More.")]
+    assert mark not in str(budget.fit({"model": "deepseek-chat", "messages": messages}))

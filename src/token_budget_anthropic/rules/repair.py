@@ -10,6 +10,15 @@ from ..model.block import Block, text_block
 from ..model.message import Message
 from ..specs import Specs
 
+# The rule that acts on each learned fact. Once a server has shown the fact, that rule is no longer waived.
+_RULE_OF_FACT = {
+    "takes_images": "media",
+    "fetches_links": "media",
+    "image_edge": "media",
+    "image_bytes": "media",
+    "system_role": "system",
+}
+
 
 class Violation(NamedTuple):
     """One place where a request breaks one rule."""
@@ -53,7 +62,8 @@ class Repair:
         # request, so that its tool results may still come.
         self.resumes = settings.is_request and any(map(self.options.get, self.specs.api["resuming"]))
         self.judges_ending = settings.is_request and not self.resumes
-        self.waived = settings.model.waived  # the rules that do not hold for this model in this format
+        shown = {_RULE_OF_FACT.get(fact) for fact in settings.learned}
+        self.waived = settings.model.waived - shown  # the rules that do not hold for this model and format
         self.violations: list[Violation] = []
         self.traits: frozenset[str] = frozenset()  # of all the messages
         self.valid: list[Message] = []  # as the rules left them, before any cache marker was changed
