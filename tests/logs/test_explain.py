@@ -486,3 +486,28 @@ def test_conversations_in_a_folder_are_named_by_their_files(cli, tmp_path):
     assert {"monday.jsonl", "tuesday.json"} <= set(shown.splitlines())
     assert "Skipped 1 file" in shown
     assert "Conversation 1" not in shown
+
+
+def clock_after_the_marker(written):
+    """Return a log with no reads, whose only marker is before a clock. `written` is "marked" or "whole"."""
+    fields = {"cache_control": None, "tools": [TOOLS[0] | {"description": SYSTEM, "cache_control": MARKER}]}
+    log = run(always(lambda turn, _: fields | {"system": f"It is 12:0{turn}. {prose(200)}"}), turns=4).log
+    for entry in log:
+        usage = entry["response"]["usage"]
+        marked = usage["cache_read_input_tokens"] + usage["cache_creation_input_tokens"]
+        whole = marked + usage["input_tokens"]
+        writes = {"marked": marked, "whole": whole}[written]
+        entry["response"]["usage"] = {"input_tokens": whole - writes, "cache_creation_input_tokens": writes}
+    return log
+
+
+def test_a_change_after_the_last_marker_is_the_cause_if_the_server_cached_that_far():
+    report = explain(clock_after_the_marker("whole"))
+    assert causes(report) == ["system-changed"]
+    assert report["causes"][0]["requests"] == [2, 3, 4]
+
+
+def test_a_change_after_all_that_was_cached_is_neither_blamed_nor_denied():
+    report = explain(clock_after_the_marker("marked"))
+    assert report["causes"] == []
+    assert "nothing changed in the marked part" in report["unexplained"][0]["summary"]

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import runs
 from build import U, text
 from reports import causes, explain
 from scenarios.test_cache_costs import HABITS, LONG_PAUSES, MANUAL, MARK, Run, agent, chat, clock
@@ -97,3 +98,13 @@ def test_markers_are_still_advised_where_most_of_the_prompt_comes_before_the_cha
 def test_nobody_is_told_to_move_a_marker_that_is_already_at_the_end(logged):
     (cause,) = logged(lambda n: {"messages": chat(n, 5)}, turns=4)["causes"]
     assert (cause["cause"], "already covers" in cause["remedy"]) == ("too-short", True)
+
+
+def test_what_the_library_wrote_is_not_billed_as_the_users_text(tmp_path):
+    path = tmp_path / "log"
+    recorder = runs.Recorder(middleware=[BudgetMiddleware(10_000, summarize=True, log=path)])
+    list(runs.agent(recorder, turns=12, size=900))
+    assert '"purpose": "summary"' in path.read_text()
+    report = explain(path.read_text())
+    tokens = {row["name"]: row["tokens"] for row in report["bill"]["by_content"]}
+    assert tokens["user text"] < 15 * report["usage"]["requests"] < tokens["records and summaries"]

@@ -134,10 +134,47 @@ def test_with_no_window_a_range_is_tried_and_one_is_recommended(cli):
     assert sum("█" in line for line in first_screen) == len(windows) + 1
 
 
-def test_where_no_cut_pays_the_window_holds_the_whole_run():
-    report = replay(run(turns=5).text())
-    assert (report["advice"], report["recommended"]["kept_tokens"]) == ([], 1)
-    assert report["recommended"]["window"] > report["untrimmed"]["largest"]
+def test_where_no_cut_pays_no_budget_is_needed(cli):
+    log = run(turns=5).text()
+    report = replay(log)
+    assert (report["advice"], report["recommended"]["window"]) == ([], None)
+    shown = cli("replay", input=log).stdout
+    assert shown.startswith("No budget is needed")
+    assert "max_tokens=" not in shown
+
+
+def on_model(model):
+    return lambda _: lambda *_: {"model": model}
+
+
+@pytest.mark.parametrize("short_conversations", [0, 12])
+def test_a_budget_that_cuts_every_few_turns_is_not_recommended(short_conversations):
+    log = run(on_model("claude-opus-4-1"), turns=12, size=3000).log
+    for number in range(short_conversations):
+        log += run(turns=3, size=10, task=f"Short task {number}.").log
+    report = replay(log, 7000, 500_000)
+    assert report["windows"][0]["cuts"] >= 5
+    assert report["windows"][0]["usage"]["cost"] < report["untrimmed"]["usage"]["cost"] - 0.15
+    assert (report["recommended"]["window"], report["advice"]) == (None, [])
+
+
+def test_a_budget_that_saves_a_few_cents_is_not_recommended():
+    def report(model):
+        log = run(on_model(model), turns=24, size=400).log
+        for turn, entry in enumerate(log):
+            entry["time"] += 4000 * turn  # so that no cache hides the cost of a long history
+        return replay(log, 9000, 500_000)
+
+    cheap, dear = report("claude-haiku-4-5"), report("claude-opus-4-1")
+    assert cheap["windows"][0]["share_of_untrimmed"] < 0.93
+    assert (cheap["recommended"]["window"], dear["recommended"]["window"]) == (None, 9000)
+
+
+def test_a_bill_that_equals_the_untrimmed_one_is_all_of_it():
+    log = run(turns=6).log
+    for turns in range(2, 7):
+        report = replay(log[:turns], 500_000)
+        assert report["untrimmed"]["share_of_untrimmed"] == report["windows"][0]["share_of_untrimmed"] == 1
 
 
 @pytest.mark.slow

@@ -45,3 +45,22 @@ def test_replay_says_which_requests_it_left_out_and_why():
         "Left out of the replay: requests 2 and 3 (failed), request 4 (asked for a summary) and "
         "request 5 (only the reply is in the log)."
     ]
+
+
+def test_a_budget_is_never_called_a_window(cli, tmp_path):
+    page, log = tmp_path / "page.html", run(turns=6, size=900).text()
+    shown = [cli("demo", "--turns", 10).stdout]
+    for options in ([], ["--window", 500], ["--window", 5000]):
+        shown.append(cli("replay", *options, "--html", page, input=log).output)
+        shown.append(re.sub(r"(?s)<style>.*</style>|<[^>]*>", "", page.read_text()))
+    assert re.findall(r"(?i).{0,30}(?<!--)window.{0,30}", " ".join(shown)) == []
+
+
+def test_a_request_for_a_summary_is_labelled_however_it_ends(cli, tmp_path):
+    page, log = tmp_path / "page.html", run(turns=2).log
+    asked = log[1] | {"purpose": "summary"}
+    log += [asked, asked | {"status": 400, "response": INVALID}, asked | {"status": 529, "response": BUSY}]
+    shown = cli("explain", "--html", page, input=lines(*log)).stdout
+    assert re.findall(r" summary\b.*", shown) == [" summary", " summary, rejected", " summary, error 529"]
+    assert "summary, error 529" in page.read_text()
+    assert replay(log, 50_000)["notes"] == ["Left out of the replay: requests 3 to 5 (asked for a summary)."]

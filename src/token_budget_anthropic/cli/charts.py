@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from ..core.values import Json
-from ..logs.wording import dollars, kind_name, label, percent
+from ..logs.wording import dollars, kind_name, label, percent, with_purpose
 
 
 class _Layer(NamedTuple):
@@ -109,10 +109,8 @@ def table(rows: list[Json], width: int) -> Text:
     length = max(min(width - len(heading) - _LABEL_WIDTH, 30), 5)
     text = Text(heading)
     for row, line in zip(rows, lines, strict=True):
-        labels = list(map(label, row["marks"])) or [row["state"]]
-        text.append_tokens(
-            [(f"\n{line} ", ""), *bar(row, top, length), (f" {', '.join(labels)}".rstrip(), "red")]
-        )
+        labels = with_purpose(row, list(map(label, row["marks"])) or [row["state"]])
+        text.append_tokens([(f"\n{line} ", ""), *bar(row, top, length), (f" {labels}".rstrip(), "red")])
     return text
 
 

@@ -117,7 +117,11 @@ def replay(
 @click.command()
 @click.option("--turns", type=click.IntRange(10, 5_000), default=200, show_default=True, help="Turns to run.")
 @click.option(
-    "--window", type=click.IntRange(5_000, 1_000_000), default=40_000, show_default=True, help="In tokens."
+    "--window",
+    type=click.IntRange(5_000, 1_000_000),
+    default=40_000,
+    show_default=True,
+    help="The budget, in tokens.",
 )
 @_turn_option
 @_output_options
@@ -132,7 +136,7 @@ def demo(turns: int, window: int, turn: int | None, **output: Any) -> None:
     if turn:
         _show_turn(partial(with_request_count, calls), window, turn, specs, **output)
         return
-    source = f"A scripted agent: {turns:,} turns in a {window:,}-token window. The server is simulated."
+    source = f"A scripted agent: {turns:,} turns with a {window:,}-token budget. The server is simulated."
     with progress_bar() as progress:
         tally = Tally(read=turns)
         track = partial(with_progress_bar, progress)

@@ -84,7 +84,7 @@ def show_replay(report: Json, everything: bool, with_cut: bool) -> None:
         say_table(headings, rows, numbers=range(1, len(headings)))
     for run in runs:
         max_charts = None if everything else max(_CHARTS // len(runs), 1)
-        _print_conversations(run["conversations"], f"Window {run['window']:,}: ", everything, max_charts)
+        _print_conversations(run["conversations"], f"Budget {run['window']:,}: ", everything, max_charts)
     _print_ending(report, [each for run in runs for each in run["conversations"]], everything)
     if (cut := report["last_cut"]) and with_cut:
         _print_heading("What the last cut wrote")
@@ -173,11 +173,11 @@ def _print_bill(bill: Json, everything: bool) -> None:
 
 
 def _print_windows(report: Json) -> None:
-    """Draw each window's bill beside what it keeps."""
+    """Draw each budget's bill beside what it keeps."""
     runs, choice = [*report["windows"], report["untrimmed"]], report["recommended"] or {}
     top = max(run["usage"]["cost"] or 0 for run in runs) or 1
     length = max(min((_width() - 42) // 2, 24), 0)  # of each of two bars, beside 42 characters of figures
-    cells = [("window", "bill", "", "kept", "", "cuts", "")]
+    cells = [("budget", "bill", "", "kept", "", "cuts", "")]
     for run in runs:
         cost, failed = run["usage"]["cost"], run["not_sent"] + run["over"]
         bill = ("-", "") if run["not_sent"] else (dollars(cost), charts.share_bar((cost or 0) / top, length))

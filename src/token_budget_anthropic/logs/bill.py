@@ -192,6 +192,8 @@ class Bill:
             return "system prompt" if part.owner == "system" else "tool definitions"
         if part.is_call or part.is_result:
             return f"{'calls' if part.is_call else 'results'} of {tool_name(self._prompts, part)}"
+        if part.note:
+            return "records and summaries"
         if part.is_thinking or part.media:
             return "media" if part.media else "thinking"
         return "reply text" if part.owner == "assistant" else "user text"

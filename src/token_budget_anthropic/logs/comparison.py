@@ -3,6 +3,8 @@
 The reply's `usage` decides whether there was a miss. The two requests then say why.
 """
 
+from bisect import bisect_right
+from itertools import accumulate
 from typing import Any
 
 from ..core.errors import format_path
@@ -20,6 +22,7 @@ _SETTINGS = {"tool_choice": "tools-changed"}  # a change in any other is "model-
 _SMALLEST_AUTOMATIC_ENTRY = 1024  # tokens, as at OpenAI
 _NEARLY_ALL = 0.9  # of the expected tokens: a smaller shortfall may be an error of the estimate
 _ESTIMATE_MARGIN = 1.25  # an estimate this far over the cache's minimum is surely over it
+_UNCACHED_MARGIN = 2  # the estimate of a few blocks may be this many times too large
 _MARKER_CAUSES = ("no-marker", "too-short")
 _ADD_YOUR_OWN_MARKER = (
     "The budget adds markers only while they pay. If you know that a block will be sent again, put your own "
@@ -149,9 +152,13 @@ class Comparison:
                     "no marker ends the part that these requests share, so none can read another's entry"
                 )
                 return miss("no-marker", summary, self._path(shared - 1))
+        # Some servers cache past the last marker, and then a change there loses the entry too.
+        entry_end = max(self.last_cached, self._last_part_billed_as_cached())
+        if self.across_conversations:  # each ends in its own question, which is no fault
+            entry_end = min(entry_end, shared - 1)
         if (
             finding := model_change(self.before, self.now)
-            or self._first_change()
+            or self._first_change(entry_end)
             or expiry(self.before, self.now)
         ):
             return finding
@@ -164,6 +171,15 @@ class Comparison:
             summary = f"the next marker is {distance} blocks on, and looks back only {lookback}"
             return miss("lookback", summary, self._path(min(later)))
         return self._cause_outside_content()
+
+    def _last_part_billed_as_cached(self) -> int:
+        """Return the last part that the earlier request surely cached, going by its `usage`, or else -1.
+
+        The uncached tokens are a request's last, so a part is cached if more than that many follow it.
+        """
+        uncached = self.before.total - self.before.cached
+        ends = list(accumulate(self.before.sizes))
+        return bisect_right(ends, sum(self.before.sizes) - _UNCACHED_MARGIN * uncached) - 1
 
     def _cause_on_automatic_cache(self, repeated: int) -> Finding | None:
         """Return the cause of a miss on a server that takes no markers, or None if little was missed.
@@ -189,7 +205,7 @@ class Comparison:
         return edit and changed("history-changed", edit)
 
     def _cause_outside_content(self) -> Finding | None:
-        """Return the cause of a miss where the content is the same and the entry is within reach."""
+        """Return the cause of a miss where the marked content is the same and the entry is within reach."""
         old, new = self.old.parts, self.new.parts
         if dig(self.call.reply, ("context_management", "applied_edits")):
             return Finding("cut", "", "the server cleared old content, as `context_management` asks")
@@ -208,11 +224,12 @@ class Comparison:
         if self.now.read >= _NEARLY_ALL * self.before.cached:
             return None  # a lost entry costs more than this
         remedy = "An entry serves only one workspace, and only once its reply has begun."
+        unchanged = "nothing changed in the marked part of the prompt"
         if (gap := pause(self.before, self.now)) is None:
-            summary = "nothing changed, yet the cache's entry was gone; the log gives no times"
+            summary = f"{unchanged}, yet the cache's entry was gone; the log gives no times"
             return Finding("miss", "expired", summary, remedy)
         unknown = unknown_miss(self.before, self.now)
-        summary = f"{unknown.summary}; yet nothing changed, and only {duration(gap)} passed"
+        summary = f"{unknown.summary}; yet {unchanged}, and only {duration(gap)} passed"
         return unknown._replace(summary=summary, remedy=remedy)
 
     def _no_marker(self) -> Finding | None:

@@ -76,6 +76,8 @@ def left_out(parts: Iterable[PromptPart], new: Prompt) -> str:
 
 def kind_of(part: PromptPart) -> str:
     """Return what a report calls a part, such as "user text" or "tool result"."""
+    if part.note:
+        return part.note
     if part.type == "text":
         return "reply text" if part.owner == "assistant" else "user text"
     if part.is_call or part.is_result:

@@ -113,8 +113,10 @@ class _Explainer:
         self.budget_adds_markers |= bool(prompt and original and len(prompt.markers) > len(original.markers))
         conversation = self._conversations.assign(call, original)
         before = self._last.get(conversation)
-        row = Row(number, call.name, call.model, conversation, call.account)
+        row = Row(number, call.name, call.model, conversation, call.account, is_summary=call.is_summary)
         self._rows.append(row)
+        if call.is_summary and prompt:
+            self._prompts.label_summary_request(prompt)
         notes_apply = {
             "transcript": bool(call.transcript),
             "body": not call.request,

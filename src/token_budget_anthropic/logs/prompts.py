@@ -14,6 +14,7 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any, NamedTuple
 
 from ..core.values import Json, dig, digest
+from ..model.notes import kind_of_note
 from ..specs import Specs
 from .calls import Call
 
@@ -26,6 +27,7 @@ _SETTINGS = ("speed", "tool_choice", "thinking", "output_config")
 _BATCH_SIZE = 32  # so many messages are looked up at once
 _BY_VALUE = 2  # this version of marshal writes equal values as equal bytes
 _MEDIA = ("image", "document")
+_NOTE_NAMES = {"gap": "record", "summary": "summary"}
 
 
 class PromptPart(NamedTuple):
@@ -39,6 +41,7 @@ class PromptPart(NamedTuple):
     media: str = ""  # "image" or "document", if it is one or holds one
     is_in_list: bool = False  # False for a string that stands for a text block
     call_key: int = 0  # of a result: the key of the call that it answers
+    note: str = ""  # of text that this library wrote: "record", "summary" or "request for a summary"
 
     @property
     def is_thinking(self) -> bool:
@@ -176,6 +179,12 @@ class Prompts:
             "messages", {"role": "assistant", "content": dig(call.reply, ("content",)) or []}
         )
 
+    def label_summary_request(self, prompt: Prompt) -> None:
+        """Note that the prompt's last part is this library's request for a summary, and not the user's."""
+        for key in prompt.keys[-1:]:
+            if self.parts[key].starts_turn:
+                self.parts[key] = self.parts[key]._replace(note="request for a summary")
+
     def content(self, key: int) -> Any:
         """Return the block or tool with this key, without its cache marker."""
         start, size = self._spans[key]
@@ -248,6 +257,7 @@ class Prompts:
             media=next((kind for kind in _MEDIA if kind in types), ""),
             is_in_list=block is given,
             call_key=self._calls.get(str(block.get("tool_use_id")), 0),
+            note=_note_name(block) if owner == "user" else "",
         )
         if part.key == next_key:
             self.parts.append(part)
@@ -263,6 +273,13 @@ class Prompts:
 
 def _as_list(value: Any) -> list[Any]:
     return value if type(value) is list else [value] if value else []
+
+
+def _note_name(block: Json) -> str:
+    """Return "record" or "summary" if a cut wrote this block, and otherwise an empty string."""
+    text = block.get("text")
+    kind = kind_of_note(text) if type(text) is str else None
+    return _NOTE_NAMES[kind] if kind else ""
 
 
 def _marker_ttl(block: Any) -> int:

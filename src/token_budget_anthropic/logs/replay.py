@@ -1,9 +1,10 @@
-"""Running a log through budgets, to see what each window would cost and keep, and which one to set."""
+"""Running a log through budgets, to see what each would cost and keep, and which one to set."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, pairwise
+from statistics import median
 from typing import Any
 
 from ..core.errors import TokenBudgetError
@@ -31,8 +32,10 @@ _ROUND_WINDOWS = [step * 10**power for power in range(2, 6) for step in (10, 15,
 _MOST_WINDOWS = 6  # that are tried, where the user names none
 _LEAST_ROOM = 0.1  # of the longest history: the smallest window that is tried has room for so much
 _LEAST_HISTORY = 2000  # tokens that a tried window leaves for the history, at the least
-_SMALLEST = 10_000  # tokens that are recommended where no cut pays, so that a short log sets no trap
-_WORTH_A_CUT = 0.05  # of the bill: for a smaller saving, nothing should be left out
+# For a smaller saving, nothing should be left out.
+_LEAST_SHARE_SAVED = 0.05
+_LEAST_DOLLARS_SAVED = 0.10
+_FEW_TURNS = 5  # with cuts this close, the agent loses what it has just read, and the cache is of little use
 _LONG_MARKERS = 'Add `cache="1h"`, so that the cache outlasts the pauses.'
 
 
@@ -60,20 +63,20 @@ def replay(
 
         def run_trial(window: int | None, cache: Any = True) -> Trial:
             trial = Trial(window, prompts, sizes, prices, cache)
-            name = f"Window {window:,}" if window else "Untrimmed"
+            name = f"Budget {window:,}" if window else "Untrimmed"
             for turn in track(turns, name if cache is True else f"{name}, cached for an hour"):
                 with suppress(TokenBudgetError):  # it is in the trial's rows
                     trial.run(turn)
             return trial
 
         whole = run_trial(None)
-        untrimmed = whole.to_json(total(whole.rows).cost)
+        untrimmed = whole.to_json(untrimmed=whole)
         head = max(sum(sizes.of(turn.prompt)[: turn.prompt.messages_start]) for turn in turns)
         trials = {
             size: run_trial(size)
             for size in sorted(set(windows)) or _default_windows(head, untrimmed["largest"])
         }
-        results = [trial.to_json(untrimmed["usage"]["cost"]) for trial in trials.values()]
+        results = [trial.to_json(untrimmed=whole) for trial in trials.values()]
         choice = _recommend(results, untrimmed) if len(set(windows)) != 1 else None
         shown = trials.get(choice["window"] if choice else min(trials, default=0))
         advice = _window_advice(choice)
@@ -147,33 +150,59 @@ def _all_requests_fit(result: Json) -> bool:
 
 
 def _recommend(results: list[Json], untrimmed: Json) -> Json | None:
-    """Choose the window at which the saving, times the share of the history that is kept, is greatest."""
+    """Choose the budget at which the saving, times the share of the history that is kept, is greatest.
+
+    If none is worth setting, the choice's `window` is None. If no request can be sent, there is no choice.
+    """
     if untrimmed["not_sent"] == untrimmed["usage"]["requests"]:
         return None
     whole = _comparable_cost(untrimmed)
-    if worthwhile := [
-        run
-        for run in results
-        if _all_requests_fit(run) and _comparable_cost(run) < (1 - _WORTH_A_CUT) * whole
-    ]:
+    cheaper = [run for run in results if _all_requests_fit(run) and _saves_enough(run, untrimmed)]
+    if worthwhile := [run for run in cheaper if not _cuts_every_few_turns(run)]:
         chosen = max(worthwhile, key=lambda run: (whole - _comparable_cost(run)) * run["kept_tokens"])
-        window = chosen["window"]
-        reason = "Of the windows tried, it best balances what is saved and what is kept."
-    else:  # a tenth to spare, since the manager cuts a little before the window is full
-        roomy = (window for window in _ROUND_WINDOWS if window >= max(1.1 * untrimmed["largest"], _SMALLEST))
+        reason = "Of the budgets tried that cut seldom, it best balances what is saved and what is kept."
+    elif cheaper:
         chosen = untrimmed
-        window = next(roomy, _ROUND_WINDOWS[-1])
-        reason = "No window that was tried saves a twentieth of the bill, and this one holds the whole run."
+        reason = "Every budget tried that saves enough would cut every few turns, and lose recent work."
+    else:
+        chosen = untrimmed
+        reason = "No budget that was tried saves enough to be worth a cut."
     cost, before = chosen["usage"]["cost"], untrimmed["usage"]["cost"]
     return {
-        "window": window,
+        "window": chosen["window"],
         "cache": True,
         "cost": cost,
         "saving": None if cost is None or before is None else rounded(before - cost),
         "kept_tokens": chosen["kept_tokens"],
-        "code": f"BudgetMiddleware(max_tokens={window:_})",
+        "code": _middleware_code(chosen["window"]),
         "reason": reason,
     }
+
+
+def _saves_enough(result: Json, untrimmed: Json) -> bool:
+    """Return whether a trial saves enough, both as a share of the bill and, if it has a price, in dollars."""
+    whole = _comparable_cost(untrimmed)
+    saving = whole - _comparable_cost(result)
+    is_priced = untrimmed["usage"]["cost"] is not None
+    return saving > _LEAST_SHARE_SAVED * whole and (not is_priced or saving >= _LEAST_DOLLARS_SAVED)
+
+
+def _cuts_every_few_turns(result: Json) -> bool:
+    """Return whether a trial's cuts typically come only a few requests after their conversation's last cut.
+
+    Cuts per request would hide that, in a log with a long start or with many short conversations.
+    """
+    cut_at = set(result["cut_at"])
+    gaps = []
+    for conversation in result["conversations"]:
+        cuts = [at for at, row in enumerate(conversation["requests"]) if row["number"] in cut_at]
+        gaps += [later - earlier for earlier, later in pairwise(cuts)]
+    return bool(gaps) and median(gaps) <= _FEW_TURNS
+
+
+def _middleware_code(window: int | None, *options: str) -> str:
+    budget = [f"max_tokens={window:_}"] if window else []
+    return f"BudgetMiddleware({', '.join([*budget, *options])})"
 
 
 def _comparable_cost(result: Json) -> float:
@@ -216,9 +245,8 @@ def _with_long_markers(choice: Json, saving: float) -> Json:
         "cache": "1h",
         "cost": rounded(choice["cost"] - saving),
         "saving": rounded(choice["saving"] + saving),
-        "code": f'BudgetMiddleware(max_tokens={choice["window"]:_}, cache="1h")',
-        "reason": f"{choice['reason']} Markers that last an hour take another {dollars(saving)} off its bill "
-        "below.",
+        "code": _middleware_code(choice["window"], 'cache="1h"'),
+        "reason": f"{choice['reason']} Markers that last an hour take {dollars(saving)} off the bill below.",
     }
 
 
@@ -229,7 +257,7 @@ def _notes(turns: list[Turn], left_out: dict[int, str]) -> list[str]:
         size = " to ".join(dict.fromkeys(f"{round(tokens, -2):,}" for tokens in (unlogged[0], unlogged[-1])))
         notes.append(
             f"The log lacks the system prompt and tools. Its `usage` shows that they had about {size} "
-            "tokens, and every window and bill here includes them."
+            "tokens, and every budget and bill here includes them."
         )
     if several := sum(turn.call.has_several_passes for turn in turns):
         notes.append(

@@ -25,6 +25,7 @@ class Row:
     model: str
     conversation: Conversation
     account: str = ""
+    is_summary: bool = False  # whether this library sent it, to get a summary
     usage: Usage = Usage(requests=1)  # noqa: RUF009
     state: str = ""  # such as "estimated", "summary", "no reply", "broke off", or an error's status
     findings: list[Finding] = field(default_factory=list)
@@ -38,6 +39,7 @@ class Row:
 
     def to_json(self) -> Json:
         head = {"number": self.number, "name": self.name, "model": self.model, "state": self.state}
+        head["purpose"] = "summary" if self.is_summary else None
         return {**head, **usage_json(self.usage), "marks": list(map(finding_json, self.findings))}
 
 

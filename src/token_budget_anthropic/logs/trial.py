@@ -19,7 +19,7 @@ from .findings import Finding
 from .prompts import Prompt, Prompts
 from .rejections import predict_rejection
 from .repeats import Linter
-from .report import Row, conversations_json, rounded, total, usage_json
+from .report import Row, conversations_json, total, usage_json
 from .sizes import Sizes
 from .turns import Turn
 
@@ -133,17 +133,15 @@ class Trial:
             row.findings.append(Finding("shortened", "", f"{new} not sent whole"))
         window = self.window or self._prompts.specs.models.find(sent.model).window
         if size > window:
-            summary = f"has {size:,} tokens by the log's `usage`, which is over the window of {window:,}"
+            limit = "budget" if self.window else "model's window"
+            summary = f"has {size:,} tokens by the log's `usage`, which is over the {limit} of {window:,}"
             row.findings.append(Finding("over", "", summary))
 
-    def to_json(self, untrimmed: float | None) -> Json:
-        """Return the trial's bill, its cuts, and how much it kept.
-
-        `untrimmed` is the bill to compare with.
-        """
-        usage = total(self.rows)
+    def to_json(self, untrimmed: "Trial") -> Json:
+        """Return the trial's bill, also as a share of the `untrimmed` one, its cuts, and how much it kept."""
+        usage, whole_bill = total(self.rows), total(untrimmed.rows).cost
         counts = Counter(finding.kind for row in self.rows for finding in row.findings)
-        comparable = usage.cost is not None and untrimmed and not counts["refusal"]
+        share = usage.cost / whole_bill if usage.cost is not None and whole_bill else None
         given, kept = Counter[str](), Counter[str]()
         for key, times in self._given.items():
             kind = kind_of(self._prompts.parts[key])
@@ -152,7 +150,7 @@ class Trial:
         return {
             "window": self.window,
             "usage": usage_json(usage),
-            "share_of_untrimmed": (rounded(usage.cost) or 0) / (untrimmed or 1) if comparable else None,
+            "share_of_untrimmed": None if counts["refusal"] else share,
             "largest": max(row.usage.total_input_tokens for row in self.rows),
             "cuts": counts["cut"],
             "cut_at": [row.number for row in self.rows if any(mark.kind == "cut" for mark in row.findings)],

@@ -82,11 +82,11 @@ def _reason_to_leave_out(call: Call, is_last: bool) -> str | None:
 
     One that failed is left to its retry, unless the log ends with it.
     """
+    if call.is_summary:
+        return "asked for a summary"
     if call.failed and not (is_last and call.request):
         return "failed"
-    if not call.request:
-        return "only the reply is in the log"
-    return "asked for a summary" if call.is_summary else None
+    return None if call.request else "only the reply is in the log"
 
 
 def _filler(tokens: int, model: str, sizes: Sizes) -> Json:

@@ -137,6 +137,11 @@ def label(finding: Json) -> str:
     return finding["cause"] or kind_name(finding["kind"])
 
 
+def with_purpose(row: Json, labels: Sequence[str]) -> str:
+    """Join a request's labels, after "summary" if it asked for one."""
+    return ", ".join(dict.fromkeys(filter(None, [row["purpose"], *labels])))
+
+
 def conversation_title(conversation: Json) -> str:
     """Return a conversation's name, with the accounts that paid for it."""
     shares = (f"{name} for {counted(n, 'request')}" for name, n in conversation["accounts"].items())
@@ -152,25 +157,27 @@ def remark(mark: Json) -> str:
 
 
 def answer(report: Json) -> str:
-    """Say what a replay comes to: the window to set, or else what the one window would do."""
+    """Say what a replay comes to: the budget to set, that none is needed, or what the one budget would do."""
     choice, before = report["recommended"], report["untrimmed"]["usage"]["cost"]
     failed = [run for run in report["windows"] if run["not_sent"] or run["over"]]
     if not report["ok"]:
         run = failed[-1] if failed else report["untrimmed"]
-        window = f"A window of {run['window']:,} tokens" if run["window"] else "The model's window"
+        window = f"A budget of {run['window']:,} tokens" if run["window"] else "The model's window"
         return f"{window} does not hold {counted(run['not_sent'] + run['over'], 'request')}."
+    if choice and not choice["window"]:
+        if report["chosen_by_user"]:
+            return "None of these budgets is worth setting for this run."
+        return "No budget is needed for this run."
     run = choice or report["windows"][0]
     cost = choice["cost"] if choice else run["usage"]["cost"]
-    bill = ""
-    if cost is not None and before and round(cost / before, 2) != 1:
-        change = f"{abs(1 - cost / before):.0%} {'less' if cost < before else 'more'}"
-        bill = f"costs {dollars(cost)} in place of {dollars(before)} ({change}), and "
-    kept = f"{bill}sends {percent(run['kept_tokens'])} of the history word for word."
-    return (
-        f"Set max_tokens to {run['window']:,}. That {kept}"
-        if choice
-        else f"A window of {run['window']:,} tokens {kept}"
-    )
+    opening = f"Set max_tokens to {run['window']:,}." if choice else ""
+    budget = "that budget" if choice else f"a budget of {run['window']:,} tokens"
+    kept = f"model sees {percent(run['kept_tokens'])} of the history word for word."
+    if cost is None or not before or round(cost / before, 2) == 1:
+        return f"{opening} With {budget}, the {kept}".lstrip()
+    change = f"{abs(1 - cost / before):.0%} {'less' if cost < before else 'more'}"
+    bill = f"the run costs {dollars(cost)} instead of {dollars(before)} ({change})"
+    return f"{opening} With {budget}, {bill}. The {kept}".lstrip()
 
 
 def basis(report: Json) -> str:
@@ -185,7 +192,7 @@ def window_name(run: Json) -> str:
 
 
 def detailed(report: Json) -> list[Json]:
-    """Return the windows to show in full: those that the user named, or else the one that is recommended."""
+    """Return the budgets to show in full: those that the user named, or else the one that is recommended."""
     choice = report["recommended"] or {}
     return [
         run for run in report["windows"] if report["chosen_by_user"] or run["window"] == choice.get("window")
@@ -193,10 +200,10 @@ def detailed(report: Json) -> list[Json]:
 
 
 def comparison(report: Json, runs: list[Json]) -> list[list[str]]:
-    """Return a replay's table: a row for each figure, and a column for each window."""
+    """Return a replay's table: a row for each figure, and a column for each budget."""
     runs = [report["untrimmed"], *runs]
     figures: dict[str, Callable[[Json], str]] = {
-        "Window": window_name,
+        "Budget": window_name,
         "Bill": lambda run: dollars(run["usage"]["cost"]),
         "  of the untrimmed bill": lambda run: percent(run["share_of_untrimmed"]),
         "Input tokens": lambda run: f"{run['usage']['total_input_tokens']:,}",
@@ -214,7 +221,7 @@ def comparison(report: Json, runs: list[Json]) -> list[list[str]]:
 
 
 def outline_heading(outline: Json) -> str:
-    start = f"Request {outline['request']:,}, in a window of {outline['window']:,} tokens"
+    start = f"Request {outline['request']:,}, with a budget of {outline['window']:,} tokens"
     if outline["tokens_sent"] == outline["tokens_given"]:
         return f"{start}: all {outline['tokens_sent']:,} are sent."
     return f"{start}: {outline['tokens_sent']:,} of {outline['tokens_given']:,} are sent."
