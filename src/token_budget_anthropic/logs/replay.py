@@ -34,7 +34,7 @@ _LEAST_ROOM = 0.1  # of the longest history: the smallest window that is tried h
 _LEAST_HISTORY = 2000  # tokens that a tried window leaves for the history, at the least
 # For a smaller saving, nothing should be left out.
 _LEAST_SHARE_SAVED = 0.05
-_LEAST_DOLLARS_SAVED = 0.10
+_LEAST_DOLLARS_SAVED = 0.05
 _FEW_TURNS = 5  # with cuts this close, the agent loses what it has just read, and the cache is of little use
 _LONG_MARKERS = 'Add `cache="1h"`, so that the cache outlasts the pauses.'
 
