@@ -30,30 +30,20 @@ def store_reply(state: State, sent: Sent | None, response: Any, first_usage: Any
     """
     reply = read_reply(response, state.settings.specs, first_usage)
     bill = bill_of(reply, state.settings)
-    if sent and sent.model != state.settings.model_id:  # the user has changed it since
+    if (
+        sent and sent.model != state.settings.model_id
+    ):  # the user has switched models, so its sizes do not apply
         reply = reply._replace(model=None, prompt=0, output=0, whole=0)
     settings = _settings_for_served_model(reply.model, state.settings)
     label = Label(editing.free_id(state, reply.blocks), settings.specs.sent_roles["assistant"].name)
     message = Message(label, reply.blocks, NO_HINTS, settings.specs, editing.order_for_reply(state, sent))
     calibration, sizes, size = _sizes_from_usage(state, settings, reply, message, sent)
 
-    stop = (
-        read_rejection(settings.specs, reply.stop_reason)
-        if reply.stop_reason in settings.specs.cut_short
-        else None
-    )
-    hit_limit = stop and stop.limits
-    if reply.blocks or not hit_limit:
-        accept(state, size or (sent.used if sent else 0))
-    if stop and hit_limit:
-        learn_from_rejection(state, sent, stop)
-    if settings is not state.settings:  # the reply has text what the id stands for, so the lessons stay
-        learned_for = state.lessons.model and settings.asked_model
-        state.apply(Learned(state.lessons._replace(model="")))
-        state.apply(settings)
-        state.apply(Learned(state.lessons._replace(model=learned_for)))
+    _learn_from_outcome(state, sent, reply, size)
+    if settings is not state.settings:
+        _apply_served_model(state, settings)
     lessons, events = _with_cache_misses(state, reply)
-    if sent == state.sent:
+    if sent == state.sent:  # see whether that request's cache markers paid
         settle(state, reply)
     state.apply(Learned(lessons, calibration, sizes, bill=bill))
     message = editing.add(state, message, sent)
@@ -68,6 +58,28 @@ def store_reply(state: State, sent: Sent | None, response: Any, first_usage: Any
         events.append(Event("usage", "usage", text, (message.id,), usage))
     state.emit(events)
     return ReplyView(message, state.tokens, bill, reply.stop_reason)
+
+
+def _learn_from_outcome(state: State, sent: Sent | None, reply: ParsedReply, size: int) -> None:
+    """Note that a request of `size` tokens was accepted, and whether the reply stopped at a full window."""
+    specs = state.settings.specs
+    stop = read_rejection(specs, reply.stop_reason) if reply.stop_reason in specs.cut_short else None
+    hit_limit = stop and stop.limits
+    if reply.blocks or not hit_limit:
+        accept(state, size or (sent.used if sent else 0))
+    if stop and hit_limit:
+        learn_from_rejection(state, sent, stop)
+
+
+def _apply_served_model(state: State, settings: Settings) -> None:
+    """Switch to the model that a reply names, such as the one behind an ARN, and keep what errors taught.
+
+    A change of model normally drops those lessons, so they belong to no model while the settings change.
+    """
+    lessons_model = state.lessons.model and settings.asked_model
+    state.apply(Learned(state.lessons._replace(model="")))
+    state.apply(settings)
+    state.apply(Learned(state.lessons._replace(model=lessons_model)))
 
 
 def _sizes_from_usage(

@@ -58,13 +58,14 @@ class State:
     def apply(self, operation: Operation) -> None:
         """Change the state by one operation. `operations.py` says what each kind means."""
         history, prefix = self.history, self._prefix
-        self._prefix = None  # only an appended message keeps it
+        self._prefix = None  # the cached hashes of the live messages; only appending can extend them
         self.revision += 1
         match operation:
             case Message() if operation.id in history.messages:
                 history.edit(operation)
             case Message():
-                if prefix is not None and not (operation.top_level or history.since(operation.order)):
+                is_system_or_inserted = operation.top_level or history.since(operation.order)
+                if prefix is not None and not is_system_or_inserted:
                     self._prefix = prefix
                     prefix.extend([operation])
                 history.add(operation)
@@ -84,15 +85,12 @@ class State:
                 self.sent = operation
             case Removed(id):
                 history.remove(id)
-                if self.sent and history.newest < self.sent.after:
+                if self.sent and history.newest < self.sent.after:  # part of the last request has gone
                     self.sent = self.sent._replace(after=NEVER)
-                self.calibration = self.calibration._replace(cleared=0)
             case Cut():
                 history.cut(operation)
-                self.calibration = self.calibration._replace(cleared=0)
             case Undone(position):
                 history.undo(position)
-                self.calibration = self.calibration._replace(cleared=0)
             case Committed() if {cut.guess for cut in history.cuts} & self.lessons.doubtful():
                 pass  # a cut depends on an untested guess, so it may have to be undone
             case Committed():
@@ -102,6 +100,8 @@ class State:
             case Settings():
                 self.calibration = self.calibration.carried_over(self.settings, operation)
                 self.settings = operation
+        if isinstance(operation, Removed | Cut | Undone):  # what the server cleared may be among what went
+            self.calibration = self.calibration._replace(cleared=0)
         if isinstance(operation, Learned | Settings):
             self.lessons = self.lessons.for_model(self.settings.asked_model)
             if self.settings.learned != (learned := self.lessons.learned()):

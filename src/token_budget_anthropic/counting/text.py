@@ -106,10 +106,10 @@ class Weights:
         ]
 
     def _weigh_with_numpy(self, chunks: list[bytes]) -> list[int]:
-        """Return the weight of each chunk.
+        """Return the weight of each chunk of text: the sum of the table's entries for its runs of bytes.
 
-        The windows come as columns of 24, for 8 bytes each. Zeros fill up a chunk's last column, and one more
-        column of zeros separates it from the next chunk.
+        Three runs start at each byte, so `slot_finder` gives a column of 24 table indexes for every 8 bytes.
+        Zeros fill up a chunk's last column, and one more column of zeros separates it from the next chunk.
         """
         parts: list[bytes] = []
         bounds: list[int] = []
@@ -120,7 +120,8 @@ class Weights:
             bounds += start, end
             start = end + 1
         table, add = self._numpy
-        by_column = add.reduce(table.take(slot_finder()(b"".join(parts))), (0, 1), "i2")
+        weights = table.take(slot_finder()(b"".join(parts)))  # of shape (3, 8, columns)
+        by_column = add.reduce(weights, axis=(0, 1), dtype="i2")
         totals: list[int] = add.reduceat(by_column, bounds, 0, "i4").tolist()
         return totals[::2]  # the others are those of the columns between chunks
 

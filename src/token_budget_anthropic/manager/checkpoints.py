@@ -130,7 +130,8 @@ class Checkpoints:
     def _length_to_file_under(self, new_cuts: list[Cut], changed_length: int) -> int:
         """Return the length of the prefix to store the cuts under.
 
-        It has every message that they depend on and, if possible, none at the end that may be temporary.
+        It has every message that they changed (the first `changed_length`) or read. If it can, it stops
+        short of the last few messages, which an app may add for one request only.
         """
         length = len(self._list.messages)
         previous_position = self.current.position if self.current else 0

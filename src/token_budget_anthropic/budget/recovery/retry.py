@@ -111,9 +111,10 @@ def _is_plausible(case: Case) -> bool:
 
 
 def _try_next_guess(case: Case, trial: Trial) -> Draft | None:
-    """Apply the first remedy that is new and changes the request. Return that request.
+    """Put the next remedy for an error on trial, and return the request that it leads to, or None.
 
-    A guess after which the same error came again was wrong, and is replaced. One that led to another stays.
+    A remedy is a list of guesses. It is skipped if this request has tried it, or if it changes nothing. An
+    earlier guess is dropped if its error has come again, and kept if the error is now a different one.
     """
     state, rejection = case.state, case.rejection
     rejected = _what_is_sent(case.draft, case.draft)

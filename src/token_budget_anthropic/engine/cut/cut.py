@@ -25,7 +25,7 @@ def target_of(units: Sequence[Unit], most: int) -> int:
 
 
 def opening_of(units: Sequence[Unit]) -> Message:
-    """Return the first task, or the message at which the API has restarted the conversation."""
+    """Return the message that the conversation starts from: the last compaction, or the user's first."""
     fixed = [unit for unit in units if unit.protected]
     restart = last_restart(members(fixed))
     restarted = (unit.members[-1] for unit in fixed if restart in unit.members)
