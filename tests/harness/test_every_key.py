@@ -26,6 +26,21 @@ UNPROVED = {
         *(f"models: models.*.ids.{id} *" for id in ("*-5-6", "haiku-5-5", "*-5-2")),
     ],
     "Only a price depends on it, and prices come from a package.": ["api: options.kept.speed *"],
+    "It acts only across requests, which a fixture cannot show. The tests in scenarios/ run such requests.": [
+        *(
+            f"api: {key}[ .]*"
+            for key in ("cache", "resume_tokens", "compacting", "task_budget", "server_edits")
+        ),
+        "api: options.noted.fallback_credit_token *",
+        "rules: refused *",
+    ],
+    "These are lists of synonyms, for errors in words that nobody has reported yet.": [
+        "refusals: *.senses.*"
+    ],
+    "A sense reads the same errors alike. A listed wording only spares their figures a trial.": [
+        "refusals: too-long.codes deleted",
+        "refusals: too-long.wordings.* deleted",
+    ],
     "Only the `exact` extra reads it, and `check` runs without that.": ["models: tokenizers.*.ctok *"],
 }
 
