@@ -21,9 +21,9 @@ _MATCHES_PER_PAGE = 20
 _DISCARDED_NOTICE = (
     "Text that was cut earlier in this conversation has been discarded. It is gone, and cannot be recalled."
 )
-# The start of a line that could pass for a page's heading, or for its first or last line.
+# The line break before a line that could pass for a page's heading, or for its first or last line.
 _IMITATES_PAGE_LINE = re.compile(
-    r"(?<![^\n\r])(?=[ \t]*(?:---+ *\w[^\n\r]*---[ \t]*(?![^\n\r])"
+    r"[\n\r](?=[ \t]*(?:---+ *\w[^\n\r]*---[ \t]*(?![^\n\r])"
     r"|\[(?:Recalled |Lines that match |For more, call recall|That is the end|To read on from)))"
 )
 
@@ -107,8 +107,7 @@ def _split_into_passages(messages: Sequence[Message]) -> list[Passage]:
 @memoized
 def _page_text(block: Block) -> str:
     """Return a block's text, with a mark before each line that imitates the page's own."""
-    text = text_of(block)
-    return _IMITATES_PAGE_LINE.sub("(quoted) ", text) if "---" in text or "[" in text else text
+    return _IMITATES_PAGE_LINE.sub(r"\g<0>(quoted) ", "\n" + text_of(block)).removeprefix("\n")
 
 
 def _title(message: Message, attached: bool) -> str:
