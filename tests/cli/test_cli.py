@@ -38,12 +38,14 @@ SAVED = {
 }
 
 
+@pytest.mark.slow
 def test_check_runs_the_shipped_fixtures(cli):
     result = cli("check")
     assert result.exit_code == 0
     assert re.search(r"tool_use +\d+ +\d+ +\d+.*passed, 0 failed", result.stdout, re.S)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", SAVED)
 @pytest.mark.parametrize("name", FILES)
 def test_a_file_gives_the_same_result_however_it_was_saved(cli, name, how):

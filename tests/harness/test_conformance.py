@@ -239,6 +239,7 @@ def test_every_behaviour_has_a_case():
     assert {case.fixture.row for case in CASES.values()} >= BEHAVIOURS.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", WRONG)
 def test_a_faulty_adapter_fails_in_its_own_rows(fault):
     adapter, expected = WRONG[fault]

@@ -94,6 +94,7 @@ def test_new_drafts_all_that_check_names(cli, tmp_path, name):
     assert failures(cli, tmp_path) == []
 
 
+@pytest.mark.slow
 def test_a_draft_fails_until_each_part_is_finished(cli, tmp_path):
     cli("new", "-", "--into", tmp_path, input=json.dumps(request(U(NEW))))
     claim, todo = failures(cli, tmp_path)

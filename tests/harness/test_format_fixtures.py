@@ -111,6 +111,7 @@ def edit(path, change):
     path.write_text(yaml.safe_dump(document), "utf-8")
 
 
+@pytest.mark.slow
 def test_a_contributor_adds_a_converse_block_with_no_python(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     content = [{"containerUpload": {"fileId": "file_1"}}]

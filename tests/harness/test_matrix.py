@@ -103,6 +103,7 @@ def test_check_fails_on_a_stale_view_a_cut_file_and_a_worse_cell(cli, saved, tmp
     assert (check().exit_code, "not a whole results file" in check().stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_column_that_cannot_be_run_is_kept(cli, saved):
     results = json.loads(saved.read_bytes())
     results["columns"].append({"name": "Peer", "version": "1", "note": ""})
@@ -134,6 +135,7 @@ def project(tmp_path, monkeypatch):
     return add
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [[Peer()], []])
 def test_check_gives_one_verdict_with_and_without_the_peers(cli, project, monkeypatch, first):
     def run(installed, option):
@@ -157,6 +159,7 @@ def test_check_holds_a_peer_to_its_committed_results(cli, project, monkeypatch):
     assert "worse: text, Peer: was exact, is now failed" in cli("matrix", "--check").stdout
 
 
+@pytest.mark.slow
 def test_it_makes_no_difference_where_it_is_run(cli, project, tmp_path, tmp_path_factory, monkeypatch):
     cli("matrix", "--write")
     written = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
@@ -193,6 +196,7 @@ def test_text_stays_text_in_markdown(hostile):
     assert page.split("</table>")[1].count("<th>") == 1 + len(hostile["columns"])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 @pytest.mark.parametrize("width", [1200, 375])
 def test_the_page_fits_and_its_text_stays_text_in_a_browser(saved, hostile, tmp_path, width):

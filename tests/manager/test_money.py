@@ -206,6 +206,7 @@ def spend(store, replies, started):
             replies.value += 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kills", [0, 1])
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_four_processes_stop_within_four_replies_of_one_cap(shared_store, kills):

@@ -102,6 +102,7 @@ def test_a_budget_copes_with_a_count_far_from_its_estimate(bytes_per_token):
     assert sum(total for total, _ in server.log) / len(server.log) >= 0.55 * WINDOW
 
 
+@pytest.mark.slow
 def test_saving_and_committing_each_turn_changes_nothing():
     plain, saved = Server(WINDOW), Server(WINDOW)
     run(WithBudget(), BINDING, plain)

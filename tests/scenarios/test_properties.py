@@ -332,6 +332,7 @@ exchanges = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(exchanges, min_size=8, max_size=20), st.sampled_from([BINDING, MANUAL]))
 def test_no_shortcut_changes_any_output(exchanges, model):
