@@ -81,6 +81,17 @@ class Api(Server):
         return chunk
 
 
+class StreamedErrors(Api):
+    """It answers 200, and sends each rejection as the stream's first event."""
+
+    def answer(self, http):
+        response = super().answer(http)
+        if response.status_code == 200:
+            return response
+        event = b"event: error\ndata: " + response.read() + b"\n\n"
+        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, stream=Chunks([event]))
+
+
 def aws_frame(event):
     body = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
     pairs = [(b":message-type", b"event"), (b":event-type", b"chunk")]

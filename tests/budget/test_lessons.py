@@ -4,11 +4,10 @@ import json
 from functools import partial
 
 import anthropic
-import httpx2
 import pytest
 from apps import Chat, OwnList, SdkApp, link
 from build import BINDING, MANUAL, A, U, image, loop, prose, res, text, th, use
-from clients import Api, Chunks
+from clients import Api, StreamedErrors
 from server import Refused, faults
 
 from token_budget_anthropic import TokenBudget, from_anthropic_error
@@ -220,15 +219,7 @@ def test_an_empty_reply_to_a_full_window_makes_the_next_request_smaller(app):
 
 @pytest.mark.parametrize("workers", ["one", "fresh"])
 def test_an_overflow_as_a_streams_first_event_makes_the_next_request_smaller(workers):
-    class Streaming(Api):
-        def answer(self, http):
-            response = super().answer(http)
-            if response.status_code == 200:
-                return response
-            event = b"event: error\ndata: " + response.read() + b"\n\n"
-            return httpx2.Response(200, headers={"content-type": "text/event-stream"}, stream=Chunks([event]))
-
-    chat = working(SdkApp, workers=workers, server=Streaming())
+    chat = working(SdkApp, workers=workers, server=StreamedErrors())
     chat.server.window, chat.server.overflow = chat.server.log[-1][0], "Prompt exceeds max length"
     with pytest.raises(anthropic.APIStatusError):
         list(chat.client.messages.create(**chat.options, messages=chat.messages, stream=True))

@@ -4,11 +4,10 @@ import json
 from contextlib import nullcontext
 
 import anthropic
-import httpx2
 import pytest
 from apps import link
 from build import NON_BINDING, A, U, prose, res, text, use
-from clients import Api, Chunks
+from clients import Api, StreamedErrors
 from server import faults
 
 from token_budget_anthropic.middleware import BudgetMiddleware
@@ -23,17 +22,6 @@ HABITS = {
 }
 each_habit = pytest.mark.parametrize("habit", HABITS)
 named_or_not = pytest.mark.parametrize("name", [None, "ada"])
-
-
-class StreamedErrors(Api):
-    """It answers 200, and sends each rejection as the stream's first event."""
-
-    def answer(self, http):
-        response = super().answer(http)
-        if response.status_code == 200:
-            return response
-        event = b"event: error\ndata: " + response.read() + b"\n\n"
-        return httpx2.Response(200, headers={"content-type": "text/event-stream"}, stream=Chunks([event]))
 
 
 class Chat:
