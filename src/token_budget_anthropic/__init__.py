@@ -3,10 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .budget.budget import Stats, TokenBudget
-from .budget.context import Context, to_anthropic_messages
-from .budget.replies import from_anthropic_response, from_anthropic_stream
-from .budget.spending import ReplyView as Reply
 from .core.errors import (
     BudgetExceededError,
     CostExceededError,
@@ -19,42 +15,63 @@ from .core.errors import (
     TokenBudgetError,
 )
 from .core.events import Change, Event
-from .counting.usage import Usage
-from .engine.lint import lint_request, repair_request
-from .formats.anthropic.conversion import from_anthropic_context
-from .formats.anthropic.view import MessageView as Message
-from .specs import Specs, load_specs
 
-# A first request needs none of these, so each is imported when it is first used.
+# The other names are imported when first used, so that a program loads only the parts that it needs.
 if TYPE_CHECKING:
+    from . import formats as formats
     from . import strategies
+    from .budget.budget import Stats, TokenBudget
+    from .budget.context import Context, to_anthropic_messages
     from .budget.recovery.retry import from_anthropic_error
+    from .budget.replies import from_anthropic_response, from_anthropic_stream
+    from .budget.spending import ReplyView as Reply
     from .counting.request_tokens import count_anthropic_overhead, count_request_tokens
+    from .counting.usage import Usage
+    from .engine.lint import lint_request
     from .engine.recall.tool import RECALL_TOOL, recall
-    from .engine.stateless import fit_request
+    from .engine.stateless import fit_request, repair_request
+    from .formats.anthropic.conversion import from_anthropic_context
+    from .formats.anthropic.view import MessageView as Message
     from .manager.manager import BudgetManager
     from .manager.status import Status
+    from .specs import Specs, load_specs
 else:
-    _LATER = {
-        "from_anthropic_error": ".budget.recovery.retry",
-        "count_anthropic_overhead": ".counting.request_tokens",
-        "count_request_tokens": ".counting.request_tokens",
-        "RECALL_TOOL": ".engine.recall.tool",
-        "recall": ".engine.recall.tool",
-        "fit_request": ".engine.stateless",
-        "BudgetManager": ".manager.manager",
-        "Status": ".manager.status",
+    _IMPORT_PATHS = {
+        "formats": ".formats",
+        "strategies": ".strategies",
+        "Stats": ".budget.budget:Stats",
+        "TokenBudget": ".budget.budget:TokenBudget",
+        "Context": ".budget.context:Context",
+        "to_anthropic_messages": ".budget.context:to_anthropic_messages",
+        "from_anthropic_error": ".budget.recovery.retry:from_anthropic_error",
+        "from_anthropic_response": ".budget.replies:from_anthropic_response",
+        "from_anthropic_stream": ".budget.replies:from_anthropic_stream",
+        "Reply": ".budget.spending:ReplyView",
+        "count_anthropic_overhead": ".counting.request_tokens:count_anthropic_overhead",
+        "count_request_tokens": ".counting.request_tokens:count_request_tokens",
+        "Usage": ".counting.usage:Usage",
+        "lint_request": ".engine.lint:lint_request",
+        "RECALL_TOOL": ".engine.recall.tool:RECALL_TOOL",
+        "recall": ".engine.recall.tool:recall",
+        "repair_request": ".engine.stateless:repair_request",
+        "fit_request": ".engine.stateless:fit_request",
+        "from_anthropic_context": ".formats.anthropic.conversion:from_anthropic_context",
+        "Message": ".formats.anthropic.view:MessageView",
+        "BudgetManager": ".manager.manager:BudgetManager",
+        "Status": ".manager.status:Status",
+        "Specs": ".specs:Specs",
+        "load_specs": ".specs:load_specs",
     }
 
     def __getattr__(name: str) -> object:
-        if name not in __all__:
+        if name not in _IMPORT_PATHS:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        if name not in _LATER:
-            return import_module(f".{name}", __name__)
-        return globals().setdefault(name, getattr(import_module(_LATER[name], __name__), name))
+        module_name, _, attribute = _IMPORT_PATHS[name].partition(":")
+        module = import_module(module_name, __name__)
+        return globals().setdefault(name, getattr(module, attribute) if attribute else module)
 
     def __dir__() -> list[str]:
-        return [*globals().keys() | __all__]
+        return [*globals().keys() | _IMPORT_PATHS.keys()]
 
 
 __all__ = [

@@ -14,8 +14,9 @@ from token_budget_anthropic.harness import rejections
 from token_budget_anthropic.harness.coverage import corpus_problems
 from token_budget_anthropic.harness.fixtures import find_fixtures, run_fixture
 from token_budget_anthropic.harness.proofs import proof_failures
-from token_budget_anthropic.specs.files import read_trusted, spec_files
+from token_budget_anthropic.specs.files import spec_files
 from token_budget_anthropic.specs.validation import validate
+from token_budget_anthropic.specs.yaml_reading import read_trusted
 
 # The changes that no fixture can notice, and why. This is the only such list.
 UNPROVED = {

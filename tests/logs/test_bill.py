@@ -142,7 +142,7 @@ def test_a_remedy_that_would_raise_the_bill_is_not_given(cli, change, taken, cau
 @pytest.mark.parametrize("width", [40, *(pytest.param(n, marks=pytest.mark.slow) for n in (80, 120))])
 def test_the_first_screen_answers_and_fits_the_terminal(cli, monkeypatch, width):
     monkeypatch.setenv("COLUMNS", str(width))
-    monkeypatch.setattr("token_budget_anthropic.cli.reports.is_terminal", lambda: True)
+    monkeypatch.setattr("token_budget_anthropic.cli.layout.is_terminal", lambda: True)
     shown = cli("explain", input=run(TRIALS["cache-1h"][0], turns=70, size=20).text()).stdout.splitlines()
     assert max(map(len, shown)) <= width
     assert all(words in "\n".join(shown[:24]) for words in ("lost", "cache writes", "system prompt"))

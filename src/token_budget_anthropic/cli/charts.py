@@ -3,10 +3,9 @@
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from rich.text import Text
-
 from ..core.values import Json
 from ..logs.wording import dollars, kind_name, label, percent, with_purpose
+from .terminal import styled
 
 
 class _Layer(NamedTuple):
@@ -39,25 +38,25 @@ _HEADINGS = ("request", "read", "written", "uncached", "output", "cached", "cost
 _TOKENS = ("cache_read_input_tokens", "cache_creation_input_tokens", "input_tokens", "output_tokens")
 
 
-def legend(rows: list[Json]) -> Text:
+def legend(rows: list[Json]) -> str:
     """Return the chart's legend: its three layers, and the signs that these rows use."""
     kinds = {mark["kind"] for row in rows for mark in row["marks"]}
     entries = [(layer.character, layer.style, layer.name) for layer in _LAYERS]
     entries += [(*_SIGNS[kind], kind_name(kind)) for kind in _SIGNS if kind in kinds]
-    return Text("  ").join(Text.assemble((sign, style), " ", name) for sign, style, name in entries)
+    return "  ".join(f"{styled(sign, style)} {name}" for sign, style, name in entries)
 
 
-def bar(row: Json, top: int, length: int) -> list[tuple[str, str]]:
-    """Return a request's cells, each with its style, on a scale where `top` tokens fill the length."""
-    cells: list[tuple[str, str]] = []
+def bar(row: Json, top: int, length: int) -> list[str]:
+    """Return a request's styled cells, on a scale where `top` tokens fill the length."""
+    cells: list[str] = []
     ends = accumulate(row[layer.field] for layer in _LAYERS)
     for end, layer in zip(ends, _LAYERS, strict=True):
         filled = max(round(length * end / top), 1) if end else 0  # any tokens at all take a cell
-        cells += [(layer.character, layer.style)] * (filled - len(cells))
+        cells += [styled(layer.character, layer.style)] * (filled - len(cells))
     return cells
 
 
-def columns(rows: list[Json], width: int) -> Text:
+def columns(rows: list[Json], width: int) -> str:
     """Return a chart with a column of tokens for each request.
 
     Where requests outnumber the columns, each column shows the one that read least of those it covers.
@@ -71,25 +70,23 @@ def columns(rows: list[Json], width: int) -> Text:
     shown = [max(g, key=lambda row: row["input_tokens"] + row["cache_creation_input_tokens"]) for g in groups]
     bars = [bar(row, top, _HEIGHT) for row in shown]
     lines = [
-        Text.assemble(
-            f"{f'{top:,} ┤' if level == _HEIGHT - 1 else '│':>{_MARGIN}}",
-            *(cells[level] if level < len(cells) else " " for cells in bars),
-        )
+        f"{f'{top:,} ┤' if level == _HEIGHT - 1 else '│':>{_MARGIN}}"
+        + "".join(cells[level] if level < len(cells) else " " for cells in bars)
         for level in reversed(range(_HEIGHT))
     ]
     signs = [_sign_for(group) if at % repeat == repeat // 2 else "─" for at, group in enumerate(groups)]
     ends = f"{rows[0]['number']:<{len(groups) // 2}} {rows[-1]['number']:>{(len(groups) - 1) // 2}}"
-    axis = Text.assemble(f"{'0 └':>{_MARGIN}}", *signs)
-    return Text("\n").join([*lines, axis, Text(f"{'request ':>{_MARGIN}}{ends}")])
+    axis = "0 └".rjust(_MARGIN) + "".join(signs)
+    return "\n".join([*lines, axis, "request ".rjust(_MARGIN) + ends])
 
 
-def _sign_for(rows: list[Json]) -> tuple[str, str] | str:
+def _sign_for(rows: list[Json]) -> str:
     """Return the sign of the most serious finding in these requests, or else a piece of the axis."""
     kinds = {mark["kind"] for row in rows for mark in row["marks"]}
-    return next((_SIGNS[kind] for kind in _SIGNS if kind in kinds), "─")
+    return next((styled(*_SIGNS[kind]) for kind in _SIGNS if kind in kinds), "─")
 
 
-def table(rows: list[Json], width: int) -> Text:
+def table(rows: list[Json], width: int) -> str:
     """Return a line of figures and a bar for each request.
 
     Laid out by hand, since rich takes seconds over a table of thousands of rows.
@@ -107,11 +104,11 @@ def table(rows: list[Json], width: int) -> Text:
     heading, *lines = (" ".join(map(str.rjust, line, widths)) for line in (_HEADINGS, *cells))
     top = max(row["total_input_tokens"] for row in rows) or 1
     length = max(min(width - len(heading) - _LABEL_WIDTH, 30), 5)
-    text = Text(heading)
+    drawn = [heading]
     for row, line in zip(rows, lines, strict=True):
         labels = with_purpose(row, list(map(label, row["marks"])) or [row["state"]])
-        text.append_tokens([(f"\n{line} ", ""), *bar(row, top, length), (f" {labels}".rstrip(), "red")])
-    return text
+        drawn.append(f"{line} {''.join(bar(row, top, length))}{styled(f' {labels}'.rstrip(), 'red')}")
+    return "\n".join(drawn)
 
 
 def share_bar(share: float, length: int) -> str:

@@ -17,7 +17,7 @@ from .reading import (
     progress_bar,
     refuse_overwrite,
     samples_of,
-    seldom_collecting_garbage,
+    tuned_for_reading,
     with_progress_bar,
     with_request_count,
 )
@@ -54,7 +54,7 @@ def _output_options(command: Callable[..., None]) -> Callable[..., None]:
 @prices_option
 @specs_option
 @_output_options
-@seldom_collecting_garbage()
+@tuned_for_reading()
 def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ...], **output: Any) -> None:
     """Say where a run's money went, why requests were rejected, and what would help.
 
@@ -84,7 +84,7 @@ def explain(logs: tuple[Path, ...], prices: Path | None, folders: tuple[Path, ..
 @prices_option
 @specs_option
 @_output_options
-@seldom_collecting_garbage()
+@tuned_for_reading()
 def replay(
     logs: tuple[Path, ...],
     windows: tuple[int, ...],
@@ -125,7 +125,7 @@ def replay(
 )
 @_turn_option
 @_output_options
-@seldom_collecting_garbage()
+@tuned_for_reading()
 def demo(turns: int, window: int, turn: int | None, **output: Any) -> None:
     """Replay a long scripted agent run. The server is simulated, so no key is needed."""
     from ..logs.demo import scripted_run

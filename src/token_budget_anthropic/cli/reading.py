@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -78,11 +79,13 @@ def with_progress_bar(progress: "Progress | None", items: Sequence[T], name: str
 
 
 @contextmanager
-def seldom_collecting_garbage() -> Iterator[None]:
-    """Make Python's garbage collector run seldom while a command runs.
+def tuned_for_reading() -> Iterator[None]:
+    """Spare a command that reads logs two costs that can each double its time.
 
-    Parsed JSON and imported modules hold little garbage, and looking for it can double the time.
+    One is the search for garbage, of which parsed JSON and imported modules hold little. The other is the
+    threads that numpy starts for linear algebra, which we do not use.
     """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     thresholds = gc.get_threshold()
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # which spares Python a last search as it exits

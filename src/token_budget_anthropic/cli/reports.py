@@ -1,19 +1,17 @@
 """The results of `explain` and `replay`, in the terminal. The answer comes first, then the evidence."""
 
-import shutil
 import textwrap
-from collections.abc import Sequence
 from itertools import groupby, zip_longest
 
-from rich.cells import cell_len, set_cell_size
-from rich.text import Text
+from rich.cells import cell_len
 
 from ..core.values import Json
 from ..logs import wording
 from ..logs.output import harmless
 from ..logs.wording import counted, dollars, numbered, percent, short_name
 from . import charts
-from .terminal import is_terminal, say, say_rich, say_table
+from .layout import clipped, line_width, print_columns, print_heading, print_prose
+from .terminal import say, say_styled, say_table, styled
 
 # How much is shown without --all.
 _LISTED_REQUESTS = 60
@@ -32,22 +30,22 @@ _QUOTE = f"{'│':>10} "  # what each line of quoted text starts with
 
 def show_explanation(report: Json, everything: bool) -> None:
     """Print the report of `explain`. `everything` is its option --all."""
-    _print_prose(wording.verdict(report), style="bold green" if report["ok"] else "bold")
-    _print_prose(wording.totals(report["usage"], report["bill"]["cost"]))
+    print_prose(wording.verdict(report), style="bold green" if report["ok"] else "bold")
+    print_prose(wording.totals(report["usage"], report["bill"]["cost"]))
     problems = report["causes"] + report["unexplained"]
     _print_problems([problem for problem in problems if problem["kind"] != "miss"], everything)
     _print_bill(report["bill"], everything)
     if report["advice"]:
-        _print_heading("What would have saved money, each tried alone")
-        _print_columns(
+        print_heading("What would have saved money, each tried alone")
+        print_columns(
             [(dollars(item["saving"]), item["summary"]) for item in report["advice"]],
             alignments="><",
             wrap=True,
         )
     if items := report["bill"]["costliest"][: None if everything else _ITEMS]:
-        _print_heading("Costliest items, over every time that they were sent")
+        print_heading("Costliest items, over every time that they were sent")
         cells = [(dollars(i["cost"]), wording.item_size(i), f"{i['name']}: {i['excerpt']}") for i in items]
-        _print_columns(cells, alignments=">><")
+        print_columns(cells, alignments=">><")
     _print_problems([problem for problem in problems if problem["kind"] == "miss"], everything)
     _print_spenders("Accounts", report["accounts"], everything)
     if len(report["conversations"]) > _CHARTS:
@@ -66,17 +64,17 @@ def show_explanation(report: Json, everything: bool) -> None:
 
 def show_replay(report: Json, everything: bool, with_cut: bool) -> None:
     """Print the report of `replay`. `everything` is --all, and `with_cut` adds what the last cut wrote."""
-    _print_prose(wording.answer(report), style="bold")
+    print_prose(wording.answer(report), style="bold")
     if choice := report["recommended"]:
         say(f"\n    {choice['code']}\n")
-        _print_prose(choice["reason"])
+        print_prose(choice["reason"])
     else:
         for item in report["advice"]:
-            _print_prose(f"{item['summary']} That saves another {dollars(item['saving'])}.")
+            print_prose(f"{item['summary']} That saves another {dollars(item['saving'])}.")
     if len(report["windows"]) > 1 or not report["chosen_by_user"]:
         _print_windows(report)
     say("")
-    _print_prose(wording.basis(report))
+    print_prose(wording.basis(report))
     runs = report["windows"] if everything else wording.detailed(report)
     if runs:
         say("")
@@ -87,11 +85,11 @@ def show_replay(report: Json, everything: bool, with_cut: bool) -> None:
         _print_conversations(run["conversations"], f"Budget {run['window']:,}: ", everything, max_charts)
     _print_ending(report, [each for run in runs for each in run["conversations"]], everything)
     if (cut := report["last_cut"]) and with_cut:
-        _print_heading("What the last cut wrote")
+        print_heading("What the last cut wrote")
         say("\n".join(_outline_lines(cut, everything)[: None if everything else _DEMO_LINES]))
         say(f"\nTo see the whole request, add: --turn {cut['request']}")
     elif cut:
-        _print_prose(f"To see what a cut wrote, add: --window {cut['window']} --turn {cut['request']}")
+        print_prose(f"To see what a cut wrote, add: --window {cut['window']} --turn {cut['request']}")
 
 
 def show_outline(outline: Json, everything: bool, err: bool = False) -> None:
@@ -103,7 +101,7 @@ def _outline_lines(outline: Json, everything: bool) -> list[str]:
 
     Quoted text stands behind a solid bar, so that none of it can pass for a line of ours.
     """
-    width = _width()
+    width = line_width()
     is_clipped = False
     lines = [wording.outline_heading(outline), *outline["marks"], ""]
     lines.append(f"{'tokens':>7}  block")
@@ -112,7 +110,7 @@ def _outline_lines(outline: Json, everything: bool) -> list[str]:
         names = {"note": "ADDED BY THE CUT", "shortened": f"SHORTENED{was}, {block['name']}"}
         name = names.get(block["state"], block["name"])
         label = f"{name}: {block['excerpt']}" if block["excerpt"] and block["state"] != "note" else name
-        lines.append(_clipped(f"{block['tokens']:>7,}  {label}", width))
+        lines.append(clipped(f"{block['tokens']:>7,}  {label}", width))
         text = block.get("text", "").splitlines()
         is_whole = everything or block["state"] == "note" or len(text) <= _SHORT_RESULT
         ends_and_new_lines = {0, 1, *block.get("new_lines", [])[:_SHORT_RESULT], len(text) - 1}
@@ -136,11 +134,11 @@ def _print_problems(problems: list[Json], everything: bool) -> None:
     """Print each problem's cause, requests, evidence, cost and remedy."""
     shown = problems[: None if everything else _PROBLEMS]
     for problem in shown:
-        _print_heading(problem["cause"] or "cause unknown", style="bold red")
-        _print_prose(f"{numbered('request', problem['requests'])}: {problem['summary']}", indent=2)
+        print_heading(problem["cause"] or "cause unknown", style="bold red")
+        print_prose(f"{numbered('request', problem['requests'])}: {problem['summary']}", indent=2)
         if problem["before"] or problem["after"]:
             say(f"    was: {problem['before']}\n    now: {problem['after']}")
-        _print_prose(f"{wording.loss(problem)} {problem['remedy']}".strip(), indent=2)
+        print_prose(f"{wording.loss(problem)} {problem['remedy']}".strip(), indent=2)
     if hidden := len(problems) - len(shown):
         say(f"\n--all shows {hidden:,} more.")
 
@@ -149,8 +147,8 @@ def _print_bill(bill: Json, everything: bool) -> None:
     """Print the bill by price and by content, side by side if there is room."""
     if not bill["by_price"]:
         return
-    is_wide = _width() >= 2 * _BILL_WIDTH + 2
-    widths = [_width() * 9 // 20 - 2, _width() * 11 // 20] if is_wide else [_width()] * 2
+    is_wide = line_width() >= 2 * _BILL_WIDTH + 2
+    widths = [line_width() * 9 // 20 - 2, line_width() * 11 // 20] if is_wide else [line_width()] * 2
     tables = []
     for key, width in zip(("by_price", "by_content"), widths, strict=True):
         rows = wording.bill_rows(bill, key, len(bill[key]) if everything else _BILL_ROWS)
@@ -160,23 +158,21 @@ def _print_bill(bill: Json, everything: bool) -> None:
         length = min(width - name_width - amount_width - 9, 20)
         largest_share = max(share for _, _, share in rows)
         title = f"{'The bill' if bill['cost'] else 'Tokens'} {key.replace('_', ' ')}"
-        tables.append([Text(title.ljust(width), "bold")])
+        tables.append([styled(title, "bold") + " " * (width - len(title))])
         for name, amount, share in rows:
-            line = f"  {_clipped(name, name_width, pad=True)} {amount:>{amount_width}} {percent(share):>4} "
-            bar = charts.share_bar(share / largest_share, length)
-            tables[-1].append(Text.assemble(line, (bar, "blue"), " " * (width - cell_len(line) - length)))
-    pairs = zip_longest(*tables, fillvalue=Text(" " * widths[0]))
-    lines = [Text("  ").join(pair) for pair in pairs] if is_wide else [*tables[0], Text(), *tables[1]]
-    for text in lines:
-        text.rstrip()
-    say_rich(Text("\n").join([Text(), *lines]))
+            line = f"  {clipped(name, name_width, pad=True)} {amount:>{amount_width}} {percent(share):>4} "
+            bar = charts.share_bar(share / largest_share, length).rstrip()
+            tables[-1].append(line + styled(bar, "blue") + " " * (width - cell_len(line) - len(bar)))
+    pairs = zip_longest(*tables, fillvalue=" " * widths[0])
+    lines = ["  ".join(pair) for pair in pairs] if is_wide else [*tables[0], "", *tables[1]]
+    say_styled("\n".join(["", *map(str.rstrip, lines)]))
 
 
 def _print_windows(report: Json) -> None:
     """Draw each budget's bill beside what it keeps."""
     runs, choice = [*report["windows"], report["untrimmed"]], report["recommended"] or {}
     top = max(run["usage"]["cost"] or 0 for run in runs) or 1
-    length = max(min((_width() - 42) // 2, 24), 0)  # of each of two bars, beside 42 characters of figures
+    length = max(min((line_width() - 42) // 2, 24), 0)  # of each of two bars, beside 42 characters of figures
     cells = [("budget", "bill", "", "kept", "", "cuts", "")]
     for run in runs:
         cost, failed = run["usage"]["cost"], run["not_sent"] + run["over"]
@@ -185,20 +181,20 @@ def _print_windows(report: Json) -> None:
         remark = f"{failed:,} over" if failed else "◀" if run["window"] == choice.get("window", 0) else ""
         cells.append((wording.window_name(run), *bill, *kept, f"{run['cuts']:,}", remark))
     say("")
-    _print_columns(cells, alignments=">><><><")
+    print_columns(cells, alignments=">><><><")
 
 
 def _print_spenders(title: str, spenders: list[Json], everything: bool) -> None:
     """Print accounts or conversations, costliest first."""
     if not spenders:
         return
-    _print_heading(title)
+    print_heading(title)
     shown = wording.costliest(spenders)[: None if everything else _CONVERSATIONS]
     cells = [
         (dollars(s["usage"]["cost"]), counted(s["usage"]["requests"], "request"), short_name(s["name"]))
         for s in shown
     ]
-    _print_columns(cells, alignments=">><")
+    print_columns(cells, alignments=">><")
     if hidden := len(spenders) - len(shown):
         say(f"  and {hidden:,} that cost less")
 
@@ -209,9 +205,9 @@ def _print_conversations(
     """Chart the costliest conversations or, if `max_charts` is None, list the requests of all."""
     for conversation in wording.costliest(conversations)[:max_charts] if max_charts else conversations:
         rows = conversation["requests"]
-        _print_heading(title + wording.conversation_title(conversation))
-        _print_prose(f"{wording.totals(conversation['usage'])}; {rows[0]['model'] or 'no model is named'}")
-        say_rich(charts.columns(rows, _width()) if max_charts else charts.table(rows, _width()))
+        print_heading(title + wording.conversation_title(conversation))
+        print_prose(f"{wording.totals(conversation['usage'])}; {rows[0]['model'] or 'no model is named'}")
+        say_styled(charts.columns(rows, line_width()) if max_charts else charts.table(rows, line_width()))
         # A finding with a remedy has been told above. A cut, or a request that did not fit, has not.
         marks = [
             (row, mark)
@@ -221,9 +217,9 @@ def _print_conversations(
         ]
         marks.sort(key=lambda pair: pair[1]["kind"] in ("cut", "shortened"))
         for row, mark in marks if everything else marks[:_MARKS]:
-            _print_prose(f"request {row['number']}: {wording.remark(mark)}", indent=2)
+            print_prose(f"request {row['number']}: {wording.remark(mark)}", indent=2)
         if len(marks) > _MARKS and not everything:
-            _print_prose(
+            print_prose(
                 f"and more at {numbered('request', sorted({row['number'] for row, _ in marks[_MARKS:]}))}",
                 indent=2,
             )
@@ -234,69 +230,8 @@ def _print_ending(report: Json, conversations: list[Json], is_complete: bool) ->
     say("")
     if conversations:
         charted = [] if is_complete else [row for each in conversations for row in each["requests"]]
-        say_rich(charts.legend(charted))
+        say_styled(charts.legend(charted))
     for note in [wording.reading(report["records"]), *report["notes"]]:
-        _print_prose(note)
+        print_prose(note)
     if not is_complete:
-        _print_prose("--all, --json and --html give each request's figures.")
-
-
-def _print_columns(rows: Sequence[Sequence[str]], alignments: str, wrap: bool = False) -> None:
-    """Print rows in columns. On a terminal, the last cell is wrapped or clipped.
-
-    `alignments` has "<" or ">" for each column.
-    """
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for *cells, last in rows:
-        aligned = (
-            f"{cell:{how}{width}}"
-            for cell, how, width in zip(cells, alignments, widths, strict=False)
-            if width
-        )
-        start = f"  {'  '.join(aligned)}  "
-        if wrap and is_terminal():
-            say(textwrap.fill(last, _width(), initial_indent=start, subsequent_indent=" " * len(start)))
-        else:
-            say((_clipped(start + last, _width()) if is_terminal() else start + _one_line(last)).rstrip())
-
-
-def _print_heading(text: str, style: str = "bold") -> None:
-    say("")
-    _print_prose(text, style=style)
-
-
-def _print_prose(text: str, indent: int = 0, style: str = "") -> None:
-    """Print a paragraph: wrapped on a terminal, and otherwise as one line."""
-    margin = " " * indent
-    text = _one_line(text)
-    wrapped = textwrap.fill(
-        text, _width(), initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
-    )
-    shown = wrapped if is_terminal() else margin + text
-    if style:
-        say_rich(Text(shown, style))
-    else:
-        say(shown)
-
-
-def _clipped(text: str, width: int, pad: bool = False) -> str:
-    """Return the text on one line of at most `width` cells.
-
-    A path at the end loses its start, since the file's name says the most.
-    """
-    text = _one_line(text)
-    if cell_len(text) > width:
-        words, _, path = text.rpartition(" ")
-        if "/" in path and path.isascii() and (room := width - cell_len(words) - 2) > 5:
-            return f"{words} …{path[-room:]}"
-        return set_cell_size(text, max(width - 1, 0)) + "…"
-    return set_cell_size(text, width) if pad else text
-
-
-def _one_line(text: str) -> str:
-    """Escape the text's line breaks and tabs, so that a name from the log cannot start a line of its own."""
-    return harmless(text).replace("\n", "\\n").replace("\t", "\\t")
-
-
-def _width() -> int:
-    return max(min(shutil.get_terminal_size().columns, 120), 30)
+        print_prose("--all, --json and --html give each request's figures.")

@@ -9,20 +9,17 @@ from typing import Any
 
 import click
 
-from .. import Specs, fit_request
 from ..core.errors import InputError
 from ..core.values import omit
-from ..counting.request_tokens import token_breakdown
-from ..formats.native.codecs import on_the_wire
 from ..formats.protocol import FORMATS
 from ..logs import wording
 from ..logs.calls import format_of, native_request
 from ..logs.output import harmless_json, write_whole
 from ..logs.readers import FileError, Sample, Tally, name_of, sound
-from ..logs.rejections import lint_sample
 from ..logs.repeats import Linter, TokenCounter
-from .reading import progress_bar, samples_of, seldom_collecting_garbage
-from .terminal import json_option, say, say_json, say_table, specs_in, specs_option
+from ..specs import Specs
+from .reading import progress_bar, samples_of, tuned_for_reading
+from .terminal import json_option, say, say_json, specs_in, specs_option
 
 _BAR_WIDTH = 30
 
@@ -40,7 +37,7 @@ format_option = click.option(
 @click.option("--exact", is_flag=True, help="Count text with ctok. Needs the `exact` extra.")
 @specs_option
 @json_option
-@seldom_collecting_garbage()
+@tuned_for_reading()
 def count(
     file: Path, model: str | None, format: str | None, exact: bool, folders: tuple[Path, ...], as_json: bool
 ) -> None:
@@ -48,12 +45,14 @@ def count(
 
     FILE defaults to standard input.
     """
+    from ..counting.request_tokens import token_breakdown
+
     specs = specs_in(folders)
     tally = Tally()
     summed: Counter[str] = Counter()
     sizes = []  # each request's name and tokens
     counter = TokenCounter(specs)
-    breakdown = partial(token_breakdown, tokenizer="exact" if exact else None, specs=specs)
+    breakdown = partial(token_breakdown, tokenizer="exact" if exact else None, specs=specs, known_texts={})
     for sample, request in _read_requests([file], model, format, specs, tally):
         try:
             request_parts = counter.breakdown(request, partial(breakdown, format=sample.format))
@@ -68,16 +67,12 @@ def count(
         raise FileError(f"{name_of(file)}: holds only malformed requests, which the API rejected")
     _say_passed_over(len(sizes), tally)
     parts = dict(summed.most_common())
-    total, largest_part = sum(parts.values()), max(parts.values())
+    total = sum(parts.values())
     if as_json:
         per_request = [{"name": name, "total": size} for name, size in sizes]
         say_json({"total": total, "parts": parts} | ({"requests": per_request} if len(sizes) > 1 else {}))
         return
-    rows = [
-        (part, n, f"{n / total:.0%}", "█" * round(_BAR_WIDTH * n / largest_part) or "▏")
-        for part, n in parts.items()
-    ]
-    say_table(["part", "tokens", "share", ""], [*rows, ("total", total, "", "")], numbers=range(1, 3))
+    _print_parts(parts)
     if len(sizes) > 1:
         noun = "conversations" if sample.answers else "requests"
         name, largest = max(sizes, key=lambda pair: pair[1])
@@ -90,11 +85,13 @@ def count(
 @format_option
 @specs_option
 @json_option
-@seldom_collecting_garbage()
+@tuned_for_reading()
 def lint(
     files: tuple[Path, ...], model: str | None, format: str | None, folders: tuple[Path, ...], as_json: bool
 ) -> None:
     """List what the API would reject in requests. FILE defaults to standard input."""
+    from ..logs.rejections import lint_sample
+
     specs = specs_in(folders)
     linter, tally = Linter(specs), Tally()
     faults = [
@@ -126,6 +123,9 @@ def fit(
     folders: tuple[Path, ...],
 ) -> None:
     """Repair a request and cut it to fit. FILE defaults to standard input."""
+    from ..engine.stateless import fit_request
+    from ..formats.native.codecs import on_the_wire
+
     specs = specs_in(folders)
     sample, request = _single_request(file, model, format, specs)
     fitted = on_the_wire(fit_request(request, window, format=sample.format, specs=specs))
@@ -135,6 +135,23 @@ def fit(
         say_json(fitted)
     sizes = f"{len(request['messages']):,} messages in, {len(fitted['messages']):,} out."
     say("It was already valid and within the window." if fitted == request else sizes, err=True)
+
+
+def _print_parts(parts: dict[str, int]) -> None:
+    """Print each part's tokens, its share and a bar, and then the total."""
+    from .charts import share_bar
+    from .layout import line_width, print_columns
+
+    total, largest = sum(parts.values()), max(parts.values())
+    figures_width = max(map(len, parts)) + len(f"    {total:,}  share  ") + 2
+    length = max(min(line_width() - figures_width, _BAR_WIDTH), 1)
+    rows = [
+        (part, f"{tokens:,}", f"{tokens / total:.0%}", share_bar(tokens / largest, length))
+        for part, tokens in parts.items()
+    ]
+    print_columns(
+        [("part", "tokens", "share", ""), *rows, ("total", f"{total:,}", "", "")], alignments="<>><"
+    )
 
 
 def _read_requests(

@@ -1,10 +1,7 @@
 """`token-budget serve`."""
 
-import errno
 import gc
-import os
 import signal
-import socket
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -13,7 +10,6 @@ from urllib.parse import urlsplit
 
 import click
 
-from .. import count_request_tokens
 from ..core.errors import TokenBudgetError
 from ..counting.prices import find_rates
 from .terminal import prices_in, prices_option, say, specs_in, specs_option
@@ -24,7 +20,6 @@ _ANY_MODEL = "claude-opus-5-6"
 _KEEP_ALIVE = 120  # seconds; longer than clients keep an idle connection, or they would reuse a closing one
 _OBJECTS_PER_COLLECTION = 50_000  # at the default of 700, each long request sets off many collections
 _THREAD_TURN = 0.001  # seconds; a request waits this long, at each step, for a thread that fits a huge one
-_BACKLOG = 2048  # connections that may wait to be accepted
 
 
 @click.command()
@@ -78,6 +73,7 @@ def serve(
         import uvicorn
 
         from ..proxy import BudgetProxy
+        from ..proxy.listening import BACKLOG, listen, url_of
         from .access_log import AccessLog
     except ModuleNotFoundError as error:
         raise TokenBudgetError(f"serve needs {error.name}: install token-budget-anthropic[serve]") from None
@@ -85,9 +81,9 @@ def serve(
     access_log, upstream = AccessLog(), given["upstream"]
     options = {name: value for name, value in given.items() if value is not None}
     options |= {"cache": _CACHE_OPTIONS[cache], "prices": prices_in(prices), "specs": specs_in(folders)}
-    with _listen(host, port) as listener:
+    with listen(host, port) as listener:
         proxy = BudgetProxy(on_event=access_log.note, **options)
-        url = _url_of(listener)
+        url = url_of(listener)
         if urlsplit(upstream).netloc.replace("localhost", "127.0.0.1") == urlsplit(url).netloc:
             raise TokenBudgetError(f"upstream: {url} is this proxy; give the URL of the API")
         _prepare_process()
@@ -101,7 +97,7 @@ def serve(
             date_header=False,
             proxy_headers=False,
             timeout_keep_alive=_KEEP_ALIVE,
-            backlog=_BACKLOG,
+            backlog=BACKLOG,
         )
         server = uvicorn.Server(config)
         for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn passes the signal on once it has stopped
@@ -120,29 +116,11 @@ def _greeting(upstream: str, url: str) -> str:
 
 def _prepare_process() -> None:
     """Load what the first requests would wait for, and tune Python for many requests at once."""
+    from ..counting.request_tokens import count_request_tokens
+
     import_module("numpy")
     find_rates(_ANY_MODEL)
     count_request_tokens({"model": _ANY_MODEL, "messages": [{"role": "user", "content": "Hello. " * 1000}]})
     gc.freeze()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     sys.setswitchinterval(_THREAD_TURN)
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address, family=family, backlog=_BACKLOG)
-    except (socket.gaierror, UnicodeError):
-        raise TokenBudgetError(f"cannot listen on {host!r}, which is not a known address") from None
-    except OSError as error:
-        is_busy = error.errno == errno.EADDRINUSE
-        why = "the port is in use; choose another with --port" if is_busy else os.strerror(error.errno or 0)
-        raise TokenBudgetError(f"cannot listen on {host}:{port}: {why}") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio leaves this to a socket's maker
-    return listener
-
-
-def _url_of(listener: socket.socket) -> str:
-    host, port, *_ = listener.getsockname()
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

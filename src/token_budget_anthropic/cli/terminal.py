@@ -1,6 +1,7 @@
 """What the commands share: options, and printing that keeps users' text harmless."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -43,6 +44,18 @@ def say(text: str, err: bool = False) -> None:
     click.echo(harmless(text).encode(), err=err)
 
 
+def styled(text: str, style: str) -> str:
+    """Return the text, made harmless, for `say_styled`. The style is a colour, "bold", both or neither."""
+    text, colour = harmless(text), style.removeprefix("bold").strip()
+    return click.style(text, fg=colour or None, bold="bold" in style or None) if text and style else text
+
+
+def say_styled(text: str) -> None:
+    """Print text, with its styles if the terminal wants them. Any text of a user must be harmless already."""
+    wants_styles = is_terminal() and os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
+    click.echo((text if wants_styles or os.environ.get("FORCE_COLOR") else click.unstyle(text)).encode())
+
+
 def say_json(value: Any) -> None:
     click.echo(harmless_json(value).encode())
 
@@ -50,6 +63,7 @@ def say_json(value: Any) -> None:
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numbers: range) -> None:
     """Print a table. The columns whose indices are in `numbers` are aligned right."""
     from rich import box
+    from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
@@ -58,14 +72,7 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numbers
         table.add_column(heading, justify="right" if at in numbers else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(harmless(f"{cell:,}" if type(cell) is int else str(cell))) for cell in row))
-    say_rich(table)
-
-
-def say_rich(renderable: Any) -> None:
-    """Print a table or styled text of rich's. Users' text in it must be made harmless first."""
-    from rich.console import Console
-
     console = Console()
     with console.capture() as captured:
-        console.print(renderable, soft_wrap=not hasattr(renderable, "columns"))
+        console.print(table)
     click.echo(captured.get().encode(), nl=False)

@@ -1,6 +1,7 @@
 """The estimated tokens of one block, and of a request's tools and options."""
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from functools import lru_cache
 from json import dumps
 from math import ceil
@@ -45,9 +46,20 @@ class Estimator:
         self.frames = {name: self.own(spec.frame) for name, spec in specs.blocks.items()}
         # A conversation never changes its `tokenizer`.
         self._cache_key = f"estimate {generation} {pdfs} {is_other_family}"
-        self._name_tokens = cached_by_word(
-            self.text, 1024
-        )  # tools' and arguments' names come again and again
+        self._name_tokens = cached_by_word(self.text, 1024)  # tools' and arguments' names often repeat
+
+    def with_text_cache(self, known: dict[int, int]) -> "Estimator":
+        """Return a copy that counts each text only once. `known` holds the tokens, by a hash of the text."""
+
+        def texts(given: Sequence[str]) -> list[int]:
+            keys = [hash((self.generation, text)) for text in given]
+            if new := {key: text for key, text in zip(keys, given, strict=True) if key not in known}:
+                known.update(zip(new, self.texts([*new.values()]), strict=True))
+            return [known[key] for key in keys]
+
+        caching = copy(self)
+        caching.texts = texts
+        return caching
 
     def own(self, figures: Json) -> int:
         """From a mapping of tokenizer generations to numbers, return this generation's, or its base's."""

@@ -1,28 +1,19 @@
 """What a model charges: the user's own prices, or else, for Claude, the list that genai-prices ships with."""
 
 import re
-from datetime import UTC, datetime
 from functools import cache, lru_cache
 from time import time as now
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..core.errors import InputError
 from ..core.values import copied, expect
+from .price_list import PriceList, Tiers, listed_prices
 
 Prices = dict[str, dict[str, float]]
 
 WHOSE_PRICES = "Only the prices of Claude's models are built in"
-_SECONDS_PER_DAY = 86_400
 _FAST_SUFFIX = " fast"  # after a model's id in the user's prices
 _REQUIRED = ("input", "output", "cache_read")
-_LIST_KEYS = (
-    "input_mtok",
-    "output_mtok",
-    "cache_read_mtok",
-    "cache_write_mtok",
-    "cache_write_1h_mtok",
-    "web_searches_kcount",
-)
 # A family and a version in either order, then only what a date, an alias or a platform adds.
 _MODEL_ID = re.compile(
     r"claude-(?:(?P<family>[a-z]+)-)?(?P<version>\d{1,2}(?:[-.]\d{1,2})?)(?:-(?P<last>[a-z]{3,}))??"
@@ -105,42 +96,25 @@ def find_rates(
         return None
     bedrock = platform == "bedrock" or "anthropic." in model
     seller = ("global" if "global." in model else "regional") if bedrock else "anthropic"
-    day = int((now() if time is None else time) // _SECONDS_PER_DAY)
-    listed = _list_prices(seller, name, day, fast)
-    return None if listed is None else Rates(*(_price_at_tier(price, prompt) for price in listed))
-
-
-def _price_at_tier(price: Any, prompt: int) -> float | None:
-    """Return the price for a prompt of this size. A higher tier applies to every token of the request."""
-    if hasattr(price, "tiers"):
-        price = [price.base, *(tier.price for tier in price.tiers if prompt > tier.start)][-1]
-    return None if price is None else float(price)
-
-
-@lru_cache(256)
-def _list_prices(seller: str, name: str, day: int, fast: bool) -> list[Any] | None:
-    """Return the listed prices in the order of `Rates`, or None if the model or its fast mode is unlisted."""
-    if (listed_model := _price_list().get((seller, name))) is None:
+    periods = _periods_by_name().get((seller, name))
+    if not periods:
         return None
-    date = datetime.fromtimestamp(day * _SECONDS_PER_DAY, UTC)
-    usual, prices = (
-        listed_model.get_prices(date),
-        listed_model.get_prices(date, {"speed": "fast"} if fast else None),
-    )
-    return None if fast and prices == usual else [getattr(prices, key) for key in _LIST_KEYS]
+    time = now() if time is None else time
+    _, usual, fast_rates = next((period for period in reversed(periods) if period[0] <= time), periods[0])
+    listed = fast_rates if fast else usual
+    return None if listed is None else Rates(*(_price_at_tier(tiers, prompt) for tiers in listed))
+
+
+def _price_at_tier(tiers: Tiers, prompt: int) -> float | None:
+    """Return the price for a prompt of this size. A higher tier applies to every token of the request."""
+    found = None
+    for above, price in tiers:
+        if prompt > above:
+            found = price
+    return found
 
 
 @cache
-def _price_list() -> dict[tuple[str, str], Any]:
-    """Index genai-prices by seller and exact name. Its own search takes "opus-4-10" for "opus-4-1"."""
-    from genai_prices.data import providers
-
-    return {
-        (
-            listed_model.id.partition(".")[0] if provider.id == "aws" else provider.id,
-            model_name(listed_model.id),
-        ): listed_model
-        for provider in providers
-        if provider.id in ("anthropic", "aws")
-        for listed_model in provider.models
-    }
+def _periods_by_name() -> PriceList:
+    """Index the list by seller and exact name. genai-prices' own search takes "opus-4-10" for "opus-4-1"."""
+    return {(seller, model_name(id)): periods for (seller, id), periods in listed_prices().items()}

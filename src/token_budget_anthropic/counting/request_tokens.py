@@ -19,22 +19,33 @@ def count_request_tokens(
     request: Any, *, format: str = "anthropic", tokenizer: Tokenizer = None, specs: Specs | None = None
 ) -> int:
     """Estimate a request body's input tokens, without calling the API."""
-    count, _ = _count(request, format, tokenizer, specs_or_default(specs))
-    tokens, _ = count.read()
+    settings, messages = _read(request, format, tokenizer, specs_or_default(specs))
+    tokens, _ = Count(settings, {}, messages).read()
     return tokens
 
 
 def token_breakdown(
-    request: Any, *, format: str = "anthropic", tokenizer: Tokenizer = None, specs: Specs | None = None
+    request: Any,
+    *,
+    format: str = "anthropic",
+    tokenizer: Tokenizer = None,
+    specs: Specs | None = None,
+    known_texts: dict[int, int] | None = None,
 ) -> dict[str, int]:
-    """Return where a request's tokens go, largest part first. The parts add up to the whole."""
-    count, messages = _count(request, format, tokenizer, specs_or_default(specs))
-    parts = Counter(count.settings.overhead_by_cause)
+    """Return where a request's tokens go, largest part first. The parts add up to the whole.
+
+    Calls that share one `known_texts`, and so one `tokenizer`, do not count the same text twice.
+    """
+    settings, messages = _read(request, format, tokenizer, specs_or_default(specs))
+    if known_texts is not None:
+        settings.estimator = settings.estimator.with_text_cache(known_texts)
+    count = Count(settings, {}, messages)
+    total, _ = count.read()
+    parts = Counter(settings.overhead_by_cause)
     for message in messages:
         for block in filter(count.shown.__contains__, message.blocks):
             part = "system" if message.top_level else f"{message.side} {block.data['type']}"
-            parts[part] += count.settings.estimator.block(block)
-    total, _ = count.read()
+            parts[part] += count.shown[block]
     parts["framing"] += total - parts.total()
     return {part: tokens for part, tokens in parts.most_common() if tokens}
 
@@ -54,11 +65,11 @@ def count_anthropic_overhead(
     return framing(loaded, settings) + frames + settings.overhead - settings.overhead_by_cause["framing"]
 
 
-def _count(request: Any, format: str, tokenizer: Tokenizer, specs: Specs) -> tuple[Count, list[Message]]:
-    """Return the count of a request body, and its messages with the system prompt first."""
+def _read(request: Any, format: str, tokenizer: Tokenizer, specs: Specs) -> tuple[Settings, list[Message]]:
+    """Return the settings of a request body, and its messages with the system prompt first."""
     converted = find_format(format, specs).read_request(request)
     with converted.locating_errors():
         body, system, raw_messages = read_body(converted.body)
         settings = Settings(specs, tokenizer=tokenizer, **settings_in(body, specs))
         messages = load_system(system, specs) + load_messages(raw_messages, specs)
-    return Count(settings, {}, messages), messages
+    return settings, messages

@@ -1,20 +1,18 @@
-"""Lint and repair of a whole request."""
+"""Finding what the API would reject in a whole request."""
 
 from typing import Any
 
 from ..core.errors import Fault, InputError
-from ..core.values import Json, as_text
+from ..core.values import as_text
 from ..counting.media import skip_page_texts
 from ..formats.protocol import find_format
 from ..model.block import walk
-from ..model.origins import with_origins
 from ..rules.blocks import repair_surrogates
 from ..rules.order import prefill
 from ..rules.repair import Violation
 from ..specs import Specs, specs_or_default
-from .body import in_format, read_request, write_request
+from .body import read_request
 from .draft import Draft
-from .engine import Engine
 
 _LEAST_SHARE_OF_ESTIMATE = 0.85  # the API's count is never below this share of our estimate
 
@@ -30,7 +28,7 @@ def lint_request(request: Any, *, format: str = "anthropic", specs: Specs | None
         return [Violation("shape", error.problem, error.path).fault(specs)]
     draft = Draft(messages, settings, {})
     repair = draft.repair
-    _check_request_limits(draft)
+    check_request_limits(draft)
     over_a_limit = any(violation.rule == "limit" for violation in repair.violations)
     if not (over_a_limit or any(map(body.get, specs.api["trimming"]))):
         _check_context_window(draft)
@@ -42,23 +40,7 @@ def lint_request(request: Any, *, format: str = "anthropic", specs: Specs | None
     return list(dict.fromkeys(located + converted.faults()))
 
 
-def repair_request(request: Any, *, format: str = "anthropic", specs: Specs | None = None) -> Json:
-    """Return a copy of a request with its faults repaired, and as little else changed as possible.
-
-    It is not cut to fit. `RequestError` is raised for a fault that cannot be repaired.
-    """
-    return in_format(request, format, specs, lambda body: _repair_body(body, specs))
-
-
-def _repair_body(request: Json, specs: Specs | None) -> Json:
-    body, settings, messages = read_request(request, specs)
-    _, draft = Engine(settings, {}).render(with_origins(messages, settings.tools, settings.binds))
-    _check_request_limits(draft)
-    draft.repair.raise_if_unrepaired()
-    return write_request(body, draft.repair)
-
-
-def _check_request_limits(draft: Draft) -> None:
+def check_request_limits(draft: Draft) -> None:
     """Report a prefill that the model rejects, and each limit on bytes, media or messages that is passed."""
     repair, messages = draft.repair, draft.system + draft.messages
     repair.violations += prefill(repair)

@@ -1,4 +1,4 @@
-"""`fit_request`: fitting one request, with no state kept between calls."""
+"""Repairing or fitting one request, with no state kept between calls."""
 
 from contextlib import suppress
 from itertools import pairwise
@@ -16,6 +16,7 @@ from .cut.oversize import replace_oversized_input
 from .cut.placeholders import can_recall
 from .draft import Draft
 from .engine import Engine
+from .lint import check_request_limits
 
 # Only the end of a long list is replayed turn by turn: at most one message for this many tokens of the
 # window. All before that is cut in one go, which costs a cache miss each time that the boundary moves.
@@ -24,6 +25,22 @@ _FEWEST_REPLAYED = 64  # messages, however small the window
 _NEWEST = 256  # messages that are measured first, to see whether the rest need counting at all
 _BATCH = 32  # messages that are estimated together
 _SURELY_FITS, _FAR_OVER = 0.98, 1.25  # shares of the window, by the sum of the messages before repair
+
+
+def repair_request(request: Any, *, format: str = "anthropic", specs: Specs | None = None) -> Json:
+    """Return a copy of a request with its faults repaired, and as little else changed as possible.
+
+    It is not cut to fit. `RequestError` is raised for a fault that cannot be repaired.
+    """
+    return in_format(request, format, specs, lambda body: _repair_body(body, specs))
+
+
+def _repair_body(request: Json, specs: Specs | None) -> Json:
+    body, settings, messages = read_request(request, specs)
+    _, draft = Engine(settings, {}).render(with_origins(messages, settings.tools, settings.binds))
+    check_request_limits(draft)
+    draft.repair.raise_if_unrepaired()
+    return write_request(body, draft.repair)
 
 
 def fit_request(

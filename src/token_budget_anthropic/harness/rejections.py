@@ -12,8 +12,9 @@ from ..core.values import Json, dig, omit
 from ..formats.anthropic.errors import Rejection, read_rejection, signs_in
 from ..logs.readers import Sample
 from ..specs import Specs
-from ..specs.files import read_guarded, schema, shipped
+from ..specs.files import schema, shipped
 from ..specs.validation import validate
+from ..specs.yaml_reading import read_guarded
 
 DRAFT_CAUSE = "todo"
 

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from math import inf
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ..core.values import Json, dig
 from ..counting.prices import Prices, Rates, find_rates
@@ -89,6 +89,17 @@ class _Total:
         self.cost += cost
 
 
+@dataclass(slots=True)
+class _PartTotal:
+    """What one part of a prompt came to, over all the requests that held it."""
+
+    first_request: int
+    first_model: str
+    tokens: float = 0
+    cost: float = 0
+    times_sent: int = 0
+
+
 class Bill:
     """Adds up requests. Those of a model with no price add their tokens, and no dollars."""
 
@@ -97,12 +108,7 @@ class Bill:
         self._is_priced = False
         self._by_price: dict[str, _Total] = defaultdict(_Total)
         self._outside_prompts: dict[str, _Total] = defaultdict(_Total)
-        # Totals for each part of a prompt, indexed by its key.
-        self._part_tokens = np.zeros(0)
-        self._part_costs = np.zeros(0)
-        self._times_sent = np.zeros(0)
-        self._first_request: list[int] = []  # the number of the first request that held it
-        self._first_model: list[str] = []  # and that request's model
+        self._part_totals: list[_PartTotal] = []  # by each part's key
 
     def add(
         self,
@@ -131,31 +137,49 @@ class Bill:
             self._outside_prompts["requests not in the log"].add(sum(tokens), sum(costs))
             return
         in_prompt = min(prompt_tokens, sum(tokens))
-        scaled = np.array([0, *sizes]) * (in_prompt / estimate)
-        paid_up_to = np.interp(scaled.cumsum(), np.cumsum([0, *tokens]), np.cumsum([0, *costs]))
         if in_prompt < sum(tokens):
-            passes = self._outside_prompts["server tools' passes"]
-            passes.add(sum(tokens) - in_prompt, sum(costs) - paid_up_to[-1])
-        self._register_new_parts(number, prompt.model)
-        keys, part_tokens = np.array(prompt.keys), scaled[1:]
-        np.add.at(self._part_tokens, keys, part_tokens)
-        np.add.at(self._part_costs, keys, np.diff(paid_up_to))
-        np.add.at(self._times_sent, keys[part_tokens > 0], 1.0)
+            bounds = (max(end - in_prompt, 0) for end in accumulate(tokens, initial=0))
+            beyond = [end - start for start, end in pairwise(bounds)]
+            self._outside_prompts["server tools' passes"].add(sum(beyond), prices.of_input(*beyond))
+        new_parts = self._prompts.parts[len(self._part_totals) :]
+        self._part_totals += [_PartTotal(number, prompt.model) for _ in new_parts]
+        self._charge_parts(prompt.keys, sizes, in_prompt / estimate, tokens, prices)
+
+    def _charge_parts(
+        self, keys: list[int], sizes: list[int], scale: float, tokens: InputTokens, prices: TokenPrices
+    ) -> None:
+        """Hand out a request's tokens to its parts in order. Each part takes its size times `scale`."""
+        totals = self._part_totals
+        at_each_price = zip(tokens, prices, strict=False)
+        left = price = 0.0  # the tokens that remain at the current price
+        for key, size in zip(keys, sizes, strict=True):
+            if unpaid := size * scale:
+                total = totals[key]
+                total.tokens += unpaid
+                total.times_sent += 1
+                while unpaid > left:
+                    total.cost += left * price
+                    unpaid -= left
+                    left, price = next(at_each_price, (inf, 0))
+                total.cost += unpaid * price
+                left -= unpaid
 
     def to_json(self) -> Json:
         """Return the total cost, its breakdown by price and by content, and the costliest single blocks."""
         parts = self._prompts.parts
-        sent_keys = np.flatnonzero(self._times_sent).tolist()
+        sent = {key: total for key, total in enumerate(self._part_totals) if total.times_sent}
         by_content = defaultdict(
             _Total, {name: replace(each) for name, each in self._outside_prompts.items()}
         )
-        for key in sent_keys:
-            tokens, cost = float(self._part_tokens[key]), float(self._part_costs[key])
+        for key, total in sent.items():
             for category, share in self._content_shares(parts[key]).items():
-                by_content[category].add(tokens * share, cost * share)
-        rank_by = self._part_costs if self._is_priced else self._part_tokens
-        logged_keys = [key for key in sent_keys if parts[key].type != UNLOGGED]
-        costliest = sorted(logged_keys, key=rank_by.__getitem__, reverse=True)[:_ITEMS]
+                by_content[category].add(total.tokens * share, total.cost * share)
+        ranks = {
+            key: total.cost if self._is_priced else total.tokens
+            for key, total in sent.items()
+            if parts[key].type != UNLOGGED
+        }
+        costliest = sorted(ranks, key=ranks.__getitem__, reverse=True)[:_ITEMS]
         return {
             "cost": self._dollars(sum(total.cost for total in self._by_price.values())),
             "by_price": self._table_json(self._by_price),
@@ -163,22 +187,11 @@ class Bill:
             "costliest": [self._item_json(key) for key in costliest],
         }
 
-    def _register_new_parts(self, number: int, model: str) -> None:
-        """Grow the totals to hold every part read so far, and note the request that brought new ones."""
-        known = len(self._prompts.parts)
-        new = known - len(self._first_request)
-        self._first_request += [number] * new
-        self._first_model += [model] * new
-        if known > len(self._part_tokens):  # at least doubled, so that they are seldom copied
-            self._part_tokens = np.pad(self._part_tokens, (0, known))
-            self._part_costs = np.pad(self._part_costs, (0, known))
-            self._times_sent = np.pad(self._times_sent, (0, known))
-
     def _content_shares(self, part: PromptPart) -> dict[str, float]:
         """Return the share of a part's tokens in each category. Media in a result count as "media"."""
         if not part.is_result or not part.media:
             return {self._category(part): 1}
-        result, model = self._prompts.content(part.key), self._first_model[part.key]
+        result, model = self._prompts.content(part.key), self._part_totals[part.key].first_model
         text = [block for block in result["content"] if dig(block, ("type",)) not in ("image", "document")]
         text_tokens = self._sizes.estimate_content(result | {"content": text}, part.owner, model)
         share_of_text = min(text_tokens / (self._sizes.estimate(part.key, model) or 1), 1)
@@ -200,15 +213,15 @@ class Bill:
 
     def _item_json(self, key: int) -> Json:
         """Describe the part with this key, with its average size and all that it cost."""
-        tokens, times = float(self._part_tokens[key]), float(self._times_sent[key])
+        total = self._part_totals[key]
         name, excerpt = describe(self._prompts, self._prompts.parts[key])
         return {
             "name": name,
             "excerpt": excerpt,
-            "request": self._first_request[key],
-            "tokens": round(tokens / times),
-            "times_sent": round(times),
-            "cost": self._dollars(self._part_costs[key]),
+            "request": total.first_request,
+            "tokens": round(total.tokens / total.times_sent),
+            "times_sent": total.times_sent,
+            "cost": self._dollars(total.cost),
         }
 
     def _table_json(self, totals: dict[str, _Total]) -> list[Json]:
@@ -230,4 +243,4 @@ _PRICE_NAMES = ("cache reads", "cache writes", "cache writes", "fresh input")  #
 
 def _rounded_to_sum(values: list[float]) -> list[int]:
     """Round the values so that they add up to their rounded sum."""
-    return list(map(int, np.diff(np.cumsum([0, *values]).round())))
+    return [end - start for start, end in pairwise(map(round, accumulate(values, initial=0)))]

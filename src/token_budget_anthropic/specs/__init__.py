@@ -1,6 +1,5 @@
 """Loads, validates and compiles the YAML files in `spec/`."""
 
-from collections.abc import Callable
 from functools import cache
 from os import PathLike
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from ..core.errors import InputError, SpecError
 from ..core.values import Json
 from .compiled import Specs
-from .files import read_guarded, read_trusted, shipped, spec_files
+from .files import Read, shipped, shipped_reader, spec_files
 from .formats import OTHER_FORMATS, every_spec_file, format_files, read_format
 from .models import with_gaps_filled
 
@@ -24,6 +23,7 @@ def load_specs(*folders: str | PathLike[str]) -> Specs:
     other formats go in `formats/openai` and `formats/converse`.
     """
     from .validation import validate
+    from .yaml_reading import read_guarded
 
     if not all(isinstance(folder, str | PathLike) for folder in folders):
         raise InputError("must be paths, each an argument of its own", "folders")
@@ -40,7 +40,8 @@ def load_specs(*folders: str | PathLike[str]) -> Specs:
 def default_specs() -> Specs:
     """Return the shipped specs. CI validates them, so that starting a program need not."""
     try:
-        return _compile([shipped("spec")], lambda _, path: read_trusted(path))
+        folder = shipped("spec")
+        return _compile([folder], shipped_reader("anthropic", spec_files(folder)))
     except Exception:  # someone has edited them: validation says what is wrong
         return load_specs()
 
@@ -52,7 +53,7 @@ def specs_or_default(specs: Specs | None) -> Specs:
     return specs or default_specs()
 
 
-def _compile(folders: list[Path], read: Callable[[str, Path], Any]) -> Specs:
+def _compile(folders: list[Path], read: Read) -> Specs:
     """Read the folders in order, with later ones overriding earlier ones, and compile the result."""
     blocks: dict[str, tuple[Path, Json]] = {}
     sources_by_kind: Json = {}

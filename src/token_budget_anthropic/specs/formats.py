@@ -1,13 +1,12 @@
 """Finding and reading the specs of other formats. `spec/schemas/format*.json` say what each key means."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from ..core.values import Json, omit
-from .files import read_trusted, shipped, spec_files
+from .files import Read, shipped, shipped_reader, spec_files
 from .models import Model, Models, PdfHandling
 
 OTHER_FORMATS = ("openai", "converse")
@@ -34,7 +33,7 @@ def every_spec_file(folder: Path) -> list[Path]:
     return [path for _, path in spec_files(folder) + others]
 
 
-def read_format(name: str, folders: Iterable[Path], read: Callable[[str, Path], Any]) -> Json:
+def read_format(name: str, folders: Iterable[Path], read: Read) -> Json:
     """Return a format's `format.yaml`, with its block specs under `blocks`.
 
     A later folder replaces whole block specs, and single top-level keys of `format.yaml`.
@@ -53,7 +52,8 @@ def read_format(name: str, folders: Iterable[Path], read: Callable[[str, Path], 
 @cache
 def shipped_format(name: str) -> Json:
     """Return the shipped specs of a format. They are read on first use, to keep start-up fast."""
-    return read_format(name, [shipped("spec")], lambda _, path: read_trusted(path))
+    folder = shipped("spec")
+    return read_format(name, [folder], shipped_reader(name, format_files(folder, name)))
 
 
 def model_in_format(facts: Json, models: Models, rules: Json, id: str | None, platform: str | None) -> Model:

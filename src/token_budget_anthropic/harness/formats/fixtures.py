@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from ...core.values import Json, dig
 from ...specs import Specs
 from ...specs.blocks import path
-from ...specs.files import read_guarded, shipped
+from ...specs.files import shipped
 from ...specs.formats import OTHER_FORMATS, format_files
 from ...specs.validation import validate
+from ...specs.yaml_reading import read_guarded
 from ..diffs import differences, render
 from ..proofs.trials import changed
 from ..results import Result, compared

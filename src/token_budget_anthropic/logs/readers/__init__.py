@@ -13,7 +13,6 @@ from typing import Any
 
 from ...core.errors import TokenBudgetError
 from .bodies import GZIP, STREAM, parse_stream, read_body
-from .cassettes import CASSETTE, is_cassette, read_cassette
 from .entries import NO_TRAFFIC, as_error, from_documents, from_events, samples_in
 from .sample import Answer, FileError, NotTrafficError, Sample, Tally, is_rejection
 from .scanner import Scanner
@@ -38,6 +37,7 @@ MAX_BYTES = 256 * 2**20  # of one entry
 Watch = Callable[[Any], Any]  # wraps a binary file, to see how much of it has been read
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".sse", ".har", ".txt")
+_CASSETTE = re.compile(r"^(http_)?interactions:", re.MULTILINE)
 _HEADERS = re.compile(r"HTTP/\S+ (\d{3}).*?\r?\n\r?\n", re.DOTALL)  # as `curl -i` saves them
 
 
@@ -102,7 +102,15 @@ def sound(samples: Iterable[Sample]) -> list[Sample]:
 
 
 def _may_hold_traffic(path: Path) -> bool:
-    return path.name.lower().removesuffix(".gz").endswith(_SUFFIXES) or is_cassette(path)
+    return path.name.lower().removesuffix(".gz").endswith(_SUFFIXES) or _is_cassette(path)
+
+
+def _is_cassette(path: Path) -> bool:
+    """Return whether the file is YAML that starts like a recording of the VCR family."""
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return bool(_CASSETTE.search(file.read(1000)))
 
 
 def _open(path: Path, stack: ExitStack, watch: Watch | None) -> Callable[[int], str]:
@@ -139,7 +147,9 @@ def _samples(scanner: Scanner, path: Path) -> Iterator[Sample]:
         yield Sample(name, {"response": body}, rejected=is_rejection(status, body), status=status)
     elif scanner.next_character() in ("{", "["):
         yield from from_documents(scanner.documents(), name)
-    elif CASSETTE.search(text := scanner.rest()):
+    elif _CASSETTE.search(text := scanner.rest()):
+        from .cassettes import read_cassette
+
         yield from samples_in(read_cassette(text, name), name)
     elif STREAM.match(text):
         yield from from_events(parse_stream(text, name), name)

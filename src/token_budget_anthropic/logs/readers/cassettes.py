@@ -1,36 +1,28 @@
-"""The YAML of a VCR cassette."""
+"""The YAML of a VCR cassette. Imported only for such a file, since PyYAML is slow to load."""
 
-import re
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import yaml
 
 from ...core.errors import InputError
 from ...core.values import dig, plain
+from ...specs.yaml_reading import FAST_LOADER, exceeds
 from .sample import FileError
 
-CASSETTE = re.compile(r"^(http_)?interactions:", re.MULTILINE)
-
+_MAX_DEPTH = 300
 
 # It reads Ruby's tag for bytes, and passes over objects of the recorder's own language.
-_Loader: Any = type("_Loader", (yaml.SafeLoader,), {})
+_Loader: Any = type("_Loader", (FAST_LOADER,), {})
 _Loader.add_constructor("!binary", _Loader.construct_yaml_binary)
 _Loader.add_constructor("tag:yaml.org,2002:python/unicode", _Loader.construct_yaml_str)
 _Loader.add_multi_constructor("", lambda *_: None)
 
 
-def is_cassette(path: Path) -> bool:
-    """Return whether the file is YAML that starts like a recording of the VCR family."""
-    if path.suffix.lower() not in (".yaml", ".yml"):
-        return False
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return bool(CASSETTE.search(file.read(1000)))
-
-
 def read_cassette(text: str, name: str) -> Any:
     try:
+        if exceeds(yaml.parse(text, _Loader), _MAX_DEPTH):
+            raise InputError("is nested too deeply")
         cassette = yaml.load(text, _Loader)
         for entry in dig(cassette, ("interactions",)) or ():
             for path in product(("request", "response"), ("parsed_body", "body")):
