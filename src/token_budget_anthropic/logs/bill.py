@@ -193,8 +193,8 @@ class Bill:
             return {self._category(part): 1}
         result, model = self._prompts.content(part.key), self._part_totals[part.key].first_model
         text = [block for block in result["content"] if dig(block, ("type",)) not in ("image", "document")]
-        text_tokens = self._sizes.estimate_content(result | {"content": text}, part.owner, model)
-        share_of_text = min(text_tokens / (self._sizes.estimate(part.key, model) or 1), 1)
+        (text_tokens,) = self._sizes.estimate_contents([(result | {"content": text}, part.owner)], model)
+        share_of_text = min(text_tokens / (self._sizes.estimates([part.key], model)[part.key] or 1), 1)
         return {self._category(part): share_of_text, "media": 1 - share_of_text}
 
     def _category(self, part: PromptPart) -> str:

@@ -3,6 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ..core.values import Json
 from ..counting.prices import Prices, model_name
@@ -27,8 +29,6 @@ from .misses import (
 )
 from .prompts import FIVE_MINUTES, HOUR, Prompt, Prompts, open_prompts
 from .readers import Tally
-from .rejections import broken_stream, error_type, predict_rejection, rejection, with_change
-from .repeats import Linter
 from .report import (
     Row,
     accounts_json,
@@ -43,6 +43,9 @@ from .report import (
 )
 from .sizes import Sizes
 from .wording import counted
+
+if TYPE_CHECKING:
+    from .rejections import Failures
 
 _LEAST_LONE_MISSES = 3  # one-request conversations that miss alike; fewer are chance
 _MAX_TOKENS_AFTER_MARKER = 100  # a generous bound on what Claude leaves uncached after a marker at the end
@@ -96,13 +99,11 @@ class _Explainer:
         self.budget_adds_markers = False  # whether the log has shown that this library adds cache markers
         self._rows: list[Row] = []
         self._cache = PromptCache(prompts)  # stands in where the log has no usage
-        self._linter = Linter(prompts.specs)  # and this where it has no reply
         self._last: dict[Conversation, Sent] = {}
         # By model: the latest opening with each first part, and under None the latest of all.
         self._openings: dict[str, dict[int | None, Sent]] = defaultdict(dict)
         # For replies with no request: by the size of a cache entry, the replies that seemed to miss it.
         self._entries: dict[int, list[Row]] = {}
-        self._last_rejection: dict[Conversation, tuple[str, Finding]] = {}
         self._reports_writes: dict[str, bool] = {}  # by model, once the log has shown it
         self._user_turns: set[int] = set()  # in transcripts: the requests before which the user spoke
 
@@ -128,7 +129,8 @@ class _Explainer:
         if call.failed:
             row.state = f"error {call.status or ''}".strip()
             if call.rejected:
-                row.findings.append(self._explain_rejection(call, conversation, prompt))
+                accepted = before.prompt if before else None
+                row.findings.append(self._failures.explain(call, conversation.number, prompt, accepted))
         elif not call.reply and (finding := self._predict_rejection(call, prompt)):
             row.state, row.findings = "no reply", [finding]
         elif call.usage or (prompt and not prompt.is_partial and (not before or before.estimated)):
@@ -138,8 +140,8 @@ class _Explainer:
         else:
             row.state = "no reply"
         if call.broke_off and not call.rejected:
-            row.state = ": ".join(filter(None, ["broke off", error_type(call)]))
-            row.findings.append(broken_stream(call, self._specs))
+            row.state, finding = self._failures.broken_stream(call)
+            row.findings.append(finding)
 
     def finish(self) -> list[Row]:
         """Settle what only the whole log shows, and return the rows."""
@@ -155,22 +157,13 @@ class _Explainer:
     def _predict_rejection(self, call: Call, prompt: Prompt | None) -> Finding | None:
         """Return why the API would reject a request whose reply is not in the log, if it would."""
         size = sum(self._sizes.of(prompt)) if prompt else 0
-        return predict_rejection(call, self._linter, fits=size < self._specs.models.find(call.model).window)
+        return self._failures.predict(call, fits=size < self._specs.models.find(call.model).window)
 
-    def _explain_rejection(self, call: Call, conversation: Conversation, prompt: Prompt | None) -> Finding:
-        """Return why the API rejected the call.
+    @cached_property
+    def _failures(self) -> "Failures":
+        from .rejections import Failures  # with all of lint, which most logs do not need
 
-        A bad block, once saved, fails every later request in the same words. It is looked into once.
-        """
-        words = str(call.error.get("error") if type(call.error) is dict else call.error)
-        last_words, finding = self._last_rejection.get(conversation, (None, None))
-        if finding is None or words != last_words:
-            finding = rejection(call, self._specs)
-            before = self._last.get(conversation)
-            if finding.cause == "stale-thinking" and prompt and before and before.prompt:
-                finding = with_change(finding, self._prompts, before.prompt, prompt)
-            self._last_rejection[conversation] = (words, finding)
-        return finding
+        return Failures(self._prompts)
 
     def _add_accepted(self, row: Row, call: Call, prompt: Prompt | None, original: Prompt | None) -> None:
         """Price a request that the API accepted, and add any cut or cache miss to its row.
@@ -178,7 +171,6 @@ class _Explainer:
         `prompt` is the request as it was sent, and `original` as the app gave it, before a budget changed it.
         """
         conversation, before = row.conversation, self._last.get(row.conversation)
-        self._last_rejection.pop(conversation, None)
         usage, first_pass = call.usage, call.first_pass
         if usage is None and prompt:
             usage = first_pass = self._cache.send(prompt, self._sizes.of(prompt), call.time)

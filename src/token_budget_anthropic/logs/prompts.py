@@ -208,19 +208,18 @@ class Prompts:
         for at in range(0, len(messages), _BATCH_SIZE):
             given = messages[at : at + _BATCH_SIZE]
             previous, batch = self._latest.get(at, ([], None))
-            if not batch or len(given) != len(previous) or any(map(is_not, given, previous)):
+            if not batch or len(given) < len(previous) or any(map(is_not, given, previous)):
                 batch = self._read_batch("messages", given)
-                self._latest[at] = given, batch
+            elif added := given[len(previous) :]:
+                batch = _batch_of(batch.items + [self._read_item("messages", each) for each in added])
+            self._latest[at] = given, batch
             yield batch
 
     def _read_batch(self, section: str, given: list[Any]) -> _Batch:
         """Return the parts of these tools, system blocks or messages, reusing any that were read before."""
         fingerprint = hash((section, marshal.dumps(given, _BY_VALUE)))
         if fingerprint not in self._batches:
-            items = [self._read_item(section, item) for item in given]
-            parts = list(chain.from_iterable(items))
-            markers = [(at, part.ttl) for at, part in enumerate(parts) if part.ttl]
-            self._batches[fingerprint] = _Batch(items, parts, [part.key for part in parts], markers)
+            self._batches[fingerprint] = _batch_of([self._read_item(section, item) for item in given])
         return self._batches[fingerprint]
 
     def _read_item(self, section: str, given: Any) -> Item:
@@ -269,6 +268,12 @@ class Prompts:
         elif part.is_thinking:
             self._thinking.add(part.key)
         return part
+
+
+def _batch_of(items: list[Item]) -> _Batch:
+    parts = list(chain.from_iterable(items))
+    markers = [(at, part.ttl) for at, part in enumerate(parts) if part.ttl]
+    return _Batch(items, parts, [part.key for part in parts], markers)
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any
 
-from .. import lint_request
 from ..core.errors import Fault, format_path
 from ..core.values import dig
+from ..engine.lint import lint_request
 from ..formats.anthropic.errors import read_rejection
 from ..formats.protocol import find_format
 from ..specs import Specs
@@ -75,16 +75,47 @@ def rejection(call: Call, specs: Specs) -> Finding:
     return Finding("refusal", told.cause, said, remedy, format_path(steps))
 
 
-def broken_stream(call: Call, specs: Specs) -> Finding:
-    """Return the finding for a stream that ended early, with the server's error if it sent one."""
-    words = " ".join(read_rejection(specs, call.error).message.split())[:_LONGEST] if call.error else ""
-    summary = "the stream ended early, and the log gives no error: the user may have stopped it"
-    if call.error:
-        summary = f'the stream broke off with {error_type(call) or "the error"} "{words}"'
-    return Finding("broken", "broken-stream", summary, REMEDIES["broken-stream"])
+class Failures:
+    """Explains a log's calls that failed, or would have, in the order of the log."""
+
+    def __init__(self, prompts: Prompts) -> None:
+        self._prompts, self._specs = prompts, prompts.specs
+        self._linter = Linter(prompts.specs)
+        # By conversation: the API's words, the last request accepted before them, and what was found.
+        self._last: dict[int, tuple[str, Prompt | None, Finding]] = {}
+
+    def predict(self, call: Call, fits: bool) -> Finding | None:
+        return predict_rejection(call, self._linter, fits)
+
+    def explain(
+        self, call: Call, conversation: int, prompt: Prompt | None, accepted: Prompt | None
+    ) -> Finding:
+        """Return why the API rejected the call. `accepted` is the conversation's last accepted request.
+
+        A bad block, once saved, fails every later request in the same words. It is looked into once.
+        """
+        words = str(call.error.get("error") if type(call.error) is dict else call.error)
+        last_words, last_accepted, finding = self._last.get(conversation, (None, None, None))
+        if finding is None or words != last_words or accepted is not last_accepted:
+            finding = rejection(call, self._specs)
+            if finding.cause == "stale-thinking" and prompt and accepted:
+                finding = _with_change(finding, self._prompts, accepted, prompt)
+            self._last[conversation] = (words, accepted, finding)
+        return finding
+
+    def broken_stream(self, call: Call) -> tuple[str, Finding]:
+        """Return the state and the finding for a stream that ended early, with any error that it held."""
+        state = "broke off"
+        summary = "the stream ended early, and the log gives no error: the user may have stopped it"
+        if call.error:
+            words = " ".join(read_rejection(self._specs, call.error).message.split())[:_LONGEST]
+            kind = _error_type(call)
+            state += f": {kind}" if kind else ""
+            summary = f'the stream broke off with {kind or "the error"} "{words}"'
+        return state, Finding("broken", "broken-stream", summary, REMEDIES["broken-stream"])
 
 
-def error_type(call: Call) -> str:
+def _error_type(call: Call) -> str:
     """Return a name such as "overloaded_error". The error may be wrapped once or twice."""
     kinds = (dig(call.error, ("error", "type")), dig(call.error, ("type",)))
     return next(
@@ -92,7 +123,7 @@ def error_type(call: Call) -> str:
     )
 
 
-def with_change(finding: Finding, prompts: Prompts, old: Prompt, new: Prompt) -> Finding:
+def _with_change(finding: Finding, prompts: Prompts, old: Prompt, new: Prompt) -> Finding:
     """Add to a rejection of stale thinking the change since the last request that was accepted."""
     same = common_prefix_length(old.keys, new.keys)
     if same == len(old.keys):

@@ -1,7 +1,7 @@
 """The tokens of each part of a request: estimates, corrected by the log's `usage`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import compress, count, filterfalse, repeat
 from typing import Any
 
@@ -40,7 +40,8 @@ class Sizes:
             return list(map(known.__getitem__, keys))
         except KeyError:
             scale = self._measured_sum / self._estimated_sum
-            guessed = {key: round(self.estimate(key, model) * scale) for key in set(keys).difference(known)}
+            estimates = self.estimates(set(keys).difference(known), model)
+            guessed = {key: round(size * scale) for key, size in estimates.items()}
             return list(map(known.get, keys, map(guessed.get, keys, repeat(0))))
 
     def measure(self, prompt: Prompt, total: int) -> list[int]:
@@ -52,7 +53,7 @@ class Sizes:
         known = self._measured[self._tokenizer(prompt.model)]
         keys = self._prompts.visible_keys(prompt)
         unlogged_at = prompt.messages_start - 1  # in a transcript, the stand-in for system prompt and tools
-        new = {key: self.estimate(key, prompt.model) for key in filterfalse(known.__contains__, keys)}
+        new = self.estimates([*filterfalse(known.__contains__, keys)], prompt.model)
         known.update(new)
         sizes = self.of(prompt)
         if (estimate := sum(new.values())) and not (prompt.is_partial and keys[unlogged_at] in new):
@@ -70,27 +71,36 @@ class Sizes:
     def set(self, key: int, model: str, tokens: int) -> None:
         self._measured[self._tokenizer(model)][key] = tokens
 
-    def estimate(self, key: int, model: str) -> int:
-        """Return the estimated tokens of the part with this key, uncorrected by any `usage`."""
-        known = self._estimated[self._tokenizer(model)]
-        if key not in known:
-            known[key] = self.estimate_content(
-                self._prompts.content(key), self._prompts.parts[key].owner, model
-            )
-        return known[key]
+    def estimates(self, keys: Collection[int], model: str) -> dict[int, int]:
+        """Return the estimated tokens of the part with each key, uncorrected by any `usage`."""
+        known, prompts = self._estimated[self._tokenizer(model)], self._prompts
+        new = [key for key in dict.fromkeys(keys) if key not in known]
+        contents = [(prompts.content(key), prompts.parts[key].owner) for key in new]
+        known.update(zip(new, self.estimate_contents(contents, model), strict=True))
+        return {key: known[key] for key in keys}
 
-    def estimate_content(self, content: Any, owner: str, model: str) -> int:
-        """Return the estimated tokens of a block or a tool. `owner` is "tools", "system" or a role."""
+    def estimate_contents(self, contents: list[tuple[Any, str]], model: str) -> list[int]:
+        """Return the estimated tokens of blocks and tools. Each comes with its `PromptPart.owner`."""
         estimator = estimator_for(self._specs, self._tokenizer(model), None)
-        if owner == "tools":
-            return estimator.tool(content)
+        blocks = [None if owner == "tools" else self._load(content) for content, owner in contents]
+        estimator.estimate_all(filter(None, blocks))  # much faster together than one by one
+        sizes = []
+        for (content, owner), block in zip(contents, blocks, strict=True):
+            if owner == "tools":
+                sizes.append(estimator.tool(content))
+            else:
+                sizes.append(estimator.block(block) + int(estimator.costs["turn"]) if block else 0)
+        return sizes
+
+    def _load(self, content: Any) -> Block | None:
+        """Return the block, or None if it is a stand-in or one that the API would reject."""
         if content.get("type") == UNLOGGED:
-            return 0
+            return None
         try:
             (block,) = load_blocks([content], self._specs, "content")
-        except TokenBudgetError:  # the API rejects such a block too
-            return 0
-        return estimator.block(Block(block, self._specs)) + int(estimator.costs["turn"])
+        except TokenBudgetError:
+            return None
+        return Block(block, self._specs)
 
     def _tokenizer(self, model: str) -> str:
         return self._specs.models.find(model).tokenizer

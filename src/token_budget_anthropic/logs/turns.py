@@ -91,7 +91,7 @@ def _reason_to_leave_out(call: Call, is_last: bool) -> str | None:
 
 def _filler(tokens: int, model: str, sizes: Sizes) -> Json:
     """Return a system block that the manager counts as about so many tokens."""
-    sample = sizes.estimate_content({"type": "text", "text": _FILLER * 100}, "system", model)
+    (sample,) = sizes.estimate_contents([({"type": "text", "text": _FILLER * 100}, "system")], model)
     return {"type": "text", "text": _FILLER * max(round(100 * min(tokens, _MAX_FILLER_TOKENS) / sample), 1)}
 
 
