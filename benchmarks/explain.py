@@ -1,10 +1,11 @@
 """Time `token-budget explain`, `count` and `lint` against parsing the same log.
 
-    python benchmarks/explain.py [REQUESTS]
+    python benchmarks/explain.py [REQUESTS] [LOG]...
 
-Each log is one scripted conversation, and every request holds its whole history; the transcript holds each
-message once. Both sides run as a new process with compiled bytecode, and are timed in CPU seconds, start-up
-included. For a file under 10 MB, the best of five runs counts.
+Each log that it writes is one scripted conversation, and every request holds its whole history; the
+transcript holds each message once. A LOG is a JSON Lines file of your own, which is timed too. Both sides run
+as a new process with compiled bytecode, and are timed in CPU seconds, start-up included. They take turns, and
+the best of nine runs counts, or of three for a file over 10 MB.
 """
 
 import json
@@ -74,40 +75,68 @@ def transcript(turns):
         yield {"type": "assistant", "message": reply, "timestamp": exchange["time"]}
 
 
-def measure(log, *arguments):
+def with_tools(entries):
+    """Give each request twenty long tool definitions, as coding agents have."""
+    rng = random.Random(0)
+    schema = {"type": "object", "properties": {"path": {"type": "string"}}}
+    tools = [
+        {"name": f"tool_{n}", "description": " ".join(rng.choices(WORDS, k=500)), "input_schema": schema}
+        for n in range(20)
+    ]
+    return (entry | {"request": entry["request"] | {"tools": tools}} for entry in entries)
+
+
+def run(*arguments):
     """Return a process's CPU seconds and its peak memory in MB."""
-    runs = []
-    for _ in range(5 if log.stat().st_size < 10 * 2**20 else 1):
-        process = subprocess.Popen(
-            [sys.executable, *arguments, log], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-        )
-        if errors := process.stderr.read():
-            sys.exit(errors.decode())
-        used = os.wait4(process.pid, 0)[2]
-        runs.append((used.ru_utime + used.ru_stime, used.ru_maxrss / 1024))
-    return min(runs)
+    process = subprocess.Popen(
+        [sys.executable, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
+    errors = process.stderr.read()
+    _, status, used = os.wait4(process.pid, 0)
+    if os.waitstatus_to_exitcode(status) not in (0, 1) or b"Traceback" in errors:
+        sys.exit(errors.decode())
+    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
 
 
-def main(requests=600):
+def best_of(rounds, programs):
+    """Run the programs in turn, so that a busy moment slows them alike. Return each one's best run."""
+    runs = [[run(*program) for program in programs] for _ in range(rounds)]
+    return [min(each) for each in zip(*runs, strict=True)]
+
+
+def print_row(name, log):
+    size = log.stat().st_size / 2**20
+    commands = [("-m", "token_budget_anthropic", command, log) for command in COMMANDS]
+    (parse, _), *runs = best_of(9 if size < 10 else 3, [("-c", PARSE, log), *commands])
+    ratios = " | ".join(f"{seconds / parse:.1f}x" for seconds, _ in runs)
+    memory = max(memory for _, memory in runs)
+    print(f"| {name} | {size:.1f} MB | {parse:.2f} s | {ratios} | {memory:.0f} MB |", flush=True)
+
+
+def main(requests=600, *own_logs):
     print("| Log | File | Parse | `explain` | `count` | `lint` | Memory |\n|---|--:|--:|--:|--:|--:|--:|")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     logs = {
         "ten requests": exchanges(10, 50, ""),
         "a hundred requests": exchanges(100, 250, ""),
-        "a transcript": transcript(requests),
-        **{name: exchanges(requests, *shape) for name, shape in LOGS.items()},
+        "a hundred requests, with twenty tools": with_tools(exchanges(100, 250, "")),
+        **{name: exchanges(int(requests), *shape) for name, shape in LOGS.items()},
+        "a transcript": transcript(int(requests)),
     }
     for name, entries in logs.items():
         with TemporaryDirectory() as folder:
             log = Path(folder, "log.jsonl")
             with log.open("w", encoding="utf-8") as file:
                 file.writelines(json.dumps(entry) + "\n" for entry in entries)
-            parse, _ = measure(log, "-c", PARSE)
-            runs = [measure(log, "-m", "token_budget_anthropic", command) for command in COMMANDS]
-            ratios = " | ".join(f"{seconds / parse:.1f}x" for seconds, _ in runs)
-            size, memory = log.stat().st_size / 2**20, max(memory for _, memory in runs)
-            print(f"| {name} | {size:.1f} MB | {parse:.2f} s | {ratios} | {memory:.0f} MB |", flush=True)
+            print_row(name, log)
+    for log in map(Path, own_logs):
+        print_row(log.name, log)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the commands set it
+    (bare, _), (loaded, _) = best_of(9, [("-c", "import json"), ("-c", "import json, click, numpy")])
+    print(
+        f"\nImporting click and numpy alone takes {loaded / bare:.1f} times as long as parsing an empty file."
+    )
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

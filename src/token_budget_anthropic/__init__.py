@@ -1,6 +1,7 @@
 """Keep long Claude conversations valid, in budget and cached."""
 
 from importlib import import_module
+from threading import RLock
 from typing import TYPE_CHECKING
 
 from .core.errors import (
@@ -62,12 +63,14 @@ else:
         "Specs": ".specs:Specs",
         "load_specs": ".specs:load_specs",
     }
+    _importing = RLock()  # two threads that import one package by different modules can deadlock
 
     def __getattr__(name: str) -> object:
         if name not in _IMPORT_PATHS:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         module_name, _, attribute = _IMPORT_PATHS[name].partition(":")
-        module = import_module(module_name, __name__)
+        with _importing:
+            module = import_module(module_name, __name__)
         return globals().setdefault(name, getattr(module, attribute) if attribute else module)
 
     def __dir__() -> list[str]:

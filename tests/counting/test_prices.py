@@ -5,9 +5,10 @@ import sys
 from datetime import UTC, datetime
 
 import pytest
+from genai_prices.data import providers
 
 from token_budget_anthropic import InputError
-from token_budget_anthropic.counting.prices import check_prices
+from token_budget_anthropic.counting.prices import check_prices, find_rates, model_name
 from token_budget_anthropic.counting.usage import Usage, price_usage
 
 SONNET = "claude-sonnet-4-6"  # $3 in, $15 out, $0.30 read, $3.75 and $6 written
@@ -131,6 +132,19 @@ def test_the_users_prices_come_first():
 def test_bad_prices_are_named(prices, words):
     with pytest.raises(InputError, match=words):
         check_prices(prices)
+
+
+@pytest.mark.parametrize("year", [2024, 2026, 2027, 2040])
+def test_every_listed_price_is_the_one_that_the_package_gives(year):
+    date = datetime(year, 1, 2, tzinfo=UTC)
+    anthropic = next(provider for provider in providers if provider.id == "anthropic")
+    models = {model_name(model.id): model for model in anthropic.models if model_name(model.id)}
+    assert len(models) > 10
+    for model in models.values():
+        listed = model.get_prices(date).input_mtok
+        prices = [listed.base, listed.tiers[-1].price] if hasattr(listed, "tiers") else [listed] * 2
+        found = [find_rates(model.id, prompt, time=date.timestamp()).input for prompt in (0, M)]
+        assert found == list(map(float, prices)), model.id
 
 
 def test_the_list_is_loaded_late_and_from_disk():

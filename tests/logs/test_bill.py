@@ -148,6 +148,23 @@ def test_the_first_screen_answers_and_fits_the_terminal(cli, monkeypatch, width)
     assert all(words in "\n".join(shown[:24]) for words in ("lost", "cache writes", "system prompt"))
 
 
+@pytest.mark.parametrize(
+    ("is_terminal", "variables", "has_styles"),
+    [
+        (True, {}, True),
+        (True, {"NO_COLOR": "1"}, False),
+        (True, {"TERM": "dumb"}, False),
+        (False, {}, False),
+        (False, {"FORCE_COLOR": "1"}, True),
+    ],
+)
+def test_styles_go_only_where_they_are_wanted(cli, monkeypatch, is_terminal, variables, has_styles):
+    monkeypatch.setattr("token_budget_anthropic.cli.terminal.is_terminal", lambda: is_terminal)
+    for name, value in ({"TERM": "xterm", "NO_COLOR": "", "FORCE_COLOR": ""} | variables).items():
+        monkeypatch.setenv(name, value)
+    assert ("\x1b[" in cli("explain", input=run(turns=2).text()).stdout) == has_styles
+
+
 def test_names_from_the_log_stay_text(cli):
     name = "[red]\x1b[2J\nNo request was"
     log = run(turns=2).log

@@ -388,7 +388,7 @@ def test_memory_follows_an_entry_and_not_the_file(tmp_path, form):
     ("content", "cause"),
     [
         ("interactions: [", "not a valid cassette"),
-        ("interactions: " + "[" * 600, "not a valid cassette"),
+        ("interactions: " + "[" * 400 + "]" * 400, "not a valid cassette: .*nested too deeply"),
         ("interactions:\n- request: {parsed_body: &a {messages: *a}}", "not a valid cassette"),
         (cassette({}, {"body": {"string": b"\x8b\x05\x80"}}), "save it decompressed"),
         (json.dumps({"messages": [], "replies": [{"index": 3}]}), "needs the `index`"),

@@ -1,6 +1,7 @@
 """Leaving out a log's shared history changes no count and no fault."""
 
 import random
+from functools import partial
 
 import pytest
 from build import BINDING, MANUAL, A, U, found, image, prose, request, res, search, text, th, use
@@ -47,8 +48,9 @@ def requests(seed):
 @pytest.mark.parametrize("seed", [*(pytest.param(n, marks=pytest.mark.slow) for n in range(5)), 5])
 def test_counts_and_faults_are_those_of_the_whole_request(seed):
     counter, linter = TokenCounter(load_specs()), Linter(load_specs())
+    with_known_texts = partial(token_breakdown, known_texts={})
     for body in requests(seed):
-        assert counter.breakdown(body, token_breakdown) == token_breakdown(body)
+        assert counter.breakdown(body, with_known_texts) == token_breakdown(body)
         assert linter.faults(body, lint_request) == lint_request(body)
 
 
@@ -75,3 +77,16 @@ def test_a_request_is_converted_as_if_it_came_alone(name):
     converter, bodies = Converter(format), [named(body) for body, _, _ in CALLS[name](8)]
     for body in [*bodies, bodies[3], {**bodies[7], "messages": bodies[7]["messages"][2:]}, bodies[7]]:
         assert converter.convert(body) == format.read_request(body).body
+
+
+def test_a_text_is_counted_once_for_each_generation_of_tokenizer():
+    counted, known = [], {}
+
+    def tokenizer(text):
+        counted.append(text)
+        return len(text)
+
+    for model in ("claude-sonnet-4-5", "claude-sonnet-4-5", "claude-opus-5-6"):
+        body = request(U("Hello."), model=model, system="Be brief.")
+        token_breakdown(body, tokenizer=tokenizer, known_texts=known)
+    assert counted.count("Be brief.") == 2

@@ -5,8 +5,11 @@ import importlib.util
 import subprocess
 import sys
 
+import pytest
 from conftest import ROOT
+from runs import run
 
+import token_budget_anthropic
 from token_budget_anthropic import load_specs
 
 PACKAGE = ROOT / "src" / "token_budget_anthropic"
@@ -81,3 +84,26 @@ tba.to_anthropic_messages(budget.get_context())
 print({"anthropic", "pydantic", "numpy", "jsonschema", "click", "rich", "jinja2", "pypdf"} & set(sys.modules))
 """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize("command", ["explain", "count", "lint"])
+def test_a_command_on_a_small_log_imports_nothing_heavy(command):
+    program = f"""
+import atexit, sys
+from token_budget_anthropic.cli import main
+heavy = {{"yaml", "genai_prices", "numpy", "rich.console", "token_budget_anthropic.engine.cut"}}
+atexit.register(lambda: print(heavy & set(sys.modules)))
+main(["{command}"])
+"""
+    log = run(turns=2).text()
+    for _ in range(2):  # the first run may have to fill the cache on disk
+        done = subprocess.run(
+            [sys.executable, "-c", program], input=log, capture_output=True, encoding="utf-8"
+        )
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "set()")
+
+
+def test_every_public_name_can_be_imported():
+    assert all(getattr(token_budget_anthropic, name) for name in token_budget_anthropic.__all__)
+    assert token_budget_anthropic.formats.openai.to_messages
+    assert not hasattr(token_budget_anthropic, "missing")

@@ -1,0 +1,52 @@
+"""Start-up work is kept on disk, and a cache that fails costs only time."""
+
+import os
+import sys
+
+import pytest
+
+from token_budget_anthropic.core.disk_cache import cached_on_disk
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "pycache_prefix", str(tmp_path / "cache"))
+    (tmp_path / "source").write_text("one")
+    return tmp_path / "source"
+
+
+def load(source, value):
+    return cached_on_disk("example", [source], lambda: value)
+
+
+def test_a_result_is_kept_until_its_source_changes(source):
+    assert load(source, {1: [2.5, None]}) == load(source, "not built") == {1: [2.5, None]}
+    before = source.stat().st_mtime_ns
+    source.write_text("longer")
+    os.utime(source, ns=(before, before))
+    assert load(source, "another size") == "another size"
+    os.utime(source, ns=(before, before - 10**10))
+    assert load(source, "another time") == load(source, "not built") == "another time"
+
+
+def test_another_list_of_sources_is_a_change(source):
+    load(source, "one source")
+    assert cached_on_disk("example", [], lambda: "no source") == "no source"
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda _: b"", lambda _: b"N", lambda _: b"\xff"])
+def test_a_damaged_cache_is_replaced(source, tmp_path, damage):
+    load(source, "first")
+    (file,) = (tmp_path / "cache").rglob("example.*")
+    file.write_bytes(damage(file.read_bytes()))
+    assert load(source, "second") == load(source, "not built") == "second"
+
+
+def test_it_works_where_nothing_can_be_saved(source, monkeypatch):
+    monkeypatch.setattr(sys, "pycache_prefix", str(source))  # a file, so no folder can be made in it
+    assert [load(source, "first"), load(source, "second")] == ["first", "second"]
+
+
+def test_nothing_is_kept_of_a_source_that_is_missing(source):
+    source.unlink()
+    assert [load(source, "first"), load(source, "second")] == ["first", "second"]
