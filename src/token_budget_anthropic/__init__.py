@@ -1,5 +1,6 @@
 """Keep long Claude conversations valid, in budget and cached."""
 
+import os
 from importlib import import_module
 from threading import RLock
 from typing import TYPE_CHECKING
@@ -64,6 +65,10 @@ else:
         "load_specs": ".specs:load_specs",
     }
     _importing = RLock()  # two threads that import one package by different modules can deadlock
+    if hasattr(os, "register_at_fork"):  # a child must not inherit half of an import
+        os.register_at_fork(
+            before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+        )
 
     def __getattr__(name: str) -> object:
         if name not in _IMPORT_PATHS:

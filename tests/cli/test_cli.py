@@ -157,3 +157,12 @@ def test_fit_writes_the_whole_file_or_none(cli, tmp_path):
     assert json.loads(file.read_bytes()) == json.loads(printed) == fit_request(body, 3000)
     assert "\x9b" not in printed
     assert list(tmp_path.iterdir()) == [file]
+
+
+@pytest.mark.parametrize("width", [40, 80])
+def test_count_keeps_its_figures_beside_a_long_name(cli, monkeypatch, width):
+    monkeypatch.setenv("COLUMNS", str(width))
+    body = request(U({"type": "a_new_type_of_block_with_a_very_long_name_" * 2}))
+    _, *rows = cli("count", input=json.dumps(body)).stdout.splitlines()
+    assert rows[-1].split()[:3] == ["total", str(count_request_tokens(body)), "100%"]
+    assert all(len(row) <= width and re.search(r" \d+ +\d+% ", row) for row in rows)

@@ -156,6 +156,7 @@ def test_the_first_screen_answers_and_fits_the_terminal(cli, monkeypatch, width)
         (True, {"TERM": "dumb"}, False),
         (False, {}, False),
         (False, {"FORCE_COLOR": "1"}, True),
+        (True, {"FORCE_COLOR": "1", "NO_COLOR": "1"}, False),
     ],
 )
 def test_styles_go_only_where_they_are_wanted(cli, monkeypatch, is_terminal, variables, has_styles):

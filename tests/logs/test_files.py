@@ -215,6 +215,12 @@ def test_a_pi_session_is_read_with_its_compaction(read, has_ids):
     assert [row["cache_read_input_tokens"] for row in rows_of(explain(content))] == [0, 10, 20, 0]
 
 
+def test_a_cassette_may_hold_half_of_an_emoji(read):
+    request = REQUEST | {"messages": [{"role": "user", "content": "Cut \ud83d"}]}
+    (sample,) = read(cassette({"parsed_body": request}, {**OK, "parsed_body": REPLY}))
+    assert sample.parts["request"]["messages"] == request["messages"]
+
+
 def test_a_folder_gives_its_cassettes_and_no_other_yaml(cli, tmp_path):
     for name, content in {"a.yaml": EXCHANGES["vcrpy"], "b.har": EXCHANGES["har"], "c.yaml": "a: 1"}.items():
         (tmp_path / name).write_text(content)

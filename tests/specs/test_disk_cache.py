@@ -2,6 +2,7 @@
 
 import os
 import sys
+from datetime import date
 
 import pytest
 
@@ -21,12 +22,11 @@ def load(source, value):
 
 def test_a_result_is_kept_until_its_source_changes(source):
     assert load(source, {1: [2.5, None]}) == load(source, "not built") == {1: [2.5, None]}
-    before = source.stat().st_mtime_ns
-    source.write_text("longer")
-    os.utime(source, ns=(before, before))
-    assert load(source, "another size") == "another size"
-    os.utime(source, ns=(before, before - 10**10))
-    assert load(source, "another time") == load(source, "not built") == "another time"
+    os.utime(source, (0, 0))  # as an archive or a container image may change it
+    assert load(source, "not built") == {1: [2.5, None]}
+    source.write_text("two")
+    os.utime(source, (0, 0))
+    assert load(source, "changed") == load(source, "not built") == "changed"
 
 
 def test_another_list_of_sources_is_a_change(source):
@@ -37,7 +37,7 @@ def test_another_list_of_sources_is_a_change(source):
 @pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda _: b"", lambda _: b"N", lambda _: b"\xff"])
 def test_a_damaged_cache_is_replaced(source, tmp_path, damage):
     load(source, "first")
-    (file,) = (tmp_path / "cache").rglob("example.*")
+    (file,) = (tmp_path / "cache").rglob("*-example.*")
     file.write_bytes(damage(file.read_bytes()))
     assert load(source, "second") == load(source, "not built") == "second"
 
@@ -50,3 +50,13 @@ def test_it_works_where_nothing_can_be_saved(source, monkeypatch):
 def test_nothing_is_kept_of_a_source_that_is_missing(source):
     source.unlink()
     assert [load(source, "first"), load(source, "second")] == ["first", "second"]
+
+
+def test_a_value_that_cannot_be_saved_is_still_returned(source):
+    assert load(source, date(2027, 1, 1)) == date(2027, 1, 1)
+
+
+def test_nothing_is_left_inside_the_package(source, tmp_path):
+    load(source, "first")
+    (file,) = (tmp_path / "cache").rglob("*-example.*")
+    assert "token_budget_anthropic" not in file.parent.parts

@@ -3,8 +3,11 @@
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from rich.cells import cell_len
+
 from ..core.values import Json
 from ..logs.wording import dollars, kind_name, label, percent, with_purpose
+from .layout import clipped, one_line
 from .terminal import styled
 
 
@@ -109,6 +112,21 @@ def table(rows: list[Json], width: int) -> str:
         labels = with_purpose(row, list(map(label, row["marks"])) or [row["state"]])
         drawn.append(f"{line} {''.join(bar(row, top, length))}{styled(f' {labels}'.rstrip(), 'red')}")
     return "\n".join(drawn)
+
+
+def share_table(title: str, rows: list[tuple[str, str, float]], width: int) -> list[str]:
+    """Return a title, and a line for each name with its amount, its share and a bar. All are `width` wide."""
+    amount_width = max(len(amount) for _, amount, _ in rows)
+    # The margins and the percentage take 9 characters, and at least 3 are left for the bar.
+    name_width = min(max(cell_len(one_line(name)) for name, _, _ in rows), width - amount_width - 12)
+    length = min(width - name_width - amount_width - 9, 20)
+    largest_share = max(share for _, _, share in rows)
+    lines = [styled(title, "bold") + " " * (width - len(title))]
+    for name, amount, share in rows:
+        line = f"  {clipped(name, name_width, pad=True)} {amount:>{amount_width}} {percent(share):>4} "
+        drawn = share_bar(share / largest_share, length).rstrip()
+        lines.append(line + styled(drawn, "blue") + " " * (width - cell_len(line) - len(drawn)))
+    return lines
 
 
 def share_bar(share: float, length: int) -> str:

@@ -15,7 +15,6 @@ def print_columns(rows: Sequence[Sequence[str]], alignments: str, wrap: bool = F
 
     `alignments` has "<" or ">" for each column.
     """
-    rows = [list(map(one_line, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for *cells, last in rows:
         aligned = (
@@ -27,7 +26,7 @@ def print_columns(rows: Sequence[Sequence[str]], alignments: str, wrap: bool = F
         if wrap and is_terminal():
             say(textwrap.fill(last, line_width(), initial_indent=start, subsequent_indent=" " * len(start)))
         else:
-            say((clipped(start + last, line_width()) if is_terminal() else start + last).rstrip())
+            say((clipped(start + last, line_width()) if is_terminal() else start + one_line(last)).rstrip())
 
 
 def print_heading(text: str, style: str = "bold") -> None:

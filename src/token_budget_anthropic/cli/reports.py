@@ -3,15 +3,13 @@
 import textwrap
 from itertools import groupby, zip_longest
 
-from rich.cells import cell_len
-
 from ..core.values import Json
 from ..logs import wording
 from ..logs.output import harmless
 from ..logs.wording import counted, dollars, numbered, percent, short_name
 from . import charts
 from .layout import clipped, line_width, print_columns, print_heading, print_prose
-from .terminal import say, say_styled, say_table, styled
+from .terminal import say, say_styled, say_table
 
 # How much is shown without --all.
 _LISTED_REQUESTS = 60
@@ -152,17 +150,8 @@ def _print_bill(bill: Json, everything: bool) -> None:
     tables = []
     for key, width in zip(("by_price", "by_content"), widths, strict=True):
         rows = wording.bill_rows(bill, key, len(bill[key]) if everything else _BILL_ROWS)
-        amount_width = max(len(amount) for _, amount, _ in rows)
-        # The margins and the percentage take 9 characters, and at least 3 are left for the bar.
-        name_width = min(max(cell_len(harmless(name)) for name, _, _ in rows), width - amount_width - 12)
-        length = min(width - name_width - amount_width - 9, 20)
-        largest_share = max(share for _, _, share in rows)
         title = f"{'The bill' if bill['cost'] else 'Tokens'} {key.replace('_', ' ')}"
-        tables.append([styled(title, "bold") + " " * (width - len(title))])
-        for name, amount, share in rows:
-            line = f"  {clipped(name, name_width, pad=True)} {amount:>{amount_width}} {percent(share):>4} "
-            bar = charts.share_bar(share / largest_share, length).rstrip()
-            tables[-1].append(line + styled(bar, "blue") + " " * (width - cell_len(line) - len(bar)))
+        tables.append(charts.share_table(title, rows, width))
     pairs = zip_longest(*tables, fillvalue=" " * widths[0])
     lines = ["  ".join(pair) for pair in pairs] if is_wide else [*tables[0], "", *tables[1]]
     say_styled("\n".join(["", *map(str.rstrip, lines)]))

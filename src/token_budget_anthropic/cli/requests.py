@@ -18,10 +18,10 @@ from ..logs.output import harmless_json, write_whole
 from ..logs.readers import FileError, Sample, Tally, name_of, sound
 from ..logs.repeats import Linter, TokenCounter
 from ..specs import Specs
+from .charts import share_table
+from .layout import line_width, print_prose
 from .reading import progress_bar, samples_of, tuned_for_reading
-from .terminal import json_option, say, say_json, specs_in, specs_option
-
-_BAR_WIDTH = 30
+from .terminal import json_option, say, say_json, say_styled, specs_in, specs_option
 
 file_argument = click.argument("file", type=Path, default="-")
 model_option = click.option("--model", help="Use this model in place of the request's.")
@@ -76,7 +76,8 @@ def count(
     if len(sizes) > 1:
         noun = "conversations" if sample.answers else "requests"
         name, largest = max(sizes, key=lambda pair: pair[1])
-        say(f"\nThat is the sum of {len(sizes):,} {noun}. The largest has {largest:,} tokens: {name}")
+        say("")
+        print_prose(f"That is the sum of {len(sizes):,} {noun}. The largest has {largest:,} tokens: {name}")
 
 
 @click.command()
@@ -139,19 +140,10 @@ def fit(
 
 def _print_parts(parts: dict[str, int]) -> None:
     """Print each part's tokens, its share and a bar, and then the total."""
-    from .charts import share_bar
-    from .layout import line_width, print_columns
-
-    total, largest = sum(parts.values()), max(parts.values())
-    figures_width = max(map(len, parts)) + len(f"    {total:,}  share  ") + 2
-    length = max(min(line_width() - figures_width, _BAR_WIDTH), 1)
-    rows = [
-        (part, f"{tokens:,}", f"{tokens / total:.0%}", share_bar(tokens / largest, length))
-        for part, tokens in parts.items()
-    ]
-    print_columns(
-        [("part", "tokens", "share", ""), *rows, ("total", f"{total:,}", "", "")], alignments="<>><"
-    )
+    total = sum(parts.values())
+    rows = [(part, f"{tokens:,}", tokens / total) for part, tokens in [*parts.items(), ("total", total)]]
+    lines = share_table("Tokens by part", rows, line_width())
+    say_styled("\n".join(map(str.rstrip, lines)))
 
 
 def _read_requests(

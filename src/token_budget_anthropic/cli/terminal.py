@@ -52,8 +52,8 @@ def styled(text: str, style: str) -> str:
 
 def say_styled(text: str) -> None:
     """Print text, with its styles if the terminal wants them. Any text of a user must be harmless already."""
-    wants_styles = is_terminal() and os.environ.get("TERM") != "dumb" and not os.environ.get("NO_COLOR")
-    click.echo((text if wants_styles or os.environ.get("FORCE_COLOR") else click.unstyle(text)).encode())
+    can_show_styles = os.environ.get("FORCE_COLOR") or (is_terminal() and os.environ.get("TERM") != "dumb")
+    click.echo((text if can_show_styles and not os.environ.get("NO_COLOR") else click.unstyle(text)).encode())
 
 
 def say_json(value: Any) -> None:

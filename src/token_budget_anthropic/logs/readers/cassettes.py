@@ -12,18 +12,28 @@ from .sample import FileError
 
 _MAX_DEPTH = 300
 
-# It reads Ruby's tag for bytes, and passes over objects of the recorder's own language.
-_Loader: Any = type("_Loader", (FAST_LOADER,), {})
-_Loader.add_constructor("!binary", _Loader.construct_yaml_binary)
-_Loader.add_constructor("tag:yaml.org,2002:python/unicode", _Loader.construct_yaml_str)
-_Loader.add_multi_constructor("", lambda *_: None)
+
+def _loader(base: Any) -> Any:
+    """Return a loader that reads Ruby's tag for bytes, and passes over objects of the recorder's language."""
+    loader: Any = type("Loader", (base,), {})
+    loader.add_constructor("!binary", loader.construct_yaml_binary)
+    loader.add_constructor("tag:yaml.org,2002:python/unicode", loader.construct_yaml_str)
+    loader.add_multi_constructor("", lambda *_: None)
+    return loader
+
+
+def _load(text: str) -> Any:
+    try:
+        if exceeds(yaml.parse(text, FAST_LOADER), _MAX_DEPTH):
+            raise InputError("is nested too deeply")
+        return yaml.load(text, _loader(FAST_LOADER))
+    except yaml.YAMLError:  # unlike the C loader, the slow one reads surrogates, and quotes a line at fault
+        return yaml.load(text, _loader(yaml.SafeLoader))
 
 
 def read_cassette(text: str, name: str) -> Any:
     try:
-        if exceeds(yaml.parse(text, _Loader), _MAX_DEPTH):
-            raise InputError("is nested too deeply")
-        cassette = yaml.load(text, _Loader)
+        cassette = _load(text)
         for entry in dig(cassette, ("interactions",)) or ():
             for path in product(("request", "response"), ("parsed_body", "body")):
                 if type(body := dig(entry, path)) is dict and "string" not in body:
