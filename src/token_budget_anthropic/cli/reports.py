@@ -1,4 +1,4 @@
-"""The results of `explain` and `replay`, in the terminal. The answer comes first, then the evidence."""
+"""The results of `explain`, `replay` and `count`, in the terminal. The answer comes first."""
 
 import textwrap
 from itertools import groupby, zip_longest
@@ -88,6 +88,17 @@ def show_replay(report: Json, everything: bool, with_cut: bool) -> None:
         say(f"\nTo see the whole request, add: --turn {cut['request']}")
     elif cut:
         print_prose(f"To see what a cut wrote, add: --window {cut['window']} --turn {cut['request']}")
+
+
+def show_count(parts: dict[str, int], sizes: list[tuple[str, int]], noun: str) -> None:
+    """Print the tokens of each part. `sizes` has the name and tokens of each request or conversation."""
+    total = sum(parts.values())
+    rows = [(part, f"{tokens:,}", tokens / total) for part, tokens in [*parts.items(), ("total", total)]]
+    say_styled("\n".join(map(str.rstrip, charts.share_table("Tokens by part", rows, line_width()))))
+    if len(sizes) > 1:
+        name, largest = max(sizes, key=lambda pair: pair[1])
+        say("")
+        print_prose(f"That is the sum of {len(sizes):,} {noun}. The largest has {largest:,} tokens: {name}")
 
 
 def show_outline(outline: Json, everything: bool, err: bool = False) -> None:

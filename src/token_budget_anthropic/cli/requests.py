@@ -18,10 +18,8 @@ from ..logs.output import harmless_json, write_whole
 from ..logs.readers import FileError, Sample, Tally, name_of, sound
 from ..logs.repeats import Linter, TokenCounter
 from ..specs import Specs
-from .charts import share_table
-from .layout import line_width, print_prose
 from .reading import progress_bar, samples_of, tuned_for_reading
-from .terminal import json_option, say, say_json, say_styled, specs_in, specs_option
+from .terminal import json_option, say, say_json, specs_in, specs_option
 
 file_argument = click.argument("file", type=Path, default="-")
 model_option = click.option("--model", help="Use this model in place of the request's.")
@@ -67,17 +65,14 @@ def count(
         raise FileError(f"{name_of(file)}: holds only malformed requests, which the API rejected")
     _say_passed_over(len(sizes), tally)
     parts = dict(summed.most_common())
-    total = sum(parts.values())
     if as_json:
+        total = sum(parts.values())
         per_request = [{"name": name, "total": size} for name, size in sizes]
         say_json({"total": total, "parts": parts} | ({"requests": per_request} if len(sizes) > 1 else {}))
         return
-    _print_parts(parts)
-    if len(sizes) > 1:
-        noun = "conversations" if sample.answers else "requests"
-        name, largest = max(sizes, key=lambda pair: pair[1])
-        say("")
-        print_prose(f"That is the sum of {len(sizes):,} {noun}. The largest has {largest:,} tokens: {name}")
+    from .reports import show_count
+
+    show_count(parts, sizes, noun="conversations" if sample.answers else "requests")
 
 
 @click.command()
@@ -136,14 +131,6 @@ def fit(
         say_json(fitted)
     sizes = f"{len(request['messages']):,} messages in, {len(fitted['messages']):,} out."
     say("It was already valid and within the window." if fitted == request else sizes, err=True)
-
-
-def _print_parts(parts: dict[str, int]) -> None:
-    """Print each part's tokens, its share and a bar, and then the total."""
-    total = sum(parts.values())
-    rows = [(part, f"{tokens:,}", tokens / total) for part, tokens in [*parts.items(), ("total", total)]]
-    lines = share_table("Tokens by part", rows, line_width())
-    say_styled("\n".join(map(str.rstrip, lines)))
 
 
 def _read_requests(

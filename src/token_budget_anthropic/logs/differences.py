@@ -2,22 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.errors import format_path
 from ..core.values import as_text
+from .findings import Difference
 from .prompts import Prompt, PromptPart, Prompts
 from .repeats import common_prefix_length
 from .wording import counted, listed
 
 _LEAD, _WIDTH = 20, 60  # characters of an excerpt: before the difference, and in all
 _ABSENT = "(nothing)"
-
-
-class Difference(NamedTuple):
-    path: str
-    before: str
-    after: str
 
 
 def difference(old: Any, new: Any, *steps: str | int) -> Difference:

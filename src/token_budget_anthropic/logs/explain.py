@@ -45,7 +45,7 @@ from .sizes import Sizes
 from .wording import counted
 
 if TYPE_CHECKING:
-    from .rejections import Failures
+    from .failures import Failures
 
 _LEAST_LONE_MISSES = 3  # one-request conversations that miss alike; fewer are chance
 _MAX_TOKENS_AFTER_MARKER = 100  # a generous bound on what Claude leaves uncached after a marker at the end
@@ -161,7 +161,7 @@ class _Explainer:
 
     @cached_property
     def _failures(self) -> "Failures":
-        from .rejections import Failures  # with all of lint, which most logs do not need
+        from .failures import Failures  # with all of lint, which most logs do not need
 
         return Failures(self._prompts)
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from .differences import Difference
-
 # Those of lint's rules are in spec/rules.yaml. Where a remedy could raise the bill, `advice` tries it first.
 REMEDIES = {
     "system-changed": "Keep the system prompt fixed. Move what varies, such as the time, "
@@ -27,6 +25,12 @@ REMEDIES = {
     "server-result": "Leave out that server tool's call and its result.",
     "broken-stream": "Send the request again. What arrived before the break is billed.",
 }
+
+
+class Difference(NamedTuple):
+    path: str
+    before: str
+    after: str
 
 
 class Finding(NamedTuple):
