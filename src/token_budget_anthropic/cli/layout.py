@@ -38,10 +38,13 @@ def print_prose(text: str, indent: int = 0, style: str = "") -> None:
     """Print a paragraph: wrapped on a terminal, and otherwise as one line."""
     margin = " " * indent
     text = one_line(text)
-    wrapped = textwrap.fill(
-        text, line_width(), initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
-    )
-    say_styled(styled(wrapped if is_terminal() else margin + text, style))
+    if is_terminal():
+        text = textwrap.fill(
+            text, line_width(), initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
+        )
+    else:
+        text = margin + text
+    say_styled(styled(text, style))
 
 
 def clipped(text: str, width: int, pad: bool = False) -> str:

@@ -12,6 +12,7 @@ import click
 
 from ..core.errors import TokenBudgetError
 from ..counting.prices import find_rates
+from ..counting.request_tokens import count_request_tokens
 from .terminal import prices_in, prices_option, say, specs_in, specs_option
 
 _DEFAULT_UPSTREAM = "https://api.anthropic.com"
@@ -116,8 +117,6 @@ def _greeting(upstream: str, url: str) -> str:
 
 def _prepare_process() -> None:
     """Load what the first requests would wait for, and tune Python for many requests at once."""
-    from ..counting.request_tokens import count_request_tokens
-
     import_module("numpy")
     find_rates(_ANY_MODEL)
     count_request_tokens({"model": _ANY_MODEL, "messages": [{"role": "user", "content": "Hello. " * 1000}]})

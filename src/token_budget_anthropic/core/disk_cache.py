@@ -1,13 +1,14 @@
 """Keeping the result of slow start-up work on disk, for the next process."""
 
 import marshal
-import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 from zlib import crc32
+
+from .files import write_atomically
 
 
 def cached_on_disk(name: str, sources: Iterable[Path], build: Callable[[], Any]) -> Any:
@@ -27,7 +28,7 @@ def cached_on_disk(name: str, sources: Iterable[Path], build: Callable[[], Any])
             return saved
     value = build()
     with suppress(OSError, ValueError):
-        _write_whole(file, marshal.dumps((checksums, value)))
+        write_atomically(file, marshal.dumps((checksums, value)))
     return value
 
 
@@ -38,14 +39,3 @@ def _cache_file(name: str) -> Path:
     """
     package = Path(__file__).parent.parent
     return Path(cache_from_source(f"{package}-{name}.py")).with_suffix(".marshal")
-
-
-def _write_whole(file: Path, data: bytes) -> None:
-    """Write a file so that another process never reads a part of it."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_suffix(f".{os.getpid()}")
-    try:
-        partial.write_bytes(data)
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -1,12 +1,11 @@
 """Users' text on its way to a terminal, a page or a file."""
 
 import json
-import os
 import re
-import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..core.files import write_atomically
 from ..core.values import Json
 from . import wording
 from .readers import FileError
@@ -53,17 +52,7 @@ def write_whole(path: Path, text: str) -> None:
     try:
         if path.exists() and not path.is_file():  # a pipe or a device, or else a folder, which is an error
             path.write_bytes(text.encode())
-            return
-        target = path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
-        try:
-            partial.touch()
-            if target.exists():
-                shutil.copymode(target, partial)
-            partial.write_bytes(text.encode())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        else:
+            write_atomically(path, text.encode())
     except OSError as error:
         raise FileError(f"{path}: cannot be written: {error.strerror}") from None
